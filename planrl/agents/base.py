@@ -1,0 +1,87 @@
+"""The agent contract: advance by some steps, act greedily, and expose what was learned."""
+
+import numbers
+import time
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+
+from planrl.agents.knowledge import Knowledge
+from planrl.domains.adapter import Env, action_range, make_simulator
+from planrl.domains.simulator import Simulator
+from planrl.errors import InputError
+from planrl.jit.rng import make_rng
+
+# A kernel cannot see Ctrl-C, so it is left about this often.
+_BURST_SECONDS = 0.02
+
+
+class Agent(ABC):
+    """A learner in its own copy of an environment.
+
+    One `seed` fixes agent and environment. Members of a group have one seed and different ranks:
+    they draw alike from `group_seed`, and otherwise have separate random streams.
+    """
+
+    def __init__(self, env: Env, seed: int | None, rank: int, flatten: bool = True) -> None:
+        self.env = env
+        self.actions = action_range(env)
+        self.seed = np.random.SeedSequence().entropy if seed is None else whole("seed", seed)
+        self.rank = whole("rank", rank)
+        self.group_seed = np.random.SeedSequence(self.seed, spawn_key=(0,))
+        agent_seed, env_seed = np.random.SeedSequence(self.seed, spawn_key=(1, rank)).spawn(2)
+        self.rng = make_rng(agent_seed)
+        self.simulator = make_simulator(env, env_seed, flatten)
+
+    @property
+    def steps(self) -> int:
+        """Environment steps learned from so far."""
+        return self.simulator.steps
+
+    def learn(self, steps: int, total: int | None = None) -> Self:
+        """Learn for exactly `steps` environment steps.
+
+        Rates fall linearly to zero at step `total`, by default the end of this call.
+        """
+        end = self.steps + whole("steps", steps)
+        total = end if total is None else whole("total", total, least=end)
+        burst = 64
+        while self.steps < end:
+            started = time.perf_counter()
+            self.advance(min(burst, end - self.steps), total)
+            quick = time.perf_counter() - started < _BURST_SECONDS
+            burst = burst * 2 if quick else max(1, burst // 2)
+        return self
+
+    @abstractmethod
+    def advance(self, steps: int, total: int) -> None:
+        """Run the kernel for exactly `steps` steps, with rates scaled by 1 - self.steps / total.
+
+        The result does not depend on how a run is cut into calls. `advance(0, 1)` only compiles.
+        """
+
+    @abstractmethod
+    def act(self, observation: Any) -> int:
+        """Return the greedy action. Learns nothing, and needs no call between episodes."""
+
+    @abstractmethod
+    def play(self, simulator: Simulator, steps: int) -> None:
+        """Act greedily in another running simulator until its episode ends, or for `steps` steps.
+
+        Neither this nor `act` changes what the agent goes on to learn.
+        """
+
+    @abstractmethod
+    def knowledge(self) -> tuple[Knowledge, ...]:
+        """Bring what was learned up to date and return it: the same objects on every call."""
+
+    def absorb(self) -> None:  # noqa: B027 (most learners derive nothing from their weights)
+        """Take in what was written into `knowledge()` from outside."""
+
+
+def whole(name: str, value: object, least: int = 0) -> int:
+    """Return `value` as an int, or say what is wrong with the argument called `name`."""
+    if not isinstance(value, numbers.Real) or value % 1 != 0 or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, found {value!r}")
+    return int(value // 1)

@@ -1,0 +1,76 @@
+"""Options and output that the commands share."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON object and nothing else."
+)
+seed_option = click.option(
+    "--seed", type=click.IntRange(min=0), default=0, help="One seed gives one result."
+)
+out_option = click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Write settings, results and pictures to this folder.",
+)
+
+
+def print_json(results: Mapping[str, Any]) -> None:
+    """Print `results` as the one object that --json promises."""
+    click.echo(json.dumps(results, allow_nan=False))
+
+
+def print_summary(title: str, rows: Mapping[str, str]) -> None:
+    """Print labelled figures for a person."""
+    click.secho(title, bold=True)
+    width = max(map(len, rows))
+    for label, figure in rows.items():
+        click.echo(f"  {label:<{width}}  {figure}")
+
+
+def duration(seconds: float) -> str:
+    """Write a time in the unit that suits it."""
+    if seconds >= 1:
+        return f"{seconds:,.2f} s"
+    return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} us"
+
+
+def announce_compiling() -> None:
+    """From now on, say once on standard error if a kernel has to be compiled."""
+    from numba.core import event
+
+    class Announcer(event.Listener):  # type: ignore[misc]
+        announced = False
+
+        def on_start(self, started: Any) -> None:
+            module = started.data["dispatcher"].py_func.__module__ or ""
+            if module.startswith("planrl.") and not self.announced:
+                self.announced = True
+                click.echo("Compiling; later runs start at once.", err=True)
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())
+
+
+@contextlib.contextmanager
+def progress_bar(description: str, shown: bool = True) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the share done. The bar appears on a terminal only."""
+    if not (shown and sys.stderr.isatty()):
+        yield lambda share: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task(description, total=1.0)
+        yield lambda share: progress.update(task, completed=share)

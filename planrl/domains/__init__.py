@@ -1,0 +1,1 @@
+"""The environment contract, the built-in tasks, and Gymnasium in both directions."""

@@ -1,0 +1,1 @@
+"""Evaluation, repeated runs, budget search, result files and plots."""

@@ -1,0 +1,32 @@
+"""Building blocks of the compiled core: cached kernels, and structs shared with Python."""
+
+from planrl.jit.arrays import (
+    Bools,
+    Bytes,
+    Floats,
+    FloatTable,
+    Int32s,
+    Ints,
+    IntTable,
+    UInts,
+    UIntTable,
+    grown,
+)
+from planrl.jit.cache import kernel
+from planrl.jit.structs import COMPILED, Struct
+
+__all__ = [
+    "COMPILED",
+    "Bools",
+    "Bytes",
+    "FloatTable",
+    "Floats",
+    "Int32s",
+    "IntTable",
+    "Ints",
+    "Struct",
+    "UIntTable",
+    "UInts",
+    "grown",
+    "kernel",
+]

@@ -1,0 +1,94 @@
+"""The `kernel` decorator, and a disk cache that cannot serve stale code.
+
+Numba drops a function's cache when its own file changes, but not when a callee's does. Here the
+stamp covers every planrl module that the file imports, directly or not.
+"""
+
+import contextlib
+import functools
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar, cast, overload
+
+import numba
+from numba.core import caching
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from (planrl[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+@overload
+def kernel(function: Function, /) -> Function: ...
+@overload
+def kernel(*, allocates: bool = False, **options: Any) -> Callable[[Function], Function]: ...
+def kernel(function: Any = None, /, *, allocates: bool = False, **options: Any) -> Any:
+    """Compile a function on first use: cached on disk, free of the GIL, with IEEE division.
+
+    Unless it `allocates`, a kernel can create no array (slices and rows are fine; assigning one
+    slice to another is not) and so counts no references. `options` go to `numba.njit`.
+    """
+    if function is None:
+        return functools.partial(kernel, allocates=allocates, **options)
+    compiled = numba.njit(
+        function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=allocates, **options
+    )
+    if is_compiled(compiled):
+        # With no writable folder anywhere, Numba refuses to cache; compile in each process then.
+        with contextlib.suppress(RuntimeError):
+            compiled._cache = _KernelCache(function)
+    return compiled
+
+
+def is_compiled(function: object) -> bool:
+    """Whether Numba dispatches `function`. Under NUMBA_DISABLE_JIT nothing is."""
+    return cast(bool, numba.extending.is_jitted(function))
+
+
+class _KernelCache(caching.FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = _stamp(Path(function.__code__.co_filename)), numba.config.BOUNDSCHECK
+        self._cache_file = _KeyedFiles(self._cache_path, self._impl.filename_base, stamp)
+
+    @contextlib.contextmanager
+    def _guard_against_spurious_io_errors(self) -> Iterator[None]:
+        # A full or read-only disk costs a recompilation, not the run.
+        with contextlib.suppress(OSError):
+            yield
+
+
+class _KeyedFiles(caching.IndexDataCacheFile):
+    def save(self, key: Any, data: Any) -> None:
+        # Numba numbers its data files, so two processes that compile different signatures at once
+        # can each claim number 1. A name made from the key cannot be claimed for other code.
+        name = self._data_name(int(hashlib.sha256(repr(key).encode()).hexdigest()[:12], 16))
+        self._save_data(name, data)
+        self._save_index({**self._load_index(), key: name})
+
+
+@functools.cache
+def _stamp(path: Path) -> str:
+    reached, pending = {path}, [path]
+    while pending:
+        fresh = _read(pending.pop())[1] - reached
+        reached |= fresh
+        pending += fresh
+    return hashlib.sha256(b"".join(_read(file)[0] for file in sorted(reached))).hexdigest()
+
+
+@functools.cache
+def _read(path: Path) -> tuple[bytes, frozenset[Path]]:
+    """Return a digest of a source file, and the planrl files that it imports at its top level."""
+    source = path.read_bytes()
+    candidates = []
+    for module, names in _IMPORT.findall(source.decode()):
+        base = _ROOT.joinpath(*module.split("."))
+        if base.is_dir():
+            candidates += [base / f"{name}.py" for name in ["__init__", *re.findall(r"\w+", names)]]
+        else:
+            candidates.append(base.with_suffix(".py"))
+    return hashlib.sha256(source).digest(), frozenset(filter(Path.is_file, candidates))

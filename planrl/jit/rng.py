@@ -1,0 +1,35 @@
+"""Random numbers for kernels: SplitMix64, whose whole state is one word in the caller's array."""
+
+import math
+
+import numpy as np
+
+from planrl.jit.arrays import UInts
+from planrl.jit.cache import kernel
+from planrl.jit.hashing import GOLDEN_GAMMA, scramble
+
+
+def make_rng(seed: np.random.SeedSequence) -> UInts:
+    """Return the state of a new random stream."""
+    return np.asarray(seed.generate_state(1, np.uint64), np.uint64)
+
+
+@kernel
+def uniform(rng: UInts) -> float:
+    """Draw a float from [0, 1)."""
+    rng[0] += GOLDEN_GAMMA
+    # Through int64, since x86 before AVX-512 has no conversion from an unsigned integer.
+    return float(np.int64(scramble(rng[0]) >> np.uint64(11))) * 2.0**-53
+
+
+@kernel
+def integer(rng: UInts, count: int) -> int:
+    """Draw an integer from 0 to count - 1."""
+    return int(uniform(rng) * count)
+
+
+@kernel
+def normal(rng: UInts) -> float:
+    """Draw from the standard normal distribution, by the Box-Muller transform."""
+    radius = math.sqrt(-2.0 * math.log(1.0 - uniform(rng)))
+    return radius * math.cos(2.0 * math.pi * uniform(rng))

@@ -1,0 +1,131 @@
+"""Structs: objects whose annotated fields Python and kernels both read and write.
+
+A kernel receives a struct as one pointer, so entering it is cheap however many arrays and functions
+it needs, and it compiles once for every function that a field may hold.
+
+    class Counter(Struct):
+        count: int                                            # also float and bool
+        totals: Floats                                        # any annotation of planrl.jit.arrays
+        table: Table                                          # another struct
+        score: Annotated[Callable[[Floats], float], COMPILED]  # called by its address
+        grow: Callable[[int], None]                           # Python, called with the GIL
+
+Kernels assign to scalar fields only. Python owns the arrays: when a callback replaces one, the
+kernel must read the field again, since an array that it took earlier is gone. Attributes with no
+annotation in the class body are ordinary Python ones.
+"""
+
+import functools
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar
+
+import numba
+import numpy as np
+from numba import types
+
+from planrl.jit.cache import is_compiled
+from planrl.jit.lowering import FunctionField, StructType, word_count
+
+COMPILED = "compiled"
+
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
+
+
+class Struct:
+    """Base class. Scalars start at zero and arrays empty; set other fields before they are used."""
+
+    _numba_type_: ClassVar[StructType]
+
+    def __init_subclass__(cls) -> None:
+        hints = typing.get_type_hints(cls, include_extras=True)
+        fields = [(name, _numba_type(hint)) for name, hint in hints.items() if name[0] != "_"]
+        cls._numba_type_ = StructType(cls.__name__, tuple(fields))
+        for name, kind in fields:
+            setattr(cls, name, _field(name, kind, cls._numba_type_.offsets[name]))
+
+    def __init__(self, **fields: Any) -> None:
+        words = np.zeros(sum(word_count(kind) for _, kind in self._numba_type_.fields), np.int64)
+        self._address = words.ctypes.data
+        self._ints: Any = words.data
+        self._floats: Any = words.view(np.float64).data
+        self._held: dict[str, Any] = {}
+        for name, kind in self._numba_type_.fields:
+            if isinstance(kind, types.Array) and name not in fields:
+                setattr(self, name, np.zeros((0,) * kind.ndim))
+        for name, value in fields.items():
+            if name not in self._numba_type_.offsets:
+                raise TypeError(f"{type(self).__name__} has no field {name!r}")
+            setattr(self, name, value)
+
+
+def _numba_type(hint: Any) -> Any:
+    if hint is None or (isinstance(hint, type) and hint in _SCALARS):
+        return _SCALARS[hint or type(None)]
+    if typing.get_origin(hint) is Annotated:
+        inner, marker = typing.get_args(hint)
+        return _function_type(inner, compiled=True) if marker is COMPILED else marker
+    if typing.get_origin(hint) is Callable:
+        return _function_type(hint, compiled=False)
+    if typing.get_origin(hint) is tuple:
+        return types.Tuple([_numba_type(item) for item in typing.get_args(hint)])
+    return hint._numba_type_
+
+
+def _function_type(hint: Any, compiled: bool) -> FunctionField:
+    arguments, result = typing.get_args(hint)
+    return FunctionField(_numba_type(result), tuple(map(_numba_type, arguments)), compiled)
+
+
+def _field(name: str, kind: Any, offset: int) -> property:
+    """Return the property through which Python reaches the field at word `offset`."""
+    if kind == types.float64:
+        return property(
+            lambda struct: struct._floats[offset],
+            lambda struct, value: struct._floats.__setitem__(offset, value),
+        )
+    if kind in (types.int64, types.boolean):
+        convert = bool if kind == types.boolean else int
+        return property(
+            lambda struct: convert(struct._ints[offset]),
+            lambda struct, value: struct._ints.__setitem__(offset, convert(value)),
+        )
+
+    def hold(struct: Struct, value: Any) -> None:
+        struct._held[name], words = _pin(value, kind)
+        for position, word in enumerate(words, offset):
+            struct._ints[position] = word
+
+    return property(lambda struct: struct._held[name], hold)
+
+
+def _pin(value: Any, kind: Any) -> tuple[Any, tuple[int, ...]]:
+    """Return the object to keep alive for a field, and the words by which a kernel finds it."""
+    if isinstance(kind, types.Array):
+        array = np.require(value, kind.dtype.name, ["C", "W"])
+        if array.ndim != kind.ndim:
+            raise TypeError(f"expected {kind.ndim} dimensions, found {array.ndim}")
+        return array, (array.__array_interface__["data"][0], *array.shape)
+    if isinstance(kind, StructType):
+        if value._numba_type_ != kind:
+            raise TypeError(f"expected {kind}, found {value._numba_type_}")
+        return value, (value._address,)
+    if kind.compiled and not numba.config.DISABLE_JIT:
+        return _compile(value, kind)
+    return value, (id(value),)
+
+
+@functools.lru_cache(maxsize=256)
+def _compile(function: Any, kind: FunctionField) -> tuple[Any, tuple[int]]:
+    options = function.targetoptions if is_compiled(function) else {}
+    if "_nrt" not in options:
+        # Not a kernel of ours. Compile it afresh, so that an edit always takes effect, and with
+        # bounds checks, so that a slip raises IndexError and does not corrupt what was learned.
+        options = {**options, "nopython": True, "boundscheck": True}
+        function = numba.jit(getattr(function, "py_func", function), **options)
+    signature = kind.result(*kind.arguments)
+    function.compile(signature)
+    code = function.overloads[kind.arguments]
+    if code.signature.return_type != kind.result:
+        raise TypeError(f"{function.__name__} is compiled as {code.signature}, not {signature}")
+    return function, (code.library.get_pointer_to_function(code.fndesc.llvm_func_name),)

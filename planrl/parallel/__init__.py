@@ -1,0 +1,1 @@
+"""Merge rules, protocols and transports. Knows agents only through their contract."""

@@ -1,0 +1,74 @@
+from collections.abc import Callable
+from typing import Annotated
+
+import numpy as np
+import pytest
+
+from planrl.jit import COMPILED, Floats, IntTable, Struct, grown, kernel
+
+
+class Inner(Struct):
+    cells: IntTable
+
+
+class Outer(Struct):
+    count: int
+    total: float
+    done: bool
+    values: Floats
+    inner: Inner
+    score: Annotated[Callable[[Floats, int], tuple[float, bool]], COMPILED]
+    ask: Callable[[int], int]
+    grow: Callable[[], None]
+
+
+@kernel
+def add_up(outer):
+    outer.count += outer.inner.cells[1, 2]
+    for value in outer.values:
+        outer.total += value
+    outer.done = not outer.done
+
+
+@kernel
+def call_score(outer, index):
+    return outer.score(outer.values, index)
+
+
+@kernel
+def call_python(outer):
+    outer.grow()
+    return outer.ask(len(outer.values))
+
+
+def test_python_and_kernels_see_the_same_fields():
+    outer = Outer(count=10, values=[1.5, 2.0], inner=Inner(cells=[[0, 1, 2], [3, 4, 5]]))
+    add_up(outer)
+    assert (outer.count, outer.total, outer.done) == (15, 3.5, True)
+
+
+def test_one_kernel_calls_any_compiled_function():
+    doubling = Outer(values=[4.0], score=lambda values, index: (2 * values[index], True))
+    counting = Outer(values=[4.0], score=lambda values, index: (len(values), False))
+    assert call_score(doubling, 0) == (8.0, True)
+    assert call_score(counting, 0) == (1.0, False)
+    with pytest.raises(IndexError):
+        call_score(doubling, 1)
+
+
+def test_a_callback_can_replace_an_array():
+    outer = Outer(values=[1.0], ask=lambda length: -length)
+    outer.grow = lambda: setattr(outer, "values", grown(outer.values, 3, fill=7))
+    assert call_python(outer) == -3
+    assert outer.values.tolist() == [1, 7, 7]
+
+
+def test_an_exception_in_a_callback_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        call_python(Outer(grow=lambda: None, ask=lambda length: 1 // length))
+
+
+@pytest.mark.parametrize("fields", [{"values": np.zeros((2, 2))}, {"inner": Outer()}, {"typo": 1}])
+def test_a_field_refuses_what_a_kernel_would_misread(fields):
+    with pytest.raises(TypeError):
+        Outer(**fields)
