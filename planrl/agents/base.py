@@ -1,5 +1,6 @@
 """The agent contract: advance by some steps, act greedily, and expose what was learned."""
 
+import math
 import numbers
 import time
 from abc import ABC, abstractmethod
@@ -80,8 +81,8 @@ class Agent(ABC):
         """Take in what was written into `knowledge()` from outside."""
 
 
-def whole(name: str, value: object, least: int = 0) -> int:
+def whole(name: str, value: Any, least: int = 0) -> int:
     """Return `value` as an int, or say what is wrong with the argument called `name`."""
     if not isinstance(value, numbers.Real) or value % 1 != 0 or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, found {value!r}")
-    return int(value // 1)
+    return math.floor(value)
