@@ -1,0 +1,31 @@
+"""PDDL, to ground task, to plan. Nothing here knows about learning."""
+
+from planrl.planning.budget import Budget
+from planrl.planning.grounding.grounder import ground
+from planrl.planning.grounding.pruning import unreachable_goals
+from planrl.planning.pddl.model import Atom, Problem, Schema, spell, undeclared
+from planrl.planning.pddl.reader import read
+from planrl.planning.pddl.syntax import Source, Text
+from planrl.planning.planners import PLANNERS, Planner, make_planner
+from planrl.planning.search.astar import CheaperPlans
+from planrl.planning.task import Strips, Task
+
+__all__ = [
+    "PLANNERS",
+    "Atom",
+    "Budget",
+    "CheaperPlans",
+    "Planner",
+    "Problem",
+    "Schema",
+    "Source",
+    "Strips",
+    "Task",
+    "Text",
+    "ground",
+    "make_planner",
+    "read",
+    "spell",
+    "undeclared",
+    "unreachable_goals",
+]

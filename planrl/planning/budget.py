@@ -1,0 +1,52 @@
+"""Limits on the time and memory that one call for a plan may take."""
+
+import copy
+import math
+import time
+
+from planrl.errors import InputError, LimitError
+
+DEFAULT_MEMORY_MB = 4096
+
+
+class Budget:
+    """The clock starts when the budget is made. Memory counts what a search stores."""
+
+    def __init__(self, seconds: float | None = None, memory_mb: float = DEFAULT_MEMORY_MB) -> None:
+        self.seconds = math.inf if seconds is None else seconds
+        self.memory_mb = memory_mb
+        for name, value in (("time", self.seconds), ("memory", memory_mb)):
+            if not value > 0:
+                raise InputError(f"the {name} limit must be above 0, found {value}")
+        self._deadline = time.monotonic() + self.seconds
+        self._bytes = memory_mb * 2**20
+
+    def halved(self) -> "Budget":
+        """Return the budget of one of two searches that run side by side."""
+        half = copy.copy(self)
+        half._bytes /= 2
+        return half
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def check_time(self) -> None:
+        if self.seconds_left <= 0:
+            raise self.out_of_time()
+
+    def out_of_time(self) -> LimitError:
+        return LimitError(f"no plan was found within the time limit of {self.seconds:g} s")
+
+    def check_memory(self, size_bytes: int) -> None:
+        if size_bytes > self._bytes:
+            raise OutOfMemory(
+                f"the search needs more than the memory limit of {self.memory_mb:g} MB"
+            )
+
+
+class OutOfMemory(LimitError):
+    """A search outgrew its budget. A leaner one may yet succeed."""
+
+
+DEFAULT_BUDGET = Budget()

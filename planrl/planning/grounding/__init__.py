@@ -1,0 +1,1 @@
+"""From a lifted problem to a ground STRIPS task."""

@@ -1,0 +1,101 @@
+"""Numbers the atoms of ground operators and compiles negative conditions away.
+
+An atom that some condition needs false gets a complement, which the atom's deleters add and its
+adders delete. A set of (operator, atom) pairs is a sorted array of operator * 2**32 + atom.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from planrl.jit import Floats, Int32s, Ints
+from planrl.planning.pddl.model import Atom, Literal
+from planrl.planning.task import Operator, Strips, Task, row_starts
+
+_ATOM_BITS = 32
+_ATOM_MASK = 2**_ATOM_BITS - 1
+
+
+class Assembly:
+    """Collects operators with their preconditions and effects, and then makes the task."""
+
+    def __init__(self) -> None:
+        self._operators: list[Operator] = []
+        self._costs: list[Floats] = [np.zeros(0)]
+        self._ids: defaultdict[Atom, int] = defaultdict(itertools.count().__next__)
+        # By (is an effect, is positive): columns of operators, and of atoms.
+        self._pairs: defaultdict[tuple[bool, bool], tuple[list[int], list[int]]]
+        self._pairs = defaultdict(lambda: ([], []))
+
+    def add_operators(self, operators: Sequence[Operator], costs: Floats) -> range:
+        """Return the ids of the new operators."""
+        self._operators += operators
+        self._costs.append(costs)
+        return range(len(self._operators) - len(operators), len(self._operators))
+
+    def link(
+        self, operators: Iterable[int], atoms: Iterable[Atom], *, effect: bool, positive: bool
+    ) -> None:
+        """Make each atom a precondition or an `effect` of the operator beside it."""
+        operator_column, atom_column = self._pairs[effect, positive]
+        operator_column += operators
+        atom_column += map(self._ids.__getitem__, atoms)
+
+    def finish(
+        self, initial: Sequence[Atom], goal: Sequence[Literal], static_predicates: frozenset[str]
+    ) -> Task:
+        initial_ids = [self._ids[atom] for atom in initial]
+        wanted = [self._ids[atom] for atom, positive in goal if positive]
+        unwanted = [self._ids[atom] for atom, positive in goal if not positive]
+        atoms = sorted(self._ids)
+        ranks = np.argsort(np.array([self._ids[atom] for atom in atoms], np.int64))
+        negated = np.unique(ranks[self._pairs[False, False][1] + unwanted])
+        complement = np.concatenate([np.full(len(atoms), -1), negated])
+        complement[negated] = np.arange(len(atoms), len(complement))
+        strips = self._strips(ranks, complement)
+        atoms += [("not", *atoms[index]) for index in negated.tolist()]
+        holds = ranks[initial_ids]
+        return Task(
+            atoms,
+            self._operators,
+            static_predicates,
+            initial=_union(holds, complement[np.setdiff1d(negated, holds)]).astype(np.int32),
+            goal=_union(ranks[wanted], complement[ranks[unwanted]]).astype(np.int32),
+            strips=strips,
+        )
+
+    def _strips(self, ranks: Ints, complement: Ints) -> Strips:
+        def pairs(effect: bool, positive: bool) -> Ints:
+            operators, atoms = (np.array(ids, np.int64) for ids in self._pairs[effect, positive])
+            return _union(operators << _ATOM_BITS | ranks[atoms])
+
+        def opposites(pairs: Ints) -> Ints:
+            atoms = pairs & _ATOM_MASK
+            return np.compress(complement[atoms] >= 0, pairs - atoms + complement[atoms])
+
+        adds = pairs(True, True)
+        deletes = np.setdiff1d(pairs(True, False), adds, assume_unique=True)
+        strips = Strips(
+            atom_count=len(complement),
+            positive_count=len(ranks),
+            operator_count=len(self._operators),
+            complement=complement,
+            costs=np.concatenate(self._costs),
+        )
+        preconditions = _union(pairs(False, True), opposites(pairs(False, False)))
+        strips.precondition_starts, strips.preconditions = self._rows(preconditions)
+        strips.add_starts, strips.add_effects = self._rows(_union(adds, opposites(deletes)))
+        strips.delete_starts, strips.delete_effects = self._rows(_union(deletes, opposites(adds)))
+        return strips
+
+    def _rows(self, pairs: Ints) -> tuple[Int32s, Int32s]:
+        starts = row_starts(pairs >> _ATOM_BITS, len(self._operators))
+        return starts, (pairs & _ATOM_MASK).astype(np.int32)
+
+
+def _union(*arrays: Ints) -> Ints:
+    # np.unique hashes before it sorts, which takes several times as long.
+    merged = np.sort(np.concatenate(arrays))
+    return np.compress(np.diff(merged, prepend=-1), merged)

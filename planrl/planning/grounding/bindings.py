@@ -1,0 +1,153 @@
+"""Finds the arguments with which each schema may ever apply.
+
+This is Datalog, evaluated semi-naively: deletes and negative conditions on changing atoms are
+ignored, and each round joins only the atoms that the round before reached. So the time is linear in
+the matches found, however many rounds they take.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from planrl.errors import LimitError
+from planrl.planning.budget import Budget
+from planrl.planning.grounding.joins import Pattern, Query, Row, Table, check_size, is_variable
+from planrl.planning.pddl.model import (
+    EQUALS,
+    Arithmetic,
+    Atom,
+    Cost,
+    FunctionTerm,
+    Literal,
+    Problem,
+    Schema,
+    Type,
+)
+
+
+class Facts:
+    """A problem's atoms, function terms and types, as tables. `fluents` are the predicates that
+    can change; `holds` has the initial atoms and equality."""
+
+    def __init__(self, problem: Problem, fluents: frozenset[str]) -> None:
+        self.problem, self.fluents = problem, fluents
+        self.holds = dict.fromkeys(problem.initial)
+        self.holds.update(dict.fromkeys((EQUALS, name, name) for name in problem.objects))
+        self.predicates = _tables(self.holds)
+        self.functions = _tables(problem.function_values)
+        self._types: dict[Type, Table] = {}
+
+    def type_table(self, kind: Type) -> Table:
+        if kind not in self._types:
+            self._types[kind] = Table(("", name) for name in self.problem.members(kind))
+        return self._types[kind]
+
+
+def find_bindings(facts: Facts, reachable_only: bool, budget: Budget) -> list[list[Row]]:
+    """Return each schema's sorted argument rows; all that static facts allow, unless told to keep
+    to those `reachable_only` from the initial state."""
+    rules = [_Rule(schema, facts, reachable_only) for schema in facts.problem.schemas]
+    triggers = defaultdict(list)
+    for rule in rules:
+        for position, predicate in rule.triggers:
+            triggers[predicate].append((rule, position))
+    reached = set(facts.holds)
+    jobs: list[tuple[_Rule, int | None, Table | None]] = [(rule, None, None) for rule in rules]
+    total = 0
+    while jobs:
+        news: defaultdict[str, Table] = defaultdict(Table)
+        for rule, first, table in jobs:
+            budget.check_time()
+            try:
+                rows = rule.new_matches(first, table)
+                check_size(total := total + len(rows))
+            except LimitError as error:
+                raise LimitError(f"the task is too large at action {rule.name}: {error}") from None
+            for atom in rule.added_atoms(rows) if reachable_only and rows else ():
+                if atom not in reached:
+                    reached.add(atom)
+                    news[atom[0]].atoms.append(atom)
+        for predicate, table in news.items():
+            facts.predicates[predicate].atoms += table.atoms
+        jobs = [
+            (*trigger, news[predicate]) for predicate in news for trigger in triggers[predicate]
+        ]
+    return [sorted(rule.matches) for rule in rules]
+
+
+class Instances:
+    """Rows of arguments for one schema, turned into columns for quick substitution."""
+
+    def __init__(self, variables: Sequence[str], rows: Sequence[Row]) -> None:
+        self._count = len(rows)
+        self._columns = dict(zip(variables, zip(*rows, strict=True), strict=bool(rows)))
+
+    def atoms(self, lifted: Atom) -> Iterator[Atom]:
+        """Return the atom that each row makes of `lifted`."""
+        columns = [self._columns.get(term) or [term] * self._count for term in lifted]
+        return zip(*columns, strict=True)
+
+
+class _Rule:
+    """A schema as patterns to join, and the matches found so far."""
+
+    def __init__(self, schema: Schema, facts: Facts, reachable_only: bool) -> None:
+        self.name = schema.name
+        self.matches: dict[Row, None] = {}
+        self._variables = [parameter.name for parameter in schema.parameters]
+        self._adds = [literal.atom for literal in literals(schema.effects) if literal.positive]
+        self._queries: dict[int | None, Query] = {}
+        joined = [
+            (atom, positive)
+            for atom, positive in literals(schema.preconditions)
+            if atom[0] not in facts.fluents
+            # A changing atom with no variable binds nothing; pruning deals with it later.
+            or (reachable_only and positive and any(map(is_variable, atom)))
+        ]
+        self.triggers = [
+            (position, atom[0])
+            for position, (atom, _) in enumerate(joined)
+            if atom[0] in facts.fluents
+        ]
+        self._patterns = [Pattern(facts.predicates[a[0]], a[1:], sign) for a, sign in joined]
+        # An action whose cost is undefined cannot apply.
+        terms = _function_terms(schema.costs if facts.problem.minimises_cost else ())
+        self._patterns += [Pattern(facts.functions[term[0]], term[1:]) for term in terms]
+        bound = {term for pattern in self._patterns if pattern.positive for term in pattern.terms}
+        for name, kind in schema.parameters:
+            table = facts.type_table(kind)
+            if name not in bound or len(table.atoms) < len(facts.problem.objects):
+                self._patterns.append(Pattern(table, (name,)))
+
+    def new_matches(self, first: int | None, news: Table | None) -> list[Row]:
+        """Join with pattern `first` held to `news`, and return the matches not seen before."""
+        if first not in self._queries:
+            self._queries[first] = Query(self._variables, self._patterns, first)
+        rows = list(
+            itertools.filterfalse(self.matches.__contains__, self._queries[first].run(news))
+        )
+        self.matches.update(dict.fromkeys(rows))
+        return rows
+
+    def added_atoms(self, rows: list[Row]) -> Iterator[Atom]:
+        instances = Instances(self._variables, rows)
+        return itertools.chain.from_iterable(map(instances.atoms, self._adds))
+
+
+def literals(formulas: Iterable[object]) -> list[Literal]:
+    return [formula for formula in formulas if isinstance(formula, Literal)]
+
+
+def _function_terms(costs: Iterable[Cost]) -> Iterator[Atom]:
+    for cost in costs:
+        if isinstance(cost, FunctionTerm):
+            yield cost.atom
+        elif isinstance(cost, Arithmetic):
+            yield from _function_terms(cost.operands)
+
+
+def _tables(atoms: Iterable[Atom]) -> defaultdict[str, Table]:
+    tables: defaultdict[str, Table] = defaultdict(Table)
+    for atom in atoms:
+        tables[atom[0]].atoms.append(atom)
+    return tables

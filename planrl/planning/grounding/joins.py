@@ -1,0 +1,136 @@
+"""Hash joins that find the arguments for which a conjunction of patterns holds.
+
+A pattern is an atom with variables. A table holds ground atoms, and only grows. A partial match is
+a row: the query's constants, followed by the values of the variables that are bound so far.
+"""
+
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from planrl.errors import LimitError
+from planrl.planning.pddl.model import Atom
+
+MAX_ROWS = 5_000_000
+
+Row: TypeAlias = tuple[str, ...]
+
+
+def is_variable(term: str) -> bool:
+    return term[0] == "?"
+
+
+class Table:
+    """Atoms in the order of their arrival, with indexes that catch up when they are used."""
+
+    def __init__(self, atoms: Iterable[Atom] = ()) -> None:
+        self.atoms = list(atoms)
+        self._indexes: dict[_Shape, tuple[int, defaultdict[Any, list[Row]]]] = {}
+
+    def index(self, shape: "_Shape") -> dict[Any, list[Row]]:
+        covered, index = self._indexes.get(shape) or (0, defaultdict(list))
+        if covered < len(self.atoms):
+            atoms = self.atoms[covered:]
+            for first, second in shape.repeats:
+                atoms = [atom for atom in atoms if atom[first] == atom[second]]
+            key, value = _picker(shape.known), _picker(shape.fresh)
+            for atom in atoms:
+                index[key(atom)].append(value(atom))
+            self._indexes[shape] = len(self.atoms), index
+        return index
+
+
+class Pattern(NamedTuple):
+    """Item i + 1 of an atom in `table` must (or, unless `positive`, must not) match `terms[i]`."""
+
+    table: Table
+    terms: tuple[str, ...]
+    positive: bool = True
+
+
+class _Shape(NamedTuple):
+    """Positions in an atom: those looked up, those read, and pairs that must be equal."""
+
+    known: tuple[int, ...]
+    fresh: tuple[int, ...]
+    repeats: tuple[tuple[int, int], ...]
+
+
+class _Step(NamedTuple):
+    pattern: Pattern
+    shape: _Shape
+    key: Callable[[Row], Row]
+
+
+class Query:
+    """A fixed order in which to join `patterns`, starting from `first` if that is given."""
+
+    def __init__(
+        self, variables: Sequence[str], patterns: Sequence[Pattern], first: int | None = None
+    ) -> None:
+        terms = dict.fromkeys(term for pattern in patterns for term in pattern.terms)
+        self._constants = tuple(term for term in terms if not is_variable(term))
+        self._slots = {term: slot for slot, term in enumerate(self._constants)}
+        pending = list(patterns)
+        self._steps = [] if first is None else [self._step(pending.pop(first))]
+        while pending:
+            ranks = [self._rank(pattern) for pattern in pending]
+            # Tests bind nothing, so all that are ready can go at once.
+            chosen = [at for at, rank in enumerate(ranks) if not rank] or [ranks.index(min(ranks))]
+            self._steps += [self._step(pending.pop(at)) for at in reversed(chosen)]
+        self._arguments = _picker([self._slots[variable] for variable in variables])
+
+    def run(self, news: Table | None = None) -> list[Row]:
+        """Return the variables' values in each match. `news` stands in for the first table."""
+        rows = [self._constants]
+        for pattern, shape, key in self._steps:
+            index = (news or pattern.table).index(shape)
+            news = None
+            if shape.fresh:
+                rows = _extend(rows, list(map(index.get, map(key, rows))))
+            else:
+                rows = [row for row in rows if (key(row) in index) == pattern.positive]
+            if not rows:
+                break
+        return list(map(self._arguments, rows))
+
+    def _rank(self, pattern: Pattern) -> tuple[float, ...]:
+        """Order patterns by how few rows they are likely to make: tests, joins, then products."""
+        variables = set(filter(is_variable, pattern.terms))
+        fresh = variables - self._slots.keys()
+        if not fresh:
+            return ()
+        is_product = fresh == variables
+        # A unary pattern soon becomes a test, if a wider one goes first and binds its variable.
+        is_unary = len(variables) == 1
+        return not pattern.positive, is_product, is_unary, len(fresh), len(pattern.table.atoms)
+
+    def _step(self, pattern: Pattern) -> _Step:
+        known, repeats = [], []
+        fresh: dict[str, int] = {}
+        for position, term in enumerate(pattern.terms, 1):
+            if term in self._slots:
+                known.append(position)
+            elif fresh.setdefault(term, position) != position:
+                repeats.append((fresh[term], position))
+        key = _picker([self._slots[pattern.terms[position - 1]] for position in known])
+        for term in fresh:
+            self._slots[term] = len(self._slots)
+        return _Step(pattern, _Shape(tuple(known), tuple(fresh.values()), tuple(repeats)), key)
+
+
+def check_size(count: int) -> None:
+    if count > MAX_ROWS:
+        raise LimitError(f"it has at least {count:,} instances, and the limit is {MAX_ROWS:,}")
+
+
+def _extend(rows: list[Row], matches: list[list[Row] | None]) -> list[Row]:
+    check_size(sum(map(len, filter(None, matches))))
+    return [row + more for row, found in zip(rows, matches, strict=True) if found for more in found]
+
+
+def _picker(positions: Sequence[int]) -> Callable[[Row], Row]:
+    if len(positions) > 1:
+        return operator.itemgetter(*positions)
+    return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))

@@ -1,0 +1,1 @@
+"""From PDDL text to a checked, lifted problem."""

@@ -1,0 +1,100 @@
+"""Reads the sections that introduce names: types, objects, predicates and functions."""
+
+from collections.abc import Iterator
+
+from planrl.planning.pddl.model import EQUALS, OBJECT, Parameter, Problem, Type, undeclared
+from planrl.planning.pddl.syntax import Node
+
+_RESERVED = frozenset({"and", "or", "not", "imply", "forall", "exists", "when", EQUALS})
+
+
+def read_types(section: Node, problem: Problem) -> None:
+    """Add types. Naming a parent declares it, and a type listed twice has both parents."""
+    for index, parents in _typed_list(section, 1, None):
+        name = read_name(section, index, "a type's name")
+        problem.subtypes.setdefault(name, [])
+        for parent in parents:
+            problem.subtypes.setdefault(parent, []).append(name)
+
+
+def read_objects(section: Node, problem: Problem) -> None:
+    """Add objects or constants. One that is listed twice has both types."""
+    for index, kind in _typed_list(section, 1, problem):
+        name = read_name(section, index, "an object's name")
+        known = problem.objects.get(name)
+        problem.objects[name] = tuple(dict.fromkeys(known + kind)) if known else kind
+
+
+def read_predicates(section: Node, problem: Problem) -> None:
+    for node in section.children(1, "a predicate, such as (at ?x ?y)"):
+        _read_signature(node, problem, problem.predicates)
+
+
+def read_functions(section: Node, problem: Problem) -> None:
+    for index, kind in _typed_list(section, 1, None):
+        node = section.child(index, "a function, such as (distance ?x ?y)")
+        if kind not in (OBJECT, ("number",)):
+            raise node.error(f"object fluents are not supported: {node.head} must be a number")
+        _read_signature(node, problem, problem.functions)
+
+
+def read_parameters(node: Node, problem: Problem) -> tuple[Parameter, ...]:
+    """Read the variables of an action or a quantifier."""
+    parameters: dict[str, Parameter] = {}
+    for index, kind in _typed_list(node, 0, problem):
+        name = _read_variable(node, index)
+        if name in parameters:
+            raise node.error(f"the variable {name} is declared twice", index)
+        parameters[name] = Parameter(name, kind)
+    return tuple(parameters.values())
+
+
+def read_name(node: Node, index: int, what: str) -> str:
+    name = node.word(index, what)
+    if name[0] in "?:" or not name.isprintable() or "," in name:
+        raise node.expected(what, index)
+    return name
+
+
+def _read_variable(node: Node, index: int) -> str:
+    what = "a variable, such as ?x"
+    name = node.word(index, what)
+    if name[0] != "?" or len(name) == 1:
+        raise node.expected(what, index)
+    return name
+
+
+def _read_signature(node: Node, problem: Problem, signatures: dict[str, tuple[Type, ...]]) -> None:
+    name = read_name(node, 0, "a name")
+    if name in _RESERVED:
+        raise node.expected("a name that is not a PDDL keyword", 0)
+    kinds = []
+    for index, kind in _typed_list(node, 1, problem):
+        _read_variable(node, index)
+        kinds.append(kind)
+    if signatures.setdefault(name, tuple(kinds)) != tuple(kinds):
+        raise node.error(f"{name} is declared twice, with different parameters")
+
+
+def _typed_list(node: Node, first: int, problem: Problem | None) -> Iterator[tuple[int, Type]]:
+    """Yield each item's index and type. Given a `problem`, types must be declared in it."""
+    index = first
+    while index < len(node):
+        item = node[index]
+        if isinstance(item, str) and item[0] == "-":
+            last = index
+            index += item == "-"  # "-truck", with no space, is common.
+            kind = _read_type(node, index)
+            for name in kind:
+                if problem and name not in problem.subtypes:
+                    raise node.error(undeclared("type", name, problem.subtypes), index)
+            yield from ((position, kind) for position in range(first, last))
+            first = index + 1
+        index += 1
+    yield from ((position, OBJECT) for position in range(first, len(node)))
+
+
+def _read_type(node: Node, index: int) -> Type:
+    if index < len(node) and isinstance(either := node[index], Node) and either.head == "either":
+        return tuple(read_name(either, at, "a type") for at in range(1, max(2, len(either))))
+    return (read_name(node, index, "a type after '-'").removeprefix("-"),)

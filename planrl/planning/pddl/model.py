@@ -1,0 +1,170 @@
+"""A lifted planning problem: what the reader makes and the grounder takes.
+
+An atom is a tuple of lower-case strings, its predicate first. Variables keep their "?". A type is a
+tuple of type names, of which there are several for `either`.
+"""
+
+import difflib
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from planrl.errors import InputError
+from planrl.planning.pddl.syntax import Node
+
+Atom: TypeAlias = tuple[str, ...]
+Type: TypeAlias = tuple[str, ...]
+
+OBJECT: Type = ("object",)
+EQUALS = "="
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: Type
+
+
+class Literal(NamedTuple):
+    atom: Atom
+    positive: bool = True
+
+
+class Junction(NamedTuple):
+    """`and` if `conjunctive`, else `or`."""
+
+    conjunctive: bool
+    parts: tuple["Formula", ...]
+
+
+class Quantified(NamedTuple):
+    """`forall` if `universal`, else `exists`."""
+
+    universal: bool
+    parameters: tuple[Parameter, ...]
+    body: "Formula"
+
+
+class When(NamedTuple):
+    condition: "Formula"
+    effect: "Formula"
+
+
+# A condition or an effect. Negation has been pushed down to the literals.
+Formula: TypeAlias = Literal | Junction | Quantified | When
+
+
+class Arithmetic(NamedTuple):
+    symbol: str
+    operands: tuple["Cost", ...]
+
+
+class FunctionTerm(NamedTuple):
+    atom: Atom
+
+
+Cost: TypeAlias = float | FunctionTerm | Arithmetic
+
+
+class Schema(NamedTuple):
+    """An action. `preconditions` and `effects` are conjunctions, and `costs` is a sum."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    preconditions: tuple[Formula, ...]
+    effects: tuple[Formula, ...]
+    costs: tuple[Cost, ...]
+    source: Node
+
+
+@dataclass
+class Problem:
+    """A domain and a problem together. Every collection keeps the order of the files."""
+
+    domain_name: str
+    name: str
+    subtypes: dict[str, list[str]] = field(default_factory=lambda: {"object": []})
+    objects: dict[str, Type] = field(default_factory=dict)
+    predicates: dict[str, tuple[Type, ...]] = field(default_factory=dict)
+    functions: dict[str, tuple[Type, ...]] = field(default_factory=dict)
+    schemas: list[Schema] = field(default_factory=list)
+    initial: list[Atom] = field(default_factory=list)
+    function_values: dict[Atom, float] = field(default_factory=dict)
+    goal: tuple[Formula, ...] = ()
+    minimises_cost: bool = False
+    _members: dict[Type, dict[str, None]] = field(default_factory=dict, repr=False, compare=False)
+
+    def descendants(self, kind: Type) -> set[str]:
+        """Return the names in `kind`, and those of all types below them."""
+        found, pending = set(kind), list(kind)
+        while pending:
+            fresh = set(self.subtypes[pending.pop()]) - found
+            found |= fresh
+            pending += fresh
+        return set(self.subtypes) if "object" in found else found
+
+    def members(self, kind: Type) -> Collection[str]:
+        """Return the objects of a type."""
+        if kind not in self._members:
+            below = self.descendants(kind)
+            self._members[kind] = {
+                name: None for name, own in self.objects.items() if not below.isdisjoint(own)
+            }
+        return self._members[kind]
+
+    def check_atom(self, atom: Atom) -> None:
+        """Raise InputError for an unknown predicate or object, a wrong arity or a wrong type."""
+        if fault := self.find_fault(atom, self.predicates, {}):
+            raise InputError(f"in {spell(atom)}: {fault.message}")
+
+    def find_fault(
+        self, atom: Atom, signatures: Mapping[str, tuple[Type, ...]], scope: Mapping[str, Type]
+    ) -> "Fault | None":
+        """Check an atom or function term, whose variables have the types in `scope`."""
+        name = atom[0] if atom else ""
+        if name not in signatures:
+            what = "function" if signatures is self.functions else "predicate"
+            return Fault(0, undeclared(what, name, signatures))
+        kinds = signatures[name]
+        if len(atom) != len(kinds) + 1:
+            takes = f"{len(kinds)} argument{'s' * (len(kinds) != 1)}"
+            return Fault(0, f"({name} ...) takes {takes}, found {len(atom) - 1}")
+        for index, kind in enumerate(kinds, 1):
+            term = atom[index]
+            if term in self.members(kind) or (term in scope and self._overlap(scope[term], kind)):
+                continue
+            if term not in scope and term not in self.objects:
+                if str(term).startswith("?"):
+                    return Fault(index, undeclared("variable", term, scope))
+                return Fault(index, undeclared("object", term, self.objects))
+            wanted, own = " or ".join(kind), " or ".join(scope.get(term) or self.objects[term])
+            message = f"argument {index} of ({name} ...) must be of type {wanted}"
+            return Fault(index, f"{message}, found {term} of type {own}")
+        return None
+
+    def _overlap(self, first: Type, second: Type) -> bool:
+        # Domains often pass a variable of a wider type than the predicate declares.
+        if first == second or not self.descendants(first).isdisjoint(self.descendants(second)):
+            return True
+        return not set(self.members(first)).isdisjoint(self.members(second))
+
+
+class Fault(NamedTuple):
+    """What is wrong with the item at `position` in an atom."""
+
+    position: int
+    message: str
+
+
+def undeclared(what: str, name: str, known: Iterable[str]) -> str:
+    """Say that a name is unknown, and suggest the nearest known one."""
+    name = str(name)[:80]
+    nearest = difflib.get_close_matches(name.lower(), list(known), n=1)
+    hint = f" (did you mean {nearest[0]}?)" if nearest else ""
+    return f"undeclared {what} {name if name.isprintable() else repr(name)}{hint}"
+
+
+def spell(atom: Atom) -> str:
+    """Write an atom, a complement atom or an operator as PDDL does."""
+    if len(atom) > 1 and atom[0] == "not":
+        return f"(not {spell(atom[1:])})"
+    return f"({' '.join(map(str, atom))})"

@@ -1,0 +1,159 @@
+"""A plan being carried out: checking what remains of it, mending it and putting it in order."""
+
+import numpy as np
+
+from planrl.jit import Bools, Int32s, Ints, Struct, grown, kernel
+from planrl.planning.task import Strips
+
+
+class Plan(Struct):
+    """`steps[position:length]` remain. There is always room for one more step before them."""
+
+    strips: Strips
+    steps: Int32s
+    position: int
+    length: int
+
+    # An imagined state, as changes to a real one: atom a is true if marks[a] == mark + 1, false if
+    # marks[a] == mark, and otherwise as it really is. Raising `mark` forgets all changes at once.
+    marks: Ints
+    mark: int
+
+    def __init__(self, strips: Strips) -> None:
+        super().__init__(strips=strips, marks=np.zeros(strips.atom_count))
+
+    def adopt(self, steps: Int32s) -> None:
+        """Replace the plan."""
+        if len(steps) >= len(self.steps):
+            self.steps = grown(self.steps, 2 * len(steps) + 1)
+        self.position, self.length = 1, len(steps) + 1
+        self.steps[1 : len(steps) + 1] = steps
+
+    def remaining(self) -> Int32s:
+        return self.steps[self.position : self.length]
+
+
+@kernel(forceinline=True)
+def preconditions(strips: Strips, operator: int) -> Int32s:
+    starts = strips.precondition_starts
+    return strips.preconditions[starts[operator] : starts[operator + 1]]
+
+
+@kernel(forceinline=True)
+def add_effects(strips: Strips, operator: int) -> Int32s:
+    return strips.add_effects[strips.add_starts[operator] : strips.add_starts[operator + 1]]
+
+
+@kernel(forceinline=True)
+def delete_effects(strips: Strips, operator: int) -> Int32s:
+    starts = strips.delete_starts
+    return strips.delete_effects[starts[operator] : starts[operator + 1]]
+
+
+@kernel
+def _imagine(plan: Plan, operator: int) -> None:
+    for atom in delete_effects(plan.strips, operator):
+        plan.marks[atom] = plan.mark
+    for atom in add_effects(plan.strips, operator):
+        plan.marks[atom] = plan.mark + 1
+
+
+@kernel
+def _would_hold(plan: Plan, holds: Bools, atoms: Int32s) -> bool:
+    for atom in atoms:
+        mark = plan.marks[atom]
+        if mark == plan.mark or (mark < plan.mark and not holds[atom]):
+            return False
+    return True
+
+
+@kernel
+def reaches_goal(plan: Plan, holds: Bools, goal: Int32s, under_way: bool) -> bool:
+    """Whether the remaining steps lead from the state `holds` to the goal.
+
+    A first step that is `under_way` may have lost its preconditions; only its effects count.
+    """
+    plan.mark += 2
+    for position in range(plan.position, plan.length):
+        operator = int(plan.steps[position])
+        excused = under_way and position == plan.position
+        if not (excused or _would_hold(plan, holds, preconditions(plan.strips, operator))):
+            return False
+        _imagine(plan, operator)
+    return _would_hold(plan, holds, goal)
+
+
+@kernel
+def mend_by_one_step(plan: Plan, holds: Bools, goal: Int32s, candidates: Int32s) -> bool:
+    """Put first one of the `candidates` after which the plan works again, if there is one."""
+    if plan.position == 0 or plan.position == plan.length:
+        return False
+    plan.position -= 1
+    for operator in candidates:
+        plan.steps[plan.position] = operator
+        if reaches_goal(plan, holds, goal, False):
+            return True
+    plan.position += 1
+    return False
+
+
+@kernel
+def mend_by_dropping(plan: Plan, holds: Bools, goal: Int32s) -> bool:
+    """Drop the steps that no longer apply. If the rest miss the goal, change nothing."""
+    for dropping in (False, True):
+        plan.mark += 2
+        kept = plan.position
+        for position in range(plan.position, plan.length):
+            operator = int(plan.steps[position])
+            if _would_hold(plan, holds, preconditions(plan.strips, operator)):
+                _imagine(plan, operator)
+                if dropping:
+                    plan.steps[kept] = operator
+                kept += 1
+        if not _would_hold(plan, holds, goal):
+            return False
+    plan.length = kept
+    return True
+
+
+@kernel
+def keep_to_one_kind(plan: Plan, kinds: Int32s, last_kind: int) -> None:
+    """Reorder the steps so that operators of one kind follow each other wherever they may.
+
+    Changing from one skill to another usually costs steps that the planner cannot see. A step moves
+    ahead only of steps that it commutes with, so the plan stays valid.
+    """
+    steps = plan.steps
+    for position in range(plan.position, plan.length):
+        plan.mark += 2
+        for later in range(position, plan.length):
+            operator = int(steps[later])
+            if kinds[operator] == last_kind and _commutes(plan, operator):
+                for passed in range(later, position, -1):
+                    steps[passed] = steps[passed - 1]
+                steps[position] = operator
+                break
+            _mark_passed(plan, operator)
+        last_kind = kinds[steps[position]]
+
+
+@kernel
+def _mark_passed(plan: Plan, operator: int) -> None:
+    """Here `mark` stands for an atom that a passed step reads, and mark + 1 for one it changes."""
+    for atom in preconditions(plan.strips, operator):
+        plan.marks[atom] = max(plan.marks[atom], plan.mark)
+    for atoms in (add_effects(plan.strips, operator), delete_effects(plan.strips, operator)):
+        for atom in atoms:
+            plan.marks[atom] = plan.mark + 1
+
+
+@kernel
+def _commutes(plan: Plan, operator: int) -> bool:
+    for atom in preconditions(plan.strips, operator):
+        if plan.marks[atom] > plan.mark:
+            return False
+    for atoms in (add_effects(plan.strips, operator), delete_effects(plan.strips, operator)):
+        for atom in atoms:
+            if plan.marks[atom] >= plan.mark:
+                return False
+    return True

@@ -1,0 +1,1 @@
+"""The compiled planners, and the parts that they share."""

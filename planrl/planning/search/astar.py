@@ -1,0 +1,144 @@
+"""A* that can be paused, with any admissible heuristic or none.
+
+The heuristic runs once per expansion and never on a successor. It returns h for the state and
+leaves in `spare_costs` what it did not use of each operator's cost. Applying o can then save at
+most the part that it did use, so a successor is queued with the estimate
+
+    h - (cost(o) - spare_cost(o)).
+
+Most operators are not used at all, and their successors wait unevaluated in the next f-layer.
+"""
+
+import math
+
+import numpy as np
+
+from planrl.jit import Floats, Int32s, Struct, kernel
+from planrl.planning.budget import DEFAULT_BUDGET, Budget
+from planrl.planning.search.core import NO_PLAN, ROUNDING, Search, as_ids, restart
+from planrl.planning.search.lmcut import LandmarkCut, landmark_cut
+from planrl.planning.search.meter import tick
+from planrl.planning.search.queue import PAYLOAD_BITS, PAYLOAD_MASK, Queue, clear, pop, push
+from planrl.planning.search.registry import NO_STEP, extend, register, trace
+from planrl.planning.search.states import apply, contains, copy, find_applicable, wide
+from planrl.planning.task import Task
+
+_NOT_FOUND = -2
+_UNLIMITED = 2**62
+_SUCCESSOR_WORK = 16
+
+
+class AStar(Struct):
+    """Looks for plans that cost less than `ceiling`, which falls with each one that it finds."""
+
+    search: Search
+    queue: Queue
+    ceiling: float
+    last_step: int
+    finished: bool
+
+    def __init__(self, task: Task, budget: Budget = DEFAULT_BUDGET) -> None:
+        search = Search(task, budget, ("last_steps", "path_costs", "estimates", "closed"))
+        super().__init__(search=search, queue=Queue(search.meter))
+
+    def start(self, state: Int32s, goal: Int32s, below: float = math.inf) -> None:
+        _start(self, as_ids(state), as_ids(goal), float(below))
+
+    def advance(
+        self, heuristic: LandmarkCut | None, expansions: int = _UNLIMITED, work: int = _UNLIMITED
+    ) -> Int32s | None:
+        """Search on within both limits. Once `finished`, return the cheapest plan, if any."""
+        return self.search.trail.plan(_advance(self, heuristic, expansions, work))
+
+
+class CheaperPlans:
+    """Improves on a plan in hand, by blind search within a budget."""
+
+    def __init__(self, task: Task, budget: Budget = DEFAULT_BUDGET) -> None:
+        self._astar = AStar(task, budget)
+
+    def find(self, state: Int32s, goal: Int32s, below: float, max_expansions: int) -> Int32s | None:
+        """Return the cheapest plan, if it costs less than `below` and is proved in time."""
+        self._astar.start(state, goal, below)
+        return self._astar.advance(None, int(max_expansions))
+
+
+@kernel
+def _start(astar: AStar, state: Int32s, goal: Int32s, below: float) -> None:
+    search, registry = astar.search, astar.search.registry
+    restart(search, state, goal)
+    clear(astar.queue)
+    astar.ceiling, astar.last_step, astar.finished = below, _NOT_FOUND, False
+    if below > 0 and contains(search.state, search.goal):
+        astar.ceiling, astar.last_step = 0.0, NO_STEP
+    root = register(registry, search.state)
+    registry.last_steps[root], registry.closed[root] = NO_STEP, False
+    registry.path_costs[root] = registry.estimates[root] = 0.0
+    _enqueue(astar, root)
+
+
+@kernel
+def _advance(astar: AStar, heuristic: LandmarkCut | None, expansions: int, work: int) -> int:
+    search, queue, registry = astar.search, astar.queue, astar.search.registry
+    last_work = search.meter.work + work
+    while queue.size:
+        node = pop(queue) & PAYLOAD_MASK
+        if queue.key * ROUNDING >= astar.ceiling:
+            break
+        if registry.closed[node]:
+            continue
+        paused = expansions <= 0 or search.meter.work >= last_work
+        if paused or registry.path_costs[node] + registry.estimates[node] > queue.key:
+            _enqueue(astar, node)
+            if paused:
+                return NO_PLAN
+            continue
+        expansions -= 1
+        registry.closed[node] = True
+        copy(registry.states[node], search.state)
+        if heuristic is None:
+            estimate, spare_costs = 0.0, search.strips.costs
+        else:
+            estimate, spare_costs = landmark_cut(heuristic, search), heuristic.spare_costs
+        _expand(astar, node, estimate, spare_costs)
+    astar.finished = True
+    return NO_PLAN if astar.last_step == _NOT_FOUND else trace(search.trail, astar.last_step)
+
+
+@kernel
+def _expand(astar: AStar, node: int, estimate: float, spare_costs: Floats) -> None:
+    search, registry = astar.search, astar.search.registry
+    operators, successor = search.operators, search.successor
+    known = registry.estimates[node] = max(registry.estimates[node], estimate)
+    path_cost, step = registry.path_costs[node], wide(registry.last_steps[node])
+    count = find_applicable(operators, search.state)
+    tick(search.meter, (count + 1) * (_SUCCESSOR_WORK + operators.word_count))
+    for index in range(count):
+        operator = operators.applicable[index]
+        cost = search.strips.costs[operator]
+        left = max(max(known, estimate + spare_costs[operator]) - cost, 0.0)
+        if not (path_cost + cost + left) * ROUNDING < astar.ceiling:
+            continue
+        copy(search.state, successor)
+        apply(operators, operator, successor)
+        if contains(successor, search.goal):
+            astar.ceiling, astar.last_step = path_cost + cost, extend(search.trail, step, operator)
+            continue
+        size = registry.size
+        child = register(registry, successor)
+        if child == size:
+            registry.path_costs[child], registry.estimates[child] = np.inf, 0.0
+        registry.estimates[child] = max(registry.estimates[child], left)
+        if (path_cost + cost) * ROUNDING < registry.path_costs[child]:
+            registry.last_steps[child] = extend(search.trail, step, operator)
+            registry.path_costs[child], registry.closed[child] = path_cost + cost, False
+            _enqueue(astar, child)
+
+
+@kernel
+def _enqueue(astar: AStar, node: int) -> None:
+    """Queue by f = g + h; among equals, the state nearest to the goal goes first."""
+    estimate = astar.search.registry.estimates[node]
+    total = astar.search.registry.path_costs[node] + estimate
+    tie_breaker = int(estimate / total * 2**30) if 0 < estimate < np.inf else 0
+    push(astar.queue, total, (tie_breaker << PAYLOAD_BITS) + node)

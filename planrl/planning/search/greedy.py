@@ -1,0 +1,101 @@
+"""Greedy best-first search on the length of the relaxed plan.
+
+A state is evaluated only when it leaves the queue, and the operators of its relaxed plan are
+preferred: they have a second queue, which gets extra turns after each new best (Richter and Helmert
+2009). Every successor is queued, so running out of states proves that there is no plan.
+"""
+
+import numpy as np
+
+from planrl.jit import Int32s, Struct, kernel
+from planrl.planning.budget import DEFAULT_BUDGET, Budget
+from planrl.planning.search.core import NO_PLAN, Search, as_ids, restart
+from planrl.planning.search.lookahead import Lookahead, look_ahead
+from planrl.planning.search.meter import tick
+from planrl.planning.search.queue import PAYLOAD_BITS, PAYLOAD_MASK, Queue, clear, pop, push
+from planrl.planning.search.registry import NO_STEP, extend, register, trace
+from planrl.planning.search.relaxation import Relaxation, relax
+from planrl.planning.search.states import apply, contains, copy, find_applicable, wide
+from planrl.planning.task import Task
+
+_EXTRA_TURNS = 1000
+
+
+class Greedy(Struct):
+    """Finds some plan quickly. Queued items are (state's number, operator to apply to it)."""
+
+    search: Search
+    relaxation: Relaxation
+    lookahead: Lookahead
+    queue: Queue
+    preferred: Queue
+    preferred_turns: int
+
+    def __init__(self, task: Task, budget: Budget = DEFAULT_BUDGET) -> None:
+        search = Search(task, budget, ("last_steps",))
+        super().__init__(
+            search=search,
+            relaxation=Relaxation(search),
+            lookahead=Lookahead(search.operators),
+            queue=Queue(search.meter),
+            preferred=Queue(search.meter),
+        )
+        self._trail = search.trail
+
+    def solve(self, state: Int32s, goal: Int32s) -> Int32s | None:
+        return self._trail.plan(_solve(self, as_ids(state), as_ids(goal)))
+
+
+@kernel
+def _solve(greedy: Greedy, state: Int32s, goal: Int32s) -> int:
+    search, relaxation = greedy.search, greedy.relaxation
+    registry, trail = search.registry, search.trail
+    restart(search, state, goal)
+    clear(greedy.queue)
+    clear(greedy.preferred)
+    greedy.preferred_turns = 0
+    step, shortest = wide(NO_STEP), search.operators.count + 1
+    to_beat = shortest
+    while not contains(search.state, search.goal):
+        node = registry.size
+        if register(registry, search.state) == node:
+            registry.last_steps[node] = step
+            tick(search.meter, search.operators.count)
+            if relax(relaxation, search, goal):
+                if relaxation.length < shortest:
+                    shortest = relaxation.length
+                    greedy.preferred_turns += _EXTRA_TURNS * (node > 0)
+                _queue_successors(greedy, node)
+                # One look-ahead leads to another for as long as they make progress.
+                if relaxation.length < to_beat:
+                    to_beat = relaxation.length
+                    step = look_ahead(greedy.lookahead, search, relaxation, step)
+                    copy(search.successor, search.state)
+                    continue
+        if greedy.queue.size == 0:
+            return NO_PLAN
+        item = _next_item(greedy)
+        parent, operator = item >> PAYLOAD_BITS, np.uint32(item & PAYLOAD_MASK)
+        copy(registry.states[parent], search.state)
+        apply(search.operators, operator, search.state)
+        step = extend(trail, wide(registry.last_steps[parent]), operator)
+        to_beat = search.operators.count + 1
+    return trace(trail, step)
+
+
+@kernel
+def _queue_successors(greedy: Greedy, node: int) -> None:
+    operators, relaxation = greedy.search.operators, greedy.relaxation
+    for index in range(find_applicable(operators, greedy.search.state)):
+        operator = operators.applicable[index]
+        key, item = float(relaxation.length), (node << PAYLOAD_BITS) + operator
+        push(greedy.queue, key, item)
+        if relaxation.in_plan[operator]:
+            push(greedy.preferred, key, item)
+
+
+@kernel
+def _next_item(greedy: Greedy) -> int:
+    use_preferred = greedy.preferred.size > 0 and greedy.preferred_turns >= 0
+    greedy.preferred_turns += -1 if use_preferred else 1
+    return pop(greedy.preferred if use_preferred else greedy.queue)

@@ -1,0 +1,69 @@
+"""Holds compiled search to its budget: a meter for time, and buffers that grow within bounds."""
+
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planrl.jit import Struct, grown, kernel
+from planrl.planning.budget import Budget
+
+# A unit of work is about one operator looked at, so this is some milliseconds.
+_WORK_BETWEEN_POLLS = 2**20
+
+
+class Meter(Struct):
+    """Counts work, and calls Python now and then so that a time limit or Ctrl-C takes effect."""
+
+    work: int
+    next_poll: int
+    poll: Callable[[], None]
+
+    def __init__(self, budget: Budget) -> None:
+        super().__init__(poll=budget.check_time)
+        self._budget = budget
+        self._size_bytes = 0
+
+    def zeros(self, shape: tuple[int, ...], dtype: type[np.generic]) -> NDArray[Any]:
+        """Return a new array, if the budget has room for it."""
+        self.claim(int(np.prod(shape)) * np.dtype(dtype).itemsize)
+        return np.zeros(shape, dtype)
+
+    def claim(self, size_bytes: int) -> None:
+        """Count memory that is about to be taken or, if negative, that has been given back."""
+        self._budget.check_memory(self._size_bytes + size_bytes)
+        self._size_bytes += size_bytes
+
+
+@kernel
+def tick(meter: Meter, work: int) -> None:
+    meter.work += work
+    if meter.work >= meter.next_poll:
+        meter.next_poll = meter.work + _WORK_BETWEEN_POLLS
+        meter.poll()
+
+
+class Buffer(Struct):
+    """Arrays of `capacity` rows each. A kernel that has filled them calls `grow`, and must then
+    read the fields afresh."""
+
+    capacity: int
+    grow: Callable[[], None]
+
+    def __init__(self, meter: Meter, columns: tuple[str, ...], **fields: Any) -> None:
+        # A weak reference, so that dropping a planner frees its memory at once.
+        super().__init__(grow=functools.partial(type(self).double, weakref.proxy(self)), **fields)
+        self._meter, self._columns = meter, columns
+        self.double()
+
+    def double(self) -> None:
+        capacity = max(64, 2 * self.capacity)
+        for name in self._columns:
+            column = getattr(self, name)
+            self._meter.claim(capacity * column.itemsize * int(np.prod(column.shape[1:])))
+            setattr(self, name, grown(column, capacity))
+            self._meter.claim(-column.nbytes)
+        self.capacity = capacity
