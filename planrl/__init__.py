@@ -4,17 +4,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from planrl.agents.q_learning import QLearning as QLearning
+    from planrl.agents.sarsa import Sarsa as Sarsa
+    from planrl.agents.tiles import TileCoder as TileCoder
+    from planrl.domains.compiled import CompiledEnv as CompiledEnv
     from planrl.errors import InputError as InputError
     from planrl.errors import LimitError as LimitError
     from planrl.errors import PlanrlError as PlanrlError
     from planrl.errors import UnsolvableError as UnsolvableError
+    from planrl.experiments.evaluation import evaluate as evaluate
+    from planrl.jit.rng import integer as integer
+    from planrl.jit.rng import normal as normal
+    from planrl.jit.rng import uniform as uniform
 
 # Names load on first use: importing Numba would make `planrl --help` wait.
 _EXPORTS = {
+    "CompiledEnv": "planrl.domains.compiled",
     "InputError": "planrl.errors",
     "LimitError": "planrl.errors",
     "PlanrlError": "planrl.errors",
+    "QLearning": "planrl.agents.q_learning",
+    "Sarsa": "planrl.agents.sarsa",
+    "TileCoder": "planrl.agents.tiles",
     "UnsolvableError": "planrl.errors",
+    "evaluate": "planrl.experiments.evaluation",
+    "integer": "planrl.jit.rng",
+    "normal": "planrl.jit.rng",
+    "uniform": "planrl.jit.rng",
 }
 __all__ = list(_EXPORTS)
 

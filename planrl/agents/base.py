@@ -1,14 +1,16 @@
 """The agent contract: advance by some steps, act greedily, and expose what was learned."""
 
 import math
-import numbers
+import secrets
 import time
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
 from typing import Any, Self
 
 import numpy as np
 
 from planrl.agents.knowledge import Knowledge
+from planrl.arguments import whole as whole
 from planrl.domains.adapter import Env, action_range, make_simulator
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
@@ -28,11 +30,12 @@ class Agent(ABC):
     def __init__(self, env: Env, seed: int | None, rank: int, flatten: bool = True) -> None:
         self.env = env
         self.actions = action_range(env)
-        self.seed = np.random.SeedSequence().entropy if seed is None else whole("seed", seed)
+        self.seed = secrets.randbits(63) if seed is None else whole("seed", seed, most=math.inf)
         self.rank = whole("rank", rank)
         self.group_seed = np.random.SeedSequence(self.seed, spawn_key=(0,))
         agent_seed, env_seed = np.random.SeedSequence(self.seed, spawn_key=(1, rank)).spawn(2)
         self.rng = make_rng(agent_seed)
+        self._flatten = flatten
         self.simulator = make_simulator(env, env_seed, flatten)
 
     @property
@@ -48,12 +51,33 @@ class Agent(ABC):
         end = self.steps + whole("steps", steps)
         total = end if total is None else whole("total", total, least=end)
         burst = 64
-        while self.steps < end:
-            started = time.perf_counter()
-            self.advance(min(burst, end - self.steps), total)
-            quick = time.perf_counter() - started < _BURST_SECONDS
-            burst = burst * 2 if quick else max(1, burst // 2)
+        with self.learning():
+            while self.steps < end:
+                started = time.perf_counter()
+                self.advance(min(burst, end - self.steps), total)
+                quick = time.perf_counter() - started < _BURST_SECONDS
+                burst = burst * 2 if quick else max(1, burst // 2)
         return self
+
+    def learning(self) -> AbstractContextManager[None]:
+        """Surround calls of `advance`.
+
+        The episode under way goes on, unless someone else has stepped or reset the environment
+        since the last time, or an exception cut a step short.
+        """
+        return self.simulator.in_use()
+
+    def simulator_of(self, env: Env, seed: np.random.SeedSequence) -> Simulator:
+        """Return a simulator in which `play` is safe, or say why `env` does not suit the agent."""
+        if action_range(env) != self.actions:
+            raise InputError(
+                f"the agent's actions are {self.env.action_space}, found {env.action_space}"
+            )
+        simulator = make_simulator(env, seed, self._flatten)
+        own, other = self.simulator.source.flattener, simulator.source.flattener
+        if self._flatten and own.size != other.size:
+            raise InputError(f"the agent observes {own.space}, found {other.space}")
+        return simulator
 
     @abstractmethod
     def advance(self, steps: int, total: int) -> None:
@@ -79,10 +103,3 @@ class Agent(ABC):
 
     def absorb(self) -> None:  # noqa: B027 (most learners derive nothing from their weights)
         """Take in what was written into `knowledge()` from outside."""
-
-
-def whole(name: str, value: Any, least: int = 0) -> int:
-    """Return `value` as an int, or say what is wrong with the argument called `name`."""
-    if not isinstance(value, numbers.Real) or value % 1 != 0 or value < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, found {value!r}")
-    return math.floor(value)

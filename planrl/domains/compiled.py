@@ -1,23 +1,39 @@
 """Environments written as two compiled functions, which learners call with no Python between."""
 
+import functools
+import inspect
 from typing import Any
 
 import gymnasium
 import numpy as np
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numpy.typing import ArrayLike
 
+from planrl.arguments import whole
 from planrl.domains import simulator
-from planrl.domains.simulator import Reset, Simulator, Step
+from planrl.domains.canvas import Frame
+from planrl.domains.simulator import Reset, Simulator, Source, Step
 from planrl.domains.spaces import Flattener
+from planrl.errors import InputError
+from planrl.jit import Floats
 from planrl.jit.rng import make_rng
+
+_FORMS = {
+    "compiled_reset": "reset(state, parameters, rng) -> None",
+    "compiled_step": "step(state, action, parameters, rng) -> (reward, terminated)",
+}
 
 
 class CompiledEnv(gymnasium.Env[Any, Any]):
     """A Gymnasium environment made of `reset` and `step` functions that Numba can compile.
 
     The state is an array of floats: the observation, then `hidden` more. `parameters` are floats
-    that the functions only read.
+    that the functions only read. A subclass that defines `draw` can render.
     """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012 (as in the base)
+    name: str | None = None
+    """If set, an agent saved on a task of another name is refused."""
 
     def __init__(
         self,
@@ -29,40 +45,107 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
         parameters: ArrayLike = (),
         episode_limit: int | None = None,
         hidden: int = 0,
+        render_mode: str | None = None,
     ) -> None:
+        if type(self).draw is CompiledEnv.draw:
+            self.metadata = {"render_modes": []}
+        if render_mode not in (None, *self.metadata["render_modes"]):
+            raise InputError(f"{type(self).__name__} cannot render in the mode {render_mode!r}")
+        self.render_mode = render_mode
         self.observation_space = observation_space
-        self.action_space = gymnasium.spaces.Discrete(actions)
+        self._actions = whole("actions", actions, least=1)
+        self.action_space = gymnasium.spaces.Discrete(self._actions)
         self.parameters = np.array(parameters, np.float64).ravel()
-        self.episode_limit = episode_limit
-        self._functions = reset, step
-        self._actions = actions
-        self._hidden = hidden
+        self.episode_limit = episode_limit and whole("episode_limit", episode_limit, least=1)
+        self._functions = dict(zip(_FORMS, (reset, step), strict=True))
+        self._hidden = whole("hidden", hidden)
+        # The episode that Python plays. Agents have their own.
+        self._state, self._rng = np.zeros(0), np.zeros(1, np.uint64)
+        self._elapsed = 0
 
     def simulator(self, seed: np.random.SeedSequence) -> Simulator:
         """Return a new, independent copy for a kernel to run."""
         flattener = Flattener(self.observation_space)
         state = np.zeros(flattener.size + self._hidden)
-        return Simulator(
-            lambda: flattener.read(state),
+        copy = Simulator(
+            Source(flattener, state),
             state=state,
             action_count=self._actions,
             parameters=self.parameters,
             rng=make_rng(seed),
             episode_limit=self.episode_limit or 0,
-            compiled_reset=self._functions[0],
-            compiled_step=self._functions[1],
         )
+        for field, function in self._functions.items():
+            _install(copy, field, function)
+        return copy
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        """Begin an episode, from `options["state"]` if that is given."""
         super().reset(seed=seed)
-        self._running = self.simulator(np.random.SeedSequence(int(self.np_random.integers(2**63))))
-        simulator.reset(self._running)
-        return self._running.observe(), {}
+        own = self._own
+        self._state, self._elapsed = own.state, 0
+        self._rng[0] = self.np_random.integers(2**63)
+        simulator.reset(own)
+        if options and "state" in options:
+            self._begin_at(np.ravel(options["state"]))
+        return self._observation(), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        running = self._running
-        simulator.step(running, int(action))
-        truncated = not running.running and not running.terminated
-        return running.observe(), running.reward, running.terminated, truncated, {}
+        if not len(self._state):
+            raise gymnasium.error.ResetNeeded("call reset before step")
+        own = self._own
+        simulator.step(own, whole("action", np.asarray(action).item(), most=self._actions - 1))
+        self._elapsed += 1
+        truncated = self._elapsed == self.episode_limit
+        return self._observation(), own.reward, own.terminated, truncated, {}
+
+    def render(self) -> Any:
+        return self.draw(self._state) if self.render_mode else None
+
+    def draw(self, state: Floats) -> Frame:
+        """Return a picture of `state`, as rows of RGB pixels."""
+        raise InputError(f"{type(self).__name__} cannot render: it has no method draw(state)")
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A simulator holds addresses, so a copy of the environment makes its own.
+        return {name: value for name, value in vars(self).items() if name != "_own"}
+
+    @functools.cached_property
+    def _own(self) -> Simulator:
+        own = self.simulator(np.random.SeedSequence(0))
+        own.rng = self._rng
+        if len(self._state):
+            own.state[:] = self._state
+            self._state = own.state
+        return own
+
+    def _begin_at(self, state: Floats) -> None:
+        flattener = self._own.source.flattener
+        fits = len(state) == len(self._state) and flattener.read(state) in self.observation_space
+        if not fits:
+            raise InputError(f"expected a state in {self.observation_space}, found {state}")
+        self._state[:] = state
+
+    def _observation(self) -> Any:
+        self._own.source.flattener.check(self._state)
+        return self._own.observe()
+
+
+def _install(target: Simulator, field: str, function: Any) -> None:
+    """Compile `function` into a field, or say why Numba cannot."""
+    source = getattr(function, "py_func", function)
+    if not inspect.isfunction(source):
+        raise InputError(f"expected a plain function {_FORMS[field]}, found {function!r}")
+    code = source.__code__
+    place = f"{code.co_filename}:{code.co_firstlineno}: {source.__name__}"
+    if "random" in code.co_names:
+        raise InputError(
+            f"{place} draws from a `random` module, which no seed reaches in compiled code; "
+            "use planrl.uniform(rng), planrl.integer(rng, count) or planrl.normal(rng)"
+        )
+    try:
+        setattr(target, field, function)
+    except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
+        raise InputError(f"{place} does not compile as {_FORMS[field]}:\n{error}") from None

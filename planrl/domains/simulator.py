@@ -1,8 +1,12 @@
 """The one view of an environment that kernels have, whether it is compiled or written in Python."""
 
-from collections.abc import Callable
+import contextlib
+import math
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
+from planrl.domains.spaces import Flattener, ObservationError
+from planrl.errors import InputError
 from planrl.jit import COMPILED, Floats, Struct, UInts, kernel
 
 Reset = Callable[[Floats, Floats, UInts], None]
@@ -10,6 +14,24 @@ Reset = Callable[[Floats, Floats, UInts], None]
 
 Step = Callable[[Floats, int, Floats, UInts], tuple[float, bool]]
 """step(state, action, parameters, rng) -> (reward, terminated): update the state in place."""
+
+
+class Source:
+    """Python's side of a simulator. As it stands, it suits a state that nobody else can touch."""
+
+    def __init__(self, flattener: Flattener, state: Floats) -> None:
+        self.flattener, self.state = flattener, state
+
+    def observe(self) -> Any:
+        """Return the current observation as Gymnasium would."""
+        return self.flattener.read(self.state)
+
+    def claim(self) -> bool:
+        """Take the environment up again, and tell whether it is as `release` left it."""
+        return True
+
+    def release(self) -> None:
+        """Leave the environment to others."""
 
 
 class Simulator(Struct):
@@ -44,10 +66,27 @@ class Simulator(Struct):
     python_reset: Callable[[], None]
     python_step: Callable[[int], tuple[float, bool, bool]]
 
-    def __init__(self, observe: Callable[[], Any], **fields: Any) -> None:
+    def __init__(self, source: Source, **fields: Any) -> None:
         super().__init__(**fields)
-        self.observe = observe
-        """Return the current observation as Gymnasium would."""
+        self.source = source
+        self.observe = source.observe
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Surround kernels' runs, abandoning an episode that an outsider or a fault has spoilt."""
+        if not self.source.claim():
+            self.running = False
+        try:
+            yield
+        except BaseException as error:
+            # Ctrl-C reaches a compiled environment only between steps.
+            if self.in_python or not isinstance(error, KeyboardInterrupt):
+                self.running = False
+            if isinstance(error, ObservationError):
+                self.source.flattener.check(self.state)
+            raise
+        finally:
+            self.source.release()
 
 
 @kernel
@@ -73,6 +112,8 @@ def step(simulator: Simulator, action: int) -> None:
             simulator.state, action, simulator.parameters, simulator.rng
         )
         truncated = False
+    if not abs(reward) < math.inf:
+        raise InputError("the environment gave a reward that is NaN or infinite")
     simulator.reward = reward
     simulator.terminated = terminated
     simulator.steps += 1

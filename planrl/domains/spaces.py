@@ -1,24 +1,129 @@
 """Observations as rows of floats."""
 
+import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from planrl.errors import InputError
 from planrl.jit import Floats
+
+# Environments write "no bound" as infinity, or as the largest number of their type.
+_UNBOUNDED = 1e30
+_UNBOUNDED_INTEGER = 2**31 - 1
+
+
+class ObservationError(InputError):
+    """A kernel met an observation that it cannot use. `Flattener.check` can say why."""
 
 
 class Flattener:
-    """Converts between a space's observations and rows of `size` floats."""
+    """Converts between a space's observations and rows of `size` floats.
+
+    Parts of a Tuple or Dict come in the space's own order, and arrays row by row. Column i lies
+    between `low[i]` and `high[i]`, which may be infinite, and holds whole numbers if `discrete[i]`.
+    """
 
     def __init__(self, space: spaces.Space[Any]) -> None:
         self.space = space
-        self.size = int(np.prod(space.shape or ()))
+        columns = [np.zeros((3, 0)), *_columns(space)]
+        self.low, self.high, discrete = np.concatenate(columns, axis=1)
+        self.discrete = discrete.astype(np.bool_)
+        self.size = len(self.low)
+        self._parts = []
+        start = 0
+        for key, subspace in _subspaces(space):
+            part = Flattener(subspace)
+            self._parts.append((key, part, start))
+            start += part.size
 
-    def write(self, observation: Any, row: Floats) -> None:
-        """Put `observation` at the start of `row`."""
-        row[: self.size] = np.ravel(observation)
+    def writer(self, row: Floats) -> Callable[[Any], None]:
+        """Return a function that puts an observation at the start of `row`."""
+        if not self._parts:
+            return self._array_writer(row[: self.size].reshape(self.space.shape or ()))
+        writers = [(key, part.writer(row[start:])) for key, part, start in self._parts]
+
+        def write(observation: Any) -> None:
+            for key, write_part in writers:
+                try:
+                    value = observation[key]
+                except (LookupError, TypeError):
+                    raise self._misfit(observation) from None
+                write_part(value)
+
+        return write
+
+    def _array_writer(self, target: Floats) -> Callable[[Any], None]:
+        size = self.size
+
+        def write(observation: Any) -> None:
+            try:
+                # NumPy would spread a single number over the whole row.
+                if size > 1 and len(observation) != len(target):
+                    raise ValueError
+                target[...] = observation
+            except (TypeError, ValueError):
+                raise self._misfit(observation) from None
+
+        return write
 
     def read(self, row: Floats) -> Any:
         """Return the observation at the start of `row`."""
-        return row[: self.size].astype(self.space.dtype).reshape(self.space.shape or ())[()]
+        if isinstance(self.space, spaces.Dict):
+            return {key: part.read(row[start:]) for key, part, start in self._parts}
+        if isinstance(self.space, spaces.Tuple):
+            return tuple(part.read(row[start:]) for _, part, start in self._parts)
+        if isinstance(self.space, spaces.Discrete):
+            return int(row[0])
+        return row[: self.size].astype(self.space.dtype).reshape(self.space.shape or ())
+
+    def check(self, row: Floats) -> None:
+        """Refuse NaN, and a discrete column that holds none of its values."""
+        values = row[: self.size]
+        faulty = np.isnan(values)
+        faulty |= self.discrete & (np.clip(np.rint(values), self.low, self.high) != values)
+        if faulty.any():
+            column = int(faulty.argmax())
+            place = "the observation" if self.size == 1 else f"entry {column} of the observation"
+            found = "NaN" if math.isnan(values[column]) else f"{values[column]:g}"
+            raise InputError(f"{place} is {found}, which is not in {self.space}") from None
+
+    def _misfit(self, observation: Any) -> InputError:
+        return InputError(f"expected an observation in {self.space}, found {observation!r}")
+
+
+def _subspaces(space: spaces.Space[Any]) -> list[tuple[Any, spaces.Space[Any]]]:
+    if isinstance(space, spaces.Dict):
+        return list(space.spaces.items())
+    return list(enumerate(space.spaces)) if isinstance(space, spaces.Tuple) else []
+
+
+def _columns(space: spaces.Space[Any]) -> Iterator[Floats]:
+    """Yield, for each array in the space, three rows: low, high, and 1 where discrete."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for _, subspace in _subspaces(space):
+            yield from _columns(subspace)
+        return
+    low, high = (np.ravel(bound).astype(np.float64) for bound in _bounds(space))
+    integer = np.dtype(space.dtype).kind != "f"
+    limit = _UNBOUNDED_INTEGER if integer and isinstance(space, spaces.Box) else _UNBOUNDED
+    low[low <= -limit], high[high >= limit] = -np.inf, np.inf
+    yield np.array([low, high, np.full(len(low), integer)])
+
+
+def _bounds(space: spaces.Space[Any]) -> tuple[Any, Any]:
+    match space:
+        case spaces.Box():
+            return space.low, space.high
+        case spaces.Discrete():
+            return int(space.start), int(space.start) + int(space.n) - 1
+        case spaces.MultiDiscrete():
+            return space.start, space.start.astype(np.int64) + space.nvec - 1
+        case spaces.MultiBinary():
+            return np.zeros(space.shape), np.ones(space.shape)
+    raise InputError(
+        f"cannot learn from observations in {space}; expected Box, Discrete, MultiDiscrete, "
+        "MultiBinary, or a Tuple or Dict of them (Gymnasium's FilterObservation drops a part)"
+    )

@@ -1,0 +1,134 @@
+"""Tabular Q-learning (Watkins 1989; Grounds 2007, section 2.4).
+
+Q(s, a) += alpha * (reward + gamma * max Q(next state, .) - Q(s, a))
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from planrl.agents.base import Agent
+from planrl.agents.choice import Query, best_action, epsilon_greedy
+from planrl.agents.knowledge import Estimates, Knowledge, move_towards
+from planrl.agents.rates import Rates, check_room
+from planrl.domains.adapter import Env
+from planrl.domains.simulator import Simulator, reset, step
+from planrl.domains.spaces import Flattener, ObservationError
+from planrl.errors import InputError
+from planrl.jit import Floats, Struct, UInts, kernel
+
+
+class _Table(Struct):
+    """The value of an action in a state is at slot state * action_count + action."""
+
+    estimates: Estimates
+    low: Floats  # by column of the observation
+    extents: Floats
+    action_count: int
+    rng: UInts
+    alpha: float
+    epsilon: float
+    gamma: float
+
+
+class QLearning(Agent):
+    """Q-learning with a table of every observation, which must be discrete."""
+
+    def __init__(
+        self,
+        env: Env,
+        seed: int | None = None,
+        *,
+        rank: int = 0,
+        alpha: float = 0.5,
+        epsilon: float = 1.0,
+        gamma: float = 0.99,
+        initial_weight: float = 0.0,
+    ) -> None:
+        super().__init__(env, seed, rank)
+        self.rates = Rates(alpha, epsilon, gamma, initial_weight=initial_weight)
+        space = self.simulator.source.flattener
+        extents = _extents(space)
+        states, actions = math.prod(extents), len(self.actions)
+        check_room(states * actions, f"{states:,} states x {actions} actions")
+        self._table = _Table(
+            estimates=Estimates(states * actions, self.rates.initial_weight),
+            low=space.low,
+            extents=extents,
+            action_count=actions,
+            rng=self.rng,
+            alpha=self.rates.alpha,
+            epsilon=self.rates.epsilon,
+            gamma=self.rates.gamma,
+        )
+        self._query = Query(space)
+
+    def advance(self, steps: int, total: int) -> None:
+        _learn(self._table, self.simulator, steps, total)
+
+    def act(self, observation: Any) -> int:
+        return self.actions[self._query.answer(_act, self._table, observation)]
+
+    def play(self, simulator: Simulator, steps: int) -> None:
+        _play(self._table, simulator, steps)
+
+    def knowledge(self) -> tuple[Knowledge, ...]:
+        return (self._table.estimates,)
+
+
+def _extents(space: Flattener) -> list[int]:
+    """Return how many values each column takes."""
+    extents = space.high - space.low + 1
+    if not (space.discrete & np.isfinite(extents)).all():
+        raise InputError(
+            f"Q-learning needs discrete, bounded observations, found {space.space}; "
+            "Sarsa takes continuous ones"
+        )
+    return [int(extent) for extent in extents]
+
+
+@kernel(forceinline=True)
+def _first_slot(table: _Table, observation: Floats) -> int:
+    state = 0
+    for column, extent in enumerate(table.extents):
+        value = observation[column] - table.low[column]
+        if not (0.0 <= value < extent and value == np.floor(value)):
+            raise ObservationError("an observation is outside its space")
+        state = state * int(extent) + int(value)
+    return state * table.action_count
+
+
+@kernel
+def _learn(table: _Table, simulator: Simulator, steps: int, total: int) -> None:
+    weights, count, per_step = table.estimates.weights, table.action_count, 1.0 / total
+    slot = _first_slot(table, simulator.state) if simulator.running else 0
+    for _ in range(steps):
+        decay = max(0.0, 1.0 - simulator.steps * per_step)
+        if not simulator.running:
+            reset(simulator)
+            slot = _first_slot(table, simulator.state)
+        action = epsilon_greedy(weights[slot : slot + count], table.epsilon * decay, table.rng)
+        step(simulator, action)
+        taken, target = slot + action, simulator.reward
+        if not simulator.terminated:
+            slot = _first_slot(table, simulator.state)
+            top = weights[slot]
+            for other in range(1, count):
+                top = max(top, weights[slot + other])
+            target += table.gamma * top
+        move_towards(table.estimates, taken, target, table.alpha * decay)
+
+
+@kernel
+def _act(table: _Table, observation: Floats, rng: UInts) -> int:
+    slot = _first_slot(table, observation)
+    return best_action(table.estimates.weights[slot : slot + table.action_count], rng)
+
+
+@kernel
+def _play(table: _Table, simulator: Simulator, steps: int) -> None:
+    for _ in range(steps):
+        if not simulator.running:
+            return
+        step(simulator, _act(table, simulator.state, simulator.rng))

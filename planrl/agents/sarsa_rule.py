@@ -1,0 +1,169 @@
+"""Linear SARSA(lambda) with replacing traces (Grounds 2007, section 4.2), at O(1) a step.
+
+The textbook loop does, for every weight i at every step,
+
+    w[i] += c * e[i];  e[i] *= gamma * lambda,  where c = alpha * td_error / tilings.
+
+All traces fade by one factor, so we keep its running product F and the sum S of c * F, and hold
+
+    e[i] = traces[i] * F,  w[i] = weights[i] + traces[i] * S
+
+(the idea of Wiering and Schmidhuber's fast online Q(lambda)). A step touches only the active tiles.
+S is folded into the weights when an episode begins, when F gets small, and by `settle`.
+"""
+
+import numpy as np
+
+from planrl.agents.choice import best_action, epsilon_greedy
+from planrl.agents.keys import note
+from planrl.agents.knowledge import Estimates
+from planrl.agents.rates import Rates, check_room
+from planrl.agents.tiles import Tilings, encode
+from planrl.errors import InputError
+from planrl.jit import Floats, Ints, Struct, UInts, kernel
+
+# Below this a trace is dropped. It also bounds the digits that weights[i] loses to traces[i] * S.
+_FAINTEST = 1e-8
+
+# A TD error this many times the largest reward cannot come from true values.
+_DIVERGED = 1e9
+
+
+class SarsaRule(Struct):
+    """The weights and traces of one learner. The weight of an action in a tile is at slot
+    tile * action_count + action of `estimates`, and is true only after `settle`.
+    """
+
+    tilings: Tilings
+    estimates: Estimates
+    rng: UInts
+
+    step_size: float  # alpha / tilings
+    epsilon: float
+    gamma: float
+    trace_decay: float  # gamma * lambda
+    decay: float  # scales alpha and epsilon; the caller lowers it from 1 to 0
+    largest_reward: float
+
+    traces: Floats
+    traced: Ints  # the slots whose trace is not zero, then spare room
+    traced_count: int
+    fade: float  # F
+    pending: float  # S
+
+    tiles: Ints  # of the last point given to `begin` or `follow`
+    action: int  # chosen there
+    values: Floats  # scratch, by action
+    other_tiles: Ints  # scratch
+
+    def __init__(self, tilings: Tilings, action_count: int, rng: UInts, rates: Rates) -> None:
+        size, count = tilings.size * action_count, len(tilings.starts)
+        check_room(size, f"{tilings.size:,} tiles x {action_count} actions")
+        super().__init__(
+            tilings=tilings,
+            estimates=Estimates(size, rates.initial_weight),
+            rng=rng,
+            step_size=rates.alpha / count,
+            epsilon=rates.epsilon,
+            gamma=rates.gamma,
+            trace_decay=rates.gamma * rates.lambda_,
+            decay=1.0,
+            largest_reward=max(1.0, abs(rates.initial_weight) * count),
+            traces=np.zeros(size),
+            traced=np.zeros(size + 1, np.int64),
+            fade=1.0,
+            tiles=np.zeros(count),
+            values=np.zeros(action_count),
+            other_tiles=np.zeros(count),
+        )
+
+
+@kernel
+def begin(rule: SarsaRule, point: Floats) -> int:
+    """Clear the traces, and return an episode's first action."""
+    _fold(rule, 0.0)
+    return _choose(rule, point)
+
+
+@kernel(forceinline=True)
+def follow(rule: SarsaRule, reward: float, point: Floats, terminated: bool) -> int:
+    """Learn from the last action's outcome, and return the next action (none if `terminated`)."""
+    td_error = reward - _replace_traces(rule)
+    if not terminated:
+        td_error += rule.gamma * rule.values[_choose(rule, point)]
+    rule.largest_reward = max(rule.largest_reward, abs(reward))
+    if not abs(td_error) < _DIVERGED * rule.largest_reward:
+        raise InputError("the weights have diverged; try a lower alpha")
+    rule.pending += rule.step_size * rule.decay * rule.fade * td_error
+    rule.fade *= rule.trace_decay
+    if rule.fade < _FAINTEST:
+        _fold(rule, rule.fade)
+    return rule.action
+
+
+@kernel
+def greedy(rule: SarsaRule, point: Floats, rng: UInts) -> tuple[int, float]:
+    """Return the best action and its value, breaking ties by `rng`. Learns nothing."""
+    encode(rule.tilings, point, rule.other_tiles)
+    _evaluate(rule, rule.other_tiles)
+    action = best_action(rule.values, rng)
+    return action, rule.values[action]
+
+
+@kernel
+def settle(rule: SarsaRule) -> None:
+    """Make the weights and their journal true, so that others may read and write them."""
+    _fold(rule, rule.fade)
+
+
+@kernel(forceinline=True)
+def _choose(rule: SarsaRule, point: Floats) -> int:
+    encode(rule.tilings, point, rule.tiles)
+    _evaluate(rule, rule.tiles)
+    rule.action = epsilon_greedy(rule.values, rule.epsilon * rule.decay, rule.rng)
+    return rule.action
+
+
+@kernel(forceinline=True)
+def _evaluate(rule: SarsaRule, tiles: Ints) -> None:
+    """Write the value of each action into `rule.values`."""
+    weights, traces, count = rule.estimates.weights, rule.traces, len(rule.values)
+    for action in range(count):
+        weight_sum = trace_sum = 0.0
+        for tile in tiles:
+            weight_sum += weights[tile * count + action]
+            trace_sum += traces[tile * count + action]
+        rule.values[action] = weight_sum + trace_sum * rule.pending
+
+
+@kernel(forceinline=True)
+def _replace_traces(rule: SarsaRule) -> float:
+    """Set e[i] = 1 for the last action's weights, leaving w[i] as it is. Return their sum."""
+    weights, visits = rule.estimates.weights, rule.estimates.visits
+    traces, traced, count = rule.traces, rule.traced, rule.traced_count
+    full, pending, value = 1.0 / rule.fade, rule.pending, 0.0
+    for tile in rule.tiles:
+        slot = tile * len(rule.values) + rule.action
+        traced[count] = slot
+        count += traces[slot] == 0.0
+        value += weights[slot] + traces[slot] * pending
+        weights[slot] += (traces[slot] - full) * pending
+        traces[slot] = full
+        visits[slot] += 1.0
+    rule.traced_count = count
+    return value
+
+
+@kernel
+def _fold(rule: SarsaRule, fade: float) -> None:
+    """Move S into the weights and `fade` into the traces, so that S = 0 and F = 1."""
+    weights, traces, traced = rule.estimates.weights, rule.traces, rule.traced
+    kept = 0
+    for slot in traced[: rule.traced_count]:
+        weights[slot] += traces[slot] * rule.pending
+        note(rule.estimates.changes, slot)
+        trace = traces[slot] * fade
+        traces[slot] = trace if trace >= _FAINTEST else 0.0
+        traced[kept] = slot
+        kept += trace >= _FAINTEST
+    rule.traced_count, rule.fade, rule.pending = kept, 1.0, 0.0

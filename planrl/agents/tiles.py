@@ -1,0 +1,150 @@
+"""Tile coding: overlapping grids that turn a point into one active tile for each grid.
+
+A tiling with n tiles along a dimension makes them 1 / (n - 1) of its range wide, so that it covers
+the range at any offset (Grounds 2007, section 3.4.3).
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from planrl.arguments import whole
+from planrl.domains.spaces import ObservationError
+from planrl.errors import InputError
+from planrl.jit import Floats, FloatTable, Ints, Struct, kernel
+
+_MOST_TILINGS = 4096
+_MOST_TILES = 2**48
+
+
+@dataclass(frozen=True)
+class TileCoder:
+    """Says how to tile a space.
+
+    `tiles` is the number along each dimension: one for all, or one each. Every subset of the
+    dimensions in `subsets` gets `tilings` tilings; by default there is one subset of them all.
+    A point past a bound falls in the edge tile, and a dimension with an infinite bound is tiled
+    on a logarithmic scale. `Sarsa` takes bounds that are left out from its observation space.
+    """
+
+    low: Sequence[float] | None = None
+    high: Sequence[float] | None = None
+    _: KW_ONLY
+    tiles: int | Sequence[int] = 8
+    tilings: int = 8
+    subsets: Sequence[Sequence[int]] | None = None
+
+    def place(self, seed: np.random.SeedSequence) -> "Tilings":
+        """Draw the offsets. One seed gives one set of tilings."""
+        low, high = self._bounds()
+        tiles = self._tiles(len(low))
+        subsets = np.repeat(self._subsets(len(low)), self._tilings_each(), axis=0)
+        if len(subsets) > _MOST_TILINGS:
+            raise InputError(f"at most {_MOST_TILINGS:,} tilings, found {len(subsets):,}")
+        extents = np.where(subsets, tiles, 1)
+        sizes = [math.prod(row) for row in extents.tolist()]
+        if sum(sizes) > _MOST_TILES:
+            raise InputError("far too many tiles; tile subsets of the dimensions")
+        strides = np.cumprod(extents[:, ::-1], axis=1)[:, ::-1] // extents * subsets
+        # Few enough digits that adding an offset to the last whole tile never rounds upwards.
+        offsets = np.random.default_rng(seed).integers(2**20, size=subsets.shape) / 2**20
+        return Tilings(
+            axes=_axes(low, high, tiles),
+            offsets=offsets.T,
+            strides=strides.T,
+            starts=np.cumsum([0, *sizes[:-1]]),
+            size=sum(sizes),
+        )
+
+    def settings(self) -> dict[str, Any]:
+        """Return the arguments as plain numbers and lists."""
+        fields = dataclasses.asdict(self)
+        subsets = fields.pop("subsets")
+        plain = {name: np.asarray(value).tolist() for name, value in fields.items()}
+        return {**plain, "subsets": subsets and [list(map(int, subset)) for subset in subsets]}
+
+    def _bounds(self) -> tuple[Floats, Floats]:
+        try:
+            low, high = (np.array(bound, np.float64).ravel() for bound in (self.low, self.high))
+            if len(low) == len(high) > 0 and (low <= high).all():
+                return low, high
+        except (TypeError, ValueError):
+            pass
+        raise InputError(f"expected a low and a high for each dimension: {self.low}, {self.high}")
+
+    def _tiles(self, dimensions: int) -> Ints:
+        tiles = [whole("tiles", count, 1, 2**31) for count in np.ravel(self.tiles).tolist()]
+        if len(tiles) not in (1, dimensions):
+            raise InputError(f"expected tiles for {dimensions} dimensions, found {self.tiles}")
+        return np.broadcast_to(tiles, dimensions)
+
+    def _tilings_each(self) -> int:
+        return whole("tilings", self.tilings, 1, _MOST_TILINGS)
+
+    def _subsets(self, dimensions: int) -> Any:
+        """Return a row for each subset, true at its dimensions."""
+        subsets = self.subsets or [range(dimensions)]
+        rows = np.zeros((len(subsets), dimensions), np.bool_)
+        for row, subset in zip(rows, subsets, strict=True):
+            for dimension in np.ravel(subset).tolist():
+                row[whole("a dimension in subsets", dimension, most=dimensions - 1)] = True
+        return rows
+
+
+# The columns of Tilings.axes.
+_ORIGIN, _SCALE, _SHIFT, _LAST, _LOGARITHMIC = range(5)
+
+# A logarithmic axis is nearly linear within _FINEST of its origin, and ends _FARTHEST from it.
+_FINEST, _FARTHEST = 0.5, 100.0
+
+
+def _axes(low: Floats, high: Floats, tiles: Ints) -> FloatTable:
+    axes = []
+    for bottom, top, count in zip(low, high, tiles, strict=True):
+        origin = next((bound for bound in (bottom, top) if math.isfinite(bound)), 0.0)
+        logarithmic = math.isinf(top - bottom)
+        reach = math.asinh(_FARTHEST / _FINEST)
+        below = reach * math.isinf(bottom)
+        span = below + reach * math.isinf(top) if logarithmic else top - bottom
+        scale = (count - 1) / span if span else 0.0
+        axes.append([origin, scale, below * scale, count - 1, logarithmic])
+    return np.array(axes, np.float64)
+
+
+class Tilings(Struct):
+    """Tilings in place. Their tiles are numbered from 0 to `size` - 1."""
+
+    axes: FloatTable  # [dimension, column]
+    offsets: FloatTable  # [dimension, tiling], in tiles
+    strides: FloatTable  # [dimension, tiling]; 0 where a tiling ignores the dimension
+    starts: Floats  # [tiling]: the number of its first tile
+    size: int
+
+
+@kernel(forceinline=True)
+def encode(tilings: Tilings, point: Floats, tiles: Ints) -> None:
+    """Write the active tile of each tiling into `tiles`."""
+    for tiling in range(len(tiles)):
+        tiles[tiling] = int(tilings.starts[tiling])
+    for dimension in range(len(tilings.axes)):
+        position = _position(tilings.axes[dimension], point[dimension])
+        for tiling in range(len(tiles)):
+            cell = np.floor(position + tilings.offsets[dimension, tiling])
+            tiles[tiling] += int(cell * tilings.strides[dimension, tiling])
+
+
+@kernel(forceinline=True)
+def _position(axis: Floats, value: float) -> float:
+    """Return how many tiles along its axis `value` lies."""
+    if math.isnan(value):
+        raise ObservationError("an observation holds NaN")
+    distance = value - axis[_ORIGIN]
+    if axis[_LOGARITHMIC]:
+        distance = math.asinh(distance / _FINEST)
+    position: float = distance * axis[_SCALE] + axis[_SHIFT]
+    position = position if position > 0.0 else 0.0
+    return position if position < axis[_LAST] else float(axis[_LAST])
