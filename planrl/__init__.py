@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from planrl.agents.q_learning import QLearning as QLearning
     from planrl.agents.sarsa import Sarsa as Sarsa
+    from planrl.agents.saving import load as load
     from planrl.agents.tiles import TileCoder as TileCoder
     from planrl.domains.compiled import CompiledEnv as CompiledEnv
     from planrl.errors import InputError as InputError
@@ -29,6 +30,7 @@ _EXPORTS = {
     "UnsolvableError": "planrl.errors",
     "evaluate": "planrl.experiments.evaluation",
     "integer": "planrl.jit.rng",
+    "load": "planrl.agents.saving",
     "normal": "planrl.jit.rng",
     "uniform": "planrl.jit.rng",
 }

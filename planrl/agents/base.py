@@ -5,13 +5,15 @@ import secrets
 import time
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.knowledge import Knowledge
 from planrl.arguments import whole as whole
-from planrl.domains.adapter import Env, action_range, make_simulator
+from planrl.domains.adapter import Env, action_range, make_simulator, task_name
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
 from planrl.jit.rng import make_rng
@@ -103,3 +105,35 @@ class Agent(ABC):
 
     def absorb(self) -> None:  # noqa: B027 (most learners derive nothing from their weights)
         """Take in what was written into `knowledge()` from outside."""
+
+    def save(self, path: str | Path) -> None:
+        """Write the agent to one file, atomically, for `planrl.load`. Learning is not disturbed."""
+        from planrl.agents.saving import save
+
+        save(self, path)
+
+    def settings(self) -> dict[str, Any]:
+        """Return the keyword arguments that rebuild the agent, as JSON: no seed, rank or code."""
+        return {}
+
+    def task(self) -> dict[str, Any]:
+        """Return, as JSON, what a saved agent must have in common with the one that loads it.
+
+        None agrees with anything.
+        """
+        return {
+            "environment": task_name(self.env),
+            "actions": f"{self.actions[0]} to {self.actions[-1]}",
+            "observations": self.simulator.source.flattener.summary(),
+        }
+
+    def tables(self) -> tuple[Knowledge, ...]:
+        """Return `knowledge()` for saving, without any updating that would change the run."""
+        return self.knowledge()
+
+    def memory(self) -> NamedArrays:
+        """Return what a resumed run needs besides the tables, `rng` and the simulator."""
+        return {}
+
+    def recall(self, memory: Arrays) -> None:  # noqa: B027 (as `memory`)
+        """Take back `memory()`, after the rest. The simulator runs only if its episode survived."""

@@ -76,6 +76,9 @@ class QLearning(Agent):
     def knowledge(self) -> tuple[Knowledge, ...]:
         return (self._table.estimates,)
 
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self.rates).items() if name != "lambda_"}
+
 
 def _extents(space: Flattener) -> list[int]:
     """Return how many values each column takes."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.base import Agent
 from planrl.agents.choice import Query
 from planrl.agents.default_tiles import complete
@@ -23,7 +24,7 @@ class Sarsa(Agent):
         seed: int | None = None,
         *,
         rank: int = 0,
-        features: TileCoder | None = None,
+        features: TileCoder | dict[str, Any] | None = None,
         alpha: float = 0.5,
         epsilon: float = 0.05,
         gamma: float = 0.99,
@@ -32,6 +33,8 @@ class Sarsa(Agent):
     ) -> None:
         super().__init__(env, seed, rank)
         self.rates = Rates(alpha, epsilon, gamma, lambda_, initial_weight)
+        if isinstance(features, dict):
+            features = TileCoder(**features)
         self.features = complete(features, self.simulator.source.flattener)
         tilings = self.features.place(self.group_seed)
         self.rule = SarsaRule(tilings, len(self.actions), self.rng, self.rates)
@@ -48,7 +51,19 @@ class Sarsa(Agent):
 
     def knowledge(self) -> tuple[Knowledge, ...]:
         settle(self.rule)
+        return self.tables()
+
+    def settings(self) -> dict[str, Any]:
+        return {**vars(self.rates), "features": self.features.settings()}
+
+    def tables(self) -> tuple[Knowledge, ...]:
         return (self.rule.estimates,)
+
+    def memory(self) -> NamedArrays:
+        return self.rule.memory()
+
+    def recall(self, memory: Arrays) -> None:
+        self.rule.recall(memory)
 
 
 @kernel

@@ -14,9 +14,11 @@ S is folded into the weights when an episode begins, when F gets small, and by `
 
 import numpy as np
 
+from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.choice import best_action, epsilon_greedy
 from planrl.agents.keys import note
 from planrl.agents.knowledge import Estimates
+from planrl.agents.memory import recall_scalars, scalars
 from planrl.agents.rates import Rates, check_room
 from planrl.agents.tiles import Tilings, encode
 from planrl.errors import InputError
@@ -27,6 +29,8 @@ _FAINTEST = 1e-8
 
 # A TD error this many times the largest reward cannot come from true values.
 _DIVERGED = 1e9
+
+_SAVED = "fade pending largest_reward"
 
 
 class SarsaRule(Struct):
@@ -76,6 +80,25 @@ class SarsaRule(Struct):
             values=np.zeros(action_count),
             other_tiles=np.zeros(count),
         )
+
+    def memory(self) -> NamedArrays:
+        """Return all but `estimates`. Settling instead would change a run's rounding."""
+        traced = self.traced[: self.traced_count]
+        arrays = {"traced": traced, "traces": self.traces[traced], "tiles": self.tiles}
+        return arrays | scalars(self, f"{_SAVED} action")
+
+    def recall(self, memory: Arrays) -> None:
+        """Take `memory()` back into a new rule."""
+        traced = memory.take("traced", np.int64, (None,), len(self.traces))
+        self.traces[traced] = memory.take("traces", np.float64, traced.shape)
+        if np.count_nonzero(self.traces) != len(traced):
+            raise memory.damaged("a trace is zero or listed twice")
+        self.traced[: len(traced)], self.traced_count = traced, len(traced)
+        self.tiles[:] = memory.take("tiles", np.int64, self.tiles.shape, self.tilings.size)
+        self.action = memory.take("action", np.int64, below=len(self.values)).item()
+        recall_scalars(self, _SAVED, memory)
+        if not _FAINTEST <= self.fade <= 1.0:
+            raise memory.damaged("fade is out of range")
 
 
 @kernel

@@ -4,7 +4,6 @@ A tiling with n tiles along a dimension makes them 1 / (n - 1) of its range wide
 the range at any offset (Grounds 2007, section 3.4.3).
 """
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -51,7 +50,8 @@ class TileCoder:
             raise InputError("far too many tiles; tile subsets of the dimensions")
         strides = np.cumprod(extents[:, ::-1], axis=1)[:, ::-1] // extents * subsets
         # Few enough digits that adding an offset to the last whole tile never rounds upwards.
-        offsets = np.random.default_rng(seed).integers(2**20, size=subsets.shape) / 2**20
+        # Saved agents hold only the seed: NumPy keeps this stream fixed, unlike a Generator's.
+        offsets = (seed.generate_state(subsets.size) >> 12).reshape(subsets.shape) / 2**20
         return Tilings(
             axes=_axes(low, high, tiles),
             offsets=offsets.T,
@@ -61,11 +61,18 @@ class TileCoder:
         )
 
     def settings(self) -> dict[str, Any]:
-        """Return the arguments as plain numbers and lists."""
-        fields = dataclasses.asdict(self)
-        subsets = fields.pop("subsets")
-        plain = {name: np.asarray(value).tolist() for name, value in fields.items()}
-        return {**plain, "subsets": subsets and [list(map(int, subset)) for subset in subsets]}
+        """Return the arguments as JSON, which has to spell an infinite bound as text."""
+        low, high = (
+            [bound if math.isfinite(bound) else str(bound) for bound in bounds.tolist()]
+            for bounds in self._bounds()
+        )
+        return {
+            "low": low,
+            "high": high,
+            "tiles": self._tiles(len(low)).tolist(),
+            "tilings": self._tilings_each(),
+            "subsets": [np.flatnonzero(row).tolist() for row in self._subsets(len(low))],
+        }
 
     def _bounds(self) -> tuple[Floats, Floats]:
         try:

@@ -24,6 +24,8 @@ _GOAL_HEIGHT = 1.45
 class Acrobot(CompiledEnv):
     """Observes both angles, then their rates of change. The actions are torques of -1, 0 and 1."""
 
+    name = "planrl/Acrobot"
+
     def __init__(
         self, reward: int = 1, episode_limit: int | None = 600, render_mode: str | None = None
     ) -> None:

@@ -44,6 +44,14 @@ def episode_limit(env: Env) -> int | None:
     return min(limits, default=None)
 
 
+def task_name(env: Env) -> str | None:
+    """Return the name of a compiled environment, or the registered id without its version."""
+    core = env.unwrapped
+    if isinstance(core, CompiledEnv):
+        return core.name
+    return core.spec.name if core.spec else None
+
+
 def layers(env: Env) -> list[Env]:
     """Return the wrappers, outermost first, and then the environment inside them."""
     return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import zlib
 from typing import Any
 
 import gymnasium
@@ -79,6 +80,19 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
             _install(copy, field, function)
         return copy
 
+    def fingerprint(self) -> str:
+        """Return text that changes with the parameters or the size of the state."""
+        size = Flattener(self.observation_space).size + self._hidden
+        return f"{self.name}, {size} numbers, parameters {zlib.crc32(self.parameters.data):08x}"
+
+    def can_step_from(self, state: Floats) -> bool:
+        """A user's `step` has its indexing checked, but one of ours trusts the space."""
+        flattener = Flattener(self.observation_space)
+        if len(state) != flattener.size + self._hidden:
+            return False
+        trusting = self._functions["compiled_step"].__module__.startswith("planrl.")
+        return not trusting or flattener.read(state) in self.observation_space
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
@@ -122,9 +136,7 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
         return own
 
     def _begin_at(self, state: Floats) -> None:
-        flattener = self._own.source.flattener
-        fits = len(state) == len(self._state) and flattener.read(state) in self.observation_space
-        if not fits:
+        if not self.can_step_from(state):
             raise InputError(f"expected a state in {self.observation_space}, found {state}")
         self._state[:] = state
 

@@ -51,7 +51,7 @@ class GridWorld(CompiledEnv):
             episode_limit=episode_limit,
             render_mode=render_mode,
         )
-        self.name = f"GridWorld on map {zlib.crc32(self.map.pixels.tobytes()):08x}"
+        self.name = f"planrl/GridWorld on map {zlib.crc32(self.map.pixels.tobytes()):08x}"
         if not _reaches_goal(self.parameters, np.zeros(cells.size, np.bool_)):
             goal_y, goal_x = np.argwhere(self.map.cells == GOAL)[0]
             raise InputError(

@@ -17,6 +17,8 @@ _TOP_SPEED = 0.07
 class MountainCar(CompiledEnv):
     """Observes position and velocity. The actions are reverse, coast and forward."""
 
+    name = "planrl/MountainCar"
+
     def __init__(
         self, reward: int = 1, episode_limit: int | None = 500, render_mode: str | None = None
     ) -> None:

@@ -21,6 +21,8 @@ class Pole(CompiledEnv):
     The actions push left and right.
     """
 
+    name = "planrl/Pole"
+
     def __init__(
         self, reward: int = 1, episode_limit: int | None = 20_000, render_mode: str | None = None
     ) -> None:

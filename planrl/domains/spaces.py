@@ -1,6 +1,7 @@
 """Observations as rows of floats."""
 
 import math
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -89,6 +90,15 @@ class Flattener:
             place = "the observation" if self.size == 1 else f"entry {column} of the observation"
             found = "NaN" if math.isnan(values[column]) else f"{values[column]:g}"
             raise InputError(f"{place} is {found}, which is not in {self.space}") from None
+
+    def summary(self) -> str:
+        """Describe the columns briefly. Saved agents hold this text, so it must not change."""
+        bounds = zip(self.low + 0.0, self.high + 0.0, self.discrete, strict=True)
+        text = " x ".join(
+            f"{{{low:.0f}..{high:.0f}}}" if discrete else f"[{low:.5g}, {high:.5g}]"
+            for low, high, discrete in bounds
+        )
+        return text if self.size <= 8 else f"of {self.size} numbers, {zlib.crc32(text.encode()):x}"
 
     def _misfit(self, observation: Any) -> InputError:
         return InputError(f"expected an observation in {self.space}, found {observation!r}")

@@ -1,0 +1,145 @@
+"""The container of saved files: a ZIP of a JSON header and NumPy arrays, replaced atomically."""
+
+import contextlib
+import io
+import json
+import os
+import secrets
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from planrl.errors import InputError
+
+FORMAT = 1
+_HEADER = "planrl.json"
+
+Header = dict[str, Any]
+NamedArrays = dict[str, NDArray[Any]]
+
+
+class Arrays:
+    """Arrays from a file. Each is checked as it is taken, because kernels trust what they get."""
+
+    def __init__(self, arrays: Mapping[str, NDArray[Any]], origin: str, prefix: str = "") -> None:
+        self._arrays, self.origin, self._prefix = arrays, origin, prefix
+
+    def __contains__(self, name: str) -> bool:
+        return self._prefix + name in self._arrays
+
+    def within(self, folder: str) -> "Arrays":
+        """Return those whose names begin with `folder`/, as `in_folder` named them."""
+        return Arrays(self._arrays, self.origin, f"{self._prefix}{folder}/")
+
+    def take(
+        self,
+        name: str,
+        dtype: DTypeLike,
+        shape: tuple[int | None, ...] = (),
+        below: float | None = None,
+    ) -> NDArray[Any]:
+        """Return an array with no NaN and, given `below`, with values in [0, below).
+
+        None in `shape` stands for any length.
+        """
+        if name not in self:
+            raise self.damaged(f"{self._prefix}{name} is missing")
+        array = self._arrays[self._prefix + name]
+        fits = array.ndim == len(shape) and all(
+            length in (None, found) for length, found in zip(shape, array.shape, strict=True)
+        )
+        if not fits or not np.can_cast(array.dtype, dtype, "equiv"):
+            raise self.damaged(f"{self._prefix}{name} is {array.dtype} of shape {array.shape}")
+        valid = array == array if below is None else (array >= 0) & (array < below)
+        if not np.all(valid):
+            raise self.damaged(f"{self._prefix}{name} holds a value out of range")
+        return array.astype(dtype, copy=False)
+
+    def damaged(self, cause: str) -> InputError:
+        """Return the error to raise for a file that makes no sense."""
+        return _damaged(self.origin, cause)
+
+
+def in_folder(folder: str, arrays: Mapping[str, Any]) -> NamedArrays:
+    """Return `arrays` with `folder`/ before each name. Numbers become arrays of no dimensions."""
+    return {f"{folder}/{name}": np.asarray(array) for name, array in arrays.items()}
+
+
+@contextlib.contextmanager
+def replacing(path: str | Path) -> Iterator[IO[bytes]]:
+    """Yield a file that takes the place of `path` once it is whole and on disk."""
+    target = Path(os.path.realpath(Path(path).expanduser()))
+    partial = target.parent / f".{target.name[:50]}.{secrets.token_hex(4)}.partial"
+    try:
+        if target.exists() and not target.is_file():
+            raise InputError(f"cannot write {path}: it exists and is not a file")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def write_archive(
+    path: str | Path, kind: str, header: Header, arrays: Mapping[str, NDArray[Any]]
+) -> None:
+    """Write a file of some `kind`, such as "agent". The same contents give the same bytes."""
+    text = json.dumps({"kind": kind, "format": FORMAT, **header}, indent=1, allow_nan=False)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), text)
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def read_archive(path: str | Path, kind: str) -> tuple[Header, Arrays]:
+    """Read a file of this `kind`, or say whether it is missing, foreign, damaged or too new."""
+    try:
+        file = Path(path).expanduser().open("rb")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    try:
+        with file, zipfile.ZipFile(file) as archive:
+            # Members are stored as they are, so that a small file cannot unpack into a huge one.
+            if sum(member.file_size for member in archive.infolist()) > file.seek(0, os.SEEK_END):
+                raise ValueError("its contents are compressed")
+            header = json.loads(archive.read(_HEADER))
+            _check_header(path, header, kind)
+            return header, Arrays(dict(_read_arrays(archive)), str(path))
+    except InputError:
+        raise
+    except Exception as error:
+        # Depending on where bytes have changed, zipfile and NumPy raise almost anything.
+        raise _damaged(path, f"{error}; or it is not a planrl {kind}") from None
+
+
+def _check_header(path: str | Path, header: Header, kind: str) -> None:
+    if header["kind"] != kind:
+        raise InputError(f"{path}: expected a saved {kind}, found a saved {header['kind']}")
+    if header["format"] > FORMAT:
+        raise InputError(
+            f"{path} has format {header['format']}, and this release reads up to {FORMAT}; "
+            "upgrade planrl"
+        )
+
+
+def _read_arrays(archive: zipfile.ZipFile) -> Iterator[tuple[str, NDArray[Any]]]:
+    for name in archive.namelist():
+        if name != _HEADER:
+            # Reading a member whole verifies its checksum before NumPy sees any of it.
+            data = io.BytesIO(archive.read(name))
+            yield name.removesuffix(".npy"), np.lib.format.read_array(data, allow_pickle=False)
+
+
+def _damaged(origin: str | Path, cause: str) -> InputError:
+    return InputError(f"{origin} is damaged: {cause}")

@@ -1,0 +1,132 @@
+"""Saving and loading agents. docs/file-formats.md describes the file."""
+
+import inspect
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from planrl.agents.archive import (
+    Arrays,
+    Header,
+    NamedArrays,
+    in_folder,
+    read_archive,
+    write_archive,
+)
+from planrl.agents.base import Agent
+from planrl.agents.memory import recall_scalars, recall_table, scalars, table_arrays
+from planrl.domains.adapter import Env, compiled_core
+from planrl.errors import InputError
+
+# The only classes that a file can name, with their modules.
+_AGENTS = {
+    "QLearning": "planrl.agents.q_learning",
+    "Sarsa": "planrl.agents.sarsa",
+}
+
+_HEADER_FIELDS = {"agent": str, "seed": int, "rank": int, "settings": dict, "task": dict}
+_TOTALS = "steps episodes finished_steps finished_return"
+_EPISODE = "running terminated reward episode_steps episode_return"
+
+
+def save(agent: Agent, path: str | Path) -> None:
+    """Write `agent` to one file, atomically."""
+    write_archive(path, "agent", *snapshot(agent))
+
+
+def load(path: str | Path, env: Env, **given: Any) -> Any:
+    """Return the agent saved at `path`, ready to act or to go on learning in `env`.
+
+    A file holds no code, so a PlanQ or HSMQ agent is `given` its `model=` or `hierarchy=` again.
+    """
+    header, arrays = read_archive(path, "agent")
+    _check_fields(header, arrays)
+    name = header["agent"]
+    if name not in _AGENTS:
+        raise InputError(f"{path} holds a kind of agent that this release lacks: {name}")
+    kind = getattr(import_module(_AGENTS[name]), name)
+    arguments = {"seed": header["seed"], "rank": header["rank"], **header["settings"]}
+    try:
+        inspect.signature(kind).bind(env, **arguments, **given)
+    except TypeError as error:
+        raise InputError(f"{path} holds a {name} agent: {error}") from None
+    try:
+        agent = kind(env, **arguments, **given)
+    except InputError as error:
+        task = header["task"].get("environment")
+        known_as = f" ({task})" if task else ""
+        raise InputError(f"{path} was saved for another task{known_as}: {error}") from None
+    restore(agent, header, arrays)
+    return agent
+
+
+def snapshot(agent: Agent) -> tuple[Header, NamedArrays]:
+    """Return all that `restore` needs, changing nothing. The arrays may be the agent's own."""
+    simulator = agent.simulator
+    arrays = {"rng": agent.rng, **in_folder("memory", agent.memory())}
+    for number, table in enumerate(agent.tables()):
+        arrays |= in_folder(f"table{number}", table_arrays(table))
+    place = scalars(simulator, f"{_TOTALS} {_EPISODE}")
+    arrays |= in_folder("simulator", {**place, "state": simulator.state, "rng": simulator.rng})
+    header = {
+        "agent": _name(agent),
+        "seed": agent.seed,
+        "rank": agent.rank,
+        "settings": agent.settings(),
+        "task": agent.task(),
+        "dynamics": _dynamics(agent),
+    }
+    return header, arrays
+
+
+def restore(agent: Agent, header: Header, arrays: Arrays | NamedArrays) -> None:
+    """Put a snapshot into a new agent that was made with the same settings."""
+    saved = arrays if isinstance(arrays, Arrays) else Arrays(arrays, "the snapshot")
+    _check_fields(header, saved)
+    _check_task(header, agent, saved.origin)
+    agent.rng[:] = saved.take("rng", np.uint64, (1,))
+    for number, table in enumerate(agent.tables()):
+        recall_table(table, saved.within(f"table{number}"))
+    _recall_simulator(agent, header, saved.within("simulator"))
+    agent.recall(saved.within("memory"))
+
+
+def _name(agent: Agent) -> str:
+    names = [kind.__name__ for kind in type(agent).__mro__]
+    return next((name for name in names if name in _AGENTS), names[0])
+
+
+def _dynamics(agent: Agent) -> str | None:
+    """Identify the environment in which an episode can go on. One in Python cannot be saved."""
+    core = compiled_core(agent.env)
+    return f"{core.fingerprint()}, limit {agent.simulator.episode_limit}" if core else None
+
+
+def _check_fields(header: Header, saved: Arrays) -> None:
+    for field, kind in _HEADER_FIELDS.items():
+        if not isinstance(header.get(field), kind):
+            raise saved.damaged(f"its header has no {field}")
+
+
+def _check_task(header: Header, agent: Agent, origin: str) -> None:
+    if header["agent"] != _name(agent):
+        raise InputError(f"{origin} holds a {header['agent']} agent, not a {_name(agent)}")
+    for aspect, found in agent.task().items():
+        expected = header["task"].get(aspect)
+        if None not in (expected, found) and expected != found:
+            raise InputError(
+                f"{origin} was saved for another task: expected {aspect} {expected}, found {found}"
+            )
+
+
+def _recall_simulator(agent: Agent, header: Header, saved: Arrays) -> None:
+    simulator, core = agent.simulator, compiled_core(agent.env)
+    recall_scalars(simulator, _TOTALS, saved)
+    simulator.rng[:] = saved.take("rng", np.uint64, (1,))
+    if core and header.get("dynamics") == _dynamics(agent):
+        recall_scalars(simulator, _EPISODE, saved)
+        simulator.state[:] = saved.take("state", np.float64, simulator.state.shape)
+        if simulator.running and not core.can_step_from(simulator.state):
+            raise saved.damaged("its state lies outside the environment")
