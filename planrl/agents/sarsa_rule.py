@@ -22,7 +22,7 @@ from planrl.agents.memory import recall_scalars, scalars
 from planrl.agents.rates import Rates, check_room
 from planrl.agents.tiles import Tilings, encode
 from planrl.errors import InputError
-from planrl.jit import Floats, Ints, Struct, UInts, kernel
+from planrl.jit import Floats, Int32s, Ints, Struct, UInts, kernel, lanes
 
 # Below this a trace is dropped. It also bounds the digits that weights[i] loses to traces[i] * S.
 _FAINTEST = 1e-8
@@ -30,6 +30,7 @@ _FAINTEST = 1e-8
 # A TD error this many times the largest reward cannot come from true values.
 _DIVERGED = 1e9
 
+_BLOCK = 4  # actions are valued this many at a time
 _SAVED = "fade pending largest_reward"
 
 
@@ -40,6 +41,7 @@ class SarsaRule(Struct):
 
     tilings: Tilings
     estimates: Estimates
+    action_count: int
     rng: UInts
 
     step_size: float  # alpha / tilings
@@ -58,14 +60,15 @@ class SarsaRule(Struct):
     tiles: Ints  # of the last point given to `begin` or `follow`
     action: int  # chosen there
     values: Floats  # scratch, by action
-    other_tiles: Ints  # scratch
+    next_tiles: Int32s  # scratch
 
     def __init__(self, tilings: Tilings, action_count: int, rng: UInts, rates: Rates) -> None:
-        size, count = tilings.size * action_count, len(tilings.starts)
+        size, count = tilings.size * action_count, tilings.count
         check_room(size, f"{tilings.size:,} tiles x {action_count} actions")
         super().__init__(
             tilings=tilings,
             estimates=Estimates(size, rates.initial_weight),
+            action_count=action_count,
             rng=rng,
             step_size=rates.alpha / count,
             epsilon=rates.epsilon,
@@ -77,8 +80,8 @@ class SarsaRule(Struct):
             traced=np.zeros(size + 1, np.int64),
             fade=1.0,
             tiles=np.zeros(count),
-            values=np.zeros(action_count),
-            other_tiles=np.zeros(count),
+            values=np.zeros(action_count + _BLOCK),
+            next_tiles=np.zeros(len(tilings.starts)),
         )
 
     def memory(self) -> NamedArrays:
@@ -95,7 +98,7 @@ class SarsaRule(Struct):
             raise memory.damaged("a trace is zero or listed twice")
         self.traced[: len(traced)], self.traced_count = traced, len(traced)
         self.tiles[:] = memory.take("tiles", np.int64, self.tiles.shape, self.tilings.size)
-        self.action = memory.take("action", np.int64, below=len(self.values)).item()
+        self.action = memory.take("action", np.int64, below=self.action_count).item()
         recall_scalars(self, _SAVED, memory)
         if not _FAINTEST <= self.fade <= 1.0:
             raise memory.damaged("fade is out of range")
@@ -105,15 +108,22 @@ class SarsaRule(Struct):
 def begin(rule: SarsaRule, point: Floats) -> int:
     """Clear the traces, and return an episode's first action."""
     _fold(rule, 0.0)
-    return _choose(rule, point)
+    rule.action = _choose(rule, point)
+    for tiling in range(len(rule.tiles)):
+        rule.tiles[tiling] = rule.next_tiles[tiling]
+    return rule.action
 
 
 @kernel(forceinline=True)
 def follow(rule: SarsaRule, reward: float, point: Floats, terminated: bool) -> int:
     """Learn from the last action's outcome, and return the next action (none if `terminated`)."""
-    td_error = reward - _replace_traces(rule)
+    # Choosing comes first, since the environment waits for that alone.
+    target, next_action = reward, 0
     if not terminated:
-        td_error += rule.gamma * rule.values[_choose(rule, point)]
+        next_action = _choose(rule, point)
+        target += rule.gamma * rule.values[next_action]
+    td_error = target - _leave_tiles(rule)
+    rule.action = next_action
     rule.largest_reward = max(rule.largest_reward, abs(reward))
     if not abs(td_error) < _DIVERGED * rule.largest_reward:
         raise InputError("the weights have diverged; try a lower alpha")
@@ -121,15 +131,13 @@ def follow(rule: SarsaRule, reward: float, point: Floats, terminated: bool) -> i
     rule.fade *= rule.trace_decay
     if rule.fade < _FAINTEST:
         _fold(rule, rule.fade)
-    return rule.action
+    return next_action
 
 
 @kernel
 def greedy(rule: SarsaRule, point: Floats, rng: UInts) -> tuple[int, float]:
     """Return the best action and its value, breaking ties by `rng`. Learns nothing."""
-    encode(rule.tilings, point, rule.other_tiles)
-    _evaluate(rule, rule.other_tiles)
-    action = best_action(rule.values, rng)
+    action = best_action(_evaluate(rule, point), rng)
     return action, rule.values[action]
 
 
@@ -141,37 +149,44 @@ def settle(rule: SarsaRule) -> None:
 
 @kernel(forceinline=True)
 def _choose(rule: SarsaRule, point: Floats) -> int:
-    encode(rule.tilings, point, rule.tiles)
-    _evaluate(rule, rule.tiles)
-    rule.action = epsilon_greedy(rule.values, rule.epsilon * rule.decay, rule.rng)
-    return rule.action
+    return epsilon_greedy(_evaluate(rule, point), rule.epsilon * rule.decay, rule.rng)
 
 
 @kernel(forceinline=True)
-def _evaluate(rule: SarsaRule, tiles: Ints) -> None:
-    """Write the value of each action into `rule.values`."""
-    weights, traces, count = rule.estimates.weights, rule.traces, len(rule.values)
-    for action in range(count):
-        weight_sum = trace_sum = 0.0
-        for tile in tiles:
-            weight_sum += weights[tile * count + action]
-            trace_sum += traces[tile * count + action]
-        rule.values[action] = weight_sum + trace_sum * rule.pending
+def _evaluate(rule: SarsaRule, point: Floats) -> Floats:
+    """Put the tiles of `point` in `rule.next_tiles`, and return the value of each action."""
+    encode(rule.tilings, point, rule.next_tiles)
+    weights, traces, count = rule.estimates.weights, rule.traces, rule.action_count
+    for first in range(0, count, _BLOCK):
+        weight_sum, trace_sum = lanes.zeros(_BLOCK), lanes.zeros(_BLOCK)
+        for tiling in range(len(rule.tiles)):
+            slot = int(rule.next_tiles[tiling]) * count + first
+            weight_sum += lanes.load(weights, slot, count - first, _BLOCK)
+            trace_sum += lanes.load(traces, slot, count - first, _BLOCK)
+        lanes.store(rule.values, first, weight_sum + trace_sum * rule.pending)
+    return rule.values[:count]
 
 
 @kernel(forceinline=True)
-def _replace_traces(rule: SarsaRule) -> float:
-    """Set e[i] = 1 for the last action's weights, leaving w[i] as it is. Return their sum."""
+def _leave_tiles(rule: SarsaRule) -> float:
+    """Move on to `next_tiles`, and return the value of the action taken.
+
+    Its weights get e[i] = 1, and weights[i] makes up for that so that w[i] stays as it is.
+    """
     weights, visits = rule.estimates.weights, rule.estimates.visits
     traces, traced, count = rule.traces, rule.traced, rule.traced_count
+    tiles, next_tiles = rule.tiles, rule.next_tiles
+    action, action_count = rule.action, rule.action_count
     full, pending, value = 1.0 / rule.fade, rule.pending, 0.0
-    for tile in rule.tiles:
-        slot = tile * len(rule.values) + rule.action
-        traced[count] = slot
-        count += traces[slot] == 0.0
-        value += weights[slot] + traces[slot] * pending
-        weights[slot] += (traces[slot] - full) * pending
-        traces[slot] = full
+    for tiling in range(len(tiles)):
+        # Numba tests a signed index for being negative at each use.
+        slot = np.uint64(tiles[tiling] * action_count + action)
+        tiles[tiling] = next_tiles[tiling]
+        weight, trace = weights[slot], traces[slot]
+        traced[np.uint64(count)] = slot
+        count += trace == 0.0
+        value += weight + trace * pending
+        weights[slot], traces[slot] = weight + (trace - full) * pending, full
         visits[slot] += 1.0
     rule.traced_count = count
     return value

@@ -22,6 +22,8 @@ from planrl.errors import InputError
 
 # The only classes that a file can name, with their modules.
 _AGENTS = {
+    "HSMQ": "planrl.agents.hsmq.agent",
+    "PlanQ": "planrl.agents.planq.agent",
     "QLearning": "planrl.agents.q_learning",
     "Sarsa": "planrl.agents.sarsa",
 }
@@ -39,7 +41,7 @@ def save(agent: Agent, path: str | Path) -> None:
 def load(path: str | Path, env: Env, **given: Any) -> Any:
     """Return the agent saved at `path`, ready to act or to go on learning in `env`.
 
-    A file holds no code, so a PlanQ or HSMQ agent is `given` its `model=` or `hierarchy=` again.
+    A file holds no code, so a PlanQ or HSMQ agent is `given` its `model=` again.
     """
     header, arrays = read_archive(path, "agent")
     _check_fields(header, arrays)

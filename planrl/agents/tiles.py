@@ -10,12 +10,14 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from planrl.arguments import whole
 from planrl.domains.spaces import ObservationError
 from planrl.errors import InputError
-from planrl.jit import Floats, FloatTable, Ints, Struct, kernel
+from planrl.jit import Floats, FloatTable, Int32s, Ints, Struct, grown, kernel, lanes
 
+_BLOCK = 8  # tilings are encoded this many at a time
 _MOST_TILINGS = 4096
 _MOST_TILES = 2**48
 
@@ -54,10 +56,11 @@ class TileCoder:
         offsets = (seed.generate_state(subsets.size) >> 12).reshape(subsets.shape) / 2**20
         return Tilings(
             axes=_axes(low, high, tiles),
-            offsets=offsets.T,
-            strides=strides.T,
-            starts=np.cumsum([0, *sizes[:-1]]),
+            offsets=_padded(offsets).T,
+            strides=_padded(strides).T,
+            starts=_padded(np.cumsum([0, *sizes[:-1]])),
             size=sum(sizes),
+            count=len(sizes),
         )
 
     def settings(self) -> dict[str, Any]:
@@ -102,6 +105,10 @@ class TileCoder:
         return rows
 
 
+def _padded(by_tiling: NDArray[Any]) -> NDArray[Any]:
+    return grown(by_tiling, math.ceil(len(by_tiling) / _BLOCK) * _BLOCK)
+
+
 # The columns of Tilings.axes.
 _ORIGIN, _SCALE, _SHIFT, _LAST, _LOGARITHMIC = range(5)
 
@@ -130,18 +137,24 @@ class Tilings(Struct):
     strides: FloatTable  # [dimension, tiling]; 0 where a tiling ignores the dimension
     starts: Floats  # [tiling]: the number of its first tile
     size: int
+    count: int  # of tilings; the arrays are padded with zeros to whole blocks
 
 
 @kernel(forceinline=True)
-def encode(tilings: Tilings, point: Floats, tiles: Ints) -> None:
-    """Write the active tile of each tiling into `tiles`."""
-    for tiling in range(len(tiles)):
-        tiles[tiling] = int(tilings.starts[tiling])
-    for dimension in range(len(tilings.axes)):
-        position = _position(tilings.axes[dimension], point[dimension])
-        for tiling in range(len(tiles)):
-            cell = np.floor(position + tilings.offsets[dimension, tiling])
-            tiles[tiling] += int(cell * tilings.strides[dimension, tiling])
+def encode(tilings: Tilings, point: Floats, tiles: Int32s) -> None:
+    """Write the active tile of each tiling into `tiles`, which is as long as `tilings.starts`."""
+    for first in range(0, tilings.count, _BLOCK):
+        total = _block(tilings.starts, first)
+        for dimension in range(len(tilings.axes)):
+            position = _position(tilings.axes[dimension], point[dimension])
+            cells = lanes.floor(_block(tilings.offsets[dimension], first) + position)
+            total += cells * _block(tilings.strides[dimension], first)
+        lanes.store(tiles, first, total)
+
+
+@kernel(forceinline=True)
+def _block(by_tiling: Floats, first: int) -> lanes.Lanes:
+    return lanes.load(by_tiling, first, _BLOCK, _BLOCK)
 
 
 @kernel(forceinline=True)
