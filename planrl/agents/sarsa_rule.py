@@ -137,7 +137,8 @@ def follow(rule: SarsaRule, reward: float, point: Floats, terminated: bool) -> i
 @kernel
 def greedy(rule: SarsaRule, point: Floats, rng: UInts) -> tuple[int, float]:
     """Return the best action and its value, breaking ties by `rng`. Learns nothing."""
-    action = best_action(_evaluate(rule, point), rng)
+    _evaluate(rule, point)
+    action = best_action(rule.values[: rule.action_count], rng)
     return action, rule.values[action]
 
 
@@ -149,12 +150,13 @@ def settle(rule: SarsaRule) -> None:
 
 @kernel(forceinline=True)
 def _choose(rule: SarsaRule, point: Floats) -> int:
-    return epsilon_greedy(_evaluate(rule, point), rule.epsilon * rule.decay, rule.rng)
+    _evaluate(rule, point)
+    return epsilon_greedy(rule.values[: rule.action_count], rule.epsilon * rule.decay, rule.rng)
 
 
 @kernel(forceinline=True)
-def _evaluate(rule: SarsaRule, point: Floats) -> Floats:
-    """Put the tiles of `point` in `rule.next_tiles`, and return the value of each action."""
+def _evaluate(rule: SarsaRule, point: Floats) -> None:
+    """Put the tiles of `point` in `rule.next_tiles`, and each action's value in `rule.values`."""
     encode(rule.tilings, point, rule.next_tiles)
     weights, traces, count = rule.estimates.weights, rule.traces, rule.action_count
     for first in range(0, count, _BLOCK):
@@ -164,7 +166,6 @@ def _evaluate(rule: SarsaRule, point: Floats) -> Floats:
             weight_sum += lanes.load(weights, slot, count - first, _BLOCK)
             trace_sum += lanes.load(traces, slot, count - first, _BLOCK)
         lanes.store(rule.values, first, weight_sum + trace_sum * rule.pending)
-    return rule.values[:count]
 
 
 @kernel(forceinline=True)
