@@ -4,9 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from planrl.agents.hsmq.agent import HSMQ as HSMQ
+    from planrl.agents.hsmq.hierarchy import Subtask as Subtask
+    from planrl.agents.planq.agent import PlanQ as PlanQ
     from planrl.agents.q_learning import QLearning as QLearning
     from planrl.agents.sarsa import Sarsa as Sarsa
     from planrl.agents.saving import load as load
+    from planrl.agents.symbolic.model import CompiledModel as CompiledModel
+    from planrl.agents.symbolic.model import SymbolicModel as SymbolicModel
+    from planrl.agents.symbolic.model import Tiled as Tiled
     from planrl.agents.tiles import TileCoder as TileCoder
     from planrl.domains.compiled import CompiledEnv as CompiledEnv
     from planrl.errors import InputError as InputError
@@ -17,9 +23,17 @@ if TYPE_CHECKING:
     from planrl.jit.rng import integer as integer
     from planrl.jit.rng import normal as normal
     from planrl.jit.rng import uniform as uniform
+    from planrl.planning import plan as plan
 
 # Names load on first use: importing Numba would make `planrl --help` wait.
 _EXPORTS = {
+    "HSMQ": "planrl.agents.hsmq.agent",
+    "Subtask": "planrl.agents.hsmq.hierarchy",
+    "PlanQ": "planrl.agents.planq.agent",
+    "SymbolicModel": "planrl.agents.symbolic.model",
+    "CompiledModel": "planrl.agents.symbolic.model",
+    "Tiled": "planrl.agents.symbolic.model",
+    "plan": "planrl.planning",
     "CompiledEnv": "planrl.domains.compiled",
     "InputError": "planrl.errors",
     "LimitError": "planrl.errors",

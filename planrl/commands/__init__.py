@@ -12,6 +12,7 @@ from planrl.errors import PlanrlError
 
 # Each is the function `command` in the module of that name.
 _COMMANDS = [
+    "plan",
     "planq",
 ]
 

@@ -8,6 +8,7 @@ from planrl.planning.pddl.reader import read
 from planrl.planning.pddl.syntax import Source, Text
 from planrl.planning.planners import PLANNERS, Planner, make_planner
 from planrl.planning.search.astar import CheaperPlans
+from planrl.planning.solving import Solution, plan
 from planrl.planning.task import Strips, Task
 
 __all__ = [
@@ -18,12 +19,14 @@ __all__ = [
     "Planner",
     "Problem",
     "Schema",
+    "Solution",
     "Source",
     "Strips",
     "Task",
     "Text",
     "ground",
     "make_planner",
+    "plan",
     "read",
     "spell",
     "undeclared",

@@ -3,10 +3,17 @@
 import copy
 import math
 import time
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import TypeVar, cast
+
+from numba.core import event
 
 from planrl.errors import InputError, LimitError
 
 DEFAULT_MEMORY_MB = 4096
+
+Item = TypeVar("Item")
 
 
 class Budget:
@@ -20,6 +27,13 @@ class Budget:
                 raise InputError(f"the {name} limit must be above 0, found {value}")
         self._deadline = time.monotonic() + self.seconds
         self._bytes = memory_mb * 2**20
+        self._compiling = event.TimingListener()
+
+    def excusing_compilation(self) -> AbstractContextManager[object]:
+        """Stop the clock while Numba compiles, so that a first run gets the same answer."""
+        return cast(
+            AbstractContextManager[object], event.install_listener("numba:compile", self._compiling)
+        )
 
     def halved(self) -> "Budget":
         """Return the budget of one of two searches that run side by side."""
@@ -29,11 +43,18 @@ class Budget:
 
     @property
     def seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
+        excused: float = self._compiling.duration if self._compiling.done else 0.0
+        return self._deadline + excused - time.monotonic()
 
     def check_time(self) -> None:
         if self.seconds_left <= 0:
             raise self.out_of_time()
+
+    def watch(self, items: Iterable[Item]) -> Iterator[Item]:
+        """Yield `items` for as long as there is time."""
+        for item in items:
+            self.check_time()
+            yield item
 
     def out_of_time(self) -> LimitError:
         return LimitError(f"no plan was found within the time limit of {self.seconds:g} s")

@@ -1,21 +1,17 @@
 """The planners by name, behind one interface."""
 
-from collections.abc import Callable
 from typing import Protocol
 
 from planrl.errors import InputError
 from planrl.jit import Int32s
 from planrl.planning.budget import DEFAULT_BUDGET, Budget
+from planrl.planning.search.graphplan import GraphPlan
 from planrl.planning.search.greedy import Greedy
 from planrl.planning.search.optimal import Optimal
 from planrl.planning.task import Task
 
-_FACTORIES: dict[str, Callable[[Task, Budget], "Planner"]] = {
-    "auto": Greedy,
-    "greedy": Greedy,
-    "astar": Optimal,
-}
-PLANNERS = tuple(_FACTORIES)
+PLANNERS = ("auto", "greedy", "astar", "graphplan", "pyperplan")
+_ENGINE_PREFIX = "up:"
 
 
 class Planner(Protocol):
@@ -28,7 +24,25 @@ class Planner(Protocol):
         """
 
 
+def check_planner_name(name: str) -> None:
+    if name not in PLANNERS and not str(name).startswith(_ENGINE_PREFIX):
+        raise InputError(f"expected a planner ({', '.join(PLANNERS)} or up:NAME), found {name!r}")
+
+
 def make_planner(name: str, task: Task, budget: Budget = DEFAULT_BUDGET) -> Planner:
-    if name not in _FACTORIES:
-        raise InputError(f"unknown planner {name!r}")
-    return _FACTORIES[name](task, budget)
+    """Return one of PLANNERS, or for "up:NAME" that unified-planning engine."""
+    check_planner_name(name)
+    match name:
+        case "auto" | "greedy":
+            return Greedy(task, budget)
+        case "astar":
+            return Optimal(task, budget)
+        case "graphplan":
+            return GraphPlan(task, budget)
+        case "pyperplan":
+            from planrl.planning.bridges.pyperplan_search import Pyperplan
+
+            return Pyperplan(task, budget)
+    from planrl.planning.bridges.up_engine import UpEngine
+
+    return UpEngine(name.removeprefix(_ENGINE_PREFIX), task, budget)

@@ -1,7 +1,8 @@
 """The ground task that every planner takes: STRIPS with costs and no negative conditions."""
 
 import functools
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -11,6 +12,9 @@ from planrl.jit import Floats, Int32s, Ints, Struct
 from planrl.planning.pddl.model import Atom
 
 Operator: TypeAlias = tuple[str, tuple[str, ...]]
+
+# The name of operators that only note that part of a goal holds. They are no step of a plan.
+HELPER: Operator = ("", ())
 
 
 class Strips(Struct):
@@ -50,12 +54,29 @@ class Task:
         return {atom: index for index, atom in enumerate(self.atoms)}
 
     def state(self, atoms: Iterable[Atom]) -> Int32s:
-        """Return the state in which just `atoms` hold, leaving out those that the task lacks."""
+        """Return the state in which just `atoms` hold, in a task grounded `from_any_state`.
+
+        Atoms that the task lacks are left out.
+        """
         holds = np.zeros(len(self.atoms), np.bool_)
         holds[[self.atom_ids[atom] for atom in atoms if atom in self.atom_ids]] = True
         first = self.strips.positive_count
         holds[first:] = ~holds[self.strips.complement[first:]]
         return np.flatnonzero(holds).astype(np.int32)
+
+
+def operator_rows(strips: Strips) -> Iterator[tuple[list[int], list[int], list[int]]]:
+    """Yield each operator's preconditions, add effects and delete effects."""
+
+    def rows(starts: Int32s, atoms: Int32s) -> Iterator[list[int]]:
+        return (atoms[start:end].tolist() for start, end in itertools.pairwise(starts))
+
+    return zip(
+        rows(strips.precondition_starts, strips.preconditions),
+        rows(strips.add_starts, strips.add_effects),
+        rows(strips.delete_starts, strips.delete_effects),
+        strict=True,
+    )
 
 
 def row_starts(rows: Ints | Int32s, row_count: int) -> Int32s:

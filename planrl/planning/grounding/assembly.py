@@ -6,13 +6,16 @@ adders delete. A set of (operator, atom) pairs is a sorted array of operator * 2
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
-from planrl.jit import Floats, Int32s, Ints
+from planrl.jit import Int32s, Ints
 from planrl.planning.pddl.model import Atom, Literal
 from planrl.planning.task import Operator, Strips, Task, row_starts
+
+_Literals: TypeAlias = Iterable[tuple[Atom, bool]]
 
 _ATOM_BITS = 32
 _ATOM_MASK = 2**_ATOM_BITS - 1
@@ -23,17 +26,35 @@ class Assembly:
 
     def __init__(self) -> None:
         self._operators: list[Operator] = []
-        self._costs: list[Floats] = [np.zeros(0)]
+        self._costs: list[float] = []
         self._ids: defaultdict[Atom, int] = defaultdict(itertools.count().__next__)
         # By (is an effect, is positive): columns of operators, and of atoms.
         self._pairs: defaultdict[tuple[bool, bool], tuple[list[int], list[int]]]
         self._pairs = defaultdict(lambda: ([], []))
 
-    def add_operators(self, operators: Sequence[Operator], costs: Floats) -> range:
+    def add_operators(self, operators: Sequence[Operator], costs: Iterable[float]) -> range:
         """Return the ids of the new operators."""
         self._operators += operators
-        self._costs.append(costs)
+        self._costs += costs
         return range(len(self._operators) - len(operators), len(self._operators))
+
+    def add_operator(
+        self, name: Operator, cost: float, preconditions: _Literals, effects: _Literals
+    ) -> None:
+        operator = self.add_operators([name], [cost])
+        for effect, literals in ((False, preconditions), (True, effects)):
+            for atom, positive in literals:
+                self.link(operator, [atom], effect=effect, positive=positive)
+
+    def delete_alongside(self, victims: Mapping[Literal, list[Atom]]) -> None:
+        """Make every operator that has one of these effects delete its victims too."""
+        if not victims:
+            return
+        by_id = {(self._ids[atom], positive): atoms for (atom, positive), atoms in victims.items()}
+        for positive in (True, False):
+            for operator, atom in list(zip(*self._pairs[True, positive], strict=True)):
+                atoms = by_id.get((atom, positive), [])
+                self.link([operator] * len(atoms), atoms, effect=True, positive=False)
 
     def link(
         self, operators: Iterable[int], atoms: Iterable[Atom], *, effect: bool, positive: bool
@@ -82,7 +103,7 @@ class Assembly:
             positive_count=len(ranks),
             operator_count=len(self._operators),
             complement=complement,
-            costs=np.concatenate(self._costs),
+            costs=self._costs,
         )
         preconditions = _union(pairs(False, True), opposites(pairs(False, False)))
         strips.precondition_starts, strips.preconditions = self._rows(preconditions)

@@ -9,38 +9,25 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from planrl.errors import LimitError
 from planrl.planning.budget import Budget
-from planrl.planning.grounding.joins import Pattern, Query, Row, Table, check_size, is_variable
+from planrl.planning.grounding.expansion import expanded_size, is_strips, literals, possible_adds
+from planrl.planning.grounding.facts import Facts
+from planrl.planning.grounding.joins import (
+    Pattern,
+    Query,
+    Row,
+    Table,
+    blaming,
+    check_size,
+    is_variable,
+)
 from planrl.planning.pddl.model import (
-    EQUALS,
     Arithmetic,
     Atom,
     Cost,
     FunctionTerm,
-    Literal,
-    Problem,
     Schema,
-    Type,
 )
-
-
-class Facts:
-    """A problem's atoms, function terms and types, as tables. `fluents` are the predicates that
-    can change; `holds` has the initial atoms and equality."""
-
-    def __init__(self, problem: Problem, fluents: frozenset[str]) -> None:
-        self.problem, self.fluents = problem, fluents
-        self.holds = dict.fromkeys(problem.initial)
-        self.holds.update(dict.fromkeys((EQUALS, name, name) for name in problem.objects))
-        self.predicates = _tables(self.holds)
-        self.functions = _tables(problem.function_values)
-        self._types: dict[Type, Table] = {}
-
-    def type_table(self, kind: Type) -> Table:
-        if kind not in self._types:
-            self._types[kind] = Table(("", name) for name in self.problem.members(kind))
-        return self._types[kind]
 
 
 def find_bindings(facts: Facts, reachable_only: bool, budget: Budget) -> list[list[Row]]:
@@ -51,19 +38,17 @@ def find_bindings(facts: Facts, reachable_only: bool, budget: Budget) -> list[li
     for rule in rules:
         for position, predicate in rule.triggers:
             triggers[predicate].append((rule, position))
-    reached = set(facts.holds)
+    reached = set(facts.initial)
     jobs: list[tuple[_Rule, int | None, Table | None]] = [(rule, None, None) for rule in rules]
     total = 0
     while jobs:
         news: defaultdict[str, Table] = defaultdict(Table)
         for rule, first, table in jobs:
             budget.check_time()
-            try:
+            with blaming(f"action {rule.schema.name}"):
                 rows = rule.new_matches(first, table)
-                check_size(total := total + len(rows))
-            except LimitError as error:
-                raise LimitError(f"the task is too large at action {rule.name}: {error}") from None
-            for atom in rule.added_atoms(rows) if reachable_only and rows else ():
+                check_size(total := total + len(rows) * rule.weight)
+            for atom in rule.added_atoms(rows, budget) if reachable_only and rows else ():
                 if atom not in reached:
                     reached.add(atom)
                     news[atom[0]].atoms.append(atom)
@@ -78,13 +63,14 @@ def find_bindings(facts: Facts, reachable_only: bool, budget: Budget) -> list[li
 class Instances:
     """Rows of arguments for one schema, turned into columns for quick substitution."""
 
-    def __init__(self, variables: Sequence[str], rows: Sequence[Row]) -> None:
-        self._count = len(rows)
+    def __init__(self, schema: Schema, rows: Sequence[Row]) -> None:
+        self.rows = rows
+        variables = [parameter.name for parameter in schema.parameters]
         self._columns = dict(zip(variables, zip(*rows, strict=True), strict=bool(rows)))
 
     def atoms(self, lifted: Atom) -> Iterator[Atom]:
         """Return the atom that each row makes of `lifted`."""
-        columns = [self._columns.get(term) or [term] * self._count for term in lifted]
+        columns = [self._columns.get(term) or [term] * len(self.rows) for term in lifted]
         return zip(*columns, strict=True)
 
 
@@ -92,7 +78,9 @@ class _Rule:
     """A schema as patterns to join, and the matches found so far."""
 
     def __init__(self, schema: Schema, facts: Facts, reachable_only: bool) -> None:
-        self.name = schema.name
+        self.schema, self._facts = schema, facts
+        formulas = schema.preconditions + schema.effects
+        self.weight = 1 if is_strips(schema) else expanded_size(formulas, facts)
         self.matches: dict[Row, None] = {}
         self._variables = [parameter.name for parameter in schema.parameters]
         self._adds = [literal.atom for literal in literals(schema.effects) if literal.positive]
@@ -129,13 +117,13 @@ class _Rule:
         self.matches.update(dict.fromkeys(rows))
         return rows
 
-    def added_atoms(self, rows: list[Row]) -> Iterator[Atom]:
-        instances = Instances(self._variables, rows)
-        return itertools.chain.from_iterable(map(instances.atoms, self._adds))
-
-
-def literals(formulas: Iterable[object]) -> list[Literal]:
-    return [formula for formula in formulas if isinstance(formula, Literal)]
+    def added_atoms(self, rows: list[Row], budget: Budget) -> Iterator[Atom]:
+        if is_strips(self.schema):
+            instances = Instances(self.schema, rows)
+            return itertools.chain.from_iterable(map(instances.atoms, self._adds))
+        return itertools.chain.from_iterable(
+            possible_adds(self.schema, row, self._facts) for row in budget.watch(rows)
+        )
 
 
 def _function_terms(costs: Iterable[Cost]) -> Iterator[Atom]:
@@ -144,10 +132,3 @@ def _function_terms(costs: Iterable[Cost]) -> Iterator[Atom]:
             yield cost.atom
         elif isinstance(cost, Arithmetic):
             yield from _function_terms(cost.operands)
-
-
-def _tables(atoms: Iterable[Atom]) -> defaultdict[str, Table]:
-    tables: defaultdict[str, Table] = defaultdict(Table)
-    for atom in atoms:
-        tables[atom[0]].atoms.append(atom)
-    return tables

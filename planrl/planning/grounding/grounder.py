@@ -1,28 +1,29 @@
 """Grounds a problem: finds each schema's arguments, instantiates it, and prunes the result."""
 
 import functools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection
 
 import numpy as np
 
+from planrl.errors import InputError
 from planrl.jit import Floats
 from planrl.planning.budget import DEFAULT_BUDGET, Budget
 from planrl.planning.grounding.assembly import Assembly
-from planrl.planning.grounding.bindings import Facts, Instances, find_bindings, literals
-from planrl.planning.grounding.joins import Row
+from planrl.planning.grounding.bindings import Instances, find_bindings
+from planrl.planning.grounding.expansion import cases, is_strips, literals
+from planrl.planning.grounding.facts import Facts
+from planrl.planning.grounding.goals import ground_goal
+from planrl.planning.grounding.joins import Row, blaming, check_size
 from planrl.planning.grounding.pruning import prune
 from planrl.planning.pddl.model import (
     Arithmetic,
     Cost,
-    Formula,
     FunctionTerm,
-    Junction,
-    Literal,
     Problem,
     Schema,
     spell,
 )
-from planrl.planning.task import Task
+from planrl.planning.task import HELPER, Task
 
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
@@ -38,42 +39,26 @@ def ground(
     With `from_any_state`, only static facts rule operators out, and nothing is pruned: the task
     serves any state and goal. `observed` predicates are not static, though no action changes them.
     """
-    for schema in problem.schemas:
-        formulas = schema.preconditions + schema.effects + problem.goal
-        if len(literals(formulas)) < len(formulas):
-            raise schema.source.error("quantifiers, disjunction and when are not supported yet")
-    changed = (name for schema in problem.schemas for name in _changed_predicates(schema.effects))
-    facts = Facts(problem, frozenset([*changed, *observed]))
-    assembly = Assembly()
+    facts, assembly = Facts(problem, observed), Assembly()
     bindings = find_bindings(facts, not from_any_state, budget)
-    for schema, rows in zip(problem.schemas, bindings, strict=True):
-        _instantiate(schema, rows, facts, assembly)
-        budget.check_time()
-    # A static goal that fails stays, as an atom that nothing changes, so that it can be named.
-    goal = [
-        literal
-        for literal in literals(problem.goal)
-        if literal.atom[0] in facts.fluents or (literal.atom in facts.holds) != literal.positive
-    ]
+    for schema, rows in budget.watch(zip(problem.schemas, bindings, strict=True)):
+        if is_strips(schema):
+            _add_instances(schema, rows, facts, assembly)
+        else:
+            _add_cases(schema, rows, facts, assembly, budget)
+    with blaming("the goal"):
+        goal = ground_goal(facts, assembly)
     in_goal = {literal.atom for literal in goal}
-    initial = [atom for atom in facts.holds if atom[0] in facts.fluents or atom in in_goal]
+    initial = [atom for atom in facts.initial if atom[0] in facts.fluents or atom in in_goal]
     task = assembly.finish(initial, goal, frozenset(problem.predicates) - facts.fluents)
+    if from_any_state and task.operators[-1:] == [HELPER]:
+        raise InputError(f"problem {problem.name}: replanning needs a goal without or and exists")
     return task if from_any_state else prune(task)
 
 
-def _changed_predicates(effects: Iterable[Formula]) -> Iterator[str]:
-    for effect in effects:
-        if isinstance(effect, Literal):
-            yield effect.atom[0]
-        else:
-            yield from _changed_predicates(
-                effect.parts if isinstance(effect, Junction) else [effect[-1]]
-            )
-
-
-def _instantiate(schema: Schema, rows: list[Row], facts: Facts, assembly: Assembly) -> None:
-    instances = Instances([parameter.name for parameter in schema.parameters], rows)
-    costs = _costs(schema, rows, instances, facts.problem)
+def _add_instances(schema: Schema, rows: list[Row], facts: Facts, assembly: Assembly) -> None:
+    instances = Instances(schema, rows)
+    costs = _costs(schema, instances, facts.problem)
     operators = assembly.add_operators([(schema.name, row) for row in rows], costs)
     for effect, formulas in ((False, schema.preconditions), (True, schema.effects)):
         for atom, positive in literals(formulas):
@@ -81,7 +66,19 @@ def _instantiate(schema: Schema, rows: list[Row], facts: Facts, assembly: Assemb
                 assembly.link(operators, instances.atoms(atom), effect=effect, positive=positive)
 
 
-def _costs(schema: Schema, rows: list[Row], instances: Instances, problem: Problem) -> Floats:
+def _add_cases(
+    schema: Schema, rows: list[Row], facts: Facts, assembly: Assembly, budget: Budget
+) -> None:
+    costs = _costs(schema, Instances(schema, rows), facts.problem)
+    size = 0
+    with blaming(f"action {schema.name}"):
+        for row, cost in budget.watch(zip(rows, costs, strict=True)):
+            for preconditions, effects in cases(schema, row, facts):
+                check_size(size := size + len(preconditions) + len(effects))
+                assembly.add_operator((schema.name, row), cost, preconditions.items(), effects)
+
+
+def _costs(schema: Schema, instances: Instances, problem: Problem) -> list[float]:
     """Return each instance's cost, which is 1 unless the problem minimises total-cost."""
 
     def evaluate(cost: Cost) -> Floats:
@@ -89,13 +86,13 @@ def _costs(schema: Schema, rows: list[Row], instances: Instances, problem: Probl
             return np.array([problem.function_values[term] for term in instances.atoms(cost.atom)])
         if isinstance(cost, Arithmetic):
             return functools.reduce(_ARITHMETIC[cost.symbol], map(evaluate, cost.operands))
-        return np.full(len(rows), cost)
+        return np.full(len(instances.rows), cost)
 
     with np.errstate(all="ignore"):
         costs = evaluate(Arithmetic("+", (0.0, *schema.costs)) if problem.minimises_cost else 1.0)
     if len(wrong := np.flatnonzero(~np.isfinite(costs) | (costs < 0))):
-        operator = spell((schema.name, *rows[wrong[0]]))
+        operator = spell((schema.name, *instances.rows[wrong[0]]))
         raise schema.source.error(
             f"expected a cost of at least 0, found {costs[wrong[0]]:g} for {operator}"
         )
-    return costs
+    return list(map(float, costs))

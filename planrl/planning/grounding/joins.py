@@ -4,9 +4,10 @@ A pattern is an atom with variables. A table holds ground atoms, and only grows.
 a row: the query's constants, followed by the values of the variables that are bound so far.
 """
 
+import contextlib
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from planrl.errors import LimitError
@@ -120,9 +121,22 @@ class Query:
         return _Step(pattern, _Shape(tuple(known), tuple(fresh.values()), tuple(repeats)), key)
 
 
+class _TooLarge(LimitError):
+    pass
+
+
 def check_size(count: int) -> None:
     if count > MAX_ROWS:
-        raise LimitError(f"it has at least {count:,} instances, and the limit is {MAX_ROWS:,}")
+        raise _TooLarge(f"it would have at least {count:,} parts, and the limit is {MAX_ROWS:,}")
+
+
+@contextlib.contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Say where a size check fails."""
+    try:
+        yield
+    except _TooLarge as error:
+        raise LimitError(f"the ground task is too large at {place}: {error}") from None
 
 
 def _extend(rows: list[Row], matches: list[list[Row] | None]) -> list[Row]:

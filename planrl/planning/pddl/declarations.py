@@ -2,10 +2,18 @@
 
 from collections.abc import Iterator
 
-from planrl.planning.pddl.model import EQUALS, OBJECT, Parameter, Problem, Type, undeclared
+from planrl.planning.pddl.model import (
+    EQUALS,
+    OBJECT,
+    Parameter,
+    Problem,
+    Signatures,
+    Type,
+    undeclared,
+)
 from planrl.planning.pddl.syntax import Node
 
-_RESERVED = frozenset({"and", "or", "not", "imply", "forall", "exists", "when", EQUALS})
+KEYWORDS = frozenset({"and", "or", "not", "imply", "forall", "exists", "when", EQUALS})
 
 
 def read_types(section: Node, problem: Problem) -> None:
@@ -64,9 +72,9 @@ def _read_variable(node: Node, index: int) -> str:
     return name
 
 
-def _read_signature(node: Node, problem: Problem, signatures: dict[str, tuple[Type, ...]]) -> None:
+def _read_signature(node: Node, problem: Problem, signatures: Signatures) -> None:
     name = read_name(node, 0, "a name")
-    if name in _RESERVED:
+    if name in KEYWORDS:
         raise node.expected("a name that is not a PDDL keyword", 0)
     kinds = []
     for index, kind in _typed_list(node, 1, problem):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from planrl.errors import InputError
-from planrl.planning.pddl.declarations import read_parameters
+from planrl.planning.pddl.declarations import KEYWORDS, read_parameters
 from planrl.planning.pddl.model import (
     EQUALS,
     OBJECT,
@@ -19,6 +19,7 @@ from planrl.planning.pddl.model import (
     Parameter,
     Problem,
     Quantified,
+    Signatures,
     Type,
     When,
 )
@@ -119,17 +120,17 @@ class FormulaReader:
         if node.head not in self.problem.predicates:
             if node.head in _UNSUPPORTED:
                 raise unsupported(node, _UNSUPPORTED[node.head])
-            if node.head in ("and", "or", "not", "imply", "forall", "exists", "when", EQUALS):
+            if node.head in KEYWORDS:
                 raise node.error(f"in {self.place}: expected an atom, found {describe(node)}")
         return self._term(node, self.problem.predicates)
 
     def function_term(self, node: Node) -> Atom:
         return self._term(node, self.problem.functions)
 
-    def _term(self, node: Node, signatures: Mapping[str, tuple[Type, ...]]) -> Atom:
+    def _term(self, node: Node, signatures: Signatures) -> Atom:
         atom = tuple([node.word(index, "a name") for index in range(len(node) or 1)])
-        if fault := self.problem.find_fault(atom, signatures, self.scope):
-            raise node.error(f"in {self.place}: {fault.message}", fault.position)
+        if fault := self.problem.find_fault(atom, signatures, self.scope, self.place):
+            raise node.error(fault.message, fault.position)
         return atom
 
     def _variables(self, quantifier: Node) -> tuple[Parameter, ...]:

@@ -14,6 +14,7 @@ from planrl.planning.pddl.syntax import Node
 
 Atom: TypeAlias = tuple[str, ...]
 Type: TypeAlias = tuple[str, ...]
+Signatures: TypeAlias = dict[str, tuple[Type, ...]]
 
 OBJECT: Type = ("object",)
 EQUALS = "="
@@ -84,8 +85,8 @@ class Problem:
     name: str
     subtypes: dict[str, list[str]] = field(default_factory=lambda: {"object": []})
     objects: dict[str, Type] = field(default_factory=dict)
-    predicates: dict[str, tuple[Type, ...]] = field(default_factory=dict)
-    functions: dict[str, tuple[Type, ...]] = field(default_factory=dict)
+    predicates: Signatures = field(default_factory=dict)
+    functions: Signatures = field(default_factory=dict)
     schemas: list[Schema] = field(default_factory=list)
     initial: list[Atom] = field(default_factory=list)
     function_values: dict[Atom, float] = field(default_factory=dict)
@@ -113,32 +114,32 @@ class Problem:
 
     def check_atom(self, atom: Atom) -> None:
         """Raise InputError for an unknown predicate or object, a wrong arity or a wrong type."""
-        if fault := self.find_fault(atom, self.predicates, {}):
-            raise InputError(f"in {spell(atom)}: {fault.message}")
+        if fault := self.find_fault(atom, self.predicates, {}, spell(atom)):
+            raise InputError(fault.message)
 
     def find_fault(
-        self, atom: Atom, signatures: Mapping[str, tuple[Type, ...]], scope: Mapping[str, Type]
+        self, atom: Atom, signatures: Signatures, scope: Mapping[str, Type], place: str
     ) -> "Fault | None":
-        """Check an atom or function term, whose variables have the types in `scope`."""
+        """Check an atom or function term at a `place` whose variables are those of `scope`."""
         name = atom[0] if atom else ""
         if name not in signatures:
             what = "function" if signatures is self.functions else "predicate"
-            return Fault(0, undeclared(what, name, signatures))
+            return Fault(0, undeclared(what, name, signatures, place))
         kinds = signatures[name]
         if len(atom) != len(kinds) + 1:
             takes = f"{len(kinds)} argument{'s' * (len(kinds) != 1)}"
-            return Fault(0, f"({name} ...) takes {takes}, found {len(atom) - 1}")
+            return Fault(0, f"in {place}: ({name} ...) takes {takes}, found {len(atom) - 1}")
         for index, kind in enumerate(kinds, 1):
             term = atom[index]
             if term in self.members(kind) or (term in scope and self._overlap(scope[term], kind)):
                 continue
             if term not in scope and term not in self.objects:
                 if str(term).startswith("?"):
-                    return Fault(index, undeclared("variable", term, scope))
-                return Fault(index, undeclared("object", term, self.objects))
+                    return Fault(index, undeclared("variable", term, scope, place))
+                return Fault(index, undeclared("object", term, self.objects, place))
             wanted, own = " or ".join(kind), " or ".join(scope.get(term) or self.objects[term])
             message = f"argument {index} of ({name} ...) must be of type {wanted}"
-            return Fault(index, f"{message}, found {term} of type {own}")
+            return Fault(index, f"in {place}: {message}, found {term} of type {own}")
         return None
 
     def _overlap(self, first: Type, second: Type) -> bool:
@@ -155,12 +156,13 @@ class Fault(NamedTuple):
     message: str
 
 
-def undeclared(what: str, name: str, known: Iterable[str]) -> str:
+def undeclared(what: str, name: str, known: Iterable[str], place: str = "") -> str:
     """Say that a name is unknown, and suggest the nearest known one."""
     name = str(name)[:80]
     nearest = difflib.get_close_matches(name.lower(), list(known), n=1)
     hint = f" (did you mean {nearest[0]}?)" if nearest else ""
-    return f"undeclared {what} {name if name.isprintable() else repr(name)}{hint}"
+    shown = name if name.isprintable() else repr(name)
+    return f"undeclared {what} {shown}{place and f' in {place}'}{hint}"
 
 
 def spell(atom: Atom) -> str:

@@ -15,8 +15,7 @@ from planrl.jit import Bools, Floats, Int32s, Struct, kernel
 from planrl.planning.search.core import Search
 from planrl.planning.search.frontier import Frontier, reach, seed, settle
 from planrl.planning.search.meter import tick
-from planrl.planning.search.states import Ids
-from planrl.planning.task import transpose
+from planrl.planning.search.states import Ids, Operators, added_by, needed_by
 
 
 class LandmarkCut(Struct):
@@ -24,8 +23,6 @@ class LandmarkCut(Struct):
 
     frontier: Frontier
     goal: Ids
-    adder_starts: Ids
-    adders: Ids
     sources: Ids
     spare_costs: Floats
     zone: Ids
@@ -34,13 +31,10 @@ class LandmarkCut(Struct):
     in_cut: Bools
 
     def __init__(self, search: Search) -> None:
-        operators, strips = search.operators, search.strips
-        starts, adders = transpose(strips.add_starts, strips.add_effects, operators.atom_count)
+        operators = search.operators
         by_operator = ("sources", "spare_costs", "cut", "in_cut")
         super().__init__(
             frontier=Frontier(search),
-            adder_starts=starts,
-            adders=adders,
             **{name: np.zeros(operators.count) for name in by_operator},
             **{name: np.zeros(operators.atom_count) for name in ("zone", "in_zone")},
         )
@@ -60,7 +54,7 @@ def landmark_cut(cuts: LandmarkCut, search: Search) -> float:
         hardest = _costliest(cuts.goal, atom_costs)
         if atom_costs[hardest] == 0 or atom_costs[hardest] == np.inf:
             return float(total + atom_costs[hardest])
-        cut = cuts.cut[: _find_cut(cuts, hardest)]
+        cut = cuts.cut[: _find_cut(cuts, search.operators, hardest)]
         least = np.inf
         for operator in cut:
             least = min(least, spare_costs[operator])
@@ -110,15 +104,12 @@ def _repair(cuts: LandmarkCut, search: Search) -> None:
 def _fire(cuts: LandmarkCut, search: Search, operator: np.uint32) -> None:
     """Choose the operator's source, and offer its cost to its effects."""
     operators, atom_costs = search.operators, cuts.frontier.costs
-    starts = operators.precondition_starts
-    source = _costliest(
-        operators.preconditions[starts[operator] : starts[operator + 1]], atom_costs
-    )
+    source = _costliest(needed_by(operators, operator), atom_costs)
     cuts.sources[operator] = source
     cost = atom_costs[source] + cuts.spare_costs[operator]
-    for at in range(operators.add_starts[operator], operators.add_starts[operator + 1]):
-        if cost < atom_costs[operators.add_effects[at]]:
-            reach(cuts.frontier, operators.add_effects[at], cost)
+    for atom in added_by(operators, operator):
+        if cost < atom_costs[atom]:
+            reach(cuts.frontier, atom, cost)
 
 
 @kernel(forceinline=True)
@@ -131,14 +122,14 @@ def _costliest(atoms: Ids, atom_costs: Floats) -> np.uint32:
 
 
 @kernel
-def _find_cut(cuts: LandmarkCut, goal: np.uint32) -> int:
+def _find_cut(cuts: LandmarkCut, operators: Operators, goal: np.uint32) -> int:
     """List the operators that enter the zone of `goal`, and return how many there are."""
     zone, in_zone, cut, in_cut = cuts.zone, cuts.in_zone, cuts.cut, cuts.in_cut
     zone[0], in_zone[goal] = goal, True
     done, zone_size, candidates = 0, 1, 0
     while done < zone_size:
-        for at in range(cuts.adder_starts[zone[done]], cuts.adder_starts[zone[done] + 1]):
-            operator = cuts.adders[at]
+        for at in range(operators.adder_starts[zone[done]], operators.adder_starts[zone[done] + 1]):
+            operator = operators.adders[at]
             source = cuts.sources[operator]
             if cuts.frontier.unmet[operator] or in_zone[source] or in_cut[operator]:
                 continue

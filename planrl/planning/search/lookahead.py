@@ -10,7 +10,16 @@ from planrl.planning.search.core import Search
 from planrl.planning.search.meter import tick
 from planrl.planning.search.registry import extend
 from planrl.planning.search.relaxation import Relaxation
-from planrl.planning.search.states import Ids, Operators, apply, copy, holds, is_applicable
+from planrl.planning.search.states import (
+    Ids,
+    Operators,
+    apply,
+    copy,
+    deleted_by,
+    holds,
+    is_applicable,
+    needed_by,
+)
 
 
 class Lookahead(Struct):
@@ -62,16 +71,13 @@ def look_ahead(lookahead: Lookahead, search: Search, relaxation: Relaxation, ste
 def _change_demand(
     lookahead: Lookahead, operators: Operators, operator: np.uint32, change: np.int32
 ) -> None:
-    starts = operators.precondition_starts
-    for at in range(starts[operator], starts[operator + 1]):
-        lookahead.demand[operators.preconditions[at]] += change
+    for atom in needed_by(operators, operator):
+        lookahead.demand[atom] += change
 
 
 @kernel
 def _spoils(lookahead: Lookahead, search: Search, operator: np.uint32) -> bool:
-    operators = search.operators
-    for at in range(operators.delete_starts[operator], operators.delete_starts[operator + 1]):
-        atom = operators.delete_effects[at]
+    for atom in deleted_by(search.operators, operator):
         if holds(search.successor, atom) and (lookahead.demand[atom] or holds(search.goal, atom)):
             return True
     return False

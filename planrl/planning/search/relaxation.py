@@ -10,7 +10,7 @@ import numpy as np
 from planrl.jit import Bools, Int32s, Ints, Struct, kernel
 from planrl.planning.search.core import ROUNDING, Search
 from planrl.planning.search.frontier import Frontier, reach, seed, settle
-from planrl.planning.search.states import Ids, holds, wide
+from planrl.planning.search.states import Ids, holds, needed_by, wide
 
 # h_add can double at each step. Capped, it never overflows and calls a reachable atom unreachable.
 _MAX_COST = 1e300
@@ -56,8 +56,9 @@ def _explore(relaxation: Relaxation, search: Search, goal_count: int) -> None:
     """Settle atoms in order of cost, as Dijkstra's algorithm does, until the goal's are settled."""
     operators, frontier, costs = search.operators, relaxation.frontier, search.strips.costs
     unmet, atom_costs, supporters = frontier.unmet, frontier.costs, relaxation.supporters
-    consumers, adds, needs = operators.consumers, operators.add_effects, operators.preconditions
-    add_starts, need_starts = operators.add_starts, operators.precondition_starts
+    # Ranges over these, and not `needed_by`: slices make this loop two thirds slower.
+    need_starts, needs = operators.precondition_starts, operators.preconditions
+    add_starts, adds = operators.add_starts, operators.add_effects
     goals_left = goal_count + 1  # The atom that always holds is in every goal.
     while goals_left:
         found = settle(frontier)
@@ -67,7 +68,7 @@ def _explore(relaxation: Relaxation, search: Search, goal_count: int) -> None:
         settled = atom_costs[atom]
         goals_left -= holds(search.goal, atom)
         for at in range(operators.consumer_starts[atom], operators.consumer_starts[atom + 1]):
-            operator = consumers[at]
+            operator = operators.consumers[at]
             unmet[operator] -= 1
             if unmet[operator]:
                 continue
@@ -103,7 +104,6 @@ def _support(relaxation: Relaxation, search: Search, goal: int) -> None:
             relaxation.in_plan[operator] = True
             stack[size] = ~operator
             size += 1
-            starts = operators.precondition_starts
-            for at in range(starts[operator], starts[operator + 1]):
-                stack[size] = operators.preconditions[at]
+            for atom in needed_by(operators, np.uint32(operator)):
+                stack[size] = atom
                 size += 1

@@ -41,6 +41,8 @@ class Operators(Struct):
     add_effects: Ids
     delete_starts: Ids
     delete_effects: Ids
+    adder_starts: Ids
+    adders: Ids
     consumer_starts: Ids
     consumers: Ids
     watcher_starts: Ids
@@ -68,9 +70,13 @@ class Operators(Struct):
             delete_effects=strips.delete_effects,
             applicable=np.zeros(strips.operator_count),
         )
-        consumer_starts, consumers = transpose(starts, atoms, self.atom_count)
-        self.consumer_starts, self.consumers = consumer_starts.view("u4"), consumers.view("u4")
+        self.consumer_starts, self.consumers = self._by_atom(starts, atoms)
+        self.adder_starts, self.adders = self._by_atom(strips.add_starts, strips.add_effects)
         self._file_watchers(starts, atoms[np.lexsort((_density(task)[atoms], item_rows(starts)))])
+
+    def _by_atom(self, starts: Int32s, atoms: Int32s) -> tuple[Ids, Ids]:
+        starts, operators = transpose(starts, atoms, self.atom_count)
+        return starts.view("u4"), operators.view("u4")
 
     def _file_watchers(self, starts: Int32s, rarest_first: Int32s) -> None:
         watched = rarest_first[starts[:-1]].astype(np.int64)
@@ -136,11 +142,28 @@ def pack(operators: Operators, atoms: Int32s, state: Ints) -> None:
         include(state, np.uint32(atom))
 
 
+@kernel(inline="always")
+def needed_by(operators: Operators, operator: np.uint32) -> Ids:
+    starts = operators.precondition_starts
+    return operators.preconditions[starts[operator] : starts[operator + 1]]
+
+
+@kernel(inline="always")
+def added_by(operators: Operators, operator: np.uint32) -> Ids:
+    starts = operators.add_starts
+    return operators.add_effects[starts[operator] : starts[operator + 1]]
+
+
+@kernel(inline="always")
+def deleted_by(operators: Operators, operator: np.uint32) -> Ids:
+    starts = operators.delete_starts
+    return operators.delete_effects[starts[operator] : starts[operator + 1]]
+
+
 @kernel
 def is_applicable(operators: Operators, operator: np.uint32, state: Ints) -> bool:
-    starts = operators.precondition_starts
-    for at in range(starts[operator], starts[operator + 1]):
-        if not holds(state, operators.preconditions[at]):
+    for atom in needed_by(operators, operator):
+        if not holds(state, atom):
             return False
     return True
 
@@ -148,10 +171,10 @@ def is_applicable(operators: Operators, operator: np.uint32, state: Ints) -> boo
 @kernel
 def apply(operators: Operators, operator: np.uint32, state: Ints) -> None:
     """Change `state` in place."""
-    for at in range(operators.delete_starts[operator], operators.delete_starts[operator + 1]):
-        exclude(state, operators.delete_effects[at])
-    for at in range(operators.add_starts[operator], operators.add_starts[operator + 1]):
-        include(state, operators.add_effects[at])
+    for atom in deleted_by(operators, operator):
+        exclude(state, atom)
+    for atom in added_by(operators, operator):
+        include(state, atom)
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""Ties to other planning libraries. Each module imports its library, so import it only on use."""

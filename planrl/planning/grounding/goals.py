@@ -1,0 +1,52 @@
+"""Turns a goal into a list of literals.
+
+Each disjunction in it becomes an atom of our own. A free helper operator adds that atom wherever
+the disjunction holds, and any operator that could make it false deletes the atom. So n disjunctions
+cost n atoms, where multiplying them out would make 2**n goals.
+"""
+
+from collections import defaultdict
+
+from planrl.planning.grounding.assembly import Assembly
+from planrl.planning.grounding.expansion import (
+    Assignment,
+    expanded_size,
+    literals,
+    satisfy,
+    simplify,
+)
+from planrl.planning.grounding.facts import Facts
+from planrl.planning.grounding.joins import check_size
+from planrl.planning.pddl.formulas import conjuncts
+from planrl.planning.pddl.model import Atom, Literal, spell
+from planrl.planning.task import HELPER
+
+
+def ground_goal(facts: Facts, assembly: Assembly) -> list[Literal]:
+    """Return the goal. Every other operator must be in `assembly` already."""
+    check_size(expanded_size(facts.problem.goal, facts))
+    # A static literal that fails stays, as an atom that nothing changes, so that it can be named.
+    parts = conjuncts(
+        formula
+        if isinstance(formula, Literal) and not facts.agrees_with(formula)
+        else simplify(formula, {}, facts)
+        for formula in facts.problem.goal
+    )
+    goal = literals(parts)
+    spoilt_by: defaultdict[Literal, list[Atom]] = defaultdict(list)
+    for part in parts:
+        if not isinstance(part, Literal):
+            ways = satisfy(part, [{}])
+            flag = ("or", *map(_spell_way, ways))
+            goal.append(Literal(flag))
+            for way in ways:
+                assembly.add_operator(HELPER, 0.0, way.items(), [Literal(flag)])
+                for atom, positive in way.items():
+                    spoilt_by[Literal(atom, not positive)].append(flag)
+    assembly.delete_alongside(spoilt_by)
+    return goal
+
+
+def _spell_way(way: Assignment) -> str:
+    words = [spell(atom if positive else ("not", *atom)) for atom, positive in way.items()]
+    return words[0] if len(words) == 1 else spell(("and", *words))

@@ -1,0 +1,114 @@
+"""`plan`: from PDDL to a plan in one call."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from planrl.errors import InputError, UnsolvableError
+from planrl.jit import Int32s
+from planrl.planning.budget import DEFAULT_MEMORY_MB, Budget
+from planrl.planning.grounding.grounder import ground
+from planrl.planning.grounding.pruning import unreachable_goals
+from planrl.planning.pddl.model import Atom, spell
+from planrl.planning.pddl.reader import read
+from planrl.planning.pddl.syntax import Source
+from planrl.planning.planners import check_planner_name, make_planner
+from planrl.planning.search.greedy import Greedy
+from planrl.planning.search.shortening import shorten
+from planrl.planning.task import HELPER, Task
+
+_MAX_GOALS_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A plan. Each step is an action's name followed by its arguments."""
+
+    steps: tuple[Atom, ...]
+    cost: float
+    unit_costs: bool
+
+    @property
+    def plan(self) -> list[str]:
+        """The steps as PDDL writes them."""
+        return [f"({' '.join(step)})" for step in self.steps]
+
+    def __str__(self) -> str:
+        """Write the plan in the planning competition's format."""
+        kind = "unit" if self.unit_costs else "general"
+        return "\n".join([*self.plan, f"; cost = {self.cost} ({kind} cost)"])
+
+    def to_unified_planning(self, problem: Any) -> Any:
+        """Return the plan as a `SequentialPlan` over a unified-planning problem's own actions."""
+        from planrl.planning.bridges.up_problem import sequential_plan
+
+        return sequential_plan(self.steps, problem)
+
+
+class NoPlanError(UnsolvableError):
+    """`unreachable` has the goal atoms that not even a plan with no deletes reaches, if any."""
+
+    def __init__(self, unreachable: list[Atom]) -> None:
+        super().__init__(unreachable)
+        self.unreachable = [spell(atom) for atom in unreachable]
+
+    def __str__(self) -> str:
+        if not self.unreachable:
+            return "unsolvable: the search proved that no sequence of actions reaches the goal"
+        named = " ".join(self.unreachable[:_MAX_GOALS_NAMED])
+        more = len(self.unreachable) - _MAX_GOALS_NAMED
+        return f"unsolvable: no action can reach {named}" + (f" or {more} more" * (more > 0))
+
+
+def plan(
+    domain: Source | Any,
+    problem: Source | None = None,
+    *,
+    planner: str = "auto",
+    optimal: bool = False,
+    time_limit: float | None = None,
+    memory_limit: float = DEFAULT_MEMORY_MB,
+) -> Solution:
+    """Solve a PDDL domain and problem, given as paths or `Text`, or one unified-planning `Problem`.
+
+    `time_limit` is in seconds, and `memory_limit` in megabytes. Raises InputError for a fault in
+    the input, UnsolvableError once it is proved that there is no plan, and LimitError at a limit.
+    """
+    check_planner_name(planner)
+    if optimal and planner not in ("auto", "astar"):
+        raise InputError(f"{planner} does not promise the cheapest plan: use auto or astar")
+    planner = "astar" if optimal else planner
+    budget = Budget(time_limit, memory_limit)
+    with budget.excusing_compilation():
+        if problem is not None:
+            return _solve(domain, problem, planner, budget)
+        from planrl.planning.bridges.up_problem import WrittenProblem
+
+        written = WrittenProblem(domain)
+        solution = _solve(written.domain, written.problem, planner, budget)
+        return replace(solution, steps=tuple(map(written.original_names, solution.steps)))
+
+
+def _solve(domain: Source, problem: Source, planner: str, budget: Budget) -> Solution:
+    lifted = read(domain, problem)
+    task = ground(lifted, budget=budget)
+    operators = _search(task, planner, budget)
+    steps = [task.operators[index] for index in operators]
+    cost = math.fsum(task.strips.costs[operators])
+    return Solution(
+        steps=tuple((name, *arguments) for name, arguments in steps if (name, arguments) != HELPER),
+        cost=int(cost) if cost.is_integer() else float(f"{cost:.15g}"),
+        unit_costs=not lifted.minimises_cost,
+    )
+
+
+def _search(task: Task, name: str, budget: Budget) -> Int32s:
+    if unreachable := unreachable_goals(task, task.initial, task.goal):
+        raise NoPlanError(unreachable)
+    planner = make_planner(name, task, budget)
+    operators = planner.solve(task.initial, task.goal)
+    if operators is None:
+        raise NoPlanError([])
+    if isinstance(planner, Greedy):
+        return shorten(planner.search, task.initial, task.goal, operators)
+    return operators

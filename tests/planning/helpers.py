@@ -1,0 +1,71 @@
+"""Small PDDL texts, and unified-planning's validator."""
+
+from pathlib import Path
+
+from unified_planning.engines.plan_validator import SequentialPlanValidator
+from unified_planning.io import PDDLReader
+
+from planrl.planning import Text
+
+CASES = Path(__file__).parent / "cases"
+
+CANAL = """(define (domain canal)
+  (:types quay boat)
+  (:predicates (moored ?q - quay) (water ?a ?b - quay))
+  (:action sail
+    :parameters (?a ?b - quay)
+    :precondition (and (moored ?a) (water ?a ?b))
+    :effect (and (not (moored ?a)) (moored ?b))))"""
+
+TRIP = """(define (problem trip)
+  (:domain canal)
+  (:objects q1 q2 q3 - quay
+            punt - boat)
+  (:init (moored q1)
+         (water q1 q2) (water q2 q3))
+  (:goal (moored q3)))"""
+
+BLOCKS = """(define (domain blocks)
+  (:predicates (on ?x ?y) (down ?x) (clear ?x) (free) (held ?x))
+  (:action lift :parameters (?x) :precondition (and (clear ?x) (down ?x) (free))
+    :effect (and (held ?x) (not (down ?x)) (not (clear ?x)) (not (free))))
+  (:action drop :parameters (?x) :precondition (held ?x)
+    :effect (and (down ?x) (clear ?x) (free) (not (held ?x))))
+  (:action stack :parameters (?x ?y) :precondition (and (held ?x) (clear ?y))
+    :effect (and (on ?x ?y) (clear ?x) (free) (not (held ?x)) (not (clear ?y))))
+  (:action unstack :parameters (?x ?y) :precondition (and (on ?x ?y) (clear ?x) (free))
+    :effect (and (held ?x) (clear ?y) (not (on ?x ?y)) (not (clear ?x)) (not (free)))))"""
+
+
+def texts(domain, problem):
+    return Text("domain.pddl", domain), Text("problem.pddl", problem)
+
+
+def tiny(domain_body, problem_body):
+    """Wrap sections in their (define ...)."""
+    return texts(
+        f"(define (domain d) {domain_body})", f"(define (problem p) (:domain d) {problem_body})"
+    )
+
+
+def blocks(count, ring=False):
+    """Build one tower from blocks on the table; a `ring` is impossible, but no pair shows it."""
+    names = [f"b{index}" for index in range(count)]
+    init = " ".join(f"(down {name}) (clear {name})" for name in names)
+    pairs = zip(names, names[1:] + names[:ring], strict=False)
+    goal = " ".join(f"(on {upper} {lower})" for upper, lower in pairs)
+    return texts(
+        BLOCKS,
+        f"(define (problem p) (:domain blocks) (:objects {' '.join(names)})"
+        f"(:init (free) {init}) (:goal (and {goal})))",
+    )
+
+
+def parse_with_up(domain, problem):
+    return PDDLReader().parse_problem_string(domain.content, problem.content)
+
+
+def is_valid(solution, up_problem):
+    validator = SequentialPlanValidator(environment=up_problem.environment)
+    result = validator.validate(up_problem, solution.to_unified_planning(up_problem))
+    return result.status.name == "VALID"

@@ -1,0 +1,173 @@
+import collections
+import itertools
+import random
+
+import numpy as np
+import pytest
+
+import planrl
+from planrl.planning import PLANNERS, CheaperPlans, ground, make_planner, read
+from planrl.planning.search.astar import AStar
+from planrl.planning.search.lmcut import LandmarkCut
+from tests.planning import random_tasks
+from tests.planning.helpers import blocks, is_valid, parse_with_up, tiny
+
+DISTINCT_PLANNERS = [name for name in PLANNERS if name != "auto"]
+
+
+def steps_of(task, plan):
+    return [(task.operators[index][0], *task.operators[index][1]) for index in plan]
+
+
+def grid(size):
+    moves = {"north": (0, -1), "south": (0, 1), "east": (1, 0), "west": (-1, 0)}
+    cells = set(itertools.product(range(size), repeat=2))
+    roads = [
+        f"({name} c{x}-{y} c{x + dx}-{y + dy})"
+        for (x, y), (name, (dx, dy)) in itertools.product(sorted(cells), moves.items())
+        if (x + dx, y + dy) in cells
+    ]
+    actions = [
+        f"(:action {name} :parameters (?a ?b) :precondition (and (at ?a) ({name} ?a ?b))"
+        "  :effect (and (at ?b) (not (at ?a))))"
+        for name in moves
+    ]
+    files = tiny(
+        f"(:predicates (at ?a) {' '.join(f'({name} ?a ?b)' for name in moves)}) {''.join(actions)}",
+        f"(:objects {' '.join(f'c{x}-{y}' for x, y in sorted(cells))})"
+        f"(:init (at c0-0) {' '.join(roads)}) (:goal (at c{size - 1}-{size - 1}))",
+    )
+    return ground(read(*files), from_any_state=True)
+
+
+@pytest.fixture(scope="module")
+def random_problems():
+    """Problems with their unpruned tasks, so that the planners meet the unsolvable ones too."""
+    problems = [random_tasks.propositional(seed) for seed in range(600)]
+    return [(p, ground(read(*p.texts()), from_any_state=True), p.cheapest()) for p in problems]
+
+
+@pytest.mark.parametrize("name", DISTINCT_PLANNERS)
+def test_planner_agrees_with_brute_force(name, random_problems):
+    solvable = collections.Counter()
+    for problem, task, cheapest in random_problems:
+        plan = make_planner(name, task).solve(task.initial, task.goal)
+        assert (plan is None) == (cheapest is None)
+        solvable[plan is not None] += 1
+        if plan is not None:
+            cost = problem.cost_of(steps_of(task, plan))
+            assert name != "astar" or cost == cheapest
+    assert min(solvable[True], solvable[False]) > 150
+
+
+def test_landmark_cut_alone_finds_the_cheapest_plan(random_problems):
+    for problem, task, cheapest in random_problems:
+        astar = AStar(task)
+        heuristic = LandmarkCut(astar.search)
+        heuristic.aim_at(task.goal)
+        astar.start(task.initial, task.goal)
+        plan = astar.advance(heuristic)
+        assert (plan if plan is None else problem.cost_of(steps_of(task, plan))) == cheapest
+
+
+def test_cheaper_plans_are_the_cheapest_and_strictly_below_the_bound(random_problems):
+    for problem, task, cheapest in random_problems:
+        finder = CheaperPlans(task)
+        plan = finder.find(task.initial, task.goal, below=np.inf, max_expansions=10**6)
+        assert (plan if plan is None else problem.cost_of(steps_of(task, plan))) == cheapest
+        if cheapest is not None:
+            assert finder.find(task.initial, task.goal, cheapest, 10**6) is None
+            assert finder.find(task.initial, task.goal, cheapest + 0.1, 10**6) is not None
+
+
+def test_cheaper_plans_give_up_at_the_expansion_budget():
+    task = grid(8)
+    finder = CheaperPlans(task)
+    assert finder.find(task.initial, task.goal, below=100, max_expansions=10) is None
+    assert len(finder.find(task.initial, task.goal, below=100, max_expansions=64)) == 14
+
+
+@pytest.mark.parametrize("name", DISTINCT_PLANNERS)
+def test_a_reused_planner_answers_as_a_new_one_does(name):
+    task = ground(read(*blocks(4)), from_any_state=True)
+    reused = make_planner(name, task)
+    rng = random.Random(0)
+    on_atoms = [index for index, atom in enumerate(task.atoms) if atom[0] == "on"]
+    for _ in range(25):
+        goal = np.array(sorted(rng.sample(on_atoms, 2)), np.int32)
+        fresh = make_planner(name, task).solve(task.initial, goal)
+        np.testing.assert_equal(reused.solve(task.initial, goal), fresh)
+
+
+@pytest.mark.parametrize("name", DISTINCT_PLANNERS)
+def test_a_ring_of_blocks_is_proved_impossible(name):
+    # Any two of the goals can hold together, so GraphPlan needs its no-goods to stop.
+    with pytest.raises(planrl.UnsolvableError, match="the search proved"):
+        planrl.plan(*blocks(4, ring=True), planner=name)
+
+
+@pytest.mark.parametrize("name", DISTINCT_PLANNERS)
+def test_plans_pass_an_independent_validator(name):
+    files = blocks(5)
+    assert is_valid(planrl.plan(*files, planner=name), parse_with_up(*files))
+
+
+def test_graphplan_searches_on_after_the_graph_levels_off():
+    # One job at a time: the graph levels off at once, and the plan needs 11 layers.
+    files = tiny(
+        "(:predicates (done ?j) (rested))"
+        "(:action work :parameters (?j) :precondition (rested)"
+        "  :effect (and (done ?j) (not (rested))))"
+        "(:action rest :effect (rested))",
+        "(:objects a b c d e f) (:init (rested))"
+        "(:goal (and (done a) (done b) (done c) (done d) (done e) (done f)))",
+    )
+    assert len(planrl.plan(*files, planner="graphplan").steps) == 11
+
+
+def test_graphplan_prefers_fewer_layers_to_fewer_actions():
+    files = tiny(
+        "(:predicates (done ?j) (ready))"
+        "(:action one :parameters (?j) :effect (done ?j))"
+        "(:action prepare :effect (ready))"
+        "(:action all :precondition (ready) :effect (forall (?j) (done ?j)))",
+        "(:objects a b c) (:goal (forall (?j) (done ?j)))",
+    )
+    assert sorted(planrl.plan(*files, planner="graphplan").plan) == [
+        "(one a)",
+        "(one b)",
+        "(one c)",
+    ]
+    assert planrl.plan(*files, optimal=True).plan == ["(prepare)", "(all)"]
+
+
+@pytest.mark.parametrize("costs", [(1, 1, 1, 1), (5.3, 0.1, 7.7, 1 / 3)])
+def test_greedy_crosses_an_open_grid_with_one_turn(costs):
+    task = grid(12)
+    cost_of = dict(zip(["north", "south", "east", "west"], costs, strict=True))
+    task.strips.costs[:] = [cost_of[name] for name, _ in task.operators]
+    planner, rng = make_planner("greedy", task), random.Random(0)
+    for _ in range(50):
+        x, y, goal_x, goal_y = (rng.randrange(12) for _ in range(4))
+        state, goal = task.state([("at", f"c{x}-{y}")]), task.state([("at", f"c{goal_x}-{goal_y}")])
+        names = [task.operators[index][0] for index in planner.solve(state, goal)]
+        assert len(names) == abs(x - goal_x) + abs(y - goal_y)
+        assert len(list(itertools.groupby(names))) <= 2
+
+
+@pytest.mark.parametrize("name", ["greedy", "astar"])
+def test_costs_are_read_afresh_on_each_call(name):
+    task = grid(3)
+    planner = make_planner(name, task)
+    goal = task.state([("at", "c1-0")])
+    (direct,) = planner.solve(task.initial, goal)
+    task.strips.costs[direct] = 10
+    detour = steps_of(task, planner.solve(task.initial, goal))
+    assert [step[0] for step in detour] == ["south", "east", "north"]
+
+
+@pytest.mark.parametrize("name", ["greedy", "astar", "graphplan"])
+def test_an_atom_id_out_of_range_is_refused(name):
+    task = grid(2)
+    with pytest.raises(IndexError):
+        make_planner(name, task).solve(task.initial, np.array([4], np.int32))

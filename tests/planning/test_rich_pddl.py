@@ -1,0 +1,84 @@
+"""Lifted problems, with and without quantifiers, disjunction and conditional effects."""
+
+import itertools
+import random
+
+import pytest
+
+import planrl
+from planrl.planning import ground, read
+from planrl.planning.task import operator_rows
+from tests.planning import random_tasks
+from tests.planning.helpers import is_valid, parse_with_up, tiny
+
+BRIEFCASE = tiny(
+    """(:requirements :adl) (:types item place)
+    (:predicates (case-at ?p - place) (at ?i - item ?p - place) (packed ?i - item))
+    (:action carry :parameters (?a ?b - place) :precondition (case-at ?a)
+      :effect (and (not (case-at ?a)) (case-at ?b)
+        (forall (?i - item) (when (packed ?i) (and (not (at ?i ?a)) (at ?i ?b))))))
+    (:action pack :parameters (?i - item)
+      :precondition (exists (?p - place) (and (case-at ?p) (at ?i ?p))) :effect (packed ?i))
+    (:action unpack :parameters (?i - item) :effect (not (packed ?i)))""",
+    """(:objects pen pay - item home work - place)
+    (:init (case-at home) (at pen home) (at pay home) (packed pay))
+    (:goal (and (at pen work) (at pay home) (or (case-at home) (packed pay))))""",
+)
+
+
+@pytest.mark.parametrize("depth", [0, 1, 2])
+def test_plans_agree_with_brute_force(depth):
+    solved = 0
+    for seed in range(200):
+        problem = random_tasks.lifted(seed, depth)
+        cheapest = problem.cheapest()
+        if cheapest is None:
+            with pytest.raises(planrl.UnsolvableError):
+                planrl.plan(*problem.texts())
+            continue
+        solved += 1
+        best, quick = planrl.plan(*problem.texts(), optimal=True), planrl.plan(*problem.texts())
+        assert problem.cost_of(best.steps) == best.cost == cheapest
+        assert problem.cost_of(quick.steps) == quick.cost
+    assert 40 < solved < 160
+
+
+@pytest.mark.parametrize("depth", [0, 2])
+def test_a_task_for_any_state_has_the_transitions_of_any_state(depth):
+    changing = [("p",), *itertools.product("qr", "abc")]
+    for seed in range(60):
+        problem = random_tasks.lifted(seed, depth)._replace(goal=("and", *changing))
+        task = ground(read(*problem.texts()), from_any_state=True, observed={"p", "q", "r"})
+        static = problem.initial - set(changing)
+        state = static | set(random.Random(seed).sample(changing, 3))
+        ids = set(task.state(state).tolist())
+        found = {
+            ((name, *arguments), frozenset(ids - set(deletes) | set(adds)))
+            for (name, arguments), (needs, adds, deletes) in zip(
+                task.operators, operator_rows(task.strips), strict=True
+            )
+            if ids >= set(needs)
+        }
+        successors = problem.successors(state).items()
+        assert found == {(step, frozenset(task.state(after))) for step, (_, after) in successors}
+
+
+@pytest.mark.parametrize("planner", ["greedy", "astar", "graphplan", "pyperplan"])
+def test_briefcase_plans_pass_an_independent_validator(planner):
+    assert is_valid(planrl.plan(*BRIEFCASE, planner=planner), parse_with_up(*BRIEFCASE))
+
+
+def test_many_disjunctions_in_a_goal_are_not_multiplied_out():
+    files = tiny(
+        "(:predicates (red ?x) (blue ?x))"
+        "(:action redden :parameters (?x) :effect (red ?x))"
+        "(:action blue :parameters (?x) :effect (blue ?x))",
+        f"(:objects {' '.join(f'o{index}' for index in range(60))})"
+        "(:goal (forall (?x) (or (red ?x) (blue ?x))))",
+    )
+    assert planrl.plan(*files).cost == 60
+
+
+def test_a_disjunctive_goal_is_refused_for_replanning():
+    with pytest.raises(planrl.InputError, match="without or and exists"):
+        ground(read(*BRIEFCASE), from_any_state=True)
