@@ -33,18 +33,18 @@ class Plan(Struct):
         return self.steps[self.position : self.length]
 
 
-@kernel(forceinline=True)
+@kernel(inline="always")  # only when inlined may a kernel return a slice
 def preconditions(strips: Strips, operator: int) -> Int32s:
     starts = strips.precondition_starts
     return strips.preconditions[starts[operator] : starts[operator + 1]]
 
 
-@kernel(forceinline=True)
+@kernel(inline="always")
 def add_effects(strips: Strips, operator: int) -> Int32s:
     return strips.add_effects[strips.add_starts[operator] : strips.add_starts[operator + 1]]
 
 
-@kernel(forceinline=True)
+@kernel(inline="always")
 def delete_effects(strips: Strips, operator: int) -> Int32s:
     starts = strips.delete_starts
     return strips.delete_effects[starts[operator] : starts[operator + 1]]

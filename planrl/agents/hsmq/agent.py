@@ -1,0 +1,133 @@
+"""The HSMQ agent, over PDDL operators or a hand-made hierarchy."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from planrl.agents.archive import Arrays, NamedArrays
+from planrl.agents.base import Agent
+from planrl.agents.hsmq import calls
+from planrl.agents.hsmq.hierarchy import HandMade, Subtask
+from planrl.agents.hsmq.nodes import Nodes, observe
+from planrl.agents.knowledge import Knowledge
+from planrl.agents.rates import Rates
+from planrl.agents.symbolic.grounded import GroundModel
+from planrl.agents.symbolic.keyed_q import KeyedQ
+from planrl.agents.symbolic.model import CompiledModel, Model, SymbolicModel, Tiled
+from planrl.agents.symbolic.observer import Observer
+from planrl.domains.adapter import Env
+from planrl.domains.simulator import Simulator
+from planrl.errors import InputError
+from planrl.jit.rng import make_rng
+
+
+class HSMQ(Agent):
+    """Learns every level of a hierarchy at once. `epsilon` falls linearly to zero.
+
+    `model` is the root of a hand-made hierarchy, or a symbolic model: then its operators are the
+    subtasks, and a root that sees the atoms and the goal learns to choose among them.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        model: Model | Subtask,
+        *,
+        seed: int | None = None,
+        rank: int = 0,
+        alpha: float = 0.1,
+        epsilon: float = 1.0,
+        gamma: float = 0.9,
+    ) -> None:
+        super().__init__(env, seed, rank, flatten=isinstance(model, CompiledModel))
+        self.model, self.rates = model, Rates(alpha, epsilon, gamma)
+        self._ground = None if isinstance(model, Subtask) else GroundModel(model, env)
+        views = model.abstraction.values() if isinstance(model, SymbolicModel) else ()
+        if any(isinstance(view, Tiled) for view in views):
+            raise InputError("HSMQ learns tables, and so takes no Tiled abstraction; PlanQ does")
+        reader, nodes, self._deepest = self._make_nodes()
+        reader.watch(self.simulator)
+        self._q = KeyedQ(len(nodes.children))
+        self._calls = calls.Calls(
+            self._deepest, nodes=nodes, q=self._q, rng=self.rng, **self.settings()
+        )
+
+    def advance(self, steps: int, total: int) -> None:
+        calls.learn(self._calls, self.simulator, steps, total)
+
+    def act(self, observation: Any) -> int:
+        reader, policy = self._policy
+        reader.show(observation)
+        return self.actions[calls.act(policy)]
+
+    def play(self, simulator: Simulator, steps: int) -> None:
+        reader, policy = self._policy
+        reader.watch(simulator)
+        calls.play(policy, simulator, steps)
+
+    def knowledge(self) -> tuple[Knowledge, ...]:
+        return (self._q.table,)
+
+    def settings(self) -> dict[str, Any]:
+        return {name: getattr(self.rates, name) for name in ("alpha", "epsilon", "gamma")}
+
+    def task(self) -> dict[str, Any]:
+        if self._ground:
+            return {**self._ground.shape, "subtasks": "from PDDL"}
+        assert isinstance(self.model, Subtask)
+        names = sorted(subtask.name for subtask in HandMade(self.model, self.actions).subtasks)
+        return {**super().task(), "subtasks": " ".join(names)}
+
+    def memory(self) -> NamedArrays:
+        running = self._calls
+        return {
+            "task_key": np.array(self._task_key()),
+            "frames": running.frames[: running.depth],
+            "sums": running.sums[: running.depth],
+        }
+
+    def recall(self, memory: Arrays) -> None:
+        running = self._calls
+        self.simulator.running &= bool(memory.take("task_key", np.int64) == self._task_key())
+        if not self.simulator.running:
+            return
+        frames = memory.take("frames", np.int64, (None, running.frames.shape[1]))
+        node_count = running.nodes.root + 1 if self._ground else self._deepest
+        if (
+            len(frames) > self._deepest
+            or not np.isin(frames[:, calls.NODE], range(node_count)).all()
+        ):
+            raise memory.damaged("it is running an unknown subtask")
+        running.depth = len(frames)
+        running.frames[: len(frames)] = frames
+        running.sums[: len(frames)] = memory.take("sums", np.float64, (len(frames), 2))
+        observe(running.nodes, True)
+
+    def _task_key(self) -> int:
+        return self._ground.operators.task_key if self._ground else 0
+
+    def _make_nodes(self) -> tuple[Observer | HandMade, Nodes, int]:
+        """Return a reader of observations, its nodes, and how deep calls among them can go."""
+        if isinstance(self.model, Subtask):
+            reader = HandMade(self.model, self.actions)
+            return reader, reader.nodes, len(reader.subtasks)
+        assert self._ground
+        operators = self._ground.operators
+        observer = Observer(self.model, operators, self.env)
+        widest = max(len(self.actions), len(operators.schemas))
+        nodes = Nodes(
+            root=len(operators.schemas),
+            action_count=len(self.actions),
+            children=np.zeros(widest),
+            choices=np.zeros(widest),
+            perception=observer.perception,
+            operator_keys=operators.keys,
+        )
+        return observer, nodes, 2
+
+    @functools.cached_property
+    def _policy(self) -> tuple[Observer | HandMade, calls.Calls]:
+        """Calls of their own for acting, which so never disturbs learning."""
+        reader, nodes, deepest = self._make_nodes()
+        return reader, calls.Calls(deepest, nodes=nodes, q=self._q, rng=make_rng(self.group_seed))

@@ -1,0 +1,125 @@
+"""Algorithm 13 of the thesis, with an explicit stack so that it can stop after any step.
+
+When a child of node n, chosen in abstract state S, returns after k steps with discounted reward r:
+
+    Q(n, S, child) += alpha * (r + R + gamma^k * max_c Q(n, S', c) - Q(n, S, child))
+
+R is n's local reward. Unlike the printed algorithm, the max is left out once n has terminated.
+"""
+
+import numpy as np
+
+from planrl.agents.hsmq import nodes as hierarchy
+from planrl.agents.hsmq.nodes import GOING, TERMINATED, Nodes
+from planrl.agents.symbolic import keyed_q
+from planrl.agents.symbolic.keyed_q import KeyedQ
+from planrl.domains.simulator import Simulator, reset, step
+from planrl.jit import FloatTable, IntTable, Struct, UInts, kernel
+
+# Columns of `frames` and of `sums`.
+NODE, _STEPS, _STATE, _CHOICE, _STATUS = range(5)
+_EARNED, _DISCOUNT = range(2)
+
+
+class Calls(Struct):
+    """The subtasks that are running, from the root down."""
+
+    nodes: Nodes
+    q: KeyedQ
+    rng: UInts
+    alpha: float
+    gamma: float
+    epsilon: float
+    depth: int  # 0 before an episode's first choice
+    frames: IntTable
+    sums: FloatTable  # since the frame's child was chosen
+
+    def __init__(self, deepest: int, **fields: object) -> None:
+        super().__init__(frames=np.zeros((deepest, 5)), sums=np.zeros((deepest, 2)), **fields)
+
+
+@kernel
+def _push(calls: Calls, node: int) -> None:
+    calls.frames[calls.depth, NODE], calls.frames[calls.depth, _STEPS] = node, 0
+    calls.depth += 1
+
+
+@kernel
+def _descend(calls: Calls, epsilon: float) -> int:
+    """Choose children from the innermost running node down, and return the primitive action."""
+    nodes = calls.nodes
+    if calls.depth == 0:
+        _push(calls, nodes.root)
+    while True:
+        frame, sums = calls.frames[calls.depth - 1], calls.sums[calls.depth - 1]
+        frame[_STATE] = hierarchy.describe(nodes, frame[NODE])
+        choices = nodes.choices[: nodes.child_count]
+        position = keyed_q.choose(calls.q, frame[_STATE], choices, epsilon, calls.rng)
+        frame[_CHOICE], sums[_EARNED], sums[_DISCOUNT] = choices[position], 0.0, 1.0
+        child = int(nodes.children[position])
+        if child < 0:
+            return -1 - child
+        _push(calls, child)
+
+
+@kernel
+def _survivors(calls: Calls) -> int:
+    """Count a step. Return how many frames go on: a subtask's end ends all below it."""
+    survivors = calls.depth
+    for level in range(calls.depth - 1, -1, -1):
+        frame = calls.frames[level]
+        frame[_STEPS] += 1
+        frame[_STATUS] = hierarchy.status(calls.nodes, frame[NODE], frame[_STEPS])
+        if level and frame[_STATUS] != GOING:
+            survivors = level
+    return survivors
+
+
+@kernel
+def learn(calls: Calls, simulator: Simulator, steps: int, total: int) -> None:
+    for _ in range(steps):
+        if not simulator.running:
+            reset(simulator)
+            hierarchy.observe(calls.nodes, True)
+            calls.depth = 0
+        step(simulator, _descend(calls, calls.epsilon * max(0.0, 1.0 - simulator.steps / total)))
+        hierarchy.observe(calls.nodes, False)
+        survivors = _survivors(calls)
+        for level in range(calls.depth - 1, -1, -1):
+            sums = calls.sums[level]
+            sums[_EARNED] += sums[_DISCOUNT] * simulator.reward
+            sums[_DISCOUNT] *= calls.gamma
+            # A child that was stopped from above, or by a time limit, says nothing of its worth.
+            returned = level + 1 == calls.depth or calls.frames[level + 1, _STATUS] != GOING
+            if returned or simulator.terminated:
+                _update(calls, level, simulator.terminated)
+        calls.depth = survivors
+
+
+@kernel
+def _update(calls: Calls, level: int, terminated: bool) -> None:
+    nodes, frame, sums = calls.nodes, calls.frames[level], calls.sums[level]
+    target = hierarchy.reward(nodes, frame[NODE], sums[_EARNED], terminated)
+    if not terminated and frame[_STATUS] != TERMINATED:
+        next_state = hierarchy.describe(nodes, frame[NODE])
+        choices = nodes.choices[: nodes.child_count]
+        target += sums[_DISCOUNT] * keyed_q.best_value(calls.q, next_state, choices)
+    keyed_q.update(calls.q, frame[_STATE], frame[_CHOICE], target, calls.alpha)
+
+
+@kernel
+def act(calls: Calls) -> int:
+    """Return the greedy action for the observation that the nodes point at."""
+    hierarchy.observe(calls.nodes, calls.depth == 0)
+    calls.depth = _survivors(calls)
+    return _descend(calls, 0.0)
+
+
+@kernel
+def play(calls: Calls, simulator: Simulator, steps: int) -> None:
+    if simulator.episode_steps == 0:
+        calls.depth = 0
+    for _ in range(steps):
+        if not simulator.running:
+            return
+        step(simulator, act(calls))

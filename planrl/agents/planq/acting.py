@@ -1,0 +1,76 @@
+"""PlanQ's greedy policy. It follows its own plan, so that acting never disturbs learning."""
+
+from collections.abc import Callable
+
+from planrl.agents.keys import find
+from planrl.agents.planq.learning import Skills, is_tiled
+from planrl.agents.planq.monitor import IDLE, Monitor, forget_episode, proceed, standing_after_step
+from planrl.agents.planq.sweeping import Values, greedy_action
+from planrl.agents.symbolic import keyed_q
+from planrl.agents.symbolic.operators import all_hold
+from planrl.agents.symbolic.perception import atoms_key, look
+from planrl.agents.symbolic.senses import view_key
+from planrl.domains.simulator import Simulator, step
+from planrl.jit import Struct, UInts, kernel
+from planrl.jit.hashing import extend_key
+from planrl.jit.rng import integer
+from planrl.planning.plans import preconditions
+
+
+class Actor(Struct):
+    monitor: Monitor
+    skills: Skills
+    values: Values
+    tiled_action: Callable[[int], int]
+    rethink: bool  # set when more has been learned
+    first_atoms: int  # the key of the atoms with which the goal was set
+
+    # Ties break by a hash of the seed and the state, so that one state has one action.
+    seed: int
+    rng: UInts
+
+
+@kernel
+def act(actor: Actor) -> int:
+    """Return the greedy action for the observation that the senses point at."""
+    monitor, skills = actor.monitor, actor.skills
+    look(monitor.perception)
+    proceed(monitor, standing_after_step(monitor, False), _begins_again(actor) or actor.rethink)
+    actor.rethink = False
+    operator = monitor.operator
+    if is_tiled(skills, monitor, operator):
+        return actor.tiled_action(operator)
+    key = 0 if operator == IDLE else view_key(monitor.perception.senses, operator)
+    state = -1 if operator == IDLE or skills.classic else find(actor.values.experience.states, key)
+    # Where no way is known, the step count goes into the hash: one action per state could loop.
+    knows_a_way = state >= 0 and actor.values.values[state] > 0
+    actor.rng[0] = extend_key(actor.seed ^ key, 0 if knows_a_way else monitor.attempt_steps)
+    if state >= 0:
+        return greedy_action(actor.values, state, actor.rng)
+    if skills.classic and operator != IDLE:
+        return keyed_q.choose(skills.q, key, skills.actions, 0.0, actor.rng)
+    return integer(actor.rng, len(skills.actions))
+
+
+@kernel
+def _begins_again(actor: Actor) -> bool:
+    """Whether a new episode may have begun under an operator whose invariant did not notice."""
+    perception, operator = actor.monitor.perception, actor.monitor.operator
+    if not (perception.senses.atoms_changed or perception.senses.goal_changed):
+        return False
+    key = atoms_key(perception, perception.atoms)
+    if perception.senses.goal_changed:
+        actor.first_atoms = key
+    if key != actor.first_atoms or operator == IDLE:
+        return False
+    return not all_hold(perception.holds, preconditions(perception.operators.strips, operator))
+
+
+@kernel
+def play(actor: Actor, simulator: Simulator, steps: int) -> None:
+    if simulator.episode_steps == 0:
+        forget_episode(actor.monitor)
+    for _ in range(steps):
+        if not simulator.running:
+            return
+        step(simulator, act(actor))

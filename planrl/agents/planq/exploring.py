@@ -1,0 +1,126 @@
+"""Optimistic exploration: go to the nearest action that has not been tried enough, and try it.
+
+This is R-max (Brafman and Tennenholtz 2002) with an untried action worth more than any success. A
+breadth-first search stands in for optimistic values, which would fall slowly, loop by loop, each
+time an action became known.
+"""
+
+import math
+
+from planrl.agents.planq.experience import (
+    ACTION,
+    NEXT_OUTCOME,
+    NONE,
+    SOURCE,
+    SUCCESS,
+    TARGET,
+    Experience,
+)
+from planrl.jit import Ints, IntTable, Struct, UInts, grown, kernel
+from planrl.jit.rng import integer
+
+# Columns of `marks`, by state.
+_REACHED_IN, _REACHED_BY, _ON_ROUTE_OF, ROUTE_ACTION, _BARREN_IN = range(5)
+
+# A route takes no edge less likely than this: waiting for a fluke is no way to travel.
+_LEAST_CHANCE = 0.2
+
+
+class Explorer(Struct):
+    """Remembers the latest route, and where a search found nothing, so that few steps search."""
+
+    experience: Experience
+    marks: IntTable
+    queue: Ints
+    searches: int
+    destination: int
+    credit: int  # states that searches may still visit
+
+    def resize(self, capacity: int) -> None:
+        self.marks, self.queue = grown(self.marks, capacity), grown(self.queue, capacity)
+
+
+@kernel
+def enough_tries(experience: Experience, schema: int) -> int:
+    """Return how often an action must be tried to count as known.
+
+    It follows the mean number of tries, and so not the task's size. Once every action has been
+    seen a few times, a third of the steps go to checking them again, and later ever fewer.
+    """
+    mean = experience.schema_tries[schema] / max(1.0, experience.schema_pairs[schema])
+    return 1 + int(min(mean / 3.0, math.sqrt(2.0 * mean)))
+
+
+@kernel
+def _wants_tries(experience: Experience, state: int, enough: int) -> bool:
+    for tries in experience.tries[state]:
+        if tries < enough:
+            return True
+    return False
+
+
+@kernel
+def exploring_action(explorer: Explorer, state: int, rng: UInts) -> int:
+    """Return an action to try or one that leads to such, or NONE if all within reach are known."""
+    experience, marks = explorer.experience, explorer.marks
+    enough = enough_tries(experience, experience.schemas[state])
+    if _wants_tries(experience, state, enough):
+        return _least_tried(experience, state, rng)
+    on_route = explorer.searches > 0 and marks[state, _ON_ROUTE_OF] == explorer.searches
+    if not (on_route and _wants_tries(experience, explorer.destination, enough)):
+        # Both terms only grow as a rule, and a new state or a higher bar can end a dearth.
+        era = experience.states.count + (enough << 40)
+        if marks[state, _BARREN_IN] == era or explorer.credit < 0:
+            return NONE
+        if not _find_route(explorer, state, enough, era):
+            return NONE
+    return int(marks[state, ROUTE_ACTION])
+
+
+@kernel
+def _least_tried(experience: Experience, state: int, rng: UInts) -> int:
+    tries = experience.tries[state]
+    least = first = integer(rng, len(tries))
+    for offset in range(1, len(tries)):
+        action = (first + offset) % len(tries)
+        if tries[action] < tries[least]:
+            least = action
+    return least
+
+
+@kernel
+def _find_route(explorer: Explorer, start: int, enough: int, era: int) -> bool:
+    experience, marks, queue = explorer.experience, explorer.marks, explorer.queue
+    explorer.searches += 1
+    marks[start, _REACHED_IN] = explorer.searches
+    queue[0], head, tail = start, 0, 1
+    while head < tail:
+        state = queue[head]
+        head += 1
+        explorer.credit -= 1
+        if _wants_tries(experience, state, enough):
+            _mark_route(explorer, start, state)
+            return True
+        for action, tries in enumerate(experience.tries[state]):
+            edge = experience.first_outcome[state, action]
+            while edge != NONE:
+                target = experience.edges[edge, TARGET]
+                fresh = target > SUCCESS and marks[target, _REACHED_IN] != explorer.searches
+                if fresh and experience.counts[edge] >= _LEAST_CHANCE * tries:
+                    marks[target, _REACHED_IN], marks[target, _REACHED_BY] = explorer.searches, edge
+                    queue[tail] = target
+                    tail += 1
+                edge = experience.edges[edge, NEXT_OUTCOME]
+    for state in queue[:tail]:
+        marks[state, _BARREN_IN] = era
+    return False
+
+
+@kernel
+def _mark_route(explorer: Explorer, start: int, destination: int) -> None:
+    explorer.destination = state = destination
+    while state != start:
+        links = explorer.experience.edges[explorer.marks[state, _REACHED_BY]]
+        state = links[SOURCE]
+        explorer.marks[state, _ON_ROUTE_OF] = explorer.searches
+        explorer.marks[state, ROUTE_ACTION] = links[ACTION]

@@ -1,0 +1,112 @@
+"""The user's description of a task: PDDL, and functions that read an observation."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from planrl.agents.tiles import TileCoder
+from planrl.errors import InputError
+from planrl.jit import Floats, Ints
+from planrl.planning.pddl.model import Atom, undeclared
+from planrl.planning.pddl.reader import read
+from planrl.planning.pddl.syntax import Source
+
+Args = tuple[str, ...]
+Label = Callable[[Any], Iterable[Atom]]
+View = Callable[[Any, Args], Any]
+Invariant = Callable[[Collection[Atom], Args], bool]
+
+CompiledLabel = Callable[[Floats, Floats, Ints], int]
+CompiledView = Callable[[Floats, Floats, int, Ints, Ints], int]
+
+
+@dataclass(frozen=True)
+class Tiled:
+    """An abstraction over continuous variables, whose operator learns by tile-coded SARSA(lambda).
+
+    `view(observation, args)` returns a point, one float for each dimension of `features`.
+    """
+
+    view: View
+    features: TileCoder
+    alpha: float = 0.5
+    epsilon: float = 0.05
+    gamma: float = 0.98
+    lambda_: float = 0.8
+
+
+class Model:
+    """The PDDL that both kinds of model hold."""
+
+    def __init__(self, domain: Source, problem: Source) -> None:
+        self.problem = read(domain, problem)
+        self.operator_names = sorted(schema.name for schema in self.problem.schemas)
+
+
+class SymbolicModel(Model):
+    """PDDL with Python functions over raw observations. An atom is a tuple of strings.
+
+    label(observation): the atoms that hold, bar the problem's static facts.
+    goal(observation): the goal's atoms. By default the problem's goal.
+    abstraction[name](observation, args): all that the operator's policy needs to see, as a tuple
+        of ints; or a `Tiled`. By default the observation and the arguments.
+    invariant[name](atoms, args): whether the operator may go on. By default its preconditions.
+    """
+
+    def __init__(
+        self,
+        domain: Source,
+        problem: Source,
+        label: Label,
+        goal: Label | None = None,
+        abstraction: Mapping[str, View | Tiled] | None = None,
+        invariant: Mapping[str, Invariant] | None = None,
+    ) -> None:
+        super().__init__(domain, problem)
+        if not callable(label) or not (goal is None or callable(goal)):
+            raise InputError("label and goal must be functions from an observation to atoms")
+        self.label, self.goal = label, goal
+        self.abstraction = self._by_operator("abstraction", abstraction)
+        self.invariant = self._by_operator("invariant", invariant)
+
+    def _by_operator(self, what: str, functions: Mapping[str, Any] | None) -> dict[str, Any]:
+        if functions is None:
+            return {}
+        if not isinstance(functions, Mapping):
+            raise InputError(f"{what} must map operators' names to functions, found {functions!r}")
+        for name, function in functions.items():
+            if str(name).lower() not in self.operator_names:
+                raise InputError(f"in {what}: {undeclared('operator', name, self.operator_names)}")
+            if not callable(function.view if isinstance(function, Tiled) else function):
+                raise InputError(f"the {what} of {name} must be a function, found {function!r}")
+        return {name.lower(): function for name, function in functions.items()}
+
+
+class CompiledModel(Model):
+    """PDDL with functions that Numba compiles, so that no step returns to Python.
+
+    Each takes the flattened observation and `parameters`, writes into `out` and returns how much.
+    label and goal(state, parameters, out): positions in `atoms`.
+    abstraction(state, parameters, schema, args, out): up to 64 ints. `schema` is a position in
+        `operator_names`, and `args` are positions in `problem.objects`.
+    """
+
+    def __init__(
+        self,
+        domain: Source,
+        problem: Source,
+        atoms: Sequence[Atom],
+        label: CompiledLabel,
+        *,
+        goal: CompiledLabel | None = None,
+        abstraction: CompiledView | None = None,
+        parameters: ArrayLike = (),
+    ) -> None:
+        super().__init__(domain, problem)
+        for atom in atoms:
+            self.problem.check_atom(atom)
+        self.atoms, self.label, self.goal, self.abstraction = atoms, label, goal, abstraction
+        self.parameters = np.array(parameters, np.float64).ravel()

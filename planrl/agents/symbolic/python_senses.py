@@ -1,0 +1,132 @@
+"""Runs a `SymbolicModel`'s functions for the kernels, and says what is wrong with their answers."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from planrl.agents.symbolic.model import SymbolicModel
+from planrl.agents.symbolic.operators import Operators
+from planrl.agents.symbolic.senses import Senses
+from planrl.agents.symbolic.value_keys import has_fraction, items_key, value_key
+from planrl.errors import InputError, UnsolvableError
+from planrl.jit import Int32s
+from planrl.planning.pddl.model import Atom, Problem, spell
+
+_REMEMBERED_LABELS = 4096
+_REMEMBERED_VIEWS = 1 << 18
+
+
+def atom_set(source: str, answer: Any) -> frozenset[Any]:
+    """Return what a label or goal function gave as a set, not yet checked."""
+    if isinstance(answer, str) or not isinstance(answer, Iterable):
+        raise InputError(f"{source} must return a set of atoms, found {answer!r}")
+    if isinstance(answer, set | frozenset):
+        return frozenset(answer)
+    return frozenset(tuple(atom) if isinstance(atom, list) else atom for atom in answer)
+
+
+def checked_atoms(source: str, given: frozenset[Any], problem: Problem) -> frozenset[Atom]:
+    """Return the atoms in lower case, or say which one the PDDL does not know."""
+    atoms = set()
+    for item in sorted(given, key=repr):
+        # ("holding") without its comma is a string.
+        parts = item if isinstance(item, tuple) else (item,)
+        atom = tuple(str(part).lower() for part in parts)
+        try:
+            problem.check_atom(atom)
+        except InputError as error:
+            raise InputError(f"{source} returned {item!r}: {error}") from None
+        atoms.add(atom)
+    return frozenset(atoms)
+
+
+class PythonSenses:
+    """Fills `senses` from whatever `observe` returns."""
+
+    def __init__(self, model: SymbolicModel, operators: Operators) -> None:
+        self.model, self.operators, self.task = model, operators, operators.task
+        self.observe: Callable[[], Any] = lambda: None
+        self.views: dict[tuple[str, Any], int] = {}
+        """The key of each (operator name, abstract state) met lately."""
+        self._label: frozenset[Any] | None = None
+        self._goal: frozenset[Any] | None = None
+        self._stated = frozenset(model.problem.initial)
+        self._guarded = [
+            (operator, model.invariant[name], args)
+            for operator, (name, args) in enumerate(self.task.operators)
+            if name in model.invariant
+        ]
+        self._meaning = functools.lru_cache(_REMEMBERED_LABELS)(self._interpret_label)
+        self._goal_ids = functools.lru_cache(_REMEMBERED_LABELS)(self._interpret_goal)
+        self.senses = senses = Senses(operators)
+        senses.in_python, senses.has_goal = True, model.goal is not None
+        senses.python_read, senses.python_view = self._read, self.view_key
+        senses.python_fingerprint = lambda: value_key(self.observe())
+
+    def _read(self) -> None:
+        senses, observation = self.senses, self.observe()
+        label = atom_set("label", self.model.label(observation))
+        senses.atoms_changed = changed = label != self._label
+        if changed:
+            atoms, upheld = self._meaning(label)
+            senses.atoms.set(atoms)
+            senses.upheld.set(upheld)
+            self._label = label
+        if self.model.goal:
+            goal = atom_set("goal", self.model.goal(observation))
+            senses.goal_changed = changed = goal != self._goal
+            if changed:
+                senses.goal.set(self._goal_ids(goal))
+                self._goal = goal
+
+    def _interpret_label(self, label: frozenset[Any]) -> tuple[Int32s, Int32s]:
+        """Return the ids of the atoms, and of the operators whose invariant they satisfy."""
+        atoms = checked_atoms("label", label, self.model.problem)
+        for atom in sorted(atoms - self._stated):
+            if atom[0] in self.task.static_predicates:
+                raise InputError(
+                    f"label returned {spell(atom)}, but {atom[0]} is static: no operator changes "
+                    f"it, and the problem's :init lists other facts of it. Remove those from :init"
+                )
+        ids = sorted(self.task.atom_ids[atom] for atom in atoms if atom in self.task.atom_ids)
+        upheld = [operator for operator, holds, args in self._guarded if holds(atoms, args)]
+        return np.array(ids, np.int32), np.array(upheld, np.int32)
+
+    def _interpret_goal(self, goal: frozenset[Any]) -> Int32s:
+        ids = []
+        for atom in sorted(checked_atoms("goal", goal, self.model.problem)):
+            if atom in self.task.atom_ids:
+                ids.append(self.task.atom_ids[atom])
+            elif atom not in self._stated or atom[0] not in self.task.static_predicates:
+                raise UnsolvableError(
+                    f"no plan reaches the goal {spell(atom)}: no operator adds it"
+                )
+        return np.array(sorted(ids), np.int32)
+
+    def view_key(self, operator: int) -> int:
+        name, args = self.task.operators[operator]
+        view_of, observation = self.model.abstraction.get(name), self.observe()
+        view = (value_key(observation), *args) if view_of is None else view_of(observation, args)
+        try:
+            return self.views[name, view]
+        except (KeyError, TypeError):
+            return self._new_view_key(operator, view)
+
+    def _new_view_key(self, operator: int, view: Any) -> int:
+        name, _ = self.task.operators[operator]
+        items = tuple(view) if isinstance(view, tuple | list) or np.ndim(view) else (view,)
+        abstracted = name in self.model.abstraction
+        if view is None or has_fraction(items if abstracted else self.observe()):
+            found = f"its abstraction returned {view!r}" if abstracted else "it has no abstraction"
+            raise InputError(
+                f"operator {name} needs whole numbers to learn from, and {found}. Give it an "
+                "abstraction that returns a tuple of ints, or a planrl.Tiled one for floats"
+            )
+        key = items_key(self.operators.schema_keys[self.operators.schemas[operator]], items)
+        if len(self.views) == _REMEMBERED_VIEWS:
+            self.views.clear()
+        if all(isinstance(item, int | str | np.generic) for item in items):
+            self.views[name, items if np.ndim(view) else view] = key
+        return key
