@@ -61,6 +61,19 @@ def blocks(count, ring=False):
     )
 
 
+def pigeons(count):
+    """One hole too few, which every planner needs exponential time to prove."""
+    return tiny(
+        "(:types pigeon hole) (:predicates (housed ?p) (empty ?h))"
+        "(:action house :parameters (?p - pigeon ?h - hole) :precondition (empty ?h)"
+        "  :effect (and (housed ?p) (not (empty ?h))))",
+        f"(:objects {' '.join(f'p{index}' for index in range(count))} - pigeon"
+        f"  {' '.join(f'h{index}' for index in range(1, count))} - hole)"
+        f"(:init {' '.join(f'(empty h{index})' for index in range(1, count))})"
+        "(:goal (forall (?p - pigeon) (housed ?p)))",
+    )
+
+
 def parse_with_up(domain, problem):
     return PDDLReader().parse_problem_string(domain.content, problem.content)
 

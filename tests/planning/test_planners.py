@@ -10,7 +10,7 @@ from planrl.planning import PLANNERS, CheaperPlans, ground, make_planner, read
 from planrl.planning.search.astar import AStar
 from planrl.planning.search.lmcut import LandmarkCut
 from tests.planning import random_tasks
-from tests.planning.helpers import blocks, is_valid, parse_with_up, tiny
+from tests.planning.helpers import blocks, is_valid, parse_with_up, pigeons, tiny
 
 DISTINCT_PLANNERS = [name for name in PLANNERS if name != "auto"]
 
@@ -100,10 +100,11 @@ def test_a_reused_planner_answers_as_a_new_one_does(name):
 
 
 @pytest.mark.parametrize("name", DISTINCT_PLANNERS)
-def test_a_ring_of_blocks_is_proved_impossible(name):
-    # Any two of the goals can hold together, so GraphPlan needs its no-goods to stop.
+@pytest.mark.parametrize("files", [blocks(4, ring=True), pigeons(5)])
+def test_a_goal_whose_pairs_are_all_reachable_is_proved_impossible(name, files):
+    # No mutex shows it, so GraphPlan needs its no-goods to stop.
     with pytest.raises(planrl.UnsolvableError, match="the search proved"):
-        planrl.plan(*blocks(4, ring=True), planner=name)
+        planrl.plan(*files, planner=name)
 
 
 @pytest.mark.parametrize("name", DISTINCT_PLANNERS)

@@ -1,6 +1,7 @@
 """Takes a unified-planning `Problem` in, by way of PDDL, and hands a plan back to it."""
 
 import copy
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -51,9 +52,7 @@ class WrittenProblem:
                 "expected a domain and a problem file, or a unified-planning Problem, "
                 f"found one {type(problem).__name__}"
             )
-        if features := sorted(problem.kind.features & _UNWRITABLE):
-            names = ", ".join(feature.lower().replace("_", " ") for feature in features)
-            raise InputError(f"problem {problem.name}: not supported: {names}")
+        _check_writable(problem)
         if type(problem) is model.Problem:
             problem = copy.copy(problem)
             problem.__class__ = _SparseProblem
@@ -66,6 +65,15 @@ class WrittenProblem:
 
     def original_names(self, step: Atom) -> Atom:
         return tuple(self._writer.get_item_named(name).name for name in step)
+
+
+def _check_writable(problem: Any) -> None:
+    if features := sorted(problem.kind.features & _UNWRITABLE):
+        names = ", ".join(feature.lower().replace("_", " ") for feature in features)
+        raise InputError(f"problem {problem.name}: not supported: {names}")
+    for metric, action in itertools.product(problem.quality_metrics, problem.actions):
+        if metric.is_minimize_action_costs() and metric.get_action_cost(action) is None:
+            raise InputError(f"problem {problem.name}: the metric has no cost for {action.name}")
 
 
 def sequential_plan(steps: Iterable[Atom], problem: Any) -> Any:

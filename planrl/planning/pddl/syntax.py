@@ -106,7 +106,7 @@ def parse(source: Source) -> Node:
         else:
             raise _unopened(root, position)
     if parents:
-        raise _unclosed([*parents[1:], node])
+        raise _unclosed([*parents, node][1], node)
     return root
 
 
@@ -152,13 +152,22 @@ def _unopened(root: Node, position: int) -> InputError:
     return _error_at(root.text, position, "found a ')' that closes nothing")
 
 
-def _unclosed(open_nodes: list[Node]) -> InputError:
+def _unclosed(outermost: Node, innermost: Node) -> InputError:
     """Point at the section that swallowed the next one, or else at the innermost open list."""
-    for node in open_nodes[1:]:
-        for item in node:
-            if isinstance(item, Node) and item.head.startswith(":"):
-                return node.error(f"expected ')' to close {describe(node)} before {describe(item)}")
-    innermost = open_nodes[-1]
+    for section in outermost:
+        if isinstance(section, Node) and (swallowed := _find_section(section)):
+            return section.error(
+                f"expected ')' to close {describe(section)} before {describe(swallowed)}"
+            )
     return innermost.error(
         f"expected ')' to close {describe(innermost)}, found the end of the file"
     )
+
+
+def _find_section(node: Node) -> Node | None:
+    for item in node:
+        if isinstance(item, Node) and (
+            found := item if item.head[:1] == ":" else _find_section(item)
+        ):
+            return found
+    return None

@@ -88,7 +88,7 @@ def _queue_successors(greedy: Greedy, node: int) -> None:
     operators, relaxation = greedy.search.operators, greedy.relaxation
     for index in range(find_applicable(operators, greedy.search.state)):
         operator = operators.applicable[index]
-        key, item = float(relaxation.length), (node << PAYLOAD_BITS) + operator
+        key, item = float(relaxation.length), (node << PAYLOAD_BITS) + wide(operator)
         push(greedy.queue, key, item)
         if relaxation.in_plan[operator]:
             push(greedy.preferred, key, item)

@@ -1,0 +1,83 @@
+import _thread
+import threading
+
+import pytest
+
+import planrl
+from planrl.planning import ground, make_planner, read
+from planrl.planning.pddl.syntax import MAX_FILE_BYTES, MAX_NESTING
+from tests.planning.helpers import CANAL, TRIP, blocks, pigeons, texts, tiny
+
+PLANNERS = ["greedy", "astar", "graphplan", "pyperplan"]
+ENDLESS = pigeons(24)
+OBJECTS = f"(:objects {' '.join(f'o{index}' for index in range(200))})"
+
+
+def nested(depth):
+    goal = "(or (and " * (depth // 2) + "(moored q3)" + "))" * (depth // 2)
+    return texts(CANAL, TRIP.replace("(moored q3)", goal))
+
+
+@pytest.mark.parametrize("planner", PLANNERS)
+def test_the_time_limit_ends_a_search(planner):
+    with pytest.raises(planrl.LimitError, match=r"time limit of 0\.2 s"):
+        planrl.plan(*ENDLESS, planner=planner, time_limit=0.2)
+
+
+@pytest.mark.parametrize("planner", PLANNERS)
+def test_the_memory_limit_ends_a_search(planner):
+    with pytest.raises(planrl.LimitError, match="memory limit of 1 MB"):
+        planrl.plan(*blocks(24, ring=True), planner=planner, memory_limit=1)
+
+
+@pytest.mark.parametrize("name", ["greedy", "astar", "graphplan"])
+def test_ctrl_c_ends_a_compiled_search_and_leaves_the_planner_usable(name):
+    task = ground(read(*ENDLESS))
+    planner = make_planner(name, task)
+    easy = planner.solve(task.initial, task.goal[:2])
+    timer = threading.Timer(0.2, _thread.interrupt_main)
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            planner.solve(task.initial, task.goal)
+    finally:
+        timer.cancel()
+    assert planner.solve(task.initial, task.goal[:2]).tolist() == easy.tolist()
+
+
+def test_nesting_is_read_up_to_the_limit_and_refused_past_it():
+    assert planrl.plan(*nested(MAX_NESTING - 4)).cost == 2
+    with pytest.raises(planrl.InputError, match=r"problem\.pddl:7: .* limit of 200"):
+        read(*nested(100_000))
+
+
+def test_a_huge_file_is_refused(tmp_path):
+    with (tmp_path / "huge.pddl").open("wb") as file:
+        file.truncate(MAX_FILE_BYTES + 1)
+    with pytest.raises(planrl.InputError, match="larger than the limit of 64 MB"):
+        read(tmp_path / "huge.pddl", tmp_path / "huge.pddl")
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        ":parameters (?a ?b ?c ?d ?e) :effect (p ?a)",
+        ":effect (forall (?a ?b) (forall (?c ?d) (p ?d)))",
+        ":effect (forall (?a) (when (p ?a) (q ?a)))",
+        ":precondition (forall (?a) (or (p ?a) (q ?a))) :effect (p o1)",
+    ],
+)
+def test_a_grounding_that_would_not_fit_is_refused(action):
+    files = tiny(
+        f"(:predicates (p ?a) (q ?a)) (:action big {action})"
+        "(:action set :parameters (?a) :effect (and (p ?a) (q ?a)))",
+        f"{OBJECTS} (:goal (p o1))",
+    )
+    with pytest.raises(planrl.LimitError, match=r"too large at action big: .* limit is 5,000,000"):
+        planrl.plan(*files)
+
+
+@pytest.mark.parametrize("limit", [{"time_limit": 0}, {"memory_limit": float("nan")}])
+def test_a_senseless_limit_is_refused(limit):
+    with pytest.raises(planrl.InputError, match="must be above 0"):
+        planrl.plan(*texts(CANAL, TRIP), **limit)

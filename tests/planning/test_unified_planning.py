@@ -1,0 +1,115 @@
+import pytest
+from unified_planning import shortcuts as up
+from unified_planning.engines import Engine, PlanGenerationResult, PlanGenerationResultStatus
+from unified_planning.engines.mixins import OneshotPlannerMixin
+from unified_planning.io import PDDLReader
+
+import planrl
+from tests.planning.helpers import CANAL, CASES, TRIP, blocks, is_valid, parse_with_up, texts
+
+
+def robot(place_count=3):
+    """Names that PDDL cannot hold: two differ only in case, and one has a space."""
+    place = up.UserType("Place")
+    problem = up.Problem("Robot")
+    at = problem.add_fluent("At", p=place, default_initial_value=False)
+    road = problem.add_fluent("road", a=place, b=place, c=place, default_initial_value=False)
+    toll = problem.add_fluent("toll", up.IntType(), b=place, default_initial_value=2)
+    names = ["Home", "home", "2nd street", *map(str, range(place_count - 3))]
+    first, second, third, *_ = places = [up.Object(name, place) for name in names]
+    problem.add_objects(places)
+    move = up.InstantaneousAction("Move", a=place, b=place)
+    move.add_precondition(up.And(at(move.a), road(move.a, move.b, move.b)))
+    move.add_effect(at(move.a), False)
+    move.add_effect(at(move.b), True)
+    problem.add_action(move)
+    for atom in at(first), road(first, second, second), road(second, third, third):
+        problem.set_initial_value(atom, True)
+    problem.set_initial_value(toll(third), 5)
+    problem.add_goal(at(third))
+    problem.add_quality_metric(up.MinimizeActionCosts({move: toll(move.b)}))
+    return problem
+
+
+def test_a_problem_object_is_solved_in_its_own_names():
+    problem = robot()
+    solution = planrl.plan(problem, optimal=True)
+    assert solution.steps == (("Move", "Home", "home"), ("Move", "home", "2nd street"))
+    assert solution.cost == 7
+    assert is_valid(solution, problem)
+    assert type(problem) is up.Problem
+
+
+def test_atoms_that_are_false_by_default_are_never_listed():
+    assert planrl.plan(robot(place_count=500)).cost == 7  # `road` has 125 million atoms.
+
+
+@pytest.mark.parametrize("name", ["negative_precondition", "add_and_delete", "zero_arity"])
+def test_a_parsed_problem_gives_the_plan_of_its_files(name):
+    files = [str(CASES / name / file) for file in ("domain.pddl", "problem.pddl")]
+    assert planrl.plan(PDDLReader().parse_problem(*files)) == planrl.plan(*files)
+
+
+def test_features_beyond_ours_are_refused_by_name():
+    problem = robot()
+    problem.add_fluent("where", up.UserType("Place"), default_initial_value=problem.object("home"))
+    with pytest.raises(planrl.InputError, match="object fluents"):
+        planrl.plan(problem)
+    problem = robot()
+    problem.action("Move").add_decrease_effect(problem.fluent("toll")(problem.object("home")), 1)
+    with pytest.raises(planrl.InputError, match="no cost for Move"):
+        planrl.plan(problem)
+    problem.clear_quality_metrics()
+    with pytest.raises(planrl.InputError, match="numeric effects"):
+        planrl.plan(problem)
+
+
+def test_one_path_alone_is_refused():
+    with pytest.raises(planrl.InputError, match="expected a domain and a problem file"):
+        planrl.plan("domain.pddl")
+
+
+class Relay(Engine, OneshotPlannerMixin):
+    """An engine that stands in for an installed one, and answers with planrl's own search."""
+
+    name = "relay"
+
+    def __init__(self):
+        Engine.__init__(self)
+        OneshotPlannerMixin.__init__(self)
+
+    supported_kind = staticmethod(up.ProblemKind)
+    supports = staticmethod(lambda kind: True)
+
+    def _solve(self, problem, heuristic=None, timeout=None, output_stream=None):
+        status, plan = PlanGenerationResultStatus.SOLVED_OPTIMALLY, None
+        try:
+            plan = planrl.plan(problem, optimal=True, time_limit=timeout)
+        except planrl.UnsolvableError:
+            status = PlanGenerationResultStatus.UNSOLVABLE_PROVEN
+        except planrl.LimitError:
+            status = PlanGenerationResultStatus.TIMEOUT
+        return PlanGenerationResult(status, plan and plan.to_unified_planning(problem), self.name)
+
+
+@pytest.fixture(scope="module")
+def relay():
+    up.get_environment().factory.add_engine("relay", __name__, "Relay")
+    return "up:relay"
+
+
+def test_an_engine_gets_the_task_and_its_costs(relay):
+    assert is_valid(planrl.plan(*blocks(3), planner=relay), parse_with_up(*blocks(3)))
+    assert planrl.plan(robot(), planner=relay).cost == 7
+
+
+def test_an_engine_keeps_a_proof_apart_from_a_limit(relay):
+    with pytest.raises(planrl.UnsolvableError):
+        planrl.plan(*blocks(3, ring=True), planner=relay)
+    with pytest.raises(planrl.LimitError):
+        planrl.plan(*blocks(12, ring=True), planner=relay, time_limit=0.5)
+
+
+def test_an_engine_that_is_not_installed_is_named():
+    with pytest.raises(planrl.InputError, match="no unified-planning engine named 'absent'"):
+        planrl.plan(*texts(CANAL, TRIP), planner="up:absent")
