@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from planrl.domains.table import compile_table as compile_table
     from planrl.agents.hsmq.agent import HSMQ as HSMQ
     from planrl.agents.hsmq.hierarchy import Subtask as Subtask
     from planrl.agents.planq.agent import PlanQ as PlanQ
@@ -19,33 +20,40 @@ if TYPE_CHECKING:
     from planrl.errors import LimitError as LimitError
     from planrl.errors import PlanrlError as PlanrlError
     from planrl.errors import UnsolvableError as UnsolvableError
+    from planrl.experiments.checkpoints import Checkpoint as Checkpoint
     from planrl.experiments.evaluation import evaluate as evaluate
+    from planrl.experiments.training import train_group as train_group
     from planrl.jit.rng import integer as integer
     from planrl.jit.rng import normal as normal
     from planrl.jit.rng import uniform as uniform
+    from planrl.parallel.settings import Network as Network
     from planrl.planning import plan as plan
 
 # Names load on first use: importing Numba would make `planrl --help` wait.
 _EXPORTS = {
-    "HSMQ": "planrl.agents.hsmq.agent",
-    "Subtask": "planrl.agents.hsmq.hierarchy",
-    "PlanQ": "planrl.agents.planq.agent",
-    "SymbolicModel": "planrl.agents.symbolic.model",
-    "CompiledModel": "planrl.agents.symbolic.model",
-    "Tiled": "planrl.agents.symbolic.model",
-    "plan": "planrl.planning",
     "CompiledEnv": "planrl.domains.compiled",
+    "CompiledModel": "planrl.agents.symbolic.model",
+    "HSMQ": "planrl.agents.hsmq.agent",
     "InputError": "planrl.errors",
     "LimitError": "planrl.errors",
+    "PlanQ": "planrl.agents.planq.agent",
     "PlanrlError": "planrl.errors",
     "QLearning": "planrl.agents.q_learning",
     "Sarsa": "planrl.agents.sarsa",
+    "Subtask": "planrl.agents.hsmq.hierarchy",
+    "SymbolicModel": "planrl.agents.symbolic.model",
     "TileCoder": "planrl.agents.tiles",
+    "Tiled": "planrl.agents.symbolic.model",
     "UnsolvableError": "planrl.errors",
+    "compile_table": "planrl.domains.table",
     "evaluate": "planrl.experiments.evaluation",
     "integer": "planrl.jit.rng",
     "load": "planrl.agents.saving",
     "normal": "planrl.jit.rng",
+    "plan": "planrl.planning",
+    "Checkpoint": "planrl.experiments.checkpoints",
+    "Network": "planrl.parallel.settings",
+    "train_group": "planrl.experiments.training",
     "uniform": "planrl.jit.rng",
 }
 __all__ = list(_EXPORTS)

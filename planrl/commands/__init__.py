@@ -14,6 +14,7 @@ from planrl.errors import PlanrlError
 _COMMANDS = [
     "plan",
     "planq",
+    "parallel",
 ]
 
 _INTERRUPTED = 130

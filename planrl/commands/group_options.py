@@ -1,0 +1,135 @@
+"""The options that every learning command shares."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from planrl.commands.common import json_option, out_option, seed_option
+from planrl.errors import InputError
+from planrl.parallel import settings
+from planrl.parallel.settings import AUTO, Group
+
+Command = Callable[..., None]
+
+
+class _CountOrAuto(click.ParamType):  # type: ignore[type-arg]
+    name = "N|auto"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if value == AUTO else click.IntRange(min=1).convert(value, param, ctx)
+
+
+class _Cluster(click.ParamType):  # type: ignore[type-arg]
+    name = "|".join([*settings.NETWORKS, "S,L,B"])
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value in settings.NETWORKS:
+            return value
+        try:
+            return settings.Network(*map(float, value.split(",")))
+        except InputError as error:
+            self.fail(str(error))
+        except (TypeError, ValueError):
+            self.fail(f"expected {', '.join(settings.NETWORKS)} or three numbers, found {value!r}")
+
+
+def _choice(name: str, choices: tuple[str, ...], help: str) -> Callable[[Command], Command]:
+    default = getattr(Group, name)
+    return click.option(f"--{name}", type=click.Choice(choices), default=default, help=help)
+
+
+_GROUP_OPTIONS = [
+    click.option(
+        "--agents",
+        type=click.IntRange(min=1),
+        help="Agents that learn together. Under mpiexec, one for each rank.",
+    ),
+    _choice("method", settings.METHODS, "How the agents share what they learn."),
+    _choice(
+        "transport",
+        settings.TRANSPORTS,
+        "auto is mpi under mpiexec, threads for a budget in seconds, and otherwise simulated.",
+    ),
+    click.option(
+        "--period",
+        type=_CountOrAuto(),
+        help="Steps between an agent's exchanges.  [default: auto]",
+    ),
+    click.option(
+        "--message-size",
+        type=_CountOrAuto(),
+        help="The most changes in a selective or asynchronous message.  [default: auto]",
+    ),
+    _choice("combination", settings.COMBINATIONS, "How selective combines changes to one weight."),
+    _choice("update", settings.UPDATES, "How async takes in a change."),
+    _choice("schedule", settings.SCHEDULES, "When the asynchronous methods broadcast."),
+    _choice("topology", settings.TOPOLOGIES, "Send to all, or relay at a cost of log(agents)."),
+    click.option(
+        "--limit",
+        type=float,
+        help="max shares only weights above this.  [default: twice the initial weight]",
+    ),
+    click.option(
+        "--tolerance",
+        type=float,
+        default=Group.tolerance,
+        help="Leave out changes smaller than this share of their weight.",
+    ),
+    click.option(
+        "--network",
+        type=_Cluster(),
+        help="Simulate a cluster's times: a preset, or seconds a step, seconds of latency, and "
+        "bytes a second.",
+    ),
+]
+
+resume_option = click.option(
+    "--resume", is_flag=True, help="Go on with the work in the --out folder."
+)
+processes_option = click.option(
+    "--processes",
+    type=click.IntRange(min=1),
+    help="Runs to perform at once.  [default: as the cores allow]",
+)
+_checkpoint_option = click.option(
+    "--checkpoint-every",
+    type=click.FloatRange(min=0),
+    default=60.0,
+    metavar="SECONDS",
+    help="With --out, save the group's state this often, and on Ctrl-C.",
+)
+
+
+def with_options(options: Sequence[Callable[[Command], Command]], command: Command) -> Command:
+    """Add `options` to a command, in the order of its help."""
+    return functools.reduce(lambda wrapped, add: add(wrapped), reversed(options), command)
+
+
+def learning_options(runs: int = 1) -> Callable[[Command], Command]:
+    """Add the group's options, --runs, --seed, --out, --json and those for resuming.
+
+    The command gets them all as one argument, `session`. If it fails on one MPI rank, the job ends.
+    """
+    runs_option = click.option(
+        "--runs", type=click.IntRange(1, 10**6), default=runs, help="Repeat with other seeds."
+    )
+    options = [*_GROUP_OPTIONS, runs_option, processes_option, seed_option, out_option]
+    options += [_checkpoint_option, resume_option, json_option]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def in_session(**given: Any) -> None:
+            from planrl.commands.session import Session
+
+            names = [each.name for each in dataclasses.fields(Group)]
+            group = {name: value for name in names if (value := given.pop(name)) is not None}
+            own = "runs", "processes", "seed", "out", "checkpoint_every", "resume", "as_json"
+            with Session(group, **{name: given.pop(name) for name in own}) as session:
+                command(session=session, **given)
+
+        return with_options(options, in_session)
+
+    return decorate

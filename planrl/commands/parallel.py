@@ -1,0 +1,83 @@
+"""`planrl parallel`: a group of SARSA(lambda) agents on one of the benchmark tasks."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from planrl.agents.tasks import TASKS
+from planrl.commands.group_options import Command, learning_options, with_options
+from planrl.commands.session import Session, describe
+from planrl.parallel.settings import Budget, Group
+
+if TYPE_CHECKING:
+    from planrl.experiments.studies import Study
+
+_DEFAULT_AGENTS = 4
+
+_TASK_OPTIONS = [
+    click.option("--domain", type=click.Choice(list(TASKS)), default="mountain-car"),
+    click.option(
+        "--map",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="A picture of another grid world.",
+    ),
+    click.option("--steps", type=click.IntRange(min=1), help="The budget, for each agent."),
+    click.option("--seconds", type=float, help="A budget in time instead."),
+    click.option("--reward", type=click.IntRange(1, 2), help="Which of the task's two rewards."),
+    click.option("--alpha", type=float, help="First step size. Defaults depend on the task."),
+    click.option("--epsilon", type=float, help="First rate of exploration."),
+    click.option("--gamma", type=float, help="Discount."),
+    click.option("--lambda", "lambda_", type=float, help="Decay of the traces."),
+    click.option("--initial-weight", type=float),
+]
+
+
+def task_options(command: Command) -> Command:
+    """Add the options that `study_of` takes."""
+    return with_options(_TASK_OPTIONS, command)
+
+
+def study_of(
+    session: Session, domain: str, steps: int | None, seconds: float | None, **settings: Any
+) -> "Study":
+    """Return the study that the options ask for."""
+    from planrl.experiments.benchmark_tasks import suited_to, task_study, thesis_exchange
+    from planrl.parallel.choices import place
+
+    options = session.group_options
+    task = suited_to(TASKS[domain], options["method"]).changed(**settings)
+    budget = Budget(task.steps if steps is None and seconds is None else steps, seconds)
+    group = place(Group(**options), budget, _DEFAULT_AGENTS)
+    study = task_study(task, budget, group).changed(runs=session.runs, seed=session.seed)
+    if group.transport == "simulated" and not group.network:
+        defaults = thesis_exchange(task)
+        return study.changed(**{name: options.get(name, defaults[name]) for name in defaults})
+    return study
+
+
+@click.command("parallel")
+@task_options
+@learning_options()
+def command(session: Session, **task: Any) -> None:
+    """Learn a benchmark task with a group of SARSA(lambda) agents: by default 4.
+
+    On the simulated transport with no --network, exchanges cost nothing, and the period and message
+    size default to those of Grounds (2007).
+    """
+    results = session.run(study_of(session, **task))
+    if not results:
+        return
+    lengths, at_limit = results.summary()["scores"]["episode_length"], results.mean("at_limit")
+    rows = {"greedy episode": describe(lengths)}
+    if at_limit or session.runs > 1:
+        rows["at the limit"] = f"{at_limit:.0%} of the runs"
+    fields = {
+        "domain": task["domain"],
+        "episode_lengths": lengths["runs"],
+        "mean_episode_length": lengths["mean"],
+        "median_episode_length": lengths["median"],
+        "confidence_interval": lengths["interval"],
+        "share_at_limit": at_limit,
+    }
+    session.report(results, f"SARSA(lambda) on {task['domain']}", rows, fields)

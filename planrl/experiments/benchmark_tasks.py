@@ -1,0 +1,47 @@
+"""Studies of the five benchmark tasks."""
+
+import numpy as np
+
+from planrl.agents.base import Agent
+from planrl.agents.tasks import Task
+from planrl.experiments.evaluation import evaluate
+from planrl.experiments.studies import EPISODE_LENGTH, Study
+from planrl.parallel.choices import place
+from planrl.parallel.settings import Budget, Group
+
+# Only the grid worlds are random. The other tasks' greedy episodes differ in nothing but ties.
+_GRID_EPISODES = 10
+
+
+def task_study(task: Task, budget: Budget, group: Group) -> Study:
+    """Return a study of `task`, scored by the length of a greedy episode."""
+    env = task.env()
+    episodes = _GRID_EPISODES if task.stride else 1
+
+    def score(agent: Agent, seed: int) -> dict[str, float]:
+        lengths = evaluate(agent, episodes=episodes, seed=seed).lengths
+        return {
+            "episode_length": float(lengths.mean()),
+            "at_limit": float(np.any(lengths >= task.episode_limit)),
+        }
+
+    return Study(
+        lambda seed, rank: task.agent(seed, rank, env),
+        score,
+        budget,
+        place(group, budget),
+        lower_is_better=not task.domain.startswith("pole"),
+        curve=EPISODE_LENGTH,
+    )
+
+
+def suited_to(task: Task, method: str) -> Task:
+    """Min needs values that fall, and max ones that rise from just above zero (Grounds 4.4)."""
+    if method == "max":
+        return task.changed(reward=task.rising_reward, initial_weight=task.initial_weight or 1e-8)
+    return task.changed(reward=task.falling_reward) if method == "min" else task
+
+
+def thesis_exchange(task: Task) -> dict[str, int]:
+    """Return the period and message size of Grounds 6.5, which suit exchanges that cost nothing."""
+    return {"period": task.period, "message_size": task.message_size}

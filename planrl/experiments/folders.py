@@ -1,0 +1,99 @@
+"""A folder of results. docs/experiments.md describes its files."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from planrl.agents.archive import replacing
+from planrl.errors import InputError
+from planrl.experiments.checkpoints import check_same_settings
+
+FORMAT = 1
+
+SETTINGS, JOURNAL, RESULTS, PLOT = "settings.json", "runs.jsonl", "results.json", "curve.png"
+AGENT = "agent.planrl"
+
+
+class Folder:
+    """Holds the results of one command, and what is needed to resume it."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+
+    @contextlib.contextmanager
+    def claimed(
+        self, settings: Mapping[str, Any], resume: bool, files: Iterable[str] = ()
+    ) -> Iterator[None]:
+        """Make sure, before any work, that the folder can be written and that nothing is lost.
+
+        `files` are patterns for what the caller will write besides the usual. If it fails before
+        it has anything to resume from, the folder is free to be used again.
+        """
+        settings = json.loads(json.dumps(settings, default=str))
+        patterns = [JOURNAL, RESULTS, PLOT, AGENT, "checkpoint-*.planrl", *files]
+        if resume and (self.path / SETTINGS).exists():
+            check_same_settings(self.path, read_json(self.path / SETTINGS)["settings"], settings)
+        elif found := self._find([SETTINGS, *patterns]):
+            raise InputError(
+                f"{self.path} already holds {found[0].name}: choose another folder"
+                + ", or go on with --resume" * (found[0].name == SETTINGS)
+            )
+        self.write(SETTINGS, {"settings": settings})
+        try:
+            yield
+        finally:
+            if not self._find(patterns):
+                (self.path / SETTINGS).unlink(missing_ok=True)
+
+    def write(self, name: str, contents: Mapping[str, Any]) -> None:
+        """Write a JSON file, atomically."""
+        text = json.dumps({"format": FORMAT, **contents}, indent=1, allow_nan=False)
+        with replacing(self.path / name) as file:
+            file.write(f"{text}\n".encode())
+
+    def checkpoint(self, run: int) -> Path:
+        """Return where an unfinished run is kept."""
+        return self.path / f"checkpoint-{run}.planrl"
+
+    def record(self, name: str, result: Any) -> None:
+        """Add a finished job to the journal. Several processes may do so at once."""
+        # The leading newline ends any line that a kill or a full disk has left unfinished.
+        line = "\n" + json.dumps({"format": FORMAT, "name": name, "result": result})
+        try:
+            with (self.path / JOURNAL).open("ab", buffering=0) as file:
+                file.write(line.encode())
+                os.fsync(file.fileno())
+        except OSError as error:
+            raise InputError(f"cannot write {self.path / JOURNAL}: {error.strerror}") from None
+
+    def finished(self) -> dict[str, Any]:
+        """Return the journal's results by name. A job whose line is torn will be done again."""
+        jobs = {}
+        with contextlib.suppress(FileNotFoundError), (self.path / JOURNAL).open("rb") as file:
+            for line in file:
+                with contextlib.suppress(ValueError, KeyError, TypeError):
+                    entry = json.loads(line)
+                    jobs[entry["name"]] = entry["result"]
+        return jobs
+
+    def _find(self, patterns: Iterable[str]) -> list[Path]:
+        return [path for pattern in patterns for path in self.path.glob(pattern)]
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Read a file that `Folder.write` wrote."""
+    try:
+        contents = json.loads(path.read_bytes())
+        version = int(contents["format"])
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged, or not a planrl result: {error!r}") from None
+    if version > FORMAT:
+        raise InputError(
+            f"{path} has format {version}, and this release reads up to {FORMAT}; upgrade planrl"
+        )
+    return dict(contents)

@@ -1,0 +1,79 @@
+"""Line charts with error bands. Importing this loads Matplotlib."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from planrl.agents.archive import replacing
+from planrl.errors import InputError
+
+Line = Mapping[str, Any]
+"""x_label, y_label, and the lists x, y, low and high, in which None is a gap."""
+
+Panel = Mapping[str, Line]
+"""Lines by name."""
+
+_FORMATS = ("png", "svg", "pdf")
+_MOST_COLUMNS = 3
+_MOST_MARKERS = 16
+_DASHES = ("-", "--", ":")
+
+# An axis of positive values that spans more than this factor is logarithmic.
+_LOG_RATIO = 12
+
+
+def draw(path: Path, panels: Mapping[str, Panel]) -> None:
+    """Draw panels, by title, into an image file."""
+    kind = path.suffix[1:].lower()
+    if kind not in _FORMATS:
+        raise InputError(f"{path}: expected a name that ends in .{', .'.join(_FORMATS)}")
+    columns = 2 if len(panels) == 4 else min(len(panels), _MOST_COLUMNS)
+    rows = math.ceil(len(panels) / columns)
+    width, height = (7, 4.2) if len(panels) == 1 else (4.8, 3.5)
+    # Names come from users, and a dollar sign in one must not start a formula.
+    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9}):
+        figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
+        for number, (title, panel) in enumerate(panels.items(), 1):
+            _draw_panel(figure.add_subplot(rows, columns, number), title, panel)
+        with replacing(path) as file:
+            figure.savefig(file, format=kind, dpi=100)
+
+
+def _draw_panel(axes: Axes, title: str, panel: Panel) -> None:
+    handles = []
+    for number, line in enumerate(panel.values()):
+        x, y, low, high = (np.array(line[key], float) for key in ("x", "y", "low", "high"))
+        marker = "o" if len(x) <= _MOST_MARKERS else ""
+        dashes = _DASHES[number // 10 % len(_DASHES)]
+        handles += axes.plot(x, y, marker=marker, markersize=4, linewidth=1.4, linestyle=dashes)
+        axes.fill_between(x, low, high, color=handles[-1].get_color(), alpha=0.15, linewidth=0)
+        axes.set(xlabel=line["x_label"], ylabel=line["y_label"])
+    for name, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
+        values = [value for line in panel.values() for value in line[name] if value is not None]
+        if values and min(values) > 0 and max(values) > _LOG_RATIO * min(values):
+            axes.set(
+                **{f"{name}scale": "log", f"{name}lim": (min(values) / 1.3, max(values) * 1.3)}
+            )
+            axis.set_minor_formatter(NullFormatter())
+            if name == "x" and len(set(values)) <= 10:
+                axis.set_ticks(sorted(set(values)))
+        axis.set_major_formatter(FuncFormatter(_short))
+    axes.set_title(title)
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+    if any(panel):
+        axes.legend(handles, list(panel), fontsize=8, framealpha=0.6)
+
+
+def _short(value: float, position: int) -> str:
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= size:
+            return f"{value / size:g}{suffix}"
+    return f"{value:g}"

@@ -1,0 +1,111 @@
+"""Settles the size, transport and topology of a group, and refuses those that cannot work."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from planrl.agents.base import Agent
+from planrl.agents.knowledge import Estimates, Tallies
+from planrl.domains.adapter import compiled_core
+from planrl.errors import InputError
+from planrl.parallel.settings import ASYNCHRONOUS_METHODS, AUTO, Budget, Group
+from planrl.parallel.simulated import SimulatedTransport
+from planrl.parallel.transport import Transport
+from planrl.parallel.world import current_world, launched_ranks
+
+# Up to this size, sending selected changes straight to everyone is quicker than relaying them.
+_LARGEST_DIRECT_GROUP = 16
+
+
+def place(group: Group, budget: Budget, agents: int = 1) -> Group:
+    """Choose the transport and the size. Outside MPI the size is by default `agents`."""
+    transport = group.transport
+    if transport == AUTO and launched_ranks() and not group.network:
+        transport = "mpi"
+    elif transport == AUTO:
+        by_the_clock = budget.seconds and not group.network and (group.agents or agents) > 1
+        transport = "threads" if by_the_clock else "simulated"
+    if transport == "mpi":
+        agents = current_world(mpi=True).size
+        if group.agents not in (None, agents):
+            raise InputError(
+                f"{group.agents} agents need as many MPI ranks, but there are {agents}: start "
+                f"with `mpiexec -n {group.agents}`, leave out --agents, or use --transport "
+                "threads or simulated"
+            )
+    return dataclasses.replace(group, transport=transport, agents=group.agents or agents)
+
+
+def make_transport(group: Group) -> Transport:
+    """Return the transport of a group that has been placed."""
+    assert group.agents
+    if group.transport == "mpi":
+        from planrl.parallel.mpi import MpiTransport
+        from planrl.parallel.mpi_world import mpi_world
+
+        return MpiTransport(mpi_world())
+    if group.transport == "threads":
+        from planrl.parallel.threads import ThreadTransport
+
+        return ThreadTransport(group.agents)
+    return SimulatedTransport(group.agents, group.cluster)
+
+
+def connect(group: Group, agent: Agent) -> Group:
+    """Choose the topology, for a group of agents like this one."""
+    assert group.agents
+    if not group.shares:
+        return group
+    has_tallies = any(isinstance(part, Tallies) for part in agent.knowledge())
+    if has_tallies and group.method in ("min", "max"):
+        raise InputError(
+            f"{type(agent).__name__} shares counts of experience, which can only be added, and "
+            f"have no {group.method}: choose another method"
+        )
+    # Relayed broadcasts arrive more than once, and only a filter makes that harmless.
+    filters = group.method == "async" and "filter" in group.update and not has_tallies
+    can_relay = filters or group.method not in ASYNCHRONOUS_METHODS
+    if group.topology == "relay" and not can_relay:
+        raise InputError(
+            "broadcasts can be relayed only for weights, by async with a filter as its update; "
+            "use the direct topology or a synchronous method"
+        )
+    if group.topology != AUTO:
+        return group
+    relay_wins = group.agents > _LARGEST_DIRECT_GROUP or not group.selects
+    return dataclasses.replace(group, topology="relay" if can_relay and relay_wins else "direct")
+
+
+def check_own_environments(agents: Sequence[Agent]) -> None:
+    """Refuse agents that would step one Python environment between them."""
+    envs = [id(agent.env.unwrapped) for agent in agents if not compiled_core(agent.env)]
+    if len(set(envs)) < len(envs):
+        raise InputError("the agents of a group cannot share an environment: make one for each")
+
+
+def fingerprint(agent: Agent, rank: int, group: Group) -> dict[str, object]:
+    """Return what the members of a group must have in common for their weights to mean the same."""
+    if agent.rank != rank:
+        raise InputError(f"agent {rank} of the group was made with rank={agent.rank}")
+    if not group.shares:
+        return {}
+    parts = agent.knowledge()
+    return {
+        "kind": type(agent).__name__,
+        "seed": agent.seed,
+        "task": agent.task(),
+        "table sizes": [len(part) for part in parts],
+        "sum of starting weights": [
+            float(part.weights[: len(part)].sum()) for part in parts if isinstance(part, Estimates)
+        ],
+    }
+
+
+def check_alike(fingerprints: Sequence[dict[str, object]]) -> None:
+    """Refuse a group whose members differ."""
+    for rank, found in enumerate(fingerprints):
+        for aspect, expected in fingerprints[0].items():
+            if found[aspect] != expected:
+                raise InputError(
+                    f"the agents of a group must differ only in rank, but agent 0 has {aspect} "
+                    f"{expected} and agent {rank} has {found[aspect]}"
+                )

@@ -1,0 +1,105 @@
+"""Measures what a step and a message cost, during the first moments of a run.
+
+The steps are real learning, and the messages carry scratch weights. So a run that is given the
+period and message size chosen from these costs learns just the same.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from planrl.agents.knowledge import Estimates, Tallies
+from planrl.parallel.member import Member
+from planrl.parallel.port import Message
+from planrl.parallel.routes import Reduction, tree_route
+from planrl.parallel.rules import fold
+from planrl.parallel.settings import AUTO, Group
+from planrl.parallel.shares import EVERYTHING
+from planrl.parallel.tally_share import TallyShare
+from planrl.parallel.transport import FINISHED
+from planrl.parallel.tuning import Costs
+from planrl.parallel.weight_share import WeightShare
+
+_SMALL, _LARGE = 1, 256
+
+# Real times are noisy, and the first messages are slow, so the quickest of several counts.
+_REAL_REPEATS = 6
+
+
+class Measurement:
+    """One agent's side of the measuring. All end with the same `costs`: the worst of each."""
+
+    costs: Costs
+
+    def __init__(self, member: Member, group: Group) -> None:
+        self._pace, self._port, self._group = member.pace, member.port, group
+        self._scratch = Estimates(_LARGE)
+        self._share = WeightShare(self._scratch, group)
+        self._turns = self._measure()
+
+    def turn(self) -> int:
+        """See `planrl.parallel.transport.Turn`."""
+        return next(self._turns, FINISHED)
+
+    def _measure(self) -> Iterator[int]:
+        quickest = {_SMALL: math.inf, _LARGE: math.inf}
+        for size in list(quickest) * (1 if self._group.network else _REAL_REPEATS):
+            began = self._port.now()
+            yield from self._pass_on(size)
+            quickest[size] = min(quickest[size], self._port.now() - began)
+        entry_seconds = max(0.0, quickest[_LARGE] - quickest[_SMALL]) / (_LARGE - _SMALL)
+        step_seconds = self._time_steps(quickest[_SMALL])
+        figures = np.array([[step_seconds, quickest[_SMALL], entry_seconds, self._pace.steps]])
+
+        port = self._port
+        agreement = Reduction(port, tree_route(port.rank, port.agents), _worst)
+        agreement.begin(Message(port.rank, False, [figures]))
+        while awaited := agreement.proceed():
+            yield awaited
+        self.costs = Costs(*agreement.held.parts[0][0].tolist())
+
+    def _pass_on(self, size: int) -> Iterator[int]:
+        """Send the next agent `size` changes, and take in as many from the one before."""
+        port, changes = self._port, self._scratch.changes
+        self._scratch.weights[:size] += 1.0
+        changes.slots[:size], changes.length = np.arange(size), size
+        port.charge(0, size)
+        message = Message(port.rank, False, [self._share.announce(size)])
+        port.send(message, [(port.rank + 1) % port.agents])
+        while not (heard := [m for m in port.inbox if m.sender == (port.rank - 1) % port.agents]):
+            yield 1
+        port.inbox[:] = [message for message in port.inbox if message is not heard[0]]
+        self._share.hear(heard[0].parts[0])
+        port.charge(0, size)
+
+    def _time_steps(self, message_seconds: float) -> float:
+        """Learn in doubling bursts for about as long as a message takes: less than any period."""
+        pace, period = self._pace, self._group.period
+        most = pace.total if period == AUTO else min(pace.total, int(period))
+        step_seconds = math.inf
+        while pace.learn_seconds < message_seconds and pace.steps < most and not pace.spent:
+            steps, seconds = pace.steps, pace.learn_seconds
+            pace.learn(min(most, 2 * steps + 4))
+            if pace.steps > steps:
+                step_seconds = min(
+                    step_seconds, (pace.learn_seconds - seconds) / (pace.steps - steps)
+                )
+        return step_seconds if 0 < step_seconds < math.inf else message_seconds
+
+
+def _worst(messages: list[Message]) -> Message:
+    return messages[0]._replace(parts=[np.max([m.parts[0] for m in messages], axis=0)])
+
+
+def compile_sharing(member: Member, group: Group) -> None:
+    """Run the kernels of an exchange on scratch tables, so that no clock sees them compile."""
+    weights = WeightShare(Estimates(2), group)
+    weights.shorten(np.ones((2, 1 + len(weights.statistics))), 1)
+    tallied = any(isinstance(share, TallyShare) for share in member.shares)
+    for share in [weights, *([TallyShare(Tallies(1))] if tallied else [])]:
+        offered = share.offer(EVERYTHING)
+        share.adopt(fold(offered, share.statistics), offered)
+        share.hear(share.announce(1))
+    member.agent.knowledge()
+    member.agent.absorb()

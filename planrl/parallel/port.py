@@ -1,0 +1,117 @@
+"""All that a protocol sees of its transport: an inbox, a way to send, and a clock."""
+
+import contextlib
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from planrl.agents.archive import Arrays, NamedArrays
+from planrl.jit import Floats, FloatTable, Ints
+
+
+class Message(NamedTuple):
+    """Nobody writes to a message once it is sent: its recipients may hold the same arrays."""
+
+    sender: int
+    last: bool  # whether the budget is spent
+    parts: list[FloatTable]  # rows, for each part of the agents' knowledge
+
+    @property
+    def entries(self) -> int:
+        """The number of rows in all."""
+        return sum(map(len, self.parts))
+
+    @property
+    def words(self) -> int:
+        """The length of the packed message."""
+        return 3 + sum([2 + part.size for part in self.parts])
+
+    def pack(self) -> Floats:
+        """Return the message as one array."""
+        shapes = [length for part in self.parts for length in part.shape]
+        header = np.array([self.sender, self.last, len(self.parts), *shapes], np.float64)
+        return np.concatenate([header, *self.parts], axis=None)
+
+    @classmethod
+    def unpack(cls, words: Floats) -> "Message":
+        """Undo `pack`. The parts are views of `words`."""
+        start, parts = 3 + 2 * int(words[2]), []
+        sender, last, _, *shapes = map(int, words[:start].tolist())
+        for rows, columns in zip(shapes[::2], shapes[1::2], strict=True):
+            parts.append(words[start : start + rows * columns].reshape(rows, columns))
+            start += rows * columns
+        return cls(sender, bool(last), parts)
+
+
+def pack_all(messages: Sequence[Message]) -> Ints:
+    """Return the bits of some messages, to be saved. As floats, keys could look like NaN."""
+    return np.concatenate([np.zeros(0), *map(Message.pack, messages)]).view(np.int64)
+
+
+def unpack_all(bits: Ints) -> list[Message]:
+    """Undo `pack_all`."""
+    words, messages = bits.view(np.float64).copy(), []
+    while len(words):
+        messages.append(Message.unpack(words))
+        words = words[messages[-1].words :]
+    return messages
+
+
+class Stopwatch:
+    """Real time, counted only while the group is at work."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0  # up to the last start
+        self._started: float | None = None
+
+    def now(self) -> float:
+        """Return the seconds counted so far."""
+        return self.seconds + (time.perf_counter() - self._started if self._started else 0.0)
+
+    @contextlib.contextmanager
+    def set_running(self, running: bool) -> Iterator[None]:
+        """Count, or leave out, the time spent inside."""
+        was_running = self._started is not None
+        self._switch(running)
+        try:
+            yield
+        finally:
+            self._switch(was_running)
+
+    def _switch(self, running: bool) -> None:
+        self.seconds, self._started = self.now(), time.perf_counter() if running else None
+
+
+class Port(ABC):
+    """One agent's end of a transport. Messages from one sender arrive in the order sent."""
+
+    def __init__(self, rank: int, agents: int, stopwatch: Stopwatch) -> None:
+        self.rank, self.agents, self.stopwatch = rank, agents, stopwatch
+        self.inbox: list[Message] = []
+        """The transport appends to this between turns; the protocol removes what it uses."""
+
+    @abstractmethod
+    def send(self, message: Message, recipients: Sequence[int]) -> None:
+        """Start sending, and return at once."""
+
+    def now(self) -> float:
+        """Return the seconds since the run began."""
+        return self.stopwatch.now()
+
+    def charge(self, steps: int, entries: int) -> None:  # noqa: B027 (real time passes by itself)
+        """Move a virtual clock on, by the cost of learning steps and of handling entries."""
+
+    def state(self) -> NamedArrays:
+        """Return the clock and the unused messages of a paused transport."""
+        return {"seconds": np.array(self.stopwatch.now()), "inbox": pack_all(self._unused())}
+
+    def restore(self, saved: Arrays) -> None:
+        """Undo `state`."""
+        self.stopwatch.seconds = float(saved.take("seconds", np.float64))
+        self.inbox = unpack_all(saved.take("inbox", np.int64, (None,)))
+
+    def _unused(self) -> list[Message]:
+        return self.inbox

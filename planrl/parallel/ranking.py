@@ -1,0 +1,91 @@
+"""A priority queue of slots, so that finding the largest changes never means a scan of them all.
+
+Slots are filed in buckets by the leading bits of their priority: 16 buckets for each power of two.
+Filing and taking cost constant time; priorities within 6% of each other may come out in any order.
+"""
+
+import numpy as np
+
+from planrl.jit import Int32s, Ints, Struct, grown, kernel
+
+_DROPPED_BITS = 19
+_BUCKETS = 1 << (31 - _DROPPED_BITS)
+
+
+class Ranking(Struct):
+    """Each bucket is a doubly linked list. Links hold slot + 1, so that zero means none."""
+
+    heads: Int32s  # by bucket
+    buckets: Int32s  # by slot; 0 for a slot that is not filed
+    before: Int32s
+    after: Int32s
+    count: int
+    top: int  # no bucket above this one is in use
+
+    def __init__(self) -> None:
+        super().__init__(heads=np.zeros(_BUCKETS, np.int32))
+
+    def resize(self, capacity: int) -> None:
+        """Make room for slots below `capacity`."""
+        self.buckets = grown(self.buckets, capacity)
+        self.before, self.after = grown(self.before, capacity), grown(self.after, capacity)
+
+    def contents(self) -> tuple[Ints, Ints]:
+        """Return the slots in an order that `refill` preserves, and their buckets."""
+        buckets = self.buckets.astype(np.int64)
+        slots = take_highest(self, self.count)[::-1].copy()
+        self.refill(slots, buckets[slots])
+        return slots, buckets[slots]
+
+    def refill(self, slots: Ints, buckets: Ints) -> None:
+        """File what `contents` returned."""
+        _refill(self, slots, buckets.clip(0, _BUCKETS - 1))
+
+
+@kernel(forceinline=True)
+def file(ranking: Ranking, slot: int, priority: float) -> None:
+    """File `slot` under a new priority. One of zero takes it out."""
+    bits = np.float32(abs(priority)).view(np.int32)
+    _move(ranking, slot, max(int(bits >> _DROPPED_BITS), 1) if priority else 0)
+
+
+@kernel(allocates=True)
+def take_highest(ranking: Ranking, most: int) -> Ints:
+    """Take out and return the slots of highest priority."""
+    slots = np.empty(min(most, ranking.count), np.int64)
+    for position in range(len(slots)):
+        while not ranking.heads[ranking.top]:
+            ranking.top -= 1
+        slots[position] = ranking.heads[ranking.top] - 1
+        _move(ranking, slots[position], 0)
+    return slots
+
+
+@kernel
+def _refill(ranking: Ranking, slots: Ints, buckets: Ints) -> None:
+    for position in range(len(slots)):
+        _move(ranking, slots[position], buckets[position])
+
+
+@kernel
+def _move(ranking: Ranking, slot: int, bucket: int) -> None:
+    heads, before, after = ranking.heads, ranking.before, ranking.after
+    old_bucket = ranking.buckets[slot]
+    if bucket == old_bucket:
+        return
+    ranking.buckets[slot] = bucket
+    if old_bucket:
+        if before[slot]:
+            after[before[slot] - 1] = after[slot]
+        else:
+            heads[old_bucket] = after[slot]
+        if after[slot]:
+            before[after[slot] - 1] = before[slot]
+        ranking.count -= 1
+    if bucket:
+        before[slot], after[slot] = 0, heads[bucket]
+        if heads[bucket]:
+            before[heads[bucket] - 1] = slot + 1
+        heads[bucket] = slot + 1
+        ranking.count += 1
+        ranking.top = max(ranking.top, bucket)

@@ -1,0 +1,141 @@
+"""What a group does, and for how long. Plain data: importing this loads nothing heavy."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from planrl.arguments import number, whole
+from planrl.errors import InputError
+
+AUTO = "auto"
+
+ALL_REDUCE_METHODS = ("min", "max", "mean", "visit-count")
+ASYNCHRONOUS_METHODS = ("async", "abs-async")
+METHODS = ("best-of", *ALL_REDUCE_METHODS, "selective", *ASYNCHRONOUS_METHODS)
+COMBINATIONS = ("sum", "capped-sum", "largest", "mean", "weighted-mean")
+UPDATES = ("add", "cancel", "filter", "filter-cancel")
+SCHEDULES = ("uniform", "staggered", "exponential")
+TOPOLOGIES = (AUTO, "direct", "relay")
+TRANSPORTS = (AUTO, "simulated", "threads", "mpi")
+
+MOST_AGENTS = 16_384
+
+
+def _require_positive(name: str, value: Any) -> None:
+    if number(name, value) <= 0:
+        raise InputError(f"{name} must be more than zero, found {value!r}")
+
+
+def _require_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, found {value!r}")
+
+
+@dataclass(frozen=True)
+class Network:
+    """A model of a cluster, which drives the simulated transport's virtual clock.
+
+    Sending b bytes to one agent occupies the sender for latency + b / bandwidth, and the message
+    arrives at the end of that time (Hockney's model).
+    """
+
+    step_seconds: float
+    latency_seconds: float
+    bytes_per_second: float
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            _require_positive(name, value)
+
+    @property
+    def entry_seconds(self) -> float:
+        """The time to rank or merge one entry: 57 ns against a 3 us step in Grounds 4.7.1."""
+        return self.step_seconds / 50
+
+
+NETWORKS = {
+    # Grounds 4.3 and 4.7.1 give the bandwidth and the step; the latency is typical of TCP then.
+    "ethernet": Network(step_seconds=3e-6, latency_seconds=100e-6, bytes_per_second=12.5e6),
+    # Grounds 6.5 gives the bandwidth and the latency; the step is scaled to the faster processor.
+    "infiniband": Network(step_seconds=1e-6, latency_seconds=2e-6, bytes_per_second=1.25e9),
+}
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How long each agent learns: a number of steps, or of seconds."""
+
+    steps: int | None = None
+    seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        if (self.steps is None) == (self.seconds is None):
+            raise InputError("give a budget in steps or in seconds, and not both")
+        if self.steps is None:
+            _require_positive("seconds", self.seconds)
+        else:
+            object.__setattr__(self, "steps", whole("steps", self.steps, most=2**59))
+
+
+@dataclass(frozen=True)
+class Group:
+    """How many agents learn together, and how they share what they learn."""
+
+    agents: int | None = None
+    """By default one for each MPI rank, or just one."""
+    method: str = "selective"
+    transport: str = AUTO
+    period: int | str = AUTO
+    """Steps that an agent takes between two of its exchanges."""
+    message_size: int | str = AUTO
+    """The most changes that an agent sends at once, for the methods that select."""
+    combination: str = "weighted-mean"
+    """How `selective` combines several changes to one weight."""
+    update: str = "filter-cancel"
+    """How `async` takes in a change."""
+    schedule: str = "staggered"
+    """When the asynchronous methods broadcast."""
+    topology: str = AUTO
+    """`direct` sends to every other agent; `relay` to about log2(agents) of them."""
+    limit: float | None = None
+    """`max` shares only weights above this: by default twice a positive initial weight."""
+    tolerance: float = 1e-4
+    """A change of less than this share of its weight is not selected."""
+    network: Network | str | None = None
+    """A `Network`, or the name of one, for the simulated transport."""
+
+    def __post_init__(self) -> None:
+        if self.agents is not None:
+            object.__setattr__(self, "agents", whole("agents", self.agents, 1, MOST_AGENTS))
+        for name in ("period", "message_size"):
+            if getattr(self, name) != AUTO:
+                object.__setattr__(self, name, whole(name, getattr(self, name), least=1))
+        _require_choice("method", self.method, METHODS)
+        _require_choice("transport", self.transport, TRANSPORTS)
+        _require_choice("combination", self.combination, COMBINATIONS)
+        _require_choice("update", self.update, UPDATES)
+        _require_choice("schedule", self.schedule, SCHEDULES)
+        _require_choice("topology", self.topology, TOPOLOGIES)
+        number("tolerance", self.tolerance, 0, 1)
+        if self.limit is not None:
+            number("limit", self.limit)
+        if self.cluster and self.transport not in (AUTO, "simulated"):
+            raise InputError(f"a network model needs the simulated transport, not {self.transport}")
+
+    @property
+    def cluster(self) -> Network | None:
+        """The network model, if there is one."""
+        if self.network is None or isinstance(self.network, Network):
+            return self.network
+        _require_choice("network", self.network, NETWORKS)
+        return NETWORKS[self.network]
+
+    @property
+    def shares(self) -> bool:
+        """Whether the agents send each other anything."""
+        return self.agents != 1 and self.method != "best-of"
+
+    @property
+    def selects(self) -> bool:
+        """Whether a message holds only the largest changes."""
+        return self.shares and self.method not in ALL_REDUCE_METHODS

@@ -1,0 +1,63 @@
+"""A share is one part of an agent's knowledge, with a record of how much of it the group has.
+
+It turns changes into rows for a message, and rows from a message into changes. A row is a key of
+one or more integers, stored bit for bit among floats, and then what is said about that key.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from planrl.agents.archive import Arrays, NamedArrays
+from planrl.agents.keys import Journal
+from planrl.jit import Floats, FloatTable, Ints
+from planrl.parallel.ranking import Ranking
+
+EVERYTHING = -1
+"""As a message size: every change, however small."""
+
+
+class Share(ABC):
+    """Every method costs time in proportion to the entries that changed or arrived."""
+
+    changes: Journal
+    ranking: Ranking
+    statistics: Ints
+    """How `rules.fold` combines the columns after the key."""
+
+    @abstractmethod
+    def offer(self, most: int) -> FloatTable:
+        """Return the `most` largest changes, for a synchronous merge."""
+
+    @abstractmethod
+    def adopt(self, merged: FloatTable, offered: FloatTable) -> None:
+        """Take in the folded offers of the whole group, given this agent's own."""
+
+    def shorten(self, rows: FloatTable, most: int) -> FloatTable:
+        """Leave out all but `most` of some folded offers, if their owners can offer them again."""
+        return rows
+
+    @abstractmethod
+    def announce(self, most: int) -> FloatTable:
+        """Return the `most` largest changes for a broadcast, and count them as shared."""
+
+    @abstractmethod
+    def hear(self, rows: FloatTable) -> None:
+        """Take in other agents' broadcasts, oldest first."""
+
+    @abstractmethod
+    def shared(self) -> Floats:
+        """Return a view of what the group is known to hold, with one row for each slot."""
+
+    def state(self) -> NamedArrays:
+        """Return what a checkpoint needs besides the agent."""
+        shared = self.shared()
+        slots, buckets = self.ranking.contents()
+        return {"shared": shared, "ranked": slots, "buckets": buckets}
+
+    def restore(self, saved: Arrays) -> None:
+        """Undo `state`, in a new share whose agent has been restored."""
+        shared = self.shared()
+        shared[...] = saved.take("shared", np.float64, shared.shape)
+        slots = saved.take("ranked", np.int64, (None,), below=len(shared))
+        self.ranking.refill(slots, saved.take("buckets", np.int64, slots.shape))

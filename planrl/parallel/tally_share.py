@@ -1,0 +1,86 @@
+"""Shares tallies. They are always added, and each amount is sent once, by whoever counted it.
+
+Where a message cannot hold them all, the rows go first that raise the group's count by the largest
+factor: an event that nobody has reported matters more than one more of a common one.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from planrl.agents.knowledge import Tallies
+from planrl.jit import Floats, FloatTable, Struct, grown, kernel
+from planrl.parallel.ranking import Ranking, file, take_highest
+from planrl.parallel.rules import TOTAL, fold
+from planrl.parallel.shares import EVERYTHING, Share
+
+
+class _Amounts(Struct):
+    tallies: Tallies
+    sent: FloatTable  # the part of `tallies.own` that the group has
+    ranking: Ranking
+    fit: Callable[[], None]
+
+
+class TallyShare(Share):
+    """What the members of a group start with is taken to be known to all."""
+
+    def __init__(self, tallies: Tallies) -> None:
+        self.changes, self.ranking = tallies.changes, Ranking()
+        self.statistics = np.full(tallies.own.shape[1], TOTAL, np.int64)
+        self._amounts = _Amounts(
+            tallies=tallies, sent=tallies.own.copy(), ranking=self.ranking, fit=self._fit
+        )
+        self.ranking.resize(len(tallies.own))
+        self.changes.drain()
+
+    def offer(self, most: int) -> FloatTable:
+        return _unsent(self._amounts, most)
+
+    def adopt(self, merged: FloatTable, offered: FloatTable) -> None:
+        withdrawn = offered.copy()
+        withdrawn[:, -len(self.statistics) :] *= -1
+        self.hear(fold(np.concatenate((merged, withdrawn)), self.statistics))
+
+    def announce(self, most: int) -> FloatTable:
+        return self.offer(most)
+
+    def hear(self, rows: FloatTable) -> None:
+        width = rows.shape[1] - len(self.statistics)
+        rows = rows[rows[:, width] != 0]
+        self._amounts.tallies.add_others(rows.view(np.int64)[:, :width], rows[:, width:])
+
+    def shared(self) -> Floats:
+        self._fit()
+        return self._amounts.sent[: len(self._amounts.tallies)]
+
+    def _fit(self) -> None:
+        """Catch up with a table that has grown."""
+        own, capacity = self._amounts, len(self._amounts.tallies.own)
+        if len(own.sent) < capacity:
+            own.sent = grown(own.sent, capacity)
+            self.ranking.resize(capacity)
+
+
+@kernel(allocates=True)
+def _unsent(own: _Amounts, most: int) -> FloatTable:
+    tallies, journal = own.tallies, own.tallies.changes
+    if len(own.sent) < len(tallies.own):
+        own.fit()
+    for slot in journal.slots[: journal.length]:
+        journal.listed[slot] = False
+        known = own.sent[slot, 0] + tallies.others[slot, 0]
+        file(own.ranking, slot, (tallies.own[slot, 0] - own.sent[slot, 0]) / (known + 0.5))
+    journal.length = 0
+
+    slots = take_highest(own.ranking, own.ranking.count if most == EVERYTHING else most)
+    width = tallies.events.shape[1]
+    rows = np.empty((len(slots), width + own.sent.shape[1]))
+    keys = rows.view(np.int64)
+    for row, slot in enumerate(slots):
+        for column in range(width):
+            keys[row, column] = tallies.events[slot, column]
+        for column in range(own.sent.shape[1]):
+            rows[row, width + column] = tallies.own[slot, column] - own.sent[slot, column]
+            own.sent[slot, column] = tallies.own[slot, column]
+    return rows

@@ -1,0 +1,121 @@
+"""A group at work: its members in this process, and the transport that joins them to the rest."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from planrl.agents.archive import Arrays, Header, NamedArrays, in_folder
+from planrl.agents.base import Agent
+from planrl.agents.saving import restore, snapshot
+from planrl.parallel import choices
+from planrl.parallel.costs import Measurement, compile_sharing
+from planrl.parallel.member import Member
+from planrl.parallel.pace import Pace, Probe
+from planrl.parallel.settings import AUTO, Budget, Group
+from planrl.parallel.tuning import tune, untimed
+
+
+class Team:
+    """Make one, `start` or `restore` it, and `run` it. Under MPI all ranks call every method."""
+
+    def __init__(
+        self,
+        make_agent: Callable[[int], Agent],
+        group: Group,
+        budget: Budget,
+        probe: Probe | None = None,
+    ) -> None:
+        group, self.budget = choices.place(group, budget), budget
+        self.transport = choices.make_transport(group)
+        self.world, ports = self.transport.world, self.transport.ports
+        with self.world.leader_first():
+            self.agents = [make_agent(port.rank) for port in ports]
+            choices.check_own_environments(self.agents)
+            self.group = choices.connect(group, self.agents[0])
+            self.members = [
+                Member(Pace(agent, port, budget, probe), port, self.group)
+                for agent, port in zip(self.agents, ports, strict=True)
+            ]
+            self.agents[0].advance(0, 1)
+            if group.shares:
+                compile_sharing(self.members[0], self.group)
+        choices.check_alike(
+            self._everyones(lambda m: choices.fingerprint(m.agent, m.port.rank, self.group))
+        )
+
+    @contextlib.contextmanager
+    def learning(self) -> Iterator[None]:
+        """Surround `start` and `run`, as `Agent.learning` does `advance`."""
+        with contextlib.ExitStack() as stack:
+            for agent in self.agents:
+                stack.enter_context(agent.learning())
+            yield
+
+    def start(self) -> None:
+        """Settle the period and the message size."""
+        group = self.group
+        undecided = group.period == AUTO or (group.selects and group.message_size == AUTO)
+        if group.shares and undecided and (group.transport != "simulated" or group.network):
+            table_size = sum(len(share.ranking.buckets) for share in self.members[0].shares)
+            measurements = [Measurement(member, group) for member in self.members]
+            self.transport.run([each.turn for each in measurements], lambda: False)
+            group = tune(group, self.budget, measurements[0].costs, table_size)
+        self._follow(untimed(group, self.budget))
+
+    def run(self, should_pause: Callable[[], bool]) -> bool:
+        """Learn until the budget is spent, and return True, or until asked to pause."""
+        return self.transport.run([member.protocol.turn for member in self.members], should_pause)
+
+    def best(self, judge: Callable[[Agent], float]) -> Agent:
+        """Return, on rank 0, the agent that `judge` gives the highest score."""
+        scores = self._everyones(lambda member: judge(member.agent))
+        winner = scores.index(max(scores))
+        if self.world.size == 1:
+            return self.agents[winner]
+        states = self.world.gather(snapshot(self.agents[0]) if self.world.rank == winner else None)
+        if states and winner:
+            restore(self.agents[0], *states[winner])  # type: ignore[misc]
+        return self.agents[0]
+
+    def timing(self) -> tuple[int, float, float]:
+        """Return an agent's mean steps, the seconds taken, and the share not spent learning."""
+        steps, learning, clocks = zip(
+            *self._everyones(lambda m: (m.pace.steps, m.pace.learn_seconds, m.port.now())),
+            strict=True,
+        )
+        take_turns = self.group.transport == "simulated" and not self.group.network
+        available = clocks[0] if take_turns else sum(clocks)
+        share = max(0.0, 1 - sum(learning) / available) if self.group.shares and available else 0.0
+        return round(sum(steps) / len(steps)), max(clocks), share
+
+    def state(self) -> tuple[Header, NamedArrays] | None:
+        """Return, on rank 0, the whole of a paused group."""
+        gathered = self.world.gather([member.state() for member in self.members])
+        states = [state for process in gathered for state in process]
+        arrays: NamedArrays = {}
+        for rank, (_, member_arrays) in enumerate(states):
+            arrays |= in_folder(f"member{rank}", member_arrays)
+        header = {
+            "period": self.group.period,
+            "message_size": self.group.message_size,
+            "members": [member_header for member_header, _ in states],
+        }
+        return (header, arrays) if states else None
+
+    def restore(self, header: Header, saved: Arrays) -> None:
+        """Undo `state`. Every rank is given all of it."""
+        tuned = {name: header[name] for name in ("period", "message_size")}
+        self._follow(dataclasses.replace(self.group, **tuned))
+        for member in self.members:
+            rank = member.port.rank
+            member.restore(header["members"][rank], saved.within(f"member{rank}"))
+
+    def _follow(self, group: Group) -> None:
+        self.group = group
+        for member in self.members:
+            member.follow(group)
+
+    def _everyones(self, describe: Callable[[Member], Any]) -> list[Any]:
+        processes = self.world.everyones([describe(member) for member in self.members])
+        return [item for process in processes for item in process]
