@@ -5,16 +5,19 @@ from collections.abc import Callable
 from planrl.agents.keys import find
 from planrl.agents.planq.learning import Skills, is_tiled
 from planrl.agents.planq.monitor import IDLE, Monitor, forget_episode, proceed, standing_after_step
-from planrl.agents.planq.sweeping import Values, greedy_action
+from planrl.agents.planq.sweeping import Values, any_good_action, greedy_action
 from planrl.agents.symbolic import keyed_q
 from planrl.agents.symbolic.operators import all_hold
 from planrl.agents.symbolic.perception import atoms_key, look
-from planrl.agents.symbolic.senses import view_key
+from planrl.agents.symbolic.senses import fingerprint, view_key
 from planrl.domains.simulator import Simulator, step
-from planrl.jit import Struct, UInts, kernel
+from planrl.jit import Bools, Struct, UInts, kernel
 from planrl.jit.hashing import extend_key
 from planrl.jit.rng import integer
 from planrl.planning.plans import preconditions
+
+_LONGEST_WANDER = 4
+_LONGEST_LOOP = 32
 
 
 class Actor(Struct):
@@ -24,6 +27,12 @@ class Actor(Struct):
     tiled_action: Callable[[int], int]
     rethink: bool  # set when more has been learned
     first_atoms: int  # the key of the atoms with which the goal was set
+
+    # Where an abstraction merges unlike states, every fixed choice of actions may loop (Singh,
+    # Jaakkola and Jordan 1994). There an observation that comes round again starts a short wander.
+    merges_states: Bools  # by schema
+    landmark: int  # the key of an earlier observation in this attempt
+    wandering_steps: int
 
     # Ties break by a hash of the seed and the state, so that one state has one action.
     seed: int
@@ -44,12 +53,33 @@ def act(actor: Actor) -> int:
     state = -1 if operator == IDLE or skills.classic else find(actor.values.experience.states, key)
     # Where no way is known, the step count goes into the hash: one action per state could loop.
     knows_a_way = state >= 0 and actor.values.values[state] > 0
-    actor.rng[0] = extend_key(actor.seed ^ key, 0 if knows_a_way else monitor.attempt_steps)
+    wanders = knows_a_way and _wanders(actor)
+    fixed = knows_a_way and not wanders
+    actor.rng[0] = extend_key(actor.seed ^ key, 0 if fixed else monitor.attempt_steps)
+    if wanders:
+        return any_good_action(actor.values, state, actor.rng)
     if state >= 0:
         return greedy_action(actor.values, state, actor.rng)
     if skills.classic and operator != IDLE:
         return keyed_q.choose(skills.q, key, skills.actions, 0.0, actor.rng)
     return integer(actor.rng, len(skills.actions))
+
+
+@kernel
+def _wanders(actor: Actor) -> bool:
+    """Find loops by Brent's method: the landmark moves at steps 0, 1, 2, 4, 8 and so on."""
+    monitor = actor.monitor
+    if not actor.merges_states[monitor.last_schema]:
+        return False
+    steps, here = monitor.attempt_steps, fingerprint(monitor.perception.senses)
+    if steps == 0:
+        actor.wandering_steps = 0
+    elif here == actor.landmark and actor.wandering_steps <= 0:
+        actor.wandering_steps = 1 + extend_key(here, steps) % _LONGEST_WANDER
+    if steps & (steps - 1) == 0 or steps % _LONGEST_LOOP == 0:
+        actor.landmark = here
+    actor.wandering_steps -= 1
+    return actor.wandering_steps >= 0
 
 
 @kernel

@@ -157,6 +157,7 @@ class PlanQ(Agent):
         if self._policy_is_stale and not self.classic:
             actor = self._policy.actor
             actor.values, actor.rethink = self.replay.values.settled(), True
+            actor.merges_states = self.replay.aliasing.merges_states()
             self._policy.desk.replanner.set_costs(self.pricing.for_acting(actor.values))
         self._policy_is_stale = False
         return self._policy

@@ -8,7 +8,7 @@ state. If outcomes differ far more often between two observations than within on
 import numpy as np
 
 from planrl.agents.planq.experience import ACTION, SOURCE, Experience, is_certain
-from planrl.jit import IntTable, Struct, grown, kernel
+from planrl.jit import Bools, IntTable, Struct, grown, kernel
 
 # Columns of `comparisons`, by schema.
 _SAME, _SAME_DIFFERED, _OTHER, _OTHER_DIFFERED = range(4)
@@ -33,10 +33,11 @@ class Aliasing(Struct):
         self.last_edge = grown(self.last_edge, capacity)
         self.surprises = grown(self.surprises, capacity)
 
-    def merges_states(self, schema: int) -> bool:
-        same, same_differed, other, other_differed = self.comparisons[schema]
-        expected = same * other_differed / max(other, 1)
-        return bool(expected >= _EXPECTED_BY_CHANCE and same_differed <= expected / 3)
+    def merges_states(self) -> Bools:
+        """Return the verdict on each schema."""
+        same, same_differed, other, other_differed = self.comparisons.T
+        expected = same * (other_differed / np.maximum(other, 1))
+        return np.logical_and(expected >= _EXPECTED_BY_CHANCE, same_differed <= expected / 3)
 
 
 @kernel

@@ -1,7 +1,11 @@
 """How the default learner spends an attempt: it explores for a while, and then gets the job done.
 
-An operator that explored until it knew everything would keep the later ones from ever running.
+An operator that explored until it knew everything would keep the later ones from ever running. So
+at first it tries only what could beat its best known way. When no operator has met such an action
+for some time, it also tries what may help from other starts, and what other operators lack.
 """
+
+import math
 
 from planrl.agents.planq.costs import SEARCHED, count_failure, count_success
 from planrl.agents.planq.experience import NONE
@@ -19,6 +23,8 @@ _EXPLORING_STEPS = 50
 _SEARCHING_STEPS = 100
 # Following the best way takes too long after this many steps, plus three times its length.
 _SPARE_STEPS = 10
+_QUIET_STEPS = 200
+_MOST_REPEATS = 16
 
 
 class Behaviour(Struct):
@@ -26,38 +32,73 @@ class Behaviour(Struct):
     knows_a_way: bool
     greedy_steps: int  # in a row, in this attempt
     allowed_steps: float
+    quiet_steps: int  # since an action was first tried for the running operator's sake
+
+    # The last exploring action, where and at what observation it was taken, and how often in a row.
+    action: int
+    state: int
+    observation_key: int
+    repeats: int
 
 
 @kernel
 def choose_action(behaviour: Behaviour, monitor: Monitor, rng: UInts) -> int:
     """Return the next action, or NONE if there is nothing to aim for and nothing left to try."""
     replay, operator = behaviour.replay, monitor.operator
+    behaviour.quiet_steps += 1
     if operator == IDLE:
         return _explore_for_any(replay, rng)
     state = replay.states[operator]
-    value = replay.values.values[state]
-    behaviour.knows_a_way = value > 0
-    steps_left = expected_steps(value, replay.values.gamma)
-    streak = behaviour.greedy_steps if monitor.attempt_steps else 0
-    behaviour.greedy_steps = 0
+    steps_left = expected_steps(replay.values.values[state], replay.values.gamma)
+    behaviour.knows_a_way = steps_left < math.inf
     if not behaviour.knows_a_way:
         replay.costs.troubles[operator, SEARCHED] += 1.0
-    if monitor.attempt_steps < _EXPLORING_STEPS + 2 * steps_left:
-        action = exploring_action(replay.explorer, state, rng)
-        # An operator that no plan uses may only look dear because it has not found its best way.
-        action = _explore_for_any(replay, rng) if action == NONE else action
-        if action != NONE or not behaviour.knows_a_way:
-            return action
-    if streak == 0:
+    if monitor.attempt_steps == 0:
+        behaviour.repeats = 0
+    if monitor.attempt_steps == 0 or not behaviour.knows_a_way:
+        behaviour.greedy_steps = 0
+    if behaviour.greedy_steps == 0:
+        if monitor.attempt_steps < _EXPLORING_STEPS + 2 * steps_left:
+            action = _explore(behaviour, state, steps_left, rng)
+            if action != NONE or not behaviour.knows_a_way:
+                return action
         behaviour.allowed_steps = _SPARE_STEPS + 3 * steps_left
-    behaviour.greedy_steps = streak + 1
+    behaviour.greedy_steps += 1
     return greedy_action(replay.values, state, rng)
+
+
+@kernel
+def _explore(behaviour: Behaviour, state: int, steps_left: float, rng: UInts) -> int:
+    """Explore. An action that is tried again goes on for as long as only the observation changes:
+    under an abstraction such as "far away", one step of real progress looks like none.
+    """
+    replay = behaviour.replay
+    unseen_change = state == behaviour.state and replay.observation_key != behaviour.observation_key
+    if unseen_change and 0 < behaviour.repeats < _MOST_REPEATS:
+        behaviour.repeats += 1
+    else:
+        behaviour.action = action = _seek(behaviour, state, steps_left, rng)
+        behaviour.repeats = action != NONE and replay.experience.tries[state, action] > 0
+    behaviour.state, behaviour.observation_key = state, replay.observation_key
+    return behaviour.action
+
+
+@kernel
+def _seek(behaviour: Behaviour, state: int, steps_left: float, rng: UInts) -> int:
+    replay = behaviour.replay
+    action = exploring_action(replay.explorer, state, steps_left - 0.5, rng)
+    if action != NONE and replay.experience.tries[state, action] == 0:
+        behaviour.quiet_steps = 0
+    if action != NONE or (behaviour.knows_a_way and behaviour.quiet_steps < _QUIET_STEPS):
+        return action
+    action = exploring_action(replay.explorer, state, math.inf, rng)
+    return _explore_for_any(replay, rng) if action == NONE else action
 
 
 @kernel
 def _explore_for_any(replay: Replay, rng: UInts) -> int:
     for operator in listed(replay.trainees):
-        action = exploring_action(replay.explorer, replay.states[operator], rng)
+        action = exploring_action(replay.explorer, replay.states[operator], math.inf, rng)
         if action != NONE:
             return action
     return NONE

@@ -8,7 +8,7 @@ import numpy as np
 
 from planrl.agents.keys import KeyIndex, find, insert, note
 from planrl.agents.knowledge import Tallies, row_of
-from planrl.jit import Floats, FloatTable, Int32s, Ints, IntTable, Struct, grown, kernel
+from planrl.jit import Bools, Floats, FloatTable, Int32s, Ints, IntTable, Struct, grown, kernel
 
 # Two states that no action leaves. Their keys are their slots.
 FAILURE, SUCCESS = range(2)
@@ -30,8 +30,9 @@ class Experience(Struct):
     edges: IntTable
     counts: Floats  # by edge: own and others' together
     edge_count: int
-    schema_tries: Floats
-    schema_pairs: Floats  # how many (state, action) pairs have been tried
+    total_tries: float
+    tried_pairs: int  # of state and action
+    uncertain: Bools  # by schema: whether any pair has had two outcomes
     event: Ints  # scratch
 
     def __init__(self, action_count: int, schema_count: int) -> None:
@@ -41,8 +42,7 @@ class Experience(Struct):
             tries=np.zeros((0, action_count)),
             first_outcome=np.zeros((0, action_count)),
             edges=np.zeros((0, 5)),
-            schema_tries=np.zeros(schema_count),
-            schema_pairs=np.zeros(schema_count),
+            uncertain=np.zeros(schema_count),
             event=np.zeros(4),
         )
         insert(self.states, FAILURE)
@@ -95,7 +95,7 @@ def catch_up(experience: Experience, edge: int) -> None:
     experience.counts[edge] = count
     state, action = experience.edges[edge, SOURCE], experience.edges[edge, ACTION]
     experience.tries[state, action] += added
-    experience.schema_tries[experience.schemas[state]] += added
+    experience.total_tries += added
 
 
 @kernel
@@ -105,7 +105,9 @@ def _link_next_edge(experience: Experience) -> None:
     event, links = experience.tallies.events[edge], experience.edges[edge]
     schema, action = event[0], event[2]
     source, target = state_of(experience, schema, event[1]), state_of(experience, schema, event[3])
-    experience.schema_pairs[schema] += experience.first_outcome[source, action] == NONE
+    untried = experience.first_outcome[source, action] == NONE
+    experience.tried_pairs += untried
+    experience.uncertain[schema] |= not untried
     links[SOURCE], links[ACTION], links[TARGET] = source, action, target
     links[NEXT_OUTCOME] = experience.first_outcome[source, action]
     links[NEXT_ARRIVAL] = experience.first_arrival[target]

@@ -20,7 +20,7 @@ from planrl.jit import Ints, IntTable, Struct, UInts, grown, kernel
 from planrl.jit.rng import integer
 
 # Columns of `marks`, by state.
-_REACHED_IN, _REACHED_BY, _ON_ROUTE_OF, ROUTE_ACTION, _BARREN_IN = range(5)
+_REACHED_IN, _REACHED_BY, _ON_ROUTE_OF, ROUTE_ACTION, _ROUTE_STEPS, _BARREN_IN = range(6)
 
 # A route takes no edge less likely than this: waiting for a fluke is no way to travel.
 _LEAST_CHANCE = 0.2
@@ -44,11 +44,13 @@ class Explorer(Struct):
 def enough_tries(experience: Experience, schema: int) -> int:
     """Return how often an action must be tried to count as known.
 
-    It follows the mean number of tries, and so not the task's size. Once every action has been
-    seen a few times, a third of the steps go to checking them again, and later ever fewer.
+    It follows the mean number of tries, and so not the task's size. Where chance has shown itself,
+    a third of the steps go to checking actions again, and later ever fewer. Elsewhere far fewer do.
     """
-    mean = experience.schema_tries[schema] / max(1.0, experience.schema_pairs[schema])
-    return 1 + int(min(mean / 3.0, math.sqrt(2.0 * mean)))
+    mean = experience.total_tries / max(1, experience.tried_pairs)
+    if experience.uncertain[schema]:
+        return 1 + int(min(mean / 3.0, math.sqrt(2.0 * mean)))
+    return 1 + int(math.sqrt(mean / 16.0))
 
 
 @kernel
@@ -60,21 +62,23 @@ def _wants_tries(experience: Experience, state: int, enough: int) -> bool:
 
 
 @kernel
-def exploring_action(explorer: Explorer, state: int, rng: UInts) -> int:
-    """Return an action to try or one that leads to such, or NONE if all within reach are known."""
+def exploring_action(explorer: Explorer, state: int, within: float, rng: UInts) -> int:
+    """Return an action to try, or one on the way to it if that takes fewer steps than `within`,
+    the try included. Otherwise return NONE.
+    """
     experience, marks = explorer.experience, explorer.marks
     enough = enough_tries(experience, experience.schemas[state])
     if _wants_tries(experience, state, enough):
-        return _least_tried(experience, state, rng)
+        return _least_tried(experience, state, rng) if within > 1 else NONE
     on_route = explorer.searches > 0 and marks[state, _ON_ROUTE_OF] == explorer.searches
     if not (on_route and _wants_tries(experience, explorer.destination, enough)):
-        # Both terms only grow as a rule, and a new state or a higher bar can end a dearth.
+        # A search that found nothing is worth repeating after a new state, or with a higher bar.
         era = experience.states.count + (enough << 40)
         if marks[state, _BARREN_IN] == era or explorer.credit < 0:
             return NONE
         if not _find_route(explorer, state, enough, era):
             return NONE
-    return int(marks[state, ROUTE_ACTION])
+    return int(marks[state, ROUTE_ACTION]) if marks[state, _ROUTE_STEPS] + 1 < within else NONE
 
 
 @kernel
@@ -119,8 +123,11 @@ def _find_route(explorer: Explorer, start: int, enough: int, era: int) -> bool:
 @kernel
 def _mark_route(explorer: Explorer, start: int, destination: int) -> None:
     explorer.destination = state = destination
+    steps = 0
     while state != start:
+        steps += 1
         links = explorer.experience.edges[explorer.marks[state, _REACHED_BY]]
         state = links[SOURCE]
         explorer.marks[state, _ON_ROUTE_OF] = explorer.searches
         explorer.marks[state, ROUTE_ACTION] = links[ACTION]
+        explorer.marks[state, _ROUTE_STEPS] = steps

@@ -25,11 +25,13 @@ if TYPE_CHECKING:
 
 _ATTEMPTS = ("endings", "broken", "ever_added", "ever_deleted")
 _MONITOR = "attempt_steps dead_end"
-_BEHAVIOUR = "greedy_steps allowed_steps"
+_BEHAVIOUR = "greedy_steps allowed_steps quiet_steps state repeats"
 
 
 def remember(agent: "PlanQ") -> NamedArrays:
-    arrays = in_folder("skills", _skills(agent.replay))
+    arrays = in_folder(
+        "skills", _skills(agent.replay) | scalars(agent.learner.behaviour, _BEHAVIOUR)
+    )
     arrays |= in_folder("task", _by_operator(agent)) | in_folder("episode", _episode(agent))
     for index, rule in enumerate(agent.tiled.rules.values()):
         arrays |= in_folder(f"tiled{index}", rule.memory())
@@ -38,6 +40,7 @@ def remember(agent: "PlanQ") -> NamedArrays:
 
 def recall(agent: "PlanQ", memory: Arrays) -> None:
     _recall_skills(agent.replay, memory.within("skills"))
+    recall_scalars(agent.learner.behaviour, _BEHAVIOUR, memory.within("skills"))
     for index, rule in enumerate(agent.tiled.rules.values()):
         rule.recall(memory.within(f"tiled{index}"))
     if memory.take("task/key", np.int64) != agent.operators.task_key:
@@ -77,7 +80,7 @@ def _skills(replay: Replay) -> dict[str, Any]:
 
 def _recall_skills(replay: Replay, saved: Arrays) -> None:
     experience, values = replay.experience, replay.values
-    schema_count, action_count = len(experience.schema_tries), experience.tries.shape[1]
+    schema_count, action_count = len(experience.uncertain), experience.tries.shape[1]
     keys = saved.take("keys", np.int64, (None,))
     events = experience.tallies.events[: len(experience.tallies)]
     known = np.isin(events[:, 0], range(schema_count)) & np.isin(events[:, 2], range(action_count))
@@ -154,7 +157,8 @@ def _episode(agent: "PlanQ") -> dict[str, Any]:
         "goal": value_key(sorted(monitor.perception.senses.goal.get().tolist())),
         **scalars(monitor, _MONITOR),
         **scalars(agent.learner, "aimless_steps"),
-        **scalars(agent.learner.behaviour, _BEHAVIOUR),
+        "action": max(agent.learner.behaviour.action, 0),
+        "observation_key": agent.learner.behaviour.observation_key,
     }
 
 
@@ -173,7 +177,8 @@ def _recall_episode(agent: "PlanQ", saved: Arrays) -> None:
     agent.desk.origin = np.unique(origin) if len(steps) else None
     recall_scalars(monitor, _MONITOR, saved)
     recall_scalars(agent.learner, "aimless_steps", saved)
-    recall_scalars(agent.learner.behaviour, _BEHAVIOUR, saved)
+    agent.learner.behaviour.action = int(saved.take("action", np.int64, below=len(agent.actions)))
+    agent.learner.behaviour.observation_key = int(saved.take("observation_key", np.int64))
     if not agent.classic:
         replaying.locate(agent.replay, perception, monitor.operator)
         agent.replay.applicable_in[perception.applicable.get()] = perception.revision

@@ -63,7 +63,7 @@ class Replay(Struct):
         super().__init__(
             experience=experience,
             values=Values(experience=experience, gamma=gamma, scores=np.zeros(action_count)),
-            explorer=Explorer(experience=experience, marks=np.zeros((0, 5))),
+            explorer=Explorer(experience=experience, marks=np.zeros((0, 6))),
             costs=Costs(operators.schemas, schema_count),
             aliasing=Aliasing(action_count, schema_count),
             continuous=continuous,

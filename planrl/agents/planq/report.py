@@ -77,6 +77,10 @@ class Report:
         return "\n".join([*table, *self.warnings()])
 
 
+def _view_text(view: Any) -> str:
+    return f"({', '.join(map(str, view))})" if isinstance(view, tuple) else str(view)
+
+
 class Reporter:
     """`views` gives the key of each (operator name, abstract state) that can be quoted."""
 
@@ -112,7 +116,7 @@ class Reporter:
             broken["the invariant"] = totals[ending.BROKE]
         failures = Counter({f"{literal} broke": times for literal, times in broken.items()})
         failures.update({cause: totals[column] for column, cause in _OTHER_FAULTS.items()})
-        merges_states = self._replay.aliasing.merges_states(schema)
+        merges_states = bool(self._replay.aliasing.merges_states()[schema])
         return OperatorReport(
             tries=count,
             success_rate=successes / count if count else None,
@@ -161,5 +165,5 @@ class Reporter:
         state, action = np.unravel_index(surprises.argmax(), surprises.shape)
         for (_, view), key in self._views.items():
             if key == experience.states.keys[state]:
-                return f"{np.array(view, object).tolist()} under action {actions[action]}"
+                return f"{_view_text(view)} under action {actions[action]}"
         return None

@@ -75,7 +75,7 @@ def action_value(values: Values, state: int, action: int) -> float:
 @kernel
 def expected_steps(value: float, gamma: float) -> float:
     """Return the length of the sure way that has this value. A risk of failure adds to it."""
-    return math.log(value) / math.log(gamma)
+    return math.log(value) / math.log(gamma) if value > 0 else math.inf
 
 
 @kernel
@@ -88,6 +88,15 @@ def greedy_action(values: Values, state: int, rng: UInts) -> int:
             target = experience.edges[edge, TARGET]
             score = -2.0 if target == FAILURE else -1.0 if target == state else 0.0
         values.scores[action] = score
+    return best_action(values.scores, rng)
+
+
+@kernel
+def any_good_action(values: Values, state: int, rng: UInts) -> int:
+    """Return at random one of the actions that are at least half as good as the best."""
+    for action, tries in enumerate(values.experience.tries[state]):
+        good = tries > 0 and 2 * action_value(values, state, action) >= values.values[state]
+        values.scores[action] = good
     return best_action(values.scores, rng)
 
 

@@ -1,0 +1,1 @@
+(define (problem escape) (:domain doorkey) (:init) (:goal (at-goal)))

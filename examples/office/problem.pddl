@@ -1,0 +1,6 @@
+(define (problem errands)
+  (:domain office)
+  (:objects start kitchen canteen - place)
+  (:init (brews kitchen) (brews canteen)
+         (follows a start) (follows b a) (follows c b) (follows d c))
+  (:goal (delivered)))
