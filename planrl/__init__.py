@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from planrl.domains.table import compile_table as compile_table
     from planrl.agents.hsmq.agent import HSMQ as HSMQ
     from planrl.agents.hsmq.hierarchy import Subtask as Subtask
     from planrl.agents.planq.agent import PlanQ as PlanQ
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
     from planrl.agents.symbolic.model import Tiled as Tiled
     from planrl.agents.tiles import TileCoder as TileCoder
     from planrl.domains.compiled import CompiledEnv as CompiledEnv
+    from planrl.domains.table import compile_table as compile_table
     from planrl.errors import InputError as InputError
     from planrl.errors import LimitError as LimitError
     from planrl.errors import PlanrlError as PlanrlError

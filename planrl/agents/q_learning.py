@@ -9,22 +9,25 @@ from typing import Any
 import numpy as np
 
 from planrl.agents.base import Agent
-from planrl.agents.choice import Query, best_action, epsilon_greedy
+from planrl.agents.choice import Query, best_action
 from planrl.agents.knowledge import Estimates, Knowledge, move_towards
+from planrl.agents.ranking import Ranking, any_best, rank, refresh
 from planrl.agents.rates import Rates, check_room
 from planrl.domains.adapter import Env
 from planrl.domains.simulator import Simulator, reset, step
 from planrl.domains.spaces import Flattener, ObservationError
 from planrl.errors import InputError
-from planrl.jit import Floats, Struct, UInts, kernel
+from planrl.jit import Floats, Ints, Struct, UInts, kernel
+from planrl.jit.rng import two_tickets
 
 
 class _Table(Struct):
     """The value of an action in a state is at slot state * action_count + action."""
 
     estimates: Estimates
-    low: Floats  # by column of the observation
-    extents: Floats
+    ranking: Ranking
+    low: Ints  # by column of the observation
+    extents: Ints
     action_count: int
     rng: UInts
     alpha: float
@@ -52,8 +55,10 @@ class QLearning(Agent):
         extents = _extents(space)
         states, actions = math.prod(extents), len(self.actions)
         check_room(states * actions, f"{states:,} states x {actions} actions")
+        estimates = Estimates(states * actions, self.rates.initial_weight)
         self._table = _Table(
-            estimates=Estimates(states * actions, self.rates.initial_weight),
+            estimates=estimates,
+            ranking=Ranking(estimates.weights, actions),
             low=space.low,
             extents=extents,
             action_count=actions,
@@ -92,40 +97,59 @@ def _extents(space: Flattener) -> list[int]:
 
 
 @kernel(forceinline=True)
-def _first_slot(table: _Table, observation: Floats) -> int:
+def _state(table: _Table, observation: Floats) -> int:
     state = 0
     for column, extent in enumerate(table.extents):
-        value = observation[column] - table.low[column]
-        if not (0.0 <= value < extent and value == np.floor(value)):
+        value = observation[column]
+        digit = int(value) - table.low[column] if abs(value) < 2.0**53 else -1
+        if not (np.uint64(digit) < np.uint64(extent) and value == np.floor(value)):
             raise ObservationError("an observation is outside its space")
-        state = state * int(extent) + int(value)
-    return state * table.action_count
+        state = state * extent + digit
+    return state
 
 
 @kernel
 def _learn(table: _Table, simulator: Simulator, steps: int, total: int) -> None:
-    weights, count, per_step = table.estimates.weights, table.action_count, 1.0 / total
-    slot = _first_slot(table, simulator.state) if simulator.running else 0
+    ranking, weights, per_step = table.ranking, table.estimates.weights, 1.0 / total
+    ranking.edition += 1
+    state = _enter(table, simulator.state) if simulator.running else np.uint64(0)
     for _ in range(steps):
         decay = max(0.0, 1.0 - simulator.steps * per_step)
         if not simulator.running:
             reset(simulator)
-            slot = _first_slot(table, simulator.state)
-        action = epsilon_greedy(weights[slot : slot + count], table.epsilon * decay, table.rng)
+            state = _enter(table, simulator.state)
+        action = _choose(table, state, table.epsilon * decay)
         step(simulator, action)
-        taken, target = slot + action, simulator.reward
+        next_state, target = state, simulator.reward
         if not simulator.terminated:
-            slot = _first_slot(table, simulator.state)
-            top = weights[slot]
-            for other in range(1, count):
-                top = max(top, weights[slot + other])
-            target += table.gamma * top
-        move_towards(table.estimates, taken, target, table.alpha * decay)
+            next_state = _enter(table, simulator.state)
+            target += table.gamma * ranking.top[next_state]
+        slot: Any = state * np.uint64(table.action_count) + np.uint64(action)
+        before = weights[slot]
+        move_towards(table.estimates, slot, target, table.alpha * decay)
+        if weights[slot] != before:
+            rank(ranking, state)
+        state = next_state
+
+
+@kernel(forceinline=True)
+def _enter(table: _Table, observation: Floats) -> np.uint64:
+    state = np.uint64(_state(table, observation))
+    refresh(table.ranking, state)
+    return state
+
+
+@kernel(forceinline=True)
+def _choose(table: _Table, state: np.uint64, epsilon: float) -> int:
+    coin, ticket = two_tickets(table.rng)
+    if coin < epsilon * 2.0**32:
+        return (ticket * table.action_count) >> 32
+    return any_best(table.ranking, state, ticket)
 
 
 @kernel
 def _act(table: _Table, observation: Floats, rng: UInts) -> int:
-    slot = _first_slot(table, observation)
+    slot = _state(table, observation) * table.action_count
     return best_action(table.estimates.weights[slot : slot + table.action_count], rng)
 
 

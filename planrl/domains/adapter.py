@@ -37,7 +37,9 @@ def action_range(env: Env) -> range:
 def episode_limit(env: Env) -> int | None:
     """Return the shortest limit that the environment or a wrapper declares."""
     limits = [
-        layer._max_episode_steps for layer in layers(env) if isinstance(layer, wrappers.TimeLimit)
+        layer._max_episode_steps
+        for layer in _wrappers(env)
+        if isinstance(layer, wrappers.TimeLimit)
     ]
     if isinstance(env.unwrapped, CompiledEnv) and env.unwrapped.episode_limit:
         limits.append(env.unwrapped.episode_limit)
@@ -52,19 +54,22 @@ def task_name(env: Env) -> str | None:
     return core.spec.name if core.spec else None
 
 
-def layers(env: Env) -> list[Env]:
-    """Return the wrappers, outermost first, and then the environment inside them."""
-    return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
+def working_wrappers(env: Env) -> list[Env]:
+    """Return the wrappers that a kernel cannot do without."""
+    return [layer for layer in _wrappers(env) if type(layer) not in _HARMLESS_WRAPPERS]
+
+
+def _wrappers(env: Env) -> list[Env]:
+    return [env, *_wrappers(env.env)] if isinstance(env, gymnasium.Wrapper) else []
 
 
 def compiled_core(env: Env) -> CompiledEnv | None:
     """Return the compiled environment that does all that `env` does, if there is one."""
-    *outer, core = layers(env)
-    if not isinstance(core, CompiledEnv) or core.render_mode == "human":
+    core = env.unwrapped
+    if not isinstance(core, CompiledEnv):
         return None
     overridden = (type(core).step, type(core).reset) != (CompiledEnv.step, CompiledEnv.reset)
-    harmless = all(type(layer) in _HARMLESS_WRAPPERS for layer in outer)
-    return core if harmless and not overridden else None
+    return None if overridden or working_wrappers(env) else core
 
 
 def make_simulator(env: Env, seed: np.random.SeedSequence, flatten: bool = True) -> Simulator:

@@ -15,11 +15,23 @@ def make_rng(seed: np.random.SeedSequence) -> UInts:
 
 
 @kernel
+def _bits(rng: UInts) -> np.uint64:
+    rng[0] += GOLDEN_GAMMA
+    return scramble(rng[0])
+
+
+@kernel
+def two_tickets(rng: UInts) -> tuple[int, int]:
+    """Draw two integers from 0 to 2^32 - 1, for the price of one."""
+    bits = _bits(rng)
+    return int(np.int64(bits >> np.uint64(32))), int(np.int64(bits & np.uint64(0xFFFFFFFF)))
+
+
+@kernel
 def uniform(rng: UInts) -> float:
     """Draw a float from [0, 1)."""
-    rng[0] += GOLDEN_GAMMA
     # Through int64, since x86 before AVX-512 has no conversion from an unsigned integer.
-    return float(np.int64(scramble(rng[0]) >> np.uint64(11))) * 2.0**-53
+    return float(np.int64(_bits(rng) >> np.uint64(11))) * 2.0**-53
 
 
 @kernel

@@ -1,0 +1,61 @@
+"""Remembers each state's best actions, so that a step of a tabular learner need not search them.
+
+States are unsigned here, because Numba tests a signed index for being negative at each use.
+"""
+
+import numpy as np
+
+from planrl.jit import Floats, Int32s, Ints, Struct, kernel
+
+
+class Ranking(Struct):
+    """Derived from `values` alone. Raise `edition` whenever they may have changed unannounced."""
+
+    values: Floats  # at state * action_count + action
+    action_count: int
+    edition: int
+
+    editions: Ints  # by state, as are the next two: the edition in which it was ranked
+    top: Floats
+    ties: Int32s
+    best: Int32s  # from state * action_count on: the actions that tie for the top
+
+    def __init__(self, values: Floats, action_count: int) -> None:
+        states = len(values) // action_count
+        super().__init__(
+            values=values,
+            action_count=action_count,
+            editions=np.zeros(states, np.int64),
+            top=np.zeros(states),
+            ties=np.zeros(states, np.int32),
+            best=np.zeros(len(values), np.int32),
+        )
+
+
+@kernel(forceinline=True)
+def refresh(ranking: Ranking, state: np.uint64) -> None:
+    """Bring `state` into this edition. The other kernels take that as done."""
+    if ranking.editions[state] != ranking.edition:
+        ranking.editions[state] = ranking.edition
+        rank(ranking, state)
+
+
+@kernel(forceinline=True)
+def any_best(ranking: Ranking, state: np.uint64, ticket: int) -> int:
+    """Return one of the best actions, as 32 random bits decide."""
+    place = (ticket * int(ranking.ties[state])) >> 32
+    return int(ranking.best[state * np.uint64(ranking.action_count) + np.uint64(place)])
+
+
+@kernel(forceinline=True)
+def rank(ranking: Ranking, state: np.uint64) -> None:
+    """Search the state's values again, as one of them has changed."""
+    values, best, count = ranking.values, ranking.best, np.uint64(ranking.action_count)
+    first, ties = state * count, np.uint64(0)
+    top = values[first]
+    for slot in range(first, first + count):
+        top = max(top, values[slot])
+    for action in range(count):
+        best[first + ties] = action
+        ties += np.uint64(values[first + action] >= top)
+    ranking.top[state], ranking.ties[state] = top, ties
