@@ -117,6 +117,8 @@ def act(calls: Calls) -> int:
 
 @kernel
 def play(calls: Calls, simulator: Simulator, steps: int) -> None:
+    if simulator.steps == 0:
+        calls.rng[0] = ~simulator.rng[0]
     if simulator.episode_steps == 0:
         calls.depth = 0
     for _ in range(steps):

@@ -98,6 +98,8 @@ def _begins_again(actor: Actor) -> bool:
 
 @kernel
 def play(actor: Actor, simulator: Simulator, steps: int) -> None:
+    if simulator.steps == 0:
+        actor.monitor.last_schema = 0
     if simulator.episode_steps == 0:
         forget_episode(actor.monitor)
     for _ in range(steps):

@@ -55,7 +55,6 @@ class PlanQ(Agent):
         self.rates = Rates(alpha, epsilon, (0.9 if classic else 0.995) if gamma is None else gamma)
         if not 0 < self.rates.gamma < 1:
             raise InputError(f"PlanQ needs a gamma above 0 and below 1, found {gamma}")
-        self.planning = PlanningEffort()
         self._ground = GroundModel(model, env)
         self.operators = operators = self._ground.operators
         self.observer = Observer(model, operators, env)
@@ -129,6 +128,13 @@ class PlanQ(Agent):
             self.operators.spell(operator): cost for operator, cost in enumerate(costs.tolist())
         }
 
+    @property
+    def planning(self) -> PlanningEffort:
+        """The plans made while learning, and the time of the slowest while learning or acting."""
+        desks = [self.desk, self._policy.desk] if self._policy else [self.desk]
+        slowest = max(desk.effort.slowest_seconds for desk in desks)
+        return PlanningEffort(self.desk.effort.plans, slowest)
+
     def settings(self) -> dict[str, Any]:
         rates = {name: getattr(self.rates, name) for name in ("alpha", "epsilon", "gamma")}
         return {"planner": self.planner, "classic": self.classic, **rates}
@@ -145,7 +151,7 @@ class PlanQ(Agent):
 
     def _make_desk(self, observer: Observer, costs: Any) -> PlanDesk:
         replanner = Replanner(self.operators.task, self.planner, cheapest=not self.classic)
-        return PlanDesk(observer.perception, replanner, self.planning, costs)
+        return PlanDesk(observer.perception, replanner, costs)
 
     def _learning_costs(self, urgent: bool) -> Floats | None:
         return None if self.classic else self.pricing.for_learning(self.steps, urgent)

@@ -37,7 +37,7 @@ class Aliasing(Struct):
         """Return the verdict on each schema."""
         same, same_differed, other, other_differed = self.comparisons.T
         expected = same * (other_differed / np.maximum(other, 1))
-        return np.logical_and(expected >= _EXPECTED_BY_CHANCE, same_differed <= expected / 3)
+        return np.asarray((expected >= _EXPECTED_BY_CHANCE) & (same_differed <= expected / 3))
 
 
 @kernel

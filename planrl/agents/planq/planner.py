@@ -19,10 +19,9 @@ _ATOMS_SHOWN = 20
 
 @dataclass
 class PlanningEffort:
-    """Plans made while learning and acting. One that was mended in place is not counted."""
+    """Plans made so far. One that was mended in place is not counted."""
 
     plans: int = 0
-    seconds: float = 0.0
     slowest_seconds: float = 0.0
 
 
@@ -33,10 +32,10 @@ class PlanDesk:
         self,
         perception: Perception,
         replanner: Replanner,
-        effort: PlanningEffort,
         costs: Callable[[bool], Floats | None],
     ) -> None:
-        self.replanner, self._effort, self._costs = replanner, effort, costs
+        self.replanner, self._costs = replanner, costs
+        self.effort = PlanningEffort()
         self._holds, self._senses = perception.holds, perception.senses
         self._plan = Plan(perception.operators.strips)
         self.monitor = Monitor(
@@ -58,9 +57,8 @@ class PlanDesk:
                 self.origin = state
         elif self._senses.goal_changed:
             self._refuse_hopeless(state, goal)
-        effort, seconds = self._effort, time.perf_counter() - started
+        effort, seconds = self.effort, time.perf_counter() - started
         effort.plans += 1
-        effort.seconds += seconds
         effort.slowest_seconds = max(effort.slowest_seconds, seconds)
         return steps is not None
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium
 
+from planrl.domains.canvas import BODY, GOAL, INK, Canvas, Frame
 from planrl.domains.compiled import CompiledEnv
 from planrl.errors import InputError
 from planrl.jit import Floats, UInts, kernel
@@ -54,6 +55,20 @@ class RegionGrid(CompiledEnv):
         needed = [direction for direction, cells in legs.items() if cells > 0]
         first_turns = min(min((to - heading) % 4, (heading - to) % 4) for to in needed)
         return first_turns + len(needed) - 1 + sum(legs[direction] for direction in needed)
+
+    def draw(self, state: Floats) -> Frame:
+        cells = self.nr * self.ng
+        canvas = Canvas((0, -cells), (cells, 0))
+        left, middle = state[GOAL_X] * self.ng, -(state[GOAL_Y] + 0.5) * self.ng
+        canvas.line([(left, middle), (left + self.ng, middle)], GOAL, self.ng)
+        for edge in range(0, cells + 1, self.ng):
+            canvas.line([(edge, 0), (edge, -cells)], INK, cells / 400)
+            canvas.line([(0, -edge), (cells, -edge)], INK, cells / 400)
+        x, y, size = state[X] + 0.5, -state[Y] - 0.5, max(0.4, cells / 80)
+        dx, dy = MOVES[int(state[HEADING])]
+        canvas.line([(x, y), (x + 2 * size * dx, y - 2 * size * dy)], INK, size / 2)
+        canvas.disc((x, y), BODY, size)
+        return canvas.frame()
 
 
 @kernel
