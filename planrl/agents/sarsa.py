@@ -25,10 +25,10 @@ class Sarsa(Agent):
         *,
         rank: int = 0,
         features: TileCoder | dict[str, Any] | None = None,
-        alpha: float = 0.5,
-        epsilon: float = 0.05,
+        alpha: float = 0.3,
+        epsilon: float = 0.2,
         gamma: float = 0.99,
-        lambda_: float = 0.9,
+        lambda_: float = 0.8,
         initial_weight: float = 0.0,
     ) -> None:
         super().__init__(env, seed, rank)

@@ -10,7 +10,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from planrl.arguments import whole
 from planrl.domains.spaces import ObservationError
@@ -32,8 +32,8 @@ class TileCoder:
     on a logarithmic scale. `Sarsa` takes bounds that are left out from its observation space.
     """
 
-    low: Sequence[float] | None = None
-    high: Sequence[float] | None = None
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
     _: KW_ONLY
     tiles: int | Sequence[int] = 8
     tilings: int = 8
@@ -113,7 +113,7 @@ def _padded(by_tiling: NDArray[Any]) -> NDArray[Any]:
 _ORIGIN, _SCALE, _SHIFT, _LAST, _LOGARITHMIC = range(5)
 
 # A logarithmic axis is nearly linear within _FINEST of its origin, and ends _FARTHEST from it.
-_FINEST, _FARTHEST = 0.5, 100.0
+_FINEST, _FARTHEST = 0.5, 1000.0
 
 
 def _axes(low: Floats, high: Floats, tiles: Ints) -> FloatTable:

@@ -15,6 +15,9 @@ from planrl.jit import Floats
 _UNBOUNDED = 1e30
 _UNBOUNDED_INTEGER = 2**31 - 1
 
+# An integer Box with no more values than this may hold codes. A wider one holds amounts.
+_MOST_CODES = 32
+
 
 class ObservationError(InputError):
     """A kernel met an observation that it cannot use. `Flattener.check` can say why."""
@@ -25,13 +28,14 @@ class Flattener:
 
     Parts of a Tuple or Dict come in the space's own order, and arrays row by row. Column i lies
     between `low[i]` and `high[i]`, which may be infinite, and holds whole numbers if `discrete[i]`.
+    If also `categorical[i]`, neighbouring numbers need have nothing in common.
     """
 
     def __init__(self, space: spaces.Space[Any]) -> None:
         self.space = space
-        columns = [np.zeros((3, 0)), *_columns(space)]
-        self.low, self.high, discrete = np.concatenate(columns, axis=1)
-        self.discrete = discrete.astype(np.bool_)
+        columns = [np.zeros((4, 0)), *_columns(space)]
+        self.low, self.high, discrete, categorical = np.concatenate(columns, axis=1)
+        self.discrete, self.categorical = discrete != 0, categorical != 0
         self.size = len(self.low)
         self._parts = []
         start = 0
@@ -111,16 +115,18 @@ def _subspaces(space: spaces.Space[Any]) -> list[tuple[Any, spaces.Space[Any]]]:
 
 
 def _columns(space: spaces.Space[Any]) -> Iterator[Floats]:
-    """Yield, for each array in the space, three rows: low, high, and 1 where discrete."""
+    """Yield, for each array in the space, four rows: low, high, discrete and categorical."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for _, subspace in _subspaces(space):
             yield from _columns(subspace)
         return
     low, high = (np.ravel(bound).astype(np.float64) for bound in _bounds(space))
     integer = np.dtype(space.dtype).kind != "f"
-    limit = _UNBOUNDED_INTEGER if integer and isinstance(space, spaces.Box) else _UNBOUNDED
+    counts = integer and isinstance(space, spaces.Box)
+    limit = _UNBOUNDED_INTEGER if counts else _UNBOUNDED
     low[low <= -limit], high[high >= limit] = -np.inf, np.inf
-    yield np.array([low, high, np.full(len(low), integer)])
+    discrete = np.full(len(low), integer)
+    yield np.array([low, high, discrete, high - low < _MOST_CODES if counts else discrete])
 
 
 def _bounds(space: spaces.Space[Any]) -> tuple[Any, Any]:
