@@ -7,20 +7,13 @@ the matches found, however many rounds they take.
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from planrl.planning.budget import Budget
 from planrl.planning.grounding.expansion import expanded_size, is_strips, literals, possible_adds
 from planrl.planning.grounding.facts import Facts
-from planrl.planning.grounding.joins import (
-    Pattern,
-    Query,
-    Row,
-    Table,
-    blaming,
-    check_size,
-    is_variable,
-)
+from planrl.planning.grounding.joins import Pattern, Query, Row, Table, is_variable, substitution
+from planrl.planning.grounding.size import TooLarge, check_size
 from planrl.planning.pddl.model import (
     Arithmetic,
     Atom,
@@ -38,40 +31,26 @@ def find_bindings(facts: Facts, reachable_only: bool, budget: Budget) -> list[li
     for rule in rules:
         for position, predicate in rule.triggers:
             triggers[predicate].append((rule, position))
-    reached = set(facts.initial)
+    reached, size = set(facts.initial), 0
     jobs: list[tuple[_Rule, int | None, Table | None]] = [(rule, None, None) for rule in rules]
-    total = 0
     while jobs:
         news: defaultdict[str, Table] = defaultdict(Table)
-        for rule, first, table in jobs:
-            budget.check_time()
-            with blaming(f"action {rule.schema.name}"):
+        for rule, first, table in budget.watch(jobs):
+            try:
                 rows = rule.new_matches(first, table)
-                check_size(total := total + len(rows) * rule.weight)
+                check_size(size := size + len(rows) * rule.weight)
+            except TooLarge as error:
+                error.place = f"action {rule.schema.name}"
+                raise
             for atom in rule.added_atoms(rows, budget) if reachable_only and rows else ():
                 if atom not in reached:
                     reached.add(atom)
                     news[atom[0]].atoms.append(atom)
+        jobs = []
         for predicate, table in news.items():
             facts.predicates[predicate].atoms += table.atoms
-        jobs = [
-            (*trigger, news[predicate]) for predicate in news for trigger in triggers[predicate]
-        ]
+            jobs += [(rule, position, table) for rule, position in triggers[predicate]]
     return [sorted(rule.matches) for rule in rules]
-
-
-class Instances:
-    """Rows of arguments for one schema, turned into columns for quick substitution."""
-
-    def __init__(self, schema: Schema, rows: Sequence[Row]) -> None:
-        self.rows = rows
-        variables = [parameter.name for parameter in schema.parameters]
-        self._columns = dict(zip(variables, zip(*rows, strict=True), strict=bool(rows)))
-
-    def atoms(self, lifted: Atom) -> Iterator[Atom]:
-        """Return the atom that each row makes of `lifted`."""
-        columns = [self._columns.get(term) or [term] * len(self.rows) for term in lifted]
-        return zip(*columns, strict=True)
 
 
 class _Rule:
@@ -80,10 +59,12 @@ class _Rule:
     def __init__(self, schema: Schema, facts: Facts, reachable_only: bool) -> None:
         self.schema, self._facts = schema, facts
         formulas = schema.preconditions + schema.effects
-        self.weight = 1 if is_strips(schema) else expanded_size(formulas, facts)
+        self._is_strips = is_strips(schema)
+        self.weight = 1 if self._is_strips else expanded_size(formulas, facts)
         self.matches: dict[Row, None] = {}
-        self._variables = [parameter.name for parameter in schema.parameters]
-        self._adds = [literal.atom for literal in literals(schema.effects) if literal.positive]
+        self._adds = [
+            substitution(schema.variables, atom) for atom, sign in literals(schema.effects) if sign
+        ]
         self._queries: dict[int | None, Query] = {}
         joined = [
             (atom, positive)
@@ -110,7 +91,7 @@ class _Rule:
     def new_matches(self, first: int | None, news: Table | None) -> list[Row]:
         """Join with pattern `first` held to `news`, and return the matches not seen before."""
         if first not in self._queries:
-            self._queries[first] = Query(self._variables, self._patterns, first)
+            self._queries[first] = Query(self.schema.variables, self._patterns, first)
         rows = list(
             itertools.filterfalse(self.matches.__contains__, self._queries[first].run(news))
         )
@@ -118,9 +99,8 @@ class _Rule:
         return rows
 
     def added_atoms(self, rows: list[Row], budget: Budget) -> Iterator[Atom]:
-        if is_strips(self.schema):
-            instances = Instances(self.schema, rows)
-            return itertools.chain.from_iterable(map(instances.atoms, self._adds))
+        if self._is_strips:
+            return itertools.chain.from_iterable([add(rows) for add in self._adds])
         return itertools.chain.from_iterable(
             possible_adds(self.schema, row, self._facts) for row in budget.watch(rows)
         )

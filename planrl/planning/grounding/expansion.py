@@ -11,7 +11,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from planrl.planning.grounding.facts import Facts
-from planrl.planning.grounding.joins import Row, check_size
+from planrl.planning.grounding.joins import Row
+from planrl.planning.grounding.size import check_size
 from planrl.planning.pddl.model import Atom, Formula, Junction, Literal, Quantified, Schema, When
 
 Binding: TypeAlias = Mapping[str, str]
@@ -113,7 +114,7 @@ def _instantiate(
     schema: Schema, row: Row, facts: Facts
 ) -> tuple[Condition, dict[Condition, list[Literal]]]:
     """Return an instance's precondition, and its effects grouped by their conditions."""
-    binding = {name: value for (name, _), value in zip(schema.parameters, row, strict=True)}
+    binding = dict(zip(schema.variables, row, strict=True))
     groups: dict[Condition, list[Literal]] = {}
 
     def collect(effect: Formula, binding: Binding, condition: Condition) -> None:

@@ -16,7 +16,7 @@ from planrl.planning.grounding.expansion import (
     simplify,
 )
 from planrl.planning.grounding.facts import Facts
-from planrl.planning.grounding.joins import check_size
+from planrl.planning.grounding.size import check_size
 from planrl.planning.pddl.formulas import conjuncts
 from planrl.planning.pddl.model import Atom, Literal, spell
 from planrl.planning.task import HELPER

@@ -9,12 +9,13 @@ from planrl.errors import InputError
 from planrl.jit import Floats
 from planrl.planning.budget import DEFAULT_BUDGET, Budget
 from planrl.planning.grounding.assembly import Assembly
-from planrl.planning.grounding.bindings import Instances, find_bindings
+from planrl.planning.grounding.bindings import find_bindings
 from planrl.planning.grounding.expansion import cases, is_strips, literals
 from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.goals import ground_goal
-from planrl.planning.grounding.joins import Row, blaming, check_size
+from planrl.planning.grounding.joins import Row, substitution
 from planrl.planning.grounding.pruning import prune
+from planrl.planning.grounding.size import TooLarge, check_size
 from planrl.planning.pddl.model import (
     Arithmetic,
     Cost,
@@ -46,8 +47,7 @@ def ground(
             _add_instances(schema, rows, facts, assembly)
         else:
             _add_cases(schema, rows, facts, assembly, budget)
-    with blaming("the goal"):
-        goal = ground_goal(facts, assembly)
+    goal = ground_goal(facts, assembly)
     in_goal = {literal.atom for literal in goal}
     initial = [atom for atom in facts.initial if atom[0] in facts.fluents or atom in in_goal]
     task = assembly.finish(initial, goal, frozenset(problem.predicates) - facts.fluents)
@@ -57,41 +57,45 @@ def ground(
 
 
 def _add_instances(schema: Schema, rows: list[Row], facts: Facts, assembly: Assembly) -> None:
-    instances = Instances(schema, rows)
-    costs = _costs(schema, instances, facts.problem)
+    costs = _costs(schema, rows, facts.problem)
     operators = assembly.add_operators([(schema.name, row) for row in rows], costs)
     for effect, formulas in ((False, schema.preconditions), (True, schema.effects)):
         for atom, positive in literals(formulas):
             if atom[0] in facts.fluents:
-                assembly.link(operators, instances.atoms(atom), effect=effect, positive=positive)
+                atoms = substitution(schema.variables, atom)(rows)
+                assembly.link(operators, atoms, effect=effect, positive=positive)
 
 
 def _add_cases(
     schema: Schema, rows: list[Row], facts: Facts, assembly: Assembly, budget: Budget
 ) -> None:
-    costs = _costs(schema, Instances(schema, rows), facts.problem)
+    costs = _costs(schema, rows, facts.problem)
     size = 0
-    with blaming(f"action {schema.name}"):
+    try:
         for row, cost in budget.watch(zip(rows, costs, strict=True)):
             for preconditions, effects in cases(schema, row, facts):
                 check_size(size := size + len(preconditions) + len(effects))
                 assembly.add_operator((schema.name, row), cost, preconditions.items(), effects)
+    except TooLarge as error:
+        error.place = f"action {schema.name}"
+        raise
 
 
-def _costs(schema: Schema, instances: Instances, problem: Problem) -> list[float]:
+def _costs(schema: Schema, rows: list[Row], problem: Problem) -> list[float]:
     """Return each instance's cost, which is 1 unless the problem minimises total-cost."""
 
     def evaluate(cost: Cost) -> Floats:
         if isinstance(cost, FunctionTerm):
-            return np.array([problem.function_values[term] for term in instances.atoms(cost.atom)])
+            terms = substitution(schema.variables, cost.atom)(rows)
+            return np.array([problem.function_values[term] for term in terms])
         if isinstance(cost, Arithmetic):
             return functools.reduce(_ARITHMETIC[cost.symbol], map(evaluate, cost.operands))
-        return np.full(len(instances.rows), cost)
+        return np.full(len(rows), cost)
 
     with np.errstate(all="ignore"):
         costs = evaluate(Arithmetic("+", (0.0, *schema.costs)) if problem.minimises_cost else 1.0)
     if len(wrong := np.flatnonzero(~np.isfinite(costs) | (costs < 0))):
-        operator = spell((schema.name, *instances.rows[wrong[0]]))
+        operator = spell((schema.name, *rows[wrong[0]]))
         raise schema.source.error(
             f"expected a cost of at least 0, found {costs[wrong[0]]:g} for {operator}"
         )

@@ -4,18 +4,16 @@ A pattern is an atom with variables. A table holds ground atoms, and only grows.
 a row: the query's constants, followed by the values of the variables that are bound so far.
 """
 
-import contextlib
+import functools
 import operator
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from planrl.errors import LimitError
+from planrl.planning.grounding.size import check_size
 from planrl.planning.pddl.model import Atom
 
-MAX_ROWS = 5_000_000
-
 Row: TypeAlias = tuple[str, ...]
+_Picker: TypeAlias = Callable[[Row], Row]
 
 
 def is_variable(term: str) -> bool:
@@ -27,17 +25,17 @@ class Table:
 
     def __init__(self, atoms: Iterable[Atom] = ()) -> None:
         self.atoms = list(atoms)
-        self._indexes: dict[_Shape, tuple[int, defaultdict[Any, list[Row]]]] = {}
+        self._indexes: dict[_Shape, tuple[int, dict[Row, list[Row]]]] = {}
 
-    def index(self, shape: "_Shape") -> dict[Any, list[Row]]:
-        covered, index = self._indexes.get(shape) or (0, defaultdict(list))
+    def index(self, shape: "_Shape") -> dict[Row, list[Row]]:
+        covered, index = self._indexes.get(shape) or (0, {})
         if covered < len(self.atoms):
+            key, value, repeats = shape
             atoms = self.atoms[covered:]
-            for first, second in shape.repeats:
+            for first, second in repeats:
                 atoms = [atom for atom in atoms if atom[first] == atom[second]]
-            key, value = _picker(shape.known), _picker(shape.fresh)
             for atom in atoms:
-                index[key(atom)].append(value(atom))
+                index.setdefault(key(atom), []).append(value(atom))
             self._indexes[shape] = len(self.atoms), index
         return index
 
@@ -51,17 +49,18 @@ class Pattern(NamedTuple):
 
 
 class _Shape(NamedTuple):
-    """Positions in an atom: those looked up, those read, and pairs that must be equal."""
+    """The parts of an atom that are looked up and read, and positions that must be equal."""
 
-    known: tuple[int, ...]
-    fresh: tuple[int, ...]
+    key: _Picker
+    value: _Picker
     repeats: tuple[tuple[int, int], ...]
 
 
 class _Step(NamedTuple):
     pattern: Pattern
     shape: _Shape
-    key: Callable[[Row], Row]
+    key: _Picker
+    binds: bool
 
 
 class Query:
@@ -80,15 +79,15 @@ class Query:
             # Tests bind nothing, so all that are ready can go at once.
             chosen = [at for at, rank in enumerate(ranks) if not rank] or [ranks.index(min(ranks))]
             self._steps += [self._step(pending.pop(at)) for at in reversed(chosen)]
-        self._arguments = _picker([self._slots[variable] for variable in variables])
+        self._arguments = _picker(*(self._slots[variable] for variable in variables))
 
     def run(self, news: Table | None = None) -> list[Row]:
         """Return the variables' values in each match. `news` stands in for the first table."""
         rows = [self._constants]
-        for pattern, shape, key in self._steps:
+        for pattern, shape, key, binds in self._steps:
             index = (news or pattern.table).index(shape)
             news = None
-            if shape.fresh:
+            if binds:
                 rows = _extend(rows, list(map(index.get, map(key, rows))))
             else:
                 rows = [row for row in rows if (key(row) in index) == pattern.positive]
@@ -115,28 +114,20 @@ class Query:
                 known.append(position)
             elif fresh.setdefault(term, position) != position:
                 repeats.append((fresh[term], position))
-        key = _picker([self._slots[pattern.terms[position - 1]] for position in known])
+        key = _picker(*(self._slots[pattern.terms[position - 1]] for position in known))
         for term in fresh:
             self._slots[term] = len(self._slots)
-        return _Step(pattern, _Shape(tuple(known), tuple(fresh.values()), tuple(repeats)), key)
+        shape = _Shape(_picker(*known), _picker(*fresh.values()), tuple(repeats))
+        return _Step(pattern, shape, key, bool(fresh))
 
 
-class _TooLarge(LimitError):
-    pass
-
-
-def check_size(count: int) -> None:
-    if count > MAX_ROWS:
-        raise _TooLarge(f"it would have at least {count:,} parts, and the limit is {MAX_ROWS:,}")
-
-
-@contextlib.contextmanager
-def blaming(place: str) -> Iterator[None]:
-    """Say where a size check fails."""
-    try:
-        yield
-    except _TooLarge as error:
-        raise LimitError(f"the ground task is too large at {place}: {error}") from None
+def substitution(
+    variables: Sequence[str], lifted: Atom
+) -> Callable[[Iterable[Row]], Iterator[Atom]]:
+    """Return a function that makes of `lifted` one ground atom for each row of values."""
+    slots = {variable: slot for slot, variable in enumerate(variables, len(lifted))}
+    pick = _picker(*(slots.get(term, position) for position, term in enumerate(lifted)))
+    return lambda rows: map(pick, map(lifted.__add__, rows))
 
 
 def _extend(rows: list[Row], matches: list[list[Row] | None]) -> list[Row]:
@@ -144,7 +135,8 @@ def _extend(rows: list[Row], matches: list[list[Row] | None]) -> list[Row]:
     return [row + more for row, found in zip(rows, matches, strict=True) if found for more in found]
 
 
-def _picker(positions: Sequence[int]) -> Callable[[Row], Row]:
+@functools.lru_cache(maxsize=4096)  # Equal shapes are then equal keys, and share an index.
+def _picker(*positions: int) -> _Picker:
     if len(positions) > 1:
         return operator.itemgetter(*positions)
     return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))

@@ -76,6 +76,10 @@ class Schema(NamedTuple):
     costs: tuple[Cost, ...]
     source: Node
 
+    @property
+    def variables(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
+
 
 @dataclass
 class Problem:
