@@ -14,7 +14,10 @@ from planrl.errors import PlanrlError
 _COMMANDS = [
     "plan",
     "planq",
+    "train",
+    "evaluate",
     "parallel",
+    "bandit",
 ]
 
 _INTERRUPTED = 130

@@ -66,7 +66,7 @@ _GROUP_OPTIONS = [
     _choice("combination", settings.COMBINATIONS, "How selective combines changes to one weight."),
     _choice("update", settings.UPDATES, "How async takes in a change."),
     _choice("schedule", settings.SCHEDULES, "When the asynchronous methods broadcast."),
-    _choice("topology", settings.TOPOLOGIES, "Send to all, or relay at a cost of log(agents)."),
+    _choice("topology", settings.TOPOLOGIES, "Send to all, or merge along a tree."),
     click.option(
         "--limit",
         type=float,

@@ -15,12 +15,13 @@ from planrl.agents.archive import replacing
 from planrl.errors import InputError
 
 Line = Mapping[str, Any]
-"""x_label, y_label, and the lists x, y, low and high, in which None is a gap."""
+"""x_label, y_label, and the lists x, y and, for a band, low and high, in which None is a gap."""
 
 Panel = Mapping[str, Line]
 """Lines by name."""
 
 _FORMATS = ("png", "svg", "pdf")
+_COLUMNS = ("x", "y", "low", "high")
 _MOST_COLUMNS = 3
 _MOST_MARKERS = 16
 _DASHES = ("-", "--", ":")
@@ -49,7 +50,7 @@ def draw(path: Path, panels: Mapping[str, Panel]) -> None:
 def _draw_panel(axes: Axes, title: str, panel: Panel) -> None:
     handles = []
     for number, line in enumerate(panel.values()):
-        x, y, low, high = (np.array(line[key], float) for key in ("x", "y", "low", "high"))
+        x, y, low, high = (np.array(line.get(key, line["y"]), float) for key in _COLUMNS)
         marker = "o" if len(x) <= _MOST_MARKERS else ""
         dashes = _DASHES[number // 10 % len(_DASHES)]
         handles += axes.plot(x, y, marker=marker, markersize=4, linewidth=1.4, linestyle=dashes)

@@ -13,7 +13,7 @@ from planrl.errors import InputError
 from planrl.experiments.checkpoints import Checkpoint
 from planrl.experiments.folders import AGENT, Folder
 from planrl.experiments.results import Results
-from planrl.experiments.spreading import core_count, spread
+from planrl.experiments.spreading import Result, core_count, spread
 from planrl.experiments.studies import Run, Study
 from planrl.parallel.choices import place
 from planrl.parallel.settings import Group
@@ -30,11 +30,13 @@ class Runner:
     processes: int | None = None
     """By default as many as the cores allow."""
     progress: Callable[[float], None] = lambda share: None
+    alone: bool = False
+    """Whether this process works by itself, even in an MPI job."""
 
     def run(self, study: Study) -> Results:
         """Return the results, which on rank 0 include the first run's agent."""
         study = study.changed(group=place(study.group, study.budget))
-        world = current_world(mpi=study.group.transport == "mpi")
+        world = World() if self.alone else current_world(mpi=study.group.transport == "mpi")
         with world.guard():
             journal = self.folder.finished() if self.folder and world.rank == 0 else {}
             runs = {int(name): Run(**run) for name, run in world.everyones(journal)[0].items()}
@@ -60,11 +62,24 @@ class Runner:
                 restore(agents[0], *read_archive(self.folder.path / AGENT, "agent"))
         return Results(study, [runs[run] for run in range(study.runs)], agents.get(0))
 
-    def spread(self, study: Study, perform: Callable[[int], Run], runs: list[int]) -> list[Run]:
+    def remembered(self, name: str, kind: type[Result], work: Callable[[], Result]) -> Result:
+        """Return the dataclass that the journal has under `name`, or else do and record `work`."""
+        if not self.folder:
+            return work()
+        world = current_world()
+        saved = world.everyones(None if world.rank else self.folder.finished().get(name))[0]
+        result = kind(**saved) if saved else work()
+        if not saved and world.rank == 0:
+            self.folder.record(name, vars(result))
+        return result
+
+    def spread(
+        self, study: Study, perform: Callable[[int], Result], runs: list[int]
+    ) -> list[Result]:
         """Perform some runs of a study that has been placed, side by side where that helps."""
         if study.group.transport == "mpi":
             return [perform(run) for run in runs]
-        world = current_world()
+        world = World() if self.alone else current_world()
         processes = self.processes or _room_for(study.group)
         if len(runs) > 1 and max(processes, world.size) > 1:
             _compile_once(study, world)

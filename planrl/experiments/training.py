@@ -65,13 +65,12 @@ def train_group(
         checkpoint = Checkpoint(checkpoint)
     guard = current_world(mpi=True).guard if placed.transport == "mpi" else contextlib.nullcontext
     with guard():
-        team = Team(make_agent, placed, budget)
-        return train(team, judge or (lambda agent: evaluate(agent).mean_return), checkpoint)
+        return train(Team(make_agent, placed, budget), judge, checkpoint)
 
 
 def train(
     team: Team,
-    judge: Callable[[Agent], float],
+    judge: Callable[[Agent], float] | None = None,
     checkpoint: Checkpoint | None = None,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Training:
@@ -96,7 +95,11 @@ def train(
             saving_seconds = time.perf_counter() - began
     team.members[0].pace.close()
     contest = team.group.method == "best-of" and team.group.agents != 1
-    return _outcome(team, team.best(judge) if contest else team.agents[0])
+    return _outcome(team, team.best(judge or _mean_return) if contest else team.agents[0])
+
+
+def _mean_return(agent: Agent) -> float:
+    return evaluate(agent, episodes=20).mean_return
 
 
 def _outcome(team: Team, agent: Agent) -> Training:

@@ -12,7 +12,7 @@ from planrl.parallel.simulated import SimulatedTransport
 from planrl.parallel.transport import Transport
 from planrl.parallel.world import current_world, launched_ranks
 
-# Up to this size, sending selected changes straight to everyone is quicker than relaying them.
+# Up to this size, sending selected changes straight to everyone is quicker than a tree.
 _LARGEST_DIRECT_GROUP = 16
 
 
@@ -61,18 +61,11 @@ def connect(group: Group, agent: Agent) -> Group:
             f"{type(agent).__name__} shares counts of experience, which can only be added, and "
             f"have no {group.method}: choose another method"
         )
-    # Relayed broadcasts arrive more than once, and only a filter makes that harmless.
-    filters = group.method == "async" and "filter" in group.update and not has_tallies
-    can_relay = filters or group.method not in ASYNCHRONOUS_METHODS
-    if group.topology == "relay" and not can_relay:
-        raise InputError(
-            "broadcasts can be relayed only for weights, by async with a filter as its update; "
-            "use the direct topology or a synchronous method"
-        )
     if group.topology != AUTO:
         return group
-    relay_wins = group.agents > _LARGEST_DIRECT_GROUP or not group.selects
-    return dataclasses.replace(group, topology="relay" if can_relay and relay_wins else "direct")
+    tree_wins = group.agents > _LARGEST_DIRECT_GROUP or not group.selects
+    synchronous = group.method not in ASYNCHRONOUS_METHODS
+    return dataclasses.replace(group, topology="tree" if synchronous and tree_wins else "direct")
 
 
 def check_own_environments(agents: Sequence[Agent]) -> None:

@@ -10,13 +10,7 @@ from planrl.agents.knowledge import Estimates
 from planrl.jit.hashing import text_key
 from planrl.parallel.pace import Pace
 from planrl.parallel.port import Message, Port, pack_all, unpack_all
-from planrl.parallel.routes import (
-    Reduction,
-    direct_route,
-    doubling_neighbours,
-    everyone_else,
-    tree_route,
-)
+from planrl.parallel.routes import Reduction, direct_route, everyone_else, tree_route
 from planrl.parallel.rules import fold
 from planrl.parallel.settings import ASYNCHRONOUS_METHODS, Group
 from planrl.parallel.shares import EVERYTHING, Share
@@ -79,7 +73,7 @@ class Synchronous(Protocol):
 
     def __init__(self, pace: Pace, port: Port, group: Group, shares: list[Share]) -> None:
         super().__init__(pace, port, group, shares)
-        route = tree_route if group.topology == "relay" else direct_route
+        route = tree_route if group.topology == "tree" else direct_route
         self._reduction = Reduction(port, route(port.rank, port.agents), self._combine)
         self._most = int(group.message_size) if group.selects else EVERYTHING
         self._offer = self._reduction.held
@@ -122,7 +116,7 @@ class Synchronous(Protocol):
             rows = np.concatenate([message.parts[position] for message in messages])
             self.port.charge(0, len(rows))
             rows = fold(rows, share.statistics)
-            if self.group.topology == "relay" and self._most != EVERYTHING:
+            if self.group.topology == "tree" and self._most != EVERYTHING:
                 rows = share.shorten(rows, TREE_WIDTH * self._most)
             parts.append(rows)
         return Message(self.port.rank, any(message.last for message in messages), parts)
@@ -141,15 +135,14 @@ class Synchronous(Protocol):
 class Asynchronous(Protocol):
     """Broadcast on a schedule, and take in broadcasts as they come: Grounds, algorithms 5 and 12.
 
-    An agent marks its last broadcast, and ends when it has heard the last of all who send to it.
+    An agent marks its last broadcast, and ends when it has heard the last of all the others.
     """
 
     _SAVED = (*Protocol._SAVED, "due", "poll", "senders")
 
     def __init__(self, pace: Pace, port: Port, group: Group, shares: list[Share]) -> None:
         super().__init__(pace, port, group, shares)
-        neighbours = doubling_neighbours if group.topology == "relay" else everyone_else
-        self._recipients = neighbours(port.rank, port.agents)
+        self._recipients = everyone_else(port.rank, port.agents)
         self._period = int(group.period)
         self._quantum = -(-self._period // POLLS_PER_PERIOD)
         self.senders = len(self._recipients)  # who have not finished

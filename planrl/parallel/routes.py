@@ -19,11 +19,6 @@ def everyone_else(rank: int, agents: int) -> tuple[int, ...]:
     return tuple((rank + offset) % agents for offset in range(1, agents))
 
 
-def doubling_neighbours(rank: int, agents: int) -> tuple[int, ...]:
-    """The ranks 1, 2, 4, ... ahead. News that is passed on reaches all in log2(agents) hops."""
-    return tuple((rank + (1 << bit)) % agents for bit in range((agents - 1).bit_length()))
-
-
 def direct_route(rank: int, agents: int) -> list[Stage]:
     """All to all: one stage, at a cost to each agent that grows with the group."""
     others = everyone_else(rank, agents)

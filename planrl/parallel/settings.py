@@ -15,7 +15,7 @@ METHODS = ("best-of", *ALL_REDUCE_METHODS, "selective", *ASYNCHRONOUS_METHODS)
 COMBINATIONS = ("sum", "capped-sum", "largest", "mean", "weighted-mean")
 UPDATES = ("add", "cancel", "filter", "filter-cancel")
 SCHEDULES = ("uniform", "staggered", "exponential")
-TOPOLOGIES = (AUTO, "direct", "relay")
+TOPOLOGIES = (AUTO, "direct", "tree")
 TRANSPORTS = (AUTO, "simulated", "threads", "mpi")
 
 MOST_AGENTS = 16_384
@@ -96,7 +96,7 @@ class Group:
     schedule: str = "staggered"
     """When the asynchronous methods broadcast."""
     topology: str = AUTO
-    """`direct` sends to every other agent; `relay` to about log2(agents) of them."""
+    """`direct` sends to every other agent; a `tree` takes at most 2 log2(agents) messages."""
     limit: float | None = None
     """`max` shares only weights above this: by default twice a positive initial weight."""
     tolerance: float = 1e-4
@@ -119,6 +119,8 @@ class Group:
         number("tolerance", self.tolerance, 0, 1)
         if self.limit is not None:
             number("limit", self.limit)
+        if self.topology == "tree" and self.method in ASYNCHRONOUS_METHODS:
+            raise InputError(f"{self.method} broadcasts directly; for a tree, use selective")
         if self.cluster and self.transport not in (AUTO, "simulated"):
             raise InputError(f"a network model needs the simulated transport, not {self.transport}")
 

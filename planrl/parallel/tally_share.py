@@ -8,10 +8,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from planrl.agents.knowledge import Tallies
+from planrl.agents.keys import note
+from planrl.agents.knowledge import Tallies, row_of
 from planrl.jit import Floats, FloatTable, Struct, grown, kernel
 from planrl.parallel.ranking import Ranking, file, take_highest
-from planrl.parallel.rules import TOTAL, fold
+from planrl.parallel.rules import TOTAL
 from planrl.parallel.shares import EVERYTHING, Share
 
 
@@ -38,17 +39,14 @@ class TallyShare(Share):
         return _unsent(self._amounts, most)
 
     def adopt(self, merged: FloatTable, offered: FloatTable) -> None:
-        withdrawn = offered.copy()
-        withdrawn[:, -len(self.statistics) :] *= -1
-        self.hear(fold(np.concatenate((merged, withdrawn)), self.statistics))
+        _add(self._amounts.tallies, merged, 1.0)
+        _add(self._amounts.tallies, offered, -1.0)
 
     def announce(self, most: int) -> FloatTable:
         return self.offer(most)
 
     def hear(self, rows: FloatTable) -> None:
-        width = rows.shape[1] - len(self.statistics)
-        rows = rows[rows[:, width] != 0]
-        self._amounts.tallies.add_others(rows.view(np.int64)[:, :width], rows[:, width:])
+        _add(self._amounts.tallies, rows, 1.0)
 
     def shared(self) -> Floats:
         self._fit()
@@ -67,13 +65,16 @@ def _unsent(own: _Amounts, most: int) -> FloatTable:
     tallies, journal = own.tallies, own.tallies.changes
     if len(own.sent) < len(tallies.own):
         own.fit()
-    for slot in journal.slots[: journal.length]:
-        journal.listed[slot] = False
-        known = own.sent[slot, 0] + tallies.others[slot, 0]
-        file(own.ranking, slot, (tallies.own[slot, 0] - own.sent[slot, 0]) / (known + 0.5))
+    slots = journal.slots[: journal.length]
     journal.length = 0
+    for slot in slots:
+        journal.listed[slot] = False
+        if most != EVERYTHING:
+            known = own.sent[slot, 0] + tallies.others[slot, 0]
+            file(own.ranking, slot, (tallies.own[slot, 0] - own.sent[slot, 0]) / (known + 0.5))
+    if most != EVERYTHING:
+        slots = take_highest(own.ranking, most)
 
-    slots = take_highest(own.ranking, own.ranking.count if most == EVERYTHING else most)
     width = tallies.events.shape[1]
     rows = np.empty((len(slots), width + own.sent.shape[1]))
     keys = rows.view(np.int64)
@@ -84,3 +85,13 @@ def _unsent(own: _Amounts, most: int) -> FloatTable:
             rows[row, width + column] = tallies.own[slot, column] - own.sent[slot, column]
             own.sent[slot, column] = tallies.own[slot, column]
     return rows
+
+
+@kernel
+def _add(tallies: Tallies, rows: FloatTable, sign: float) -> None:
+    events, width = rows.view(np.int64), tallies.events.shape[1]
+    for row in range(len(rows)):
+        slot = row_of(tallies, events[row, :width])
+        for column in range(tallies.others.shape[1]):
+            tallies.others[slot, column] += sign * rows[row, width + column]
+        note(tallies.arrivals, slot)

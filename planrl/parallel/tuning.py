@@ -5,7 +5,7 @@ import math
 from typing import NamedTuple
 
 from planrl.parallel.protocols import TREE_WIDTH
-from planrl.parallel.settings import ASYNCHRONOUS_METHODS, AUTO, Budget, Group
+from planrl.parallel.settings import AUTO, Budget, Group
 
 
 class Costs(NamedTuple):
@@ -23,8 +23,6 @@ def exchange_seconds(group: Group, costs: Costs, entries: float, table_size: int
     levels = (group.agents - 1).bit_length()
     if group.topology == "direct":
         sizes = [entries] * (group.agents - 1)
-    elif group.method in ASYNCHRONOUS_METHODS:
-        sizes = [entries] * levels
     else:
         widths = [2**level for level in range(levels)] + [group.agents] * (levels - 1)
         sizes = [entries * min(width, TREE_WIDTH if group.selects else width) for width in widths]

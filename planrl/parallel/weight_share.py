@@ -27,7 +27,6 @@ class _Weights(Struct):
     statistics: Ints
     limit: float  # a merged weight is adopted only above this
     update: int
-    relays: bool  # whether a change that was heard is passed on
     tolerance: float
 
 
@@ -48,7 +47,6 @@ class WeightShare(Share):
             statistics=self.statistics,
             limit=_limit(group, estimates.initial_weight),
             update=OVERWRITE if group.method == "abs-async" else rules.UPDATE_RULES[group.update],
-            relays=group.topology == "relay",
             tolerance=group.tolerance,
         )
         self.ranking.resize(len(estimates.weights))
@@ -195,10 +193,8 @@ def _hear(own: _Weights, rows: FloatTable) -> None:
     for row in range(len(rows)):
         slot = _slot(own, keys[row, 0])
         weights, references = own.estimates.weights, own.references
-        weights[slot], reference = update(
+        weights[slot], references[slot] = update(
             own.update, weights[slot], references[slot], rows[row, -1], rows[row, 1]
         )
-        if not own.relays:
-            references[slot] = reference
-        if own.relays or own.ranking.buckets[slot]:
-            note(own.estimates.changes, slot)
+        if own.ranking.buckets[slot]:
+            note(own.estimates.changes, slot)  # its own change may have shrunk

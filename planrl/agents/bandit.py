@@ -1,0 +1,114 @@
+"""Kretchmar's bandit agent (2002, section 3): epsilon-greedy on the mean of everyone's rewards.
+
+    Q(arm) = (own rewards + others' rewards) / (own pulls + others' pulls)
+
+New trials go into the agent's own tally, and only that is shared, so no trial counts twice.
+"""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from planrl.agents.base import Agent
+from planrl.agents.choice import Query, best_action, epsilon_greedy
+from planrl.agents.keys import note
+from planrl.agents.knowledge import Knowledge, Tallies
+from planrl.agents.rates import check_room
+from planrl.arguments import number
+from planrl.domains.adapter import Env
+from planrl.domains.simulator import Simulator, reset, step
+from planrl.domains.spaces import ObservationError
+from planrl.errors import InputError
+from planrl.jit import Floats, Struct, UInts, kernel
+
+_PULLS, _REWARDS = range(2)
+
+
+class _Arms(Struct):
+    tallies: Tallies  # the row and the event of an arm are both bandit * arms + arm
+    values: Floats  # scratch, by arm
+    rng: UInts
+    epsilon: float
+
+
+class BanditAgent(Agent):
+    """Takes each observation to be a bandit of its own. An arm never pulled is worth 0."""
+
+    def __init__(
+        self, env: Env, seed: int | None = None, *, rank: int = 0, epsilon: float = 0.1
+    ) -> None:
+        super().__init__(env, seed, rank)
+        space, arms = env.observation_space, len(self.actions)
+        if not isinstance(space, Discrete) or space.start:
+            raise InputError(f"expected Discrete observations that start at 0, found {space}")
+        rows = int(space.n) * arms
+        check_room(rows, f"{space.n:,} bandits x {arms:,} arms")
+        self.tallies = Tallies(event_width=1, amount_width=2)
+        self.tallies.add_others(np.arange(rows)[:, None], np.zeros((rows, 2)))
+        self.tallies.arrivals.drain()
+        epsilon = number("epsilon", epsilon, 0, 1)
+        self._arms = _Arms(
+            tallies=self.tallies, values=np.zeros(arms), rng=self.rng, epsilon=epsilon
+        )
+        self._query = Query(self.simulator.source.flattener)
+
+    def values(self, bandit: int = 0) -> Floats:
+        """Return the estimate of each arm's payoff."""
+        values = np.zeros(len(self.actions))
+        _evaluate(self._arms, np.array([bandit], np.float64), values)
+        return values
+
+    def advance(self, steps: int, total: int) -> None:
+        _learn(self._arms, self.simulator, steps)
+
+    def act(self, observation: Any) -> int:
+        return self.actions[self._query.answer(_act, self._arms, observation)]
+
+    def play(self, simulator: Simulator, steps: int) -> None:
+        _play(self._arms, simulator, steps)
+
+    def knowledge(self) -> tuple[Knowledge, ...]:
+        return (self.tallies,)
+
+    def settings(self) -> dict[str, Any]:
+        return {"epsilon": self._arms.epsilon}
+
+
+@kernel(forceinline=True)
+def _evaluate(arms: _Arms, observation: Floats, values: Floats) -> None:
+    if not 0 <= observation[0] * len(values) < arms.tallies.index.count:
+        raise ObservationError("an observation is outside its space")
+    first = int(observation[0]) * len(values)
+    own, others = arms.tallies.own[first:], arms.tallies.others[first:]
+    for arm in range(len(values)):
+        pulls = own[arm, _PULLS] + others[arm, _PULLS]
+        values[arm] = (own[arm, _REWARDS] + others[arm, _REWARDS]) / max(pulls, 1.0)
+
+
+@kernel
+def _learn(arms: _Arms, simulator: Simulator, steps: int) -> None:
+    for _ in range(steps):
+        if not simulator.running:
+            reset(simulator)
+        _evaluate(arms, simulator.state, arms.values)
+        arm = epsilon_greedy(arms.values, arms.epsilon, arms.rng)
+        row = int(simulator.state[0]) * len(arms.values) + arm
+        step(simulator, arm)
+        arms.tallies.own[row, _PULLS] += 1.0
+        arms.tallies.own[row, _REWARDS] += simulator.reward
+        note(arms.tallies.changes, row)
+
+
+@kernel
+def _act(arms: _Arms, observation: Floats, rng: UInts) -> int:
+    _evaluate(arms, observation, arms.values)
+    return best_action(arms.values, rng)
+
+
+@kernel
+def _play(arms: _Arms, simulator: Simulator, steps: int) -> None:
+    for _ in range(steps):
+        if not simulator.running:
+            return
+        step(simulator, _act(arms, simulator.state, simulator.rng))

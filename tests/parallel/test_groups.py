@@ -1,0 +1,302 @@
+"""Groups in one process: on the simulated transport and on threads."""
+
+import itertools
+import math
+
+import gymnasium
+import numpy as np
+import pytest
+
+import planrl
+from planrl.agents.bandit import BanditAgent
+from planrl.agents.base import Agent
+from planrl.agents.knowledge import Estimates
+from planrl.agents.tasks import TASKS
+from planrl.domains.bandit import Bandits
+from planrl.parallel import protocols
+from planrl.parallel.port import Message, pack_all, unpack_all
+from planrl.parallel.routes import tree_route
+from planrl.parallel.settings import ALL_REDUCE_METHODS, METHODS, Budget, Group
+from planrl.parallel.team import Team
+from tests.parallel.helpers import car, change, weights
+
+SYNCHRONOUS = [*ALL_REDUCE_METHODS, "selective"]
+
+
+class Scribe(Agent):
+    """Writes a key of its own at every step, and notes when it first sees the others'."""
+
+    def __init__(self, rank):
+        super().__init__(TASKS["pole"].env(), 0, rank)
+        self.table, self.seen = Estimates(), {}
+
+    def advance(self, steps, total):
+        for _ in range(steps):
+            self.simulator.steps += 1
+            change(self.table, 10**6 * self.rank + self.steps, 1.0)
+
+    def knowledge(self):
+        return (self.table,)
+
+    def absorb(self):
+        for key in weights(self):
+            self.seen.setdefault(divmod(key, 10**6), self.steps)
+
+    act = play = None
+
+
+def bandits(rank):
+    return BanditAgent(Bandits(arms=3, count=5), seed=0, rank=rank)
+
+
+def test_one_agent_is_the_plain_learner():
+    assert weights(planrl.train_group(car(), 3000).agent) == weights(car()(0).learn(3000))
+
+
+@pytest.mark.parametrize("method", ["mean", "visit-count"])
+def test_a_merge_agrees_with_dense_numpy(method):
+    def make(rank):
+        return planrl.QLearning(gymnasium.make("Taxi-v4"), seed=1, rank=rank)
+
+    agents = [make(rank) for rank in range(3)]
+    tables = [agent.knowledge()[0] for agent in agents]
+    for agent in agents:
+        agent.learn(100, total=250)
+    counts = np.array([table.visits for table in tables])
+    counts = np.where(counts.any(axis=0) & (method == "visit-count"), counts, 1)
+    expected = np.average([table.weights for table in tables], axis=0, weights=counts)
+
+    team = Team(make, Group(3, method, period=100), Budget(250))
+    team.start()
+    team.run(lambda: all(member.protocol.exchanges for member in team.members))
+    assert expected.any()
+    np.testing.assert_allclose(team.members[0].shares[0].shared(), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("method", SYNCHRONOUS)
+@pytest.mark.parametrize("topology", ["direct", "tree"])
+def test_threads_give_the_simulated_weights(method, topology):
+    settings = {"agents": 5, "method": method, "period": 300, "message_size": 50}
+    simulated, threads = (
+        planrl.train_group(car(), 2000, transport=transport, topology=topology, **settings)
+        for transport in ("simulated", "threads")
+    )
+    assert list(map(weights, simulated.agents)) == list(map(weights, threads.agents))
+    if method in ("min", "mean", "visit-count"):
+        assert weights(simulated.agents[0]) == weights(simulated.agents[4])
+
+
+@pytest.mark.parametrize("method", ["visit-count", "selective", "async", "abs-async"])
+def test_sixteen_agents_learn_where_one_cannot(method):
+    task, env = TASKS["grid-low"], TASKS["grid-low"].env()
+
+    def median_length(agents):
+        lengths = []
+        for seed in range(5):
+            training = planrl.train_group(
+                lambda rank, seed=seed: task.agent(seed, rank, env),
+                90_000,
+                agents=agents,
+                method=method,
+                period=2000,
+                message_size=256,
+            )
+            lengths.append(planrl.evaluate(training.agent, episodes=1).mean_length)
+        return np.median(lengths)
+
+    assert median_length(16) < 400
+    assert median_length(1) > 1000
+
+
+@pytest.mark.parametrize("method", sorted(set(METHODS) - {"best-of", "min", "max"}))
+@pytest.mark.parametrize("transport", ["simulated", "threads"])
+@pytest.mark.parametrize("agents", [2, 19])
+def test_every_tally_reaches_every_agent_once(method, transport, agents):
+    training = planrl.train_group(
+        bandits, 103, agents=agents, method=method, transport=transport, period=10, message_size=99
+    )
+    everything = sum(agent.tallies.own for agent in training.agents)
+    assert everything[:, 0].sum() == 103 * agents
+    for agent in training.agents:
+        np.testing.assert_allclose(agent.tallies.own + agent.tallies.others, everything, atol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["max", "visit-count", "selective", "async", "abs-async"])
+def test_tables_that_grow_agree_by_key(method):
+    training = planrl.train_group(Scribe, 500, agents=3, method=method, period=100)
+    expected = {10**6 * rank + step: 1.0 for rank in range(3) for step in range(1, 501)}
+    assert all(weights(agent) == expected for agent in training.agents)
+
+
+@pytest.mark.parametrize("schedule", ["uniform", "staggered", "exponential"])
+def test_no_broadcast_comes_from_the_future(schedule):
+    training = planrl.train_group(
+        Scribe, 400, agents=4, method="async", period=40, schedule=schedule
+    )
+    for agent in training.agents:
+        assert all(seen >= written for (_, written), seen in agent.seen.items())
+
+
+@pytest.mark.parametrize(
+    ("schedule", "first"), [("uniform", [40] * 4), ("staggered", [10, 20, 30, 40])]
+)
+def test_fixed_schedules(schedule, first):
+    team = Team(Scribe, Group(4, "async", period=40, schedule=schedule), Budget(400))
+    team.start()
+    assert [member.protocol.due for member in team.members] == first
+
+
+def test_the_exponential_schedule_has_the_period_as_its_mean():
+    team = Team(car(), Group(2, "async", period=50, schedule="exponential"), Budget(20_000))
+    team.start()
+    dues = set()
+    team.run(lambda: dues.add(team.members[0].protocol.due))
+    gaps = np.diff(sorted(dues))
+    assert (gaps.mean(), gaps.std()) == pytest.approx((50, 50), rel=0.2)
+
+
+def test_the_virtual_clock_by_hand():
+    network = planrl.Network(step_seconds=1.0, latency_seconds=7.0, bytes_per_second=8.0)
+    training = planrl.train_group(Scribe, 10, agents=2, method="mean", period=10, network=network)
+    words = 3 + 2 + 10 * 2
+    entries = 10 + 20 + 20  # ranked, folded, adopted
+    assert training.seconds == pytest.approx(10 + 7 + words + entries / 50)
+    assert training.communication_share == pytest.approx(1 - 10 / training.seconds)
+
+
+def test_latency_makes_broadcasts_late():
+    def first_news(latency):
+        network = planrl.Network(1.0, latency, 1e9)
+        settings = {"method": "async", "period": 100, "message_size": 200, "network": network}
+        return planrl.train_group(Scribe, 400, agents=2, **settings).agents[1].seen[0, 1]
+
+    # Agent 0 speaks at step 50, and agent 1 listens every 25 steps.
+    assert (first_news(1.0), first_news(30.0)) == (75, 100)
+
+
+@pytest.mark.parametrize("agents", [*range(2, 20), 255, 256, 257])
+def test_no_agent_on_the_tree_handles_more_than_log_n_messages(agents):
+    routes = [tree_route(rank, agents) for rank in range(agents)]
+    sent = [(r, to) for r, route in enumerate(routes) for stage in route for to in stage.recipients]
+    heard = [(by, r) for r, route in enumerate(routes) for stage in route for by in stage.senders]
+    assert sorted(sent) == sorted(heard)
+    assert len(sent) == 2 * (agents - 1)
+    busiest = max(sum(rank in pair for pair in sent) for rank in range(agents))
+    assert busiest <= 2 * math.ceil(math.log2(agents))
+
+
+def test_the_tree_beats_broadcast_in_a_large_group_and_is_chosen_there():
+    settings = {"agents": 64, "period": 200, "message_size": 32, "network": "ethernet"}
+    direct, chosen = (
+        planrl.train_group(car(), 400, topology=topology, **settings)
+        for topology in ("direct", "auto")
+    )
+    assert chosen.group.topology == "tree"
+    assert chosen.seconds < direct.seconds
+
+
+def test_a_message_on_the_tree_does_not_grow_with_the_group():
+    training = planrl.train_group(Scribe, 2, agents=40, period=2, message_size=2)
+    assert len(weights(training.agents[-1])) <= 2 + 2 * protocols.TREE_WIDTH
+
+
+@pytest.mark.parametrize("method", ["best-of", "visit-count", "selective", "async"])
+def test_a_timed_run_spends_its_simulated_budget_and_its_rates(method):
+    team = Team(car(), Group(4, method, network="ethernet"), Budget(seconds=0.3))
+    team.start()
+    team.run(lambda: False)
+    steps, seconds, share = team.timing()
+    assert seconds == pytest.approx(0.3, rel=0.05)
+    assert steps == pytest.approx(seconds * (1 - share) / 3e-6, rel=0.01)
+    assert all(member.agent.rule.decay < 0.05 for member in team.members)
+
+
+@pytest.mark.parametrize("method", ["selective", "async"])
+def test_a_timed_run_on_threads_ends(method):
+    training = planrl.train_group(car(), seconds=0.05, agents=3, method=method)
+    assert training.group.transport == "threads"
+    assert training.steps > 0
+
+
+@pytest.mark.parametrize("where", [{"transport": "threads"}, {"network": "ethernet"}])
+def test_the_reported_period_and_message_size_repeat_a_run(where):
+    tuned = planrl.train_group(car(), 50_000, agents=2, **where)
+    chosen = {"period": tuned.group.period, "message_size": tuned.group.message_size}
+    assert weights(planrl.train_group(car(), 50_000, agents=2, **chosen).agent) == weights(
+        tuned.agent
+    )
+
+
+def test_a_slower_network_gets_a_longer_period():
+    slow, quick = (
+        planrl.train_group(car(), 20_000, agents=4, network=planrl.Network(1e-6, latency, 1e9))
+        for latency in (1e-3, 1e-6)
+    )
+    assert slow.group.period > 4 * quick.group.period
+
+
+def test_best_of_shares_nothing_and_returns_the_best():
+    training = planrl.train_group(
+        car(), 2000, agents=3, method="best-of", judge=lambda agent: agent.rank == 2
+    )
+    assert weights(training.agent) == weights(car()(2).learn(2000))
+
+
+@pytest.mark.parametrize(
+    "settings", [{"combination": "sum"}, {"method": "async", "update": "add"}], ids=str
+)
+def test_overshoot_that_diverges_is_an_error(settings):
+    with pytest.raises(planrl.InputError, match="diverged"):
+        planrl.train_group(car(), 20_000, agents=16, period=200, message_size=1000, **settings)
+
+
+@pytest.mark.parametrize("method", ["visit-count", "async"])
+def test_an_exception_on_one_thread_ends_the_run(method):
+    class Faulty(Scribe):
+        def advance(self, steps, total):
+            if self.rank == 1 and self.steps > 20:
+                raise ZeroDivisionError
+            super().advance(steps, total)
+
+    with pytest.raises(ZeroDivisionError):
+        planrl.train_group(Faulty, 500, agents=3, method=method, transport="threads", period=10)
+
+
+def test_python_environments_learn_on_threads():
+    def make(rank):
+        return planrl.QLearning(gymnasium.make("FrozenLake-v1", is_slippery=False), 0, rank=rank)
+
+    training = planrl.train_group(make, 6000, agents=2, transport="threads", period=500)
+    assert planrl.evaluate(training.agent, episodes=1).mean_return == 1
+
+
+SHARED = gymnasium.make("Taxi-v4")
+
+
+@pytest.mark.parametrize(
+    ("make", "settings", "message"),
+    [
+        (lambda rank: car(seed=rank)(rank), {}, "agent 0 has seed 0 and agent 1 has 1"),
+        (lambda rank: car()(0), {}, "agent 1 of the group was made with rank=0"),
+        (lambda rank: car()(rank).learn(50), {}, "starting weights"),
+        (lambda rank: planrl.QLearning(SHARED, 0, rank=rank), {}, "cannot share an environment"),
+        (bandits, {"method": "min"}, "can only be added"),
+        (car(), {"method": "gossip"}, "method must be one of"),
+        (car(), {"period": 0}, "period must be"),
+        (car(), {"seconds": 1}, "not both"),
+        (car(), {"network": "ethernet", "transport": "threads"}, "needs the simulated"),
+        (car(), {"method": "async", "topology": "tree"}, "broadcasts directly"),
+    ],
+)
+def test_a_group_that_cannot_work_is_refused(make, settings, message):
+    with pytest.raises(planrl.InputError, match=message):
+        planrl.train_group(make, 10, agents=2, **settings)
+
+
+def test_packing_keeps_every_bit():
+    keys = np.array([[-1, 2**63 - 1], [0x7FF0000000000001, 5]]).view(np.float64)
+    messages = [Message(3, True, [keys, np.zeros((0, 4))]), Message(0, False, [])]
+    for sent, received in zip(messages, unpack_all(pack_all(messages)), strict=True):
+        assert sent[:2] == received[:2]
+        for one, other in itertools.zip_longest(sent.parts, received.parts):
+            assert (one.shape, one.tobytes()) == (other.shape, other.tobytes())

@@ -1,0 +1,235 @@
+"""The merge rules, against numbers worked by hand."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from planrl.agents.keys import note
+from planrl.agents.knowledge import Estimates, Tallies, row_of
+from planrl.errors import InputError
+from planrl.parallel import rules
+from planrl.parallel.ranking import Ranking, file, take_highest
+from planrl.parallel.settings import Group
+from planrl.parallel.shares import EVERYTHING
+from planrl.parallel.tally_share import TallyShare
+from planrl.parallel.weight_share import WeightShare
+from tests.parallel.helpers import change
+
+
+def members(count, size=4, initial=0.0, **settings):
+    tables = [Estimates(size, initial) for _ in range(count)]
+    return tables, [WeightShare(table, Group(count, **settings)) for table in tables]
+
+
+def merge(shares, most=EVERYTHING):
+    offers = [share.offer(most) for share in shares]
+    merged = rules.fold(np.concatenate(offers), shares[0].statistics)
+    for share, offer in zip(shares, offers, strict=True):
+        share.adopt(merged, offer)
+
+
+def keys(rows):
+    return rows.view(np.int64)[:, 0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("method", "all_changed", "one_changed"),
+    [("min", -2, -4), ("max", 7, 0), ("mean", 2, -4 / 3), ("visit-count", 0.1, -4)],
+)
+@pytest.mark.parametrize("size", [4, None], ids=["fixed", "keyed"])
+def test_merge_functions(method, all_changed, one_changed, size):
+    tables, shares = members(3, size, method=method)
+    for table, weight, visits in zip(tables, [1, -2, 7], [4, 5, 1], strict=True):
+        change(table, 0, weight, visits)  # visit-count: (4 - 10 + 7) / 10
+    change(tables[1], 3, -4)
+    merge(shares)
+    for table in tables:
+        slots = table.slots_of(np.array([0, 3]))
+        assert table.weights[slots] == pytest.approx([all_changed, one_changed])
+        assert not table.visits.any()
+
+
+def test_a_weight_that_only_traces_changed_still_leaves_the_merge_identical():
+    tables, shares = members(3, method="visit-count")
+    change(tables[0], 0, 2.0, visits=0)
+    change(tables[1], 0, 4.0, visits=0)
+    change(tables[0], 1, 9.0, visits=0)
+    change(tables[2], 1, 5.0, visits=2)
+    merge(shares)
+    assert [table.weights[:2].tolist() for table in tables] == [[3.0, 5.0]] * 3
+
+
+def test_max_leaves_each_agent_its_marks_below_the_limit():
+    tables, shares = members(2, initial=1.0, method="max")
+    change(tables[0], 0, 0.5)
+    change(tables[0], 1, 1.5)
+    change(tables[1], 2, 3.0)
+    merge(shares)
+    assert tables[0].weights.tolist() == [0.5, 1.5, 3.0, 1.0]
+    assert tables[1].weights.tolist() == [1.0, 1.0, 3.0, 1.0]
+
+
+@pytest.mark.parametrize(
+    ("combination", "mixed", "alike"),
+    [
+        ("sum", -1, 9),
+        ("capped-sum", -1, 4),
+        ("largest", -6, 4),
+        ("mean", -1 / 3, 3),
+        ("weighted-mean", (1 + 16 - 36) / 11, (4 + 9 + 16) / 9),
+    ],
+)
+def test_combination_functions(combination, mixed, alike):
+    tables, shares = members(4, initial=10.0, combination=combination)
+    for table, first, second in zip(tables, [1, 4, -6], [2, 3, 4], strict=False):
+        change(table, 0, 10 + first)
+        change(table, 1, 10 + second)
+    change(tables[3], 0, 10)  # no change, which must not dilute a mean
+    merge(shares, most=4)
+    for table in tables:
+        assert table.weights == pytest.approx([10 + mixed, 10 + alike, 10, 10])
+
+
+def test_changes_that_do_not_fit_are_sent_later_and_tiny_ones_never():
+    (table,), (share,) = members(1, size=5, initial=100.0, method="async")
+    for slot, weight in enumerate([101, 92, 104, 100.001, 98]):
+        change(table, slot, weight)
+    assert [keys(share.announce(2)) for _ in range(3)] == [[1, 2], [4, 0], []]
+
+
+def test_an_offer_left_out_on_the_tree_is_made_again():
+    (table,), (share,) = members(1)
+    change(table, 0, 1.0)
+    change(table, 1, 5.0)
+    offer = share.offer(2)
+    share.adopt(share.shorten(offer, 1), offer)
+    assert table.weights[:2].tolist() == [1.0, 5.0]
+    assert keys(share.offer(2)) == [0]
+
+
+@pytest.mark.parametrize(
+    ("update", "weight", "resent"),
+    [("add", 2, [0]), ("cancel", 1, []), ("filter", 1, [0]), ("filter-cancel", 1, [0])],
+)
+def test_figure_6_3_one_broadcast_of_what_both_have_found(update, weight, resent):
+    tables, shares = members(2, method="async", update=update)
+    for table in tables:
+        change(table, 0, 1.0)
+    shares[1].hear(shares[0].announce(4))
+    assert [table.weights[0] for table in tables] == [1, weight]
+    assert keys(shares[1].announce(4)) == resent
+    assert keys(shares[0].announce(4)) == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "weight"),
+    [
+        ({"method": "async", "update": "add"}, 2),
+        ({"method": "async", "update": "cancel"}, 2),
+        ({"method": "async", "update": "filter"}, 1),
+        ({"method": "async"}, 1),
+        ({"method": "abs-async"}, 1),
+    ],
+)
+def test_figure_6_4_broadcasts_that_cross(settings, weight):
+    tables, shares = members(2, **settings)
+    for table in tables:
+        change(table, 0, 1.0)
+    first, second = (share.announce(4) for share in shares)
+    shares[0].hear(second)
+    shares[1].hear(first)
+    assert [table.weights[0] for table in tables] == [weight, weight]
+
+
+def sign(value):
+    return (value > 0) - (value < 0)
+
+
+def printed_cancel(weight, reference, remote_change):
+    own = weight - reference
+    if sign(own) != sign(remote_change):
+        return weight + remote_change, reference + remote_change
+    moved = reference + remote_change
+    return (weight if abs(own) > abs(remote_change) else moved), moved
+
+
+def printed_filter(weight, remote_change, remote_weight):
+    gap = remote_weight - weight
+    return min(gap, remote_change, key=abs) if sign(gap) == sign(remote_change) else 0
+
+
+def test_updates_agree_with_the_case_by_case_algorithms():
+    for weight, reference, delta, remote in (np.indices((5,) * 4).reshape(4, -1).T - 2.0).tolist():
+        filtered, own = printed_filter(weight, delta, remote), weight - reference
+        expected = {
+            "cancel": printed_cancel(weight, reference, delta),
+            "filter": (weight + filtered, reference + filtered),
+            "filter-cancel": printed_cancel(weight, reference, filtered + own)
+            if sign(filtered) == sign(own)
+            else (weight + filtered, reference + filtered),
+        }
+        for name, result in expected.items():
+            assert (
+                rules.update(rules.UPDATE_RULES[name], weight, reference, delta, remote) == result
+            )
+
+
+@pytest.mark.parametrize("weight", [np.nan, np.inf, -1e200])
+def test_a_diverged_weight_is_never_sent(weight):
+    (table,), (share,) = members(1)
+    change(table, 0, weight)
+    with pytest.raises(InputError, match="diverged"):
+        share.offer(1)
+
+
+def count(tallies, event, *amounts):
+    row = row_of(tallies, np.array(event))
+    tallies.own[row] += amounts
+    note(tallies.changes, row)
+
+
+def test_kretchmars_example_and_that_sharing_twice_changes_nothing():
+    tables = [Tallies(1, 2), Tallies(1, 2)]
+    shares = [TallyShare(table) for table in tables]
+    for table, reward in [(tables[0], 1.1), (tables[0], 1.05), (tables[1], 0.9)]:
+        count(table, [0], 1, reward)
+    for _ in range(2):
+        merge(shares)
+        for table, own_pulls in zip(tables, [2, 1], strict=True):
+            pulls, rewards = table.own[0] + table.others[0]
+            assert (table.own[0, 0], pulls, round(rewards / pulls, 3)) == (own_pulls, 3, 1.017)
+
+
+def test_a_new_event_is_sent_before_more_of_a_common_one():
+    table = Tallies(1)
+    share = TallyShare(table)
+    count(table, [7], 100)
+    share.announce(1)
+    count(table, [7], 10)
+    count(table, [8], 1)
+    assert [keys(share.announce(1)) for _ in range(3)] == [[8], [7], []]
+
+
+@given(st.lists(st.tuples(st.integers(-3, 3), st.integers(-1, 1), st.integers(-9, 9)), max_size=60))
+def test_fold_agrees_with_a_dictionary(entries):
+    rows, expected = np.zeros((len(entries), 5)), {}
+    for row, (first, second, value) in zip(rows, entries, strict=True):
+        row.view(np.int64)[:2], row[2:] = (first, second), value
+        expected.setdefault((first, second), []).append(value)
+    folded = rules.fold(rows, np.array([rules.TOTAL, rules.LOWEST, rules.HIGHEST]))
+    assert list(map(tuple, folded.view(np.int64)[:, :2].tolist())) == list(expected)
+    assert folded[:, 2:].tolist() == [[sum(v), min(v), max(v)] for v in expected.values()]
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 20), st.none() | st.integers(-30, 30))), st.integers(0, 25)
+)
+def test_ranking_agrees_with_sorting(filings, most):
+    ranking, priorities = Ranking(), {}
+    ranking.resize(21)
+    for slot, exponent in filings:
+        priorities[slot] = 0.0 if exponent is None else 1.5**exponent
+        file(ranking, slot, priorities[slot])
+    taken = [priorities[slot] for slot in take_highest(ranking, most)]
+    assert taken == sorted(filter(None, priorities.values()), reverse=True)[:most]
