@@ -23,3 +23,7 @@ class LimitError(PlanrlError):
     """A budget of time, memory or steps ran out before there was an answer."""
 
     exit_status = 4
+
+
+class DivergenceError(InputError):
+    """The weights have grown past all sense, so the settings cannot learn this task."""

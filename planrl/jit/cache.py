@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast, overload
 
 import numba
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -53,6 +54,12 @@ class _KernelCache(caching.FunctionCache):
         super().__init__(function)
         stamp = _stamp(Path(function.__code__.co_filename)), numba.config.BOUNDSCHECK
         self._cache_file = _KeyedFiles(self._cache_path, self._impl.filename_base, stamp)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first import all of its compiler, and SciPy: 0.3 s that loading does not need.
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     @contextlib.contextmanager
     def _guard_against_spurious_io_errors(self) -> Iterator[None]:
