@@ -1,5 +1,6 @@
 """Reinforcement learning scaled up by PDDL planning and by parallel agents."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from planrl.agents.symbolic.model import CompiledModel as CompiledModel
     from planrl.agents.symbolic.model import SymbolicModel as SymbolicModel
     from planrl.agents.symbolic.model import Tiled as Tiled
+    from planrl.agents.symbolic.operator_env import OperatorEnv as OperatorEnv
     from planrl.agents.tiles import TileCoder as TileCoder
     from planrl.domains.compiled import CompiledEnv as CompiledEnv
     from planrl.domains.table import compile_table as compile_table
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from planrl.errors import LimitError as LimitError
     from planrl.errors import PlanrlError as PlanrlError
     from planrl.errors import UnsolvableError as UnsolvableError
+    from planrl.experiments.animation import animate as animate
     from planrl.experiments.checkpoints import Checkpoint as Checkpoint
     from planrl.experiments.evaluation import evaluate as evaluate
     from planrl.experiments.training import train_group as train_group
@@ -31,11 +34,14 @@ if TYPE_CHECKING:
 
 # Names load on first use: importing Numba would make `planrl --help` wait.
 _EXPORTS = {
+    "Checkpoint": "planrl.experiments.checkpoints",
     "CompiledEnv": "planrl.domains.compiled",
     "CompiledModel": "planrl.agents.symbolic.model",
     "HSMQ": "planrl.agents.hsmq.agent",
     "InputError": "planrl.errors",
     "LimitError": "planrl.errors",
+    "Network": "planrl.parallel.settings",
+    "OperatorEnv": "planrl.agents.symbolic.operator_env",
     "PlanQ": "planrl.agents.planq.agent",
     "PlanrlError": "planrl.errors",
     "QLearning": "planrl.agents.q_learning",
@@ -45,18 +51,21 @@ _EXPORTS = {
     "TileCoder": "planrl.agents.tiles",
     "Tiled": "planrl.agents.symbolic.model",
     "UnsolvableError": "planrl.errors",
+    "animate": "planrl.experiments.animation",
     "compile_table": "planrl.domains.table",
     "evaluate": "planrl.experiments.evaluation",
     "integer": "planrl.jit.rng",
     "load": "planrl.agents.saving",
     "normal": "planrl.jit.rng",
     "plan": "planrl.planning",
-    "Checkpoint": "planrl.experiments.checkpoints",
-    "Network": "planrl.parallel.settings",
     "train_group": "planrl.experiments.training",
     "uniform": "planrl.jit.rng",
 }
 __all__ = list(_EXPORTS)
+
+# Gymnasium takes long to import, so the built-in tasks register only if it is here already.
+if "gymnasium" in sys.modules:
+    import_module("planrl.envs")
 
 
 def __getattr__(name: str) -> Any:

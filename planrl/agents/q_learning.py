@@ -44,9 +44,9 @@ class QLearning(Agent):
         seed: int | None = None,
         *,
         rank: int = 0,
-        alpha: float = 0.5,
+        alpha: float = 0.4,
         epsilon: float = 1.0,
-        gamma: float = 0.99,
+        gamma: float = 0.995,
         initial_weight: float = 0.0,
     ) -> None:
         super().__init__(env, seed, rank)

@@ -18,6 +18,9 @@ _COMMANDS = [
     "evaluate",
     "parallel",
     "bandit",
+    "budget",
+    "reproduce",
+    "plot",
 ]
 
 _INTERRUPTED = 130

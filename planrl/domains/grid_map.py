@@ -39,7 +39,7 @@ def read_map(path: str | Path) -> GridMap:
     goal = (red == 0) & (green == 255) & (blue == 0)
     ground = (red == green) & (blue == 255)
     if (unknown := ~(wall | start | goal | ground)).any():
-        x, y = _first(unknown)
+        y, x = np.unravel_index(unknown.argmax(), unknown.shape)
         raise InputError(
             f"{path}: pixel ({x}, {y}) has the colour {tuple(pixels[y, x].tolist())}, which has no "
             "meaning; use white, black, pure red, pure green or a tint of pure blue, unsmoothed"
@@ -67,29 +67,13 @@ def _read_pixels(path: Path) -> Frame:
     return np.array(Image.alpha_composite(paper, colours).convert("RGB"))
 
 
-def _first(mask: np.ndarray) -> tuple[int, int]:
-    y, x = divmod(int(mask.argmax()), mask.shape[1])
-    return x, y
-
-
 def _middle_of_start(path: Path, start: np.ndarray) -> tuple[int, int]:
     """A brush paints a spot of pixels: take its middle. Two separate spots are ambiguous."""
-    apart = start.copy()
-    _erase_spot(apart, *_first(start))
-    if apart.any():
-        raise InputError(f"{path}: two starts, at pixels {_first(start)} and {_first(apart)}")
     ys, xs = np.nonzero(start)
+    for along in xs, ys:
+        if not np.bincount(along - along.min()).all():
+            ends = along.argmin(), along.argmax()
+            one, other = ((int(xs[end]), int(ys[end])) for end in ends)
+            raise InputError(f"{path}: two starts, at pixels {one} and {other}")
     middle = np.argmin((xs - xs.mean()) ** 2 + (ys - ys.mean()) ** 2)
     return int(xs[middle]), int(ys[middle])
-
-
-def _erase_spot(mask: np.ndarray, x: int, y: int) -> None:
-    mask[y, x] = False
-    pending = [(x, y)]
-    while pending:
-        x, y = pending.pop()
-        for row in range(max(y - 1, 0), min(y + 2, mask.shape[0])):
-            for column in range(max(x - 1, 0), min(x + 2, mask.shape[1])):
-                if mask[row, column]:
-                    mask[row, column] = False
-                    pending.append((column, row))
