@@ -1,10 +1,11 @@
 """`plan`: from PDDL to a plan in one call."""
 
+import contextlib
 import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from planrl.errors import InputError, UnsolvableError
+from planrl.errors import InputError, LimitError, UnsolvableError
 from planrl.jit import Int32s
 from planrl.planning.budget import DEFAULT_MEMORY_MB, Budget
 from planrl.planning.grounding.grounder import ground
@@ -14,6 +15,7 @@ from planrl.planning.pddl.reader import read
 from planrl.planning.pddl.syntax import Source
 from planrl.planning.planners import check_planner_name, make_planner
 from planrl.planning.search.greedy import Greedy
+from planrl.planning.search.optimal import improve_briefly
 from planrl.planning.search.shortening import shorten
 from planrl.planning.task import HELPER, Task
 
@@ -110,5 +112,9 @@ def _search(task: Task, name: str, budget: Budget) -> Int32s:
     if operators is None:
         raise NoPlanError([])
     if isinstance(planner, Greedy):
-        return shorten(planner.search, task.initial, task.goal, operators)
+        # There is a plan in hand, so a limit reached while improving it is no failure.
+        with contextlib.suppress(LimitError):
+            operators = shorten(planner.search, task.initial, task.goal, operators)
+            if name == "auto":
+                operators = improve_briefly(task, operators, budget)
     return operators

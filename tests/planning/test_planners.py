@@ -13,6 +13,13 @@ from tests.planning import random_tasks
 from tests.planning.helpers import blocks, is_valid, parse_with_up, pigeons, tiny
 
 DISTINCT_PLANNERS = [name for name in PLANNERS if name != "auto"]
+CHORES = tiny(
+    "(:predicates (done ?j) (ready))"
+    "(:action one :parameters (?j) :effect (done ?j))"
+    "(:action prepare :effect (ready))"
+    "(:action all :precondition (ready) :effect (forall (?j) (done ?j)))",
+    "(:objects a b c) (:goal (forall (?j) (done ?j)))",
+)
 
 
 def steps_of(task, plan):
@@ -113,6 +120,11 @@ def test_plans_pass_an_independent_validator(name):
     assert is_valid(planrl.plan(*files, planner=name), parse_with_up(*files))
 
 
+def test_auto_finds_the_cheapest_plan_of_a_small_task_where_greedy_does_not():
+    assert planrl.plan(*CHORES, planner="greedy").cost == 3
+    assert planrl.plan(*CHORES).plan == ["(prepare)", "(all)"]
+
+
 def test_graphplan_searches_on_after_the_graph_levels_off():
     # One job at a time: the graph levels off at once, and the plan needs 11 layers.
     files = tiny(
@@ -127,19 +139,11 @@ def test_graphplan_searches_on_after_the_graph_levels_off():
 
 
 def test_graphplan_prefers_fewer_layers_to_fewer_actions():
-    files = tiny(
-        "(:predicates (done ?j) (ready))"
-        "(:action one :parameters (?j) :effect (done ?j))"
-        "(:action prepare :effect (ready))"
-        "(:action all :precondition (ready) :effect (forall (?j) (done ?j)))",
-        "(:objects a b c) (:goal (forall (?j) (done ?j)))",
-    )
-    assert sorted(planrl.plan(*files, planner="graphplan").plan) == [
+    assert sorted(planrl.plan(*CHORES, planner="graphplan").plan) == [
         "(one a)",
         "(one b)",
         "(one c)",
     ]
-    assert planrl.plan(*files, optimal=True).plan == ["(prepare)", "(all)"]
 
 
 @pytest.mark.parametrize("costs", [(1, 1, 1, 1), (5.3, 0.1, 7.7, 1 / 3)])

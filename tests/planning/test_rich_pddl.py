@@ -37,7 +37,10 @@ def test_plans_agree_with_brute_force(depth):
                 planrl.plan(*problem.texts())
             continue
         solved += 1
-        best, quick = planrl.plan(*problem.texts(), optimal=True), planrl.plan(*problem.texts())
+        best, quick = (
+            planrl.plan(*problem.texts(), optimal=True),
+            planrl.plan(*problem.texts(), planner="greedy"),
+        )
         assert problem.cost_of(best.steps) == best.cost == cheapest
         assert problem.cost_of(quick.steps) == quick.cost
     assert 40 < solved < 160

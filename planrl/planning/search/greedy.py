@@ -2,7 +2,10 @@
 
 A state is evaluated only when it leaves the queue, and the operators of its relaxed plan are
 preferred: they have a second queue, which gets extra turns after each new best (Richter and Helmert
-2009). Every successor is queued, so running out of states proves that there is no plan.
+2009). States that hold no atom at a new best estimate wait behind those that do, which leads off
+plateaus (Katz, Lipovetzky, Moshkovich and Tuisov 2017).
+
+Every successor is queued, so running out of states proves that there is no plan.
 """
 
 import numpy as np
@@ -15,7 +18,7 @@ from planrl.planning.search.meter import tick
 from planrl.planning.search.queue import PAYLOAD_BITS, PAYLOAD_MASK, Queue, clear, pop, push
 from planrl.planning.search.registry import NO_STEP, extend, register, trace
 from planrl.planning.search.relaxation import Relaxation, relax
-from planrl.planning.search.states import apply, contains, copy, find_applicable, wide
+from planrl.planning.search.states import apply, contains, copy, find_applicable, lowest_atom, wide
 from planrl.planning.task import Task
 
 _EXTRA_TURNS = 1000
@@ -30,6 +33,7 @@ class Greedy(Struct):
     queue: Queue
     preferred: Queue
     preferred_turns: int
+    best_with_atom: Int32s
 
     def __init__(self, task: Task, budget: Budget = DEFAULT_BUDGET) -> None:
         search = Search(task, budget, ("last_steps",))
@@ -39,6 +43,7 @@ class Greedy(Struct):
             lookahead=Lookahead(search.operators),
             queue=Queue(search.meter),
             preferred=Queue(search.meter),
+            best_with_atom=np.zeros(search.operators.atom_count),
         )
         self._trail = search.trail
 
@@ -56,6 +61,7 @@ def _solve(greedy: Greedy, state: Int32s, goal: Int32s) -> int:
     greedy.preferred_turns = 0
     step, shortest = wide(NO_STEP), search.operators.count + 1
     to_beat = shortest
+    greedy.best_with_atom[:] = shortest
     while not contains(search.state, search.goal):
         node = registry.size
         if register(registry, search.state) == node:
@@ -86,12 +92,26 @@ def _solve(greedy: Greedy, state: Int32s, goal: Int32s) -> int:
 @kernel
 def _queue_successors(greedy: Greedy, node: int) -> None:
     operators, relaxation = greedy.search.operators, greedy.relaxation
+    key = float(relaxation.length + (0 if _is_novel(greedy) else operators.count))
     for index in range(find_applicable(operators, greedy.search.state)):
         operator = operators.applicable[index]
-        key, item = float(relaxation.length), (node << PAYLOAD_BITS) + wide(operator)
+        item = (node << PAYLOAD_BITS) + wide(operator)
         push(greedy.queue, key, item)
         if relaxation.in_plan[operator]:
             push(greedy.preferred, key, item)
+
+
+@kernel
+def _is_novel(greedy: Greedy) -> bool:
+    state, novel = greedy.search.state, False
+    for index in range(len(state)):
+        bits = state[index]
+        while bits:
+            atom = lowest_atom(index, bits)
+            bits &= bits - 1
+            if greedy.relaxation.length < greedy.best_with_atom[atom]:
+                greedy.best_with_atom[atom], novel = greedy.relaxation.length, True
+    return novel
 
 
 @kernel

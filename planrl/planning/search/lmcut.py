@@ -15,7 +15,7 @@ from planrl.jit import Bools, Floats, Int32s, Struct, kernel
 from planrl.planning.search.core import Search
 from planrl.planning.search.frontier import Frontier, reach, seed, settle
 from planrl.planning.search.meter import tick
-from planrl.planning.search.states import Ids, Operators, added_by, needed_by
+from planrl.planning.search.states import Ids, added_by, needed_by
 
 
 class LandmarkCut(Struct):
@@ -54,7 +54,7 @@ def landmark_cut(cuts: LandmarkCut, search: Search) -> float:
         hardest = _costliest(cuts.goal, atom_costs)
         if atom_costs[hardest] == 0 or atom_costs[hardest] == np.inf:
             return float(total + atom_costs[hardest])
-        cut = cuts.cut[: _find_cut(cuts, search.operators, hardest)]
+        cut = cuts.cut[: _find_cut(cuts, search, hardest)]
         least = np.inf
         for operator in cut:
             least = min(least, spare_costs[operator])
@@ -122,9 +122,10 @@ def _costliest(atoms: Ids, atom_costs: Floats) -> np.uint32:
 
 
 @kernel
-def _find_cut(cuts: LandmarkCut, operators: Operators, goal: np.uint32) -> int:
+def _find_cut(cuts: LandmarkCut, search: Search, goal: np.uint32) -> int:
     """List the operators that enter the zone of `goal`, and return how many there are."""
     zone, in_zone, cut, in_cut = cuts.zone, cuts.in_zone, cuts.cut, cuts.in_cut
+    operators = search.operators
     zone[0], in_zone[goal] = goal, True
     done, zone_size, candidates = 0, 1, 0
     while done < zone_size:
@@ -140,6 +141,7 @@ def _find_cut(cuts: LandmarkCut, operators: Operators, goal: np.uint32) -> int:
                 zone[zone_size], in_zone[source] = source, True
                 zone_size += 1
         done += 1
+    tick(search.meter, zone_size + candidates)
     size = 0
     for index in range(candidates):
         cut[size], in_cut[cut[index]] = cut[index], False

@@ -19,7 +19,7 @@ class Meter(Struct):
     """Counts work, and calls Python now and then so that a time limit or Ctrl-C takes effect."""
 
     work: int
-    next_poll: int
+    unpolled_work: int
     poll: Callable[[], None]
 
     def __init__(self, budget: Budget) -> None:
@@ -41,8 +41,9 @@ class Meter(Struct):
 @kernel
 def tick(meter: Meter, work: int) -> None:
     meter.work += work
-    if meter.work >= meter.next_poll:
-        meter.next_poll = meter.work + _WORK_BETWEEN_POLLS
+    meter.unpolled_work += work
+    if meter.unpolled_work >= _WORK_BETWEEN_POLLS:
+        meter.unpolled_work = 0
         meter.poll()
 
 

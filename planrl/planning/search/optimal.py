@@ -4,7 +4,7 @@ Either can be hundreds of times faster than the other, and which one cannot be t
 measured in work and not in seconds, so the plan does not depend on the machine.
 """
 
-import collections
+import math
 
 from planrl.jit import Int32s
 from planrl.planning.budget import DEFAULT_BUDGET, Budget, OutOfMemory
@@ -12,7 +12,7 @@ from planrl.planning.search.astar import AStar
 from planrl.planning.search.lmcut import LandmarkCut
 from planrl.planning.task import Task
 
-_WORK_PER_TURN = 2**20
+_WORK_PER_TURN = 2**19
 
 
 class Optimal:
@@ -22,18 +22,31 @@ class Optimal:
         self._heuristic = LandmarkCut(self._informed.search)
 
     def solve(self, state: Int32s, goal: Int32s) -> Int32s | None:
-        self._blind.start(state, goal)
-        self._informed.start(state, goal)
         self._heuristic.aim_at(goal)
-        runners = collections.deque([(self._informed, self._heuristic), (self._blind, None)])
+        runners = {self._informed: self._heuristic, self._blind: None}
+        for astar in runners:
+            astar.start(state, goal)
         while True:
-            astar, heuristic = runners.popleft()
+            astar = min(runners, key=lambda runner: runner.search.meter.work)
             try:
-                plan = astar.advance(heuristic, work=_WORK_PER_TURN)
+                plan = astar.advance(runners[astar], work=_WORK_PER_TURN)
             except OutOfMemory:
+                del runners[astar]
                 if not runners:
                     raise
-                continue
-            if astar.finished:
-                return plan
-            runners.append((astar, heuristic))
+            else:
+                if astar.finished:
+                    return plan
+
+
+def improve_briefly(task: Task, plan: Int32s, budget: Budget) -> Int32s:
+    """Return a cheapest plan for the task if one turn of A* finds it, and otherwise `plan`."""
+    # Even a perfect search evaluates a state for each step.
+    if len(plan) * len(task.strips.preconditions) > _WORK_PER_TURN:
+        return plan
+    astar = AStar(task, budget)
+    heuristic = LandmarkCut(astar.search)
+    heuristic.aim_at(task.goal)
+    astar.start(task.initial, task.goal, below=math.fsum(task.strips.costs[plan]))
+    cheapest = astar.advance(heuristic, work=_WORK_PER_TURN)
+    return plan if cheapest is None else cheapest

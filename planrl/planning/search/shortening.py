@@ -24,9 +24,9 @@ def shorten(search: Search, state: Int32s, goal: Int32s, plan: Int32s) -> Int32s
 @kernel
 def _shorten(search: Search, state: Int32s, goal: Int32s, plan: Ids, rest: Ids) -> int:
     restart(search, state, goal)
-    operators, last_work = search.operators, search.meter.work + _MAX_WORK
+    operators = search.operators
     length, skipped = len(plan), 0
-    while skipped < length and search.meter.work < last_work:
+    while skipped < length and search.meter.work < _MAX_WORK:
         tick(search.meter, length - skipped + operators.word_count)
         copy(search.state, search.successor)
         kept = 0
