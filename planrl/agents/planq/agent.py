@@ -18,6 +18,7 @@ from planrl.agents.planq.replay import Replay
 from planrl.agents.planq.report import Report, Reporter
 from planrl.agents.planq.tiled import TiledSkills
 from planrl.agents.rates import Rates
+from planrl.agents.saving import restore, snapshot
 from planrl.agents.symbolic.grounded import GroundModel
 from planrl.agents.symbolic.keyed_q import KeyedQ
 from planrl.agents.symbolic.model import CompiledModel, Model
@@ -127,6 +128,12 @@ class PlanQ(Agent):
         return {
             self.operators.spell(operator): cost for operator, cost in enumerate(costs.tolist())
         }
+
+    def transfer(self, env: Env, model: Model | None = None) -> "PlanQ":
+        """Return a new agent with these skills, for another environment, problem or goal."""
+        agent = PlanQ(env, model or self.model, seed=self.seed, rank=self.rank, **self.settings())
+        restore(agent, *snapshot(self))
+        return agent
 
     @property
     def planning(self) -> PlanningEffort:

@@ -15,6 +15,7 @@ from planrl.agents.planq.replay import Replay
 from planrl.agents.planq.sweeping import expected_steps, greedy_action
 from planrl.agents.symbolic.perception import FAILED, SUCCEEDED
 from planrl.agents.symbolic.senses import listed
+from planrl.domains.simulator import Simulator
 from planrl.jit import Struct, UInts, kernel
 
 # An attempt that knows a way explores for this many steps, plus twice the way's length.
@@ -105,7 +106,7 @@ def _explore_for_any(replay: Replay, rng: UInts) -> int:
 
 
 @kernel
-def judge_step(behaviour: Behaviour, monitor: Monitor, standing: int, now: int) -> bool:
+def judge_step(behaviour: Behaviour, monitor: Monitor, standing: int, simulator: Simulator) -> bool:
     """Charge the running operator for a failure or a delay. Return whether to think again."""
     costs = behaviour.replay.costs
     if standing == SUCCEEDED:
@@ -114,7 +115,10 @@ def judge_step(behaviour: Behaviour, monitor: Monitor, standing: int, now: int) 
     if not behaviour.knows_a_way:
         return standing == FAILED or monitor.attempt_steps % _SEARCHING_STEPS == 0
     steps = behaviour.greedy_steps
-    let_down = steps > 0 and (standing == FAILED or steps > behaviour.allowed_steps)
+    overdue = steps > (behaviour.allowed_steps if simulator.running else _SPARE_STEPS)
+    let_down = overdue or (steps > 0 and standing == FAILED)
     if let_down:
-        count_failure(costs, monitor.operator, max(steps, int(behaviour.allowed_steps)), now)
+        count_failure(
+            costs, monitor.operator, max(steps, int(behaviour.allowed_steps)), simulator.steps
+        )
     return let_down

@@ -20,7 +20,7 @@ from planrl.jit import Ints, IntTable, Struct, UInts, grown, kernel
 from planrl.jit.rng import integer
 
 # Columns of `marks`, by state.
-_REACHED_IN, _REACHED_BY, _ON_ROUTE_OF, ROUTE_ACTION, _ROUTE_STEPS, _BARREN_IN = range(6)
+_REACHED_IN, _REACHED_BY, _ON_ROUTE_OF, ROUTE_EDGE, _ROUTE_STEPS, _BARREN_IN = range(6)
 
 # A route takes no edge less likely than this: waiting for a fluke is no way to travel.
 _LEAST_CHANCE = 0.2
@@ -71,6 +71,7 @@ def exploring_action(explorer: Explorer, state: int, within: float, rng: UInts) 
     if _wants_tries(experience, state, enough):
         return _least_tried(experience, state, rng) if within > 1 else NONE
     on_route = explorer.searches > 0 and marks[state, _ON_ROUTE_OF] == explorer.searches
+    on_route = on_route and _is_likely(experience, marks[state, ROUTE_EDGE])
     if not (on_route and _wants_tries(experience, explorer.destination, enough)):
         # A search that found nothing is worth repeating after a new state, or with a higher bar.
         era = experience.states.count + (enough << 40)
@@ -78,7 +79,14 @@ def exploring_action(explorer: Explorer, state: int, within: float, rng: UInts) 
             return NONE
         if not _find_route(explorer, state, enough, era):
             return NONE
-    return int(marks[state, ROUTE_ACTION]) if marks[state, _ROUTE_STEPS] + 1 < within else NONE
+    action = int(experience.edges[marks[state, ROUTE_EDGE], ACTION])
+    return action if marks[state, _ROUTE_STEPS] + 1 < within else NONE
+
+
+@kernel
+def _is_likely(experience: Experience, edge: int) -> bool:
+    tries = experience.tries[experience.edges[edge, SOURCE], experience.edges[edge, ACTION]]
+    return bool(experience.counts[edge] >= _LEAST_CHANCE * tries)
 
 
 @kernel
@@ -105,12 +113,11 @@ def _find_route(explorer: Explorer, start: int, enough: int, era: int) -> bool:
         if _wants_tries(experience, state, enough):
             _mark_route(explorer, start, state)
             return True
-        for action, tries in enumerate(experience.tries[state]):
-            edge = experience.first_outcome[state, action]
+        for edge in experience.first_outcome[state]:
             while edge != NONE:
                 target = experience.edges[edge, TARGET]
                 fresh = target > SUCCESS and marks[target, _REACHED_IN] != explorer.searches
-                if fresh and experience.counts[edge] >= _LEAST_CHANCE * tries:
+                if fresh and _is_likely(experience, edge):
                     marks[target, _REACHED_IN], marks[target, _REACHED_BY] = explorer.searches, edge
                     queue[tail] = target
                     tail += 1
@@ -126,8 +133,8 @@ def _mark_route(explorer: Explorer, start: int, destination: int) -> None:
     steps = 0
     while state != start:
         steps += 1
-        links = explorer.experience.edges[explorer.marks[state, _REACHED_BY]]
-        state = links[SOURCE]
+        edge = explorer.marks[state, _REACHED_BY]
+        state = explorer.experience.edges[edge, SOURCE]
         explorer.marks[state, _ON_ROUTE_OF] = explorer.searches
-        explorer.marks[state, ROUTE_ACTION] = links[ACTION]
+        explorer.marks[state, ROUTE_EDGE] = edge
         explorer.marks[state, _ROUTE_STEPS] = steps

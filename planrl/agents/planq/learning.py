@@ -111,7 +111,7 @@ def _review(learner: Learner) -> int:
     elif learner.skills.classic or is_tiled(learner.skills, monitor, operator):
         rethink = steps == _LONGEST_ATTEMPT
     else:
-        rethink = judge_step(learner.behaviour, monitor, standing, simulator.steps)
+        rethink = judge_step(learner.behaviour, monitor, standing, simulator)
     if simulator.running:
         proceed(monitor, standing, rethink)
     if operator == IDLE:

@@ -14,7 +14,7 @@ from planrl.agents.memory import recall_scalars, scalars
 from planrl.agents.planq import replay as replaying
 from planrl.agents.planq.costs import families
 from planrl.agents.planq.experience import relink
-from planrl.agents.planq.exploring import ROUTE_ACTION
+from planrl.agents.planq.exploring import ROUTE_EDGE
 from planrl.agents.planq.monitor import IDLE
 from planrl.agents.planq.replay import Replay
 from planrl.agents.symbolic.perception import look
@@ -95,7 +95,7 @@ def _recall_skills(replay: Replay, saved: Arrays) -> None:
     heap = saved.take("heap", np.int64, (None,), below=count)
     recall_scalars(replay, "backup_credit", saved)
     recall_scalars(replay.explorer, "searches destination credit", saved)
-    routes = np.isin(replay.explorer.marks[:, ROUTE_ACTION], range(action_count))
+    routes = np.isin(replay.explorer.marks[:, ROUTE_EDGE], range(max(1, len(events))))
     if (
         len(np.unique(heap)) < len(heap)
         or not routes.all()

@@ -1,0 +1,55 @@
+import pytest
+
+import planrl
+from tests.planq.worlds import Roads
+
+SEEDS = range(5)
+
+
+def routes(env, steps=3000, **functions):
+    model = env.model(**functions)
+    return {env.route_of(planrl.PlanQ(env, model, seed=seed).learn(steps)) for seed in SEEDS}
+
+
+def test_more_operators_are_taken_if_they_need_fewer_steps():
+    assert routes(Roads({"sg": 12, "sa": 2, "ab": 2, "bg": 2})) == {"sabg"}
+
+
+def test_a_short_first_leg_does_not_hide_a_long_second():
+    env = Roads({"sa": 1, "ag": 20, "sb": 9, "bg": 11})
+    agent = planrl.PlanQ(env, env.model(), seed=0).learn(3000)
+    assert env.route_of(agent) == "sbg"
+    assert agent.costs() == {f"(drive {a} {b})": miles for (a, b), miles in env.lengths.items()}
+
+
+def test_the_classic_learner_counts_operators():
+    env = Roads({"sg": 8, "sa": 1, "ag": 1})
+    assert env.route_of(planrl.PlanQ(env, env.model(), seed=0, classic=True).learn(3000)) == "sg"
+
+
+@pytest.mark.parametrize("risk", [0.3, 0.8, 1.0])
+def test_plans_go_round_an_operator_that_keeps_failing(risk):
+    assert routes(Roads({"sg": 2, "sa": 8, "ag": 8}, risk={"sg": risk})) == {"sag"}
+
+
+def test_one_unlucky_try_does_not_condemn_the_only_short_way():
+    env = Roads({"sg": 2, "sa": 45, "ag": 45}, risk={"sg": 0.1})
+    chosen = [planrl.PlanQ(env, env.model(), seed=seed).learn(20_000).costs() for seed in range(10)]
+    assert all(costs["(drive s g)"] < 90 for costs in chosen)
+
+
+@pytest.mark.parametrize("limit", [25, 10_000])
+def test_plans_go_round_an_operator_that_does_nothing(limit):
+    assert routes(Roads({"sg": 2, "sa": 5, "ag": 5}, closed={"sg"}, limit=limit)) == {"sag"}
+
+
+def test_one_closed_road_is_avoided_though_the_abstraction_hides_which():
+    env = Roads({"sg": 2, "sa": 2, "ag": 2}, closed={"sg"})
+    view = {"drive": lambda place, args: (place[2], args[1], place[2] and env.towns[place[1]])}
+    assert routes(env, abstraction=view) == {"sag"}
+
+
+def test_declared_costs_are_added_to_learned_ones():
+    env = Roads({"sg": 2, "sa": 3, "ag": 3})
+    assert routes(env, tolls={"sg": 3}) == {"sg"}
+    assert routes(env, tolls={"sg": 5}) == {"sag"}
