@@ -6,6 +6,7 @@ It depends on the space alone, so that all members of a group mean the same by e
 import dataclasses
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +19,19 @@ _TILINGS = 32  # in all, or one for each subset if that is more
 _SUBSET_SIZE = 3
 _MOST_SUBSETS = 64  # or one for each dimension if that is more
 _MOST_DIMENSIONS = 512
+_MOST_CODES = 32  # an integer Box with no more values than this may hold categories
 _MOST_TILES = 2**22
 
 
-def complete(features: TileCoder | None, space: Flattener) -> TileCoder:
-    """Return `features` with the space's bounds where it has none, or else a default."""
+def complete(features: TileCoder | dict[str, Any] | None, space: Flattener) -> TileCoder:
+    """Return `features` with the space's bounds where it has none, or else a default.
+
+    A saved agent gives the `settings` of its tile coder.
+    """
     if features is None:
         return default_tiles(space)
+    if isinstance(features, dict) and features.keys() <= vars(TileCoder()).keys():
+        features = TileCoder(**features)
     if not isinstance(features, TileCoder):
         raise InputError(f"features must be a TileCoder, found {features!r}")
     low = space.low if features.low is None else features.low
@@ -46,15 +53,17 @@ def default_tiles(space: Flattener) -> TileCoder:
             f"the default tiles take 1 to {_MOST_DIMENSIONS} dimensions, but {space.space} has "
             f"{space.size:,}; observe fewer, or pass features=TileCoder(...)"
         )
-    tiles = [int(n) for n in np.where(space.categorical, space.high - space.low + 1, _TILES)]
-    categories = np.flatnonzero(space.categorical).tolist()
+    values = space.high - space.low + 1
+    exact = space.categorical | (space.discrete & (values <= _MOST_CODES))
+    tiles = [int(count) for count in np.where(exact, values, _TILES)]
+    categories = np.flatnonzero(exact).tolist()
     for shared, size in [
         (categories, _SUBSET_SIZE),
         *(([], n) for n in range(_SUBSET_SIZE, 0, -1)),
     ]:
         others = [dimension for dimension in range(space.size) if dimension not in shared]
         subsets = [[*shared, *subset] for subset in _subsets(others, size)]
-        tilings = 1 if space.categorical.all() else max(1, round(_TILINGS / len(subsets)))
+        tilings = 1 if exact.all() else max(1, round(_TILINGS / len(subsets)))
         if tilings * sum(math.prod(tiles[d] for d in subset) for subset in subsets) <= _MOST_TILES:
             break
     bounds = space.low.tolist(), space.high.tolist()

@@ -12,7 +12,7 @@ from planrl.agents.base import Agent
 from planrl.agents.choice import Query, best_action
 from planrl.agents.knowledge import Estimates, Knowledge, move_towards
 from planrl.agents.ranking import Ranking, any_best, rank, refresh
-from planrl.agents.rates import Rates, check_room
+from planrl.agents.rates import Rates, check_room, spelled
 from planrl.domains.adapter import Env
 from planrl.domains.simulator import Simulator, reset, step
 from planrl.domains.spaces import Flattener, ObservationError
@@ -54,7 +54,7 @@ class QLearning(Agent):
         space = self.simulator.source.flattener
         extents = _extents(space)
         states, actions = math.prod(extents), len(self.actions)
-        check_room(states * actions, f"{states:,} states x {actions} actions")
+        check_room(states * actions, f"{spelled(states)} states x {actions} actions")
         estimates = Estimates(states * actions, self.rates.initial_weight)
         self._table = _Table(
             estimates=estimates,

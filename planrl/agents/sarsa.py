@@ -33,12 +33,12 @@ class Sarsa(Agent):
     ) -> None:
         super().__init__(env, seed, rank)
         self.rates = Rates(alpha, epsilon, gamma, lambda_, initial_weight)
-        if isinstance(features, dict):
-            features = TileCoder(**features)
-        self.features = complete(features, self.simulator.source.flattener)
+        space = self.simulator.source.flattener
+        self.features = complete(features, space)
         tilings = self.features.place(self.group_seed)
+        tilings.confine(space)
         self.rule = SarsaRule(tilings, len(self.actions), self.rng, self.rates)
-        self._query = Query(self.simulator.source.flattener)
+        self._query = Query(space)
 
     def advance(self, steps: int, total: int) -> None:
         _learn(self.rule, self.simulator, steps, total)

@@ -21,7 +21,7 @@ from planrl.agents.knowledge import Estimates
 from planrl.agents.memory import recall_scalars, scalars
 from planrl.agents.rates import Rates, check_room
 from planrl.agents.tiles import Tilings, encode
-from planrl.errors import InputError
+from planrl.errors import DivergenceError
 from planrl.jit import Floats, Int32s, Ints, Struct, UInts, kernel, lanes
 
 # Below this a trace is dropped. It also bounds the digits that weights[i] loses to traces[i] * S.
@@ -126,7 +126,7 @@ def follow(rule: SarsaRule, reward: float, point: Floats, terminated: bool) -> i
     rule.action = next_action
     rule.largest_reward = max(rule.largest_reward, abs(reward))
     if not abs(td_error) < _DIVERGED * rule.largest_reward:
-        raise InputError("the weights have diverged; try a lower alpha")
+        raise DivergenceError("the weights have diverged; try a lower alpha")
     rule.pending += rule.step_size * rule.decay * rule.fade * td_error
     rule.fade *= rule.trace_decay
     if rule.fade < _FAINTEST:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from planrl.arguments import whole
-from planrl.domains.spaces import ObservationError
+from planrl.domains.spaces import Flattener, ObservationError
 from planrl.errors import InputError
 from planrl.jit import Floats, FloatTable, Int32s, Ints, Struct, grown, kernel, lanes
 
@@ -110,7 +110,7 @@ def _padded(by_tiling: NDArray[Any]) -> NDArray[Any]:
 
 
 # The columns of Tilings.axes.
-_ORIGIN, _SCALE, _SHIFT, _LAST, _LOGARITHMIC = range(5)
+_ORIGIN, _SCALE, _SHIFT, _LAST, _LOGARITHMIC, _LEAST, _MOST = range(7)
 
 # A logarithmic axis is nearly linear within _FINEST of its origin, and ends _FARTHEST from it.
 _FINEST, _FARTHEST = 0.5, 1000.0
@@ -125,7 +125,7 @@ def _axes(low: Floats, high: Floats, tiles: Ints) -> FloatTable:
         below = reach * math.isinf(bottom)
         span = below + reach * math.isinf(top) if logarithmic else top - bottom
         scale = (count - 1) / span if span else 0.0
-        axes.append([origin, scale, below * scale, count - 1, logarithmic])
+        axes.append([origin, scale, below * scale, count - 1, logarithmic, -np.inf, np.inf])
     return np.array(axes, np.float64)
 
 
@@ -138,6 +138,12 @@ class Tilings(Struct):
     starts: Floats  # [tiling]: the number of its first tile
     size: int
     count: int  # of tilings; the arrays are padded with zeros to whole blocks
+
+    def confine(self, space: Flattener) -> None:
+        """Make a category that the space lacks an error, where an amount takes the edge tile."""
+        categories = space.categorical
+        self.axes[categories, _LEAST] = space.low[categories]
+        self.axes[categories, _MOST] = space.high[categories]
 
 
 @kernel(forceinline=True)
@@ -160,8 +166,8 @@ def _block(by_tiling: Floats, first: int) -> lanes.Lanes:
 @kernel(forceinline=True)
 def _position(axis: Floats, value: float) -> float:
     """Return how many tiles along its axis `value` lies."""
-    if math.isnan(value):
-        raise ObservationError("an observation holds NaN")
+    if not axis[_LEAST] <= value <= axis[_MOST]:
+        raise ObservationError("an observation holds NaN or is outside its space")
     distance = value - axis[_ORIGIN]
     if axis[_LOGARITHMIC]:
         distance = math.asinh(distance / _FINEST)

@@ -110,7 +110,7 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
         if not len(self._state):
             raise gymnasium.error.ResetNeeded("call reset before step")
         own = self._own
-        simulator.step(own, whole("action", np.asarray(action).item(), most=self._actions - 1))
+        simulator.step(own, whole("action", np.asarray(action).tolist(), most=self._actions - 1))
         self._elapsed += 1
         truncated = self._elapsed == self.episode_limit
         return self._observation(), own.reward, own.terminated, truncated, {}

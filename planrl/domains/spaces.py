@@ -15,9 +15,6 @@ from planrl.jit import Floats
 _UNBOUNDED = 1e30
 _UNBOUNDED_INTEGER = 2**31 - 1
 
-# An integer Box with no more values than this may hold codes. A wider one holds amounts.
-_MOST_CODES = 32
-
 
 class ObservationError(InputError):
     """A kernel met an observation that it cannot use. `Flattener.check` can say why."""
@@ -28,7 +25,7 @@ class Flattener:
 
     Parts of a Tuple or Dict come in the space's own order, and arrays row by row. Column i lies
     between `low[i]` and `high[i]`, which may be infinite, and holds whole numbers if `discrete[i]`.
-    If also `categorical[i]`, neighbouring numbers need have nothing in common.
+    If also `categorical[i]` they are names, not amounts: the column comes from no Box.
     """
 
     def __init__(self, space: spaces.Space[Any]) -> None:
@@ -125,8 +122,7 @@ def _columns(space: spaces.Space[Any]) -> Iterator[Floats]:
     counts = integer and isinstance(space, spaces.Box)
     limit = _UNBOUNDED_INTEGER if counts else _UNBOUNDED
     low[low <= -limit], high[high >= limit] = -np.inf, np.inf
-    discrete = np.full(len(low), integer)
-    yield np.array([low, high, discrete, high - low < _MOST_CODES if counts else discrete])
+    yield np.array(np.broadcast_arrays(low, high, integer, integer and not counts))
 
 
 def _bounds(space: spaces.Space[Any]) -> tuple[Any, Any]:

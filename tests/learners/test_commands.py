@@ -1,0 +1,112 @@
+"""`planrl train` and `planrl evaluate`."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+from planrl.commands import main
+
+TAXI = f"'{Path(__file__).parents[2]}/examples/taxi/taxi.py:model'"
+TASK = """
+import gymnasium
+
+print("a word from the user's module")
+made = gymnasium.make("FrozenLake-v1", is_slippery=False)
+
+def make(size=4):
+    return gymnasium.make("FrozenLake-v1", map_name=f"{size}x{size}", is_slippery=False)
+
+def broken():
+    return 1 / 0
+"""
+
+
+@pytest.fixture(autouse=True)
+def users_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("own_task.py").write_text(TASK)
+    yield
+    sys.modules.pop("own_task", None)
+
+
+def invoke(line):
+    return CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+
+
+def run(line):
+    result = invoke(f"{line} --json")
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_a_trained_agent_is_scored_and_filmed():
+    trained = run("train planrl/MountainCar-v0 --episodes 1 --out car")
+    assert (trained["agent"], trained["steps"]) == ("sarsa", 200_000)
+    played = run("evaluate planrl/MountainCar-v0 car --episodes 2 --gif car.gif")
+    assert played["returns"] == [trained["mean_return"]] * 2
+    assert played["share_terminated"] == 1
+    with Image.open("car.gif") as film:
+        assert 50 < film.n_frames <= played["mean_episode_length"] + 1 < 140
+    assert "already holds" in invoke("train planrl/MountainCar-v0 --out car").stderr
+
+
+def test_a_python_environment_is_filmed():
+    run("train CliffWalking-v1 --compile --episodes 1 --out cliff")
+    summary = invoke("evaluate CliffWalking-v1 cliff/agent.planrl --gif cliff.gif").stdout
+    assert "mean -13.000" in summary
+    with Image.open("cliff.gif") as film:
+        assert film.n_frames == 14
+
+
+@pytest.mark.parametrize(
+    ("env", "shortest"),
+    [
+        ("own_task:made --agents 2", 6),
+        ("own_task.py:make --env-arg size=8 --compile --steps 200000", 14),
+        ("FrozenLake-v1 --env-arg is_slippery=False --env-arg map_name=4x4", 6),
+    ],
+)
+def test_the_users_own_environment_is_found(env, shortest):
+    trained = run(f"train --steps 10000 {env}")
+    assert (trained["agent"], trained["mean_episode_length"]) == ("q", shortest)
+
+
+def test_a_model_brings_planq():
+    trained = run(f"train Taxi-v4 --model {TAXI} --steps 3000 --out taxi")
+    assert (trained["agent"], trained["mean_return"] > 7) == ("planq", True)
+    assert run(f"evaluate Taxi-v4 taxi --model {TAXI}")["mean_return"] == trained["mean_return"]
+    assert "model" in invoke("evaluate Taxi-v4 taxi").stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train Taxi-v9", "cannot make Taxi-v9"),
+        ("train Pendulum-v1", "continuous"),
+        ("train nowhere:env", "No module named 'nowhere'"),
+        ("train nowhere.py:env", "no such file"),
+        ("train own_task:typo", "has no attribute 'typo'"),
+        ("train own_task:broken", "own_task.py:11"),
+        ("train own_task:gymnasium", "expected an environment"),
+        ("train own_task:made --env-arg size=8", "takes no --env-arg"),
+        ("train Taxi-v4 --env-arg rainy", "expected NAME=VALUE"),
+        ("train Taxi-v4 --agent planq", "needs a --model"),
+        ("train Taxi-v4 --model own_task:made", "expected a SymbolicModel"),
+        ("train Taxi-v4 --lambda 0.5", "--lambda is for"),
+        ("train Taxi-v4 --alpha 7", "alpha must be"),
+        ("evaluate Taxi-v4 nothing", "cannot read nothing"),
+        ("evaluate Taxi-v4 own_task.py", "own_task.py is damaged"),
+        ("evaluate own_task.py Taxi-v4", "name the environment first"),
+        ("evaluate Taxi-v4 nothing --gif own_task.py", "ends in .gif"),
+    ],
+)
+def test_bad_input_is_named_with_status_2(line, message):
+    result = invoke(line)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
