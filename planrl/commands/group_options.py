@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from planrl.commands.common import json_option, out_option, seed_option
+from planrl.commands.session import Session
 from planrl.errors import InputError
 from planrl.parallel import settings
 from planrl.parallel.settings import AUTO, Group
@@ -121,13 +122,11 @@ def learning_options(runs: int = 1) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def in_session(**given: Any) -> None:
-            from planrl.commands.session import Session
-
+        def in_session(session_class: Callable[..., Session] = Session, **given: Any) -> None:
             names = [each.name for each in dataclasses.fields(Group)]
             group = {name: value for name in names if (value := given.pop(name)) is not None}
             own = "runs", "processes", "seed", "out", "checkpoint_every", "resume", "as_json"
-            with Session(group, **{name: given.pop(name) for name in own}) as session:
+            with session_class(group, **{name: given.pop(name) for name in own}) as session:
                 command(session=session, **given)
 
         return with_options(options, in_session)

@@ -1,6 +1,7 @@
 """What every learning command does around its own work: MPI, the folder, progress, the report."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from planrl.experiments.studies import Study
 
 # Options that may change when a run is resumed.
-_INCIDENTAL = ("out", "as_json", "resume", "checkpoint_every", "processes")
+_INCIDENTAL = ("out", "as_json", "resume", "checkpoint_every", "processes", "names")
 
 
 @dataclass
@@ -96,8 +97,9 @@ class Session:
     @contextlib.contextmanager
     def progress(self, description: str) -> Iterator[Callable[[float], None]]:
         """Yield a function that takes the share done."""
+        process = os.getpid()  # a forked helper must leave the bar alone
         with progress_bar(description, self.speaks) as show:
-            yield show
+            yield lambda share: show(share) if os.getpid() == process else None
 
     def run(self, study: "Study", files: Iterable[str] = ()) -> "Results | None":
         """Perform a study, and return its results on rank 0. `files` are as for `folder`."""

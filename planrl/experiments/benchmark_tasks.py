@@ -9,6 +9,11 @@ from planrl.experiments.studies import EPISODE_LENGTH, Study
 from planrl.parallel.choices import place
 from planrl.parallel.settings import Budget, Group
 
+# The median episode at which a task counts as learned. Grid-low's is a round figure; the others
+# are within 10% of what one agent converges to, and the thesis' own where it gives one.
+TARGETS = {"mountain-car": 130, "pole": 18_000, "acrobot": 140, "grid-low": 200, "grid-high": 344}
+OPTIMALITY_TARGET = 0.95
+
 # Only the grid worlds are random. The other tasks' greedy episodes differ in nothing but ties.
 _GRID_EPISODES = 10
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from planrl.agents.archive import replacing
 from planrl.errors import InputError
 from planrl.experiments.checkpoints import check_same_settings
@@ -97,3 +99,20 @@ def read_json(path: Path) -> dict[str, Any]:
             f"{path} has format {version}, and this release reads up to {FORMAT}; upgrade planrl"
         )
     return dict(contents)
+
+
+def read_panels(path: Path) -> dict[str, dict[str, Any]]:
+    """Return the curves of a results file, or of the one in a folder."""
+    file = path / RESULTS if path.is_dir() else path
+    panels: dict[str, dict[str, Any]] = read_json(file).get("panels", {})
+    try:
+        lines = [line for panel in panels.values() for line in panel.values()]
+        for line in lines:
+            columns = [line["x"], *(line.get(name, line["y"]) for name in ("y", "low", "high"))]
+            if np.array(columns, float).ndim != 2 or not {"x_label", "y_label"} <= set(line):
+                raise ValueError
+    except (AttributeError, KeyError, TypeError, ValueError):
+        lines = []
+    if not lines:
+        raise InputError(f"{file} holds no curves that can be drawn")
+    return panels

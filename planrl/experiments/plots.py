@@ -1,7 +1,7 @@
 """Line charts with error bands. Importing this loads Matplotlib."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,24 @@ def draw(path: Path, panels: Mapping[str, Panel]) -> None:
             figure.savefig(file, format=kind, dpi=100)
 
 
+def overlay(results: Sequence[tuple[str, Mapping[str, Panel]]], title: str) -> dict[str, Panel]:
+    """Put the lines of named results together, in one panel for each pair of axes and title."""
+    merged: dict[str, dict[str, Line]] = {}
+    for name, panels in results:
+        for own_title, panel in panels.items():
+            for line_name, line in panel.items():
+                axes = f"{line['y_label']} by {line['x_label']}"
+                heading = [title, own_title * (len(panels) > 1), axes]
+                lines = merged.setdefault(": ".join(filter(None, heading)), {})
+                label = ": ".join(
+                    filter(None, [name * (len(results) > 1 or not line_name), line_name])
+                )
+                while label in lines:
+                    label += "'"
+                lines[label] = line
+    return {title: next(iter(merged.values()))} if len(merged) == 1 else dict(merged)
+
+
 def _draw_panel(axes: Axes, title: str, panel: Panel) -> None:
     handles = []
     for number, line in enumerate(panel.values()):
@@ -55,7 +73,8 @@ def _draw_panel(axes: Axes, title: str, panel: Panel) -> None:
         dashes = _DASHES[number // 10 % len(_DASHES)]
         handles += axes.plot(x, y, marker=marker, markersize=4, linewidth=1.4, linestyle=dashes)
         axes.fill_between(x, low, high, color=handles[-1].get_color(), alpha=0.15, linewidth=0)
-        axes.set(xlabel=line["x_label"], ylabel=line["y_label"])
+        if len(x):
+            axes.set(xlabel=line["x_label"], ylabel=line["y_label"])
     for name, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
         values = [value for line in panel.values() for value in line[name] if value is not None]
         if values and min(values) > 0 and max(values) > _LOG_RATIO * min(values):

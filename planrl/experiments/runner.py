@@ -1,7 +1,6 @@
 """Performs all the runs of a study: on every core, and so that it can be resumed."""
 
 import dataclasses
-import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -42,12 +41,10 @@ class Runner:
             runs = {int(name): Run(**run) for name, run in world.everyones(journal)[0].items()}
             pending = [run for run in range(study.runs) if run not in runs]
             agents: dict[int, Agent] = {}
-            caller = os.getpid()
 
             def perform(run: int) -> Run:
                 def progress(share: float) -> None:
-                    if os.getpid() == caller:
-                        self.progress((run + share) / study.runs)
+                    self.progress((run + share) / study.runs)
 
                 record, agent = study.perform(run, self._checkpoint(run), progress)
                 if run == 0:

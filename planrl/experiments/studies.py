@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from planrl.agents.base import Agent
+from planrl.errors import DivergenceError
 from planrl.experiments.checkpoints import Checkpoint
 from planrl.experiments.training import train
 from planrl.jit.hashing import text_key
@@ -101,6 +102,16 @@ class Study:
         record = team.world.everyones(record)[0]
         assert record
         return record, training.agent
+
+    def unless_diverged(self, run: int) -> Run | None:
+        """Perform one run, and return None if its weights diverge."""
+        try:
+            return self.perform(run)[0]
+        except DivergenceError:
+            # Under MPI the other ranks are still waiting for this one.
+            if self.group.transport == "mpi":
+                raise
+            return None
 
     def _curve(self, points: list[list[float]]) -> list[float | None]:
         _, _, episodes, lengths, returns, probed = np.array(points).T

@@ -13,7 +13,6 @@ from planrl.agents.knowledge import Estimates, Tallies
 from planrl.parallel.member import Member
 from planrl.parallel.port import Message
 from planrl.parallel.routes import Reduction, tree_route
-from planrl.parallel.rules import fold
 from planrl.parallel.settings import AUTO, Group
 from planrl.parallel.shares import EVERYTHING
 from planrl.parallel.tally_share import TallyShare
@@ -99,7 +98,7 @@ def compile_sharing(member: Member, group: Group) -> None:
     tallied = any(isinstance(share, TallyShare) for share in member.shares)
     for share in [weights, *([TallyShare(Tallies(1))] if tallied else [])]:
         offered = share.offer(EVERYTHING)
-        share.adopt(fold(offered, share.statistics), offered)
+        share.adopt(share.combine(offered), offered)
         share.hear(share.announce(1))
     member.agent.knowledge()
     member.agent.absorb()

@@ -11,7 +11,6 @@ from planrl.jit.hashing import text_key
 from planrl.parallel.pace import Pace
 from planrl.parallel.port import Message, Port, pack_all, unpack_all
 from planrl.parallel.routes import Reduction, direct_route, everyone_else, tree_route
-from planrl.parallel.rules import fold
 from planrl.parallel.settings import ASYNCHRONOUS_METHODS, Group
 from planrl.parallel.shares import EVERYTHING, Share
 from planrl.parallel.tally_share import TallyShare
@@ -115,7 +114,7 @@ class Synchronous(Protocol):
         for position, share in enumerate(self.shares):
             rows = np.concatenate([message.parts[position] for message in messages])
             self.port.charge(0, len(rows))
-            rows = fold(rows, share.statistics)
+            rows = share.combine(rows)
             if self.group.topology == "tree" and self._most != EVERYTHING:
                 rows = share.shorten(rows, TREE_WIDTH * self._most)
             parts.append(rows)

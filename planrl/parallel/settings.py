@@ -89,7 +89,7 @@ class Group:
     """Steps that an agent takes between two of its exchanges."""
     message_size: int | str = AUTO
     """The most changes that an agent sends at once, for the methods that select."""
-    combination: str = "weighted-mean"
+    combination: str = "capped-sum"
     """How `selective` combines several changes to one weight."""
     update: str = "filter-cancel"
     """How `async` takes in a change."""

@@ -12,6 +12,7 @@ from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.keys import Journal
 from planrl.jit import Floats, FloatTable, Ints
 from planrl.parallel.ranking import Ranking
+from planrl.parallel.rules import fold
 
 EVERYTHING = -1
 """As a message size: every change, however small."""
@@ -28,6 +29,10 @@ class Share(ABC):
     @abstractmethod
     def offer(self, most: int) -> FloatTable:
         """Return the `most` largest changes, for a synchronous merge."""
+
+    def combine(self, rows: FloatTable) -> FloatTable:
+        """Fold several agents' offers into one row for each key."""
+        return fold(rows, self.statistics)
 
     @abstractmethod
     def adopt(self, merged: FloatTable, offered: FloatTable) -> None:

@@ -27,6 +27,7 @@ class Team:
         probe: Probe | None = None,
     ) -> None:
         group, self.budget = choices.place(group, budget), budget
+        self._make_agent = make_agent
         self.transport = choices.make_transport(group)
         self.world, ports = self.transport.world, self.transport.ports
         with self.world.leader_first():
@@ -73,9 +74,11 @@ class Team:
         winner = scores.index(max(scores))
         if self.world.size == 1:
             return self.agents[winner]
-        states = self.world.gather(snapshot(self.agents[0]) if self.world.rank == winner else None)
+        states = self.world.gather([snapshot(self.agents[0])] if self.world.rank == winner else [])
         if states and winner:
-            restore(self.agents[0], *states[winner])  # type: ignore[misc]
+            copy = self._make_agent(winner)
+            restore(copy, *states[winner][0])
+            return copy
         return self.agents[0]
 
     def timing(self) -> tuple[int, float, float]:

@@ -7,11 +7,11 @@ import numpy as np
 
 from planrl.agents.keys import note
 from planrl.agents.knowledge import Estimates, slot_of
-from planrl.errors import InputError
+from planrl.errors import DivergenceError
 from planrl.jit import Floats, FloatTable, Ints, Struct, grown, kernel
 from planrl.parallel import rules
 from planrl.parallel.ranking import Ranking, file, take_highest
-from planrl.parallel.rules import OVERWRITE, conclude, summarise, update
+from planrl.parallel.rules import OVERWRITE, VISIT_COUNT, conclude, summarise, update
 from planrl.parallel.settings import Group
 from planrl.parallel.shares import EVERYTHING, Share
 
@@ -37,6 +37,7 @@ class WeightShare(Share):
         rule = rules.ALL_REDUCE_RULES.get(group.method, rules.COMBINATION_RULES[group.combination])
         self.changes, self.ranking = estimates.changes, Ranking()
         self.statistics = np.array(rules.STATISTICS[rule], np.int64)
+        self._direct = group.topology == "direct"
         self._weights = _Weights(
             estimates=estimates,
             references=estimates.weights.copy(),
@@ -53,7 +54,12 @@ class WeightShare(Share):
         estimates.visits[self.changes.drain()] = 0.0
 
     def offer(self, most: int) -> FloatTable:
-        return _offer(self._weights, most)
+        changes = _changes(self._weights, most)
+        return changes if self._direct else _summaries(self._weights, changes)
+
+    def combine(self, rows: FloatTable) -> FloatTable:
+        # What is sent directly is never folded on the way, so it goes in the shorter form.
+        return super().combine(_summaries(self._weights, rows) if self._direct else rows)
 
     def adopt(self, merged: FloatTable, offered: FloatTable) -> None:
         _adopt(self._weights, merged, offered)
@@ -116,7 +122,7 @@ def _select(own: _Weights, most: int) -> Ints:
 def _check(weight: float) -> None:
     # The bound leaves room to square a change.
     if not abs(weight) < 1e100:
-        raise InputError("the weights have diverged; try a lower alpha")
+        raise DivergenceError("the weights have diverged; try a lower alpha")
 
 
 @kernel(forceinline=True)
@@ -135,16 +141,27 @@ def _slot(own: _Weights, key: int) -> int:
 
 
 @kernel(allocates=True)
-def _offer(own: _Weights, most: int) -> FloatTable:
+def _changes(own: _Weights, most: int) -> FloatTable:
+    """Rows are (key, change), and then the visits if the rule needs them."""
     slots = _select(own, most)
-    rows = np.empty((len(slots), 1 + len(own.statistics)))
+    rows = np.empty((len(slots), 3 if own.rule == VISIT_COUNT else 2))
     keys, weights, visits = rows.view(np.int64), own.estimates.weights, own.estimates.visits
     for row, slot in enumerate(slots):
         keys[row, 0] = _key(own, slot)
-        change = weights[slot] - own.references[slot]
-        for column, statistic in enumerate(own.statistics):
-            rows[row, 1 + column] = summarise(own.rule, statistic, change, visits[slot])
+        rows[row, -1] = visits[slot]
+        rows[row, 1] = weights[slot] - own.references[slot]
         visits[slot] = 0.0
+    return rows
+
+
+@kernel(allocates=True)
+def _summaries(own: _Weights, changes: FloatTable) -> FloatTable:
+    rule, statistics = own.rule, own.statistics
+    rows = np.empty((len(changes), 1 + len(statistics)))
+    for row in range(len(changes)):
+        rows[row, 0] = changes[row, 0]
+        for column, statistic in enumerate(statistics):
+            rows[row, 1 + column] = summarise(rule, statistic, changes[row, 1], changes[row, -1])
     return rows
 
 

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
+from planrl.errors import InputError
+
 Item = TypeVar("Item")
 
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
@@ -65,3 +67,14 @@ def current_world(mpi: bool = False) -> World:
     from planrl.parallel.mpi_world import mpi_world
 
     return mpi_world()
+
+
+def fail_together(message: str) -> None:
+    """Under a launcher, end the whole job over bad input that was met before MPI started.
+
+    A rank that simply exits at that point leaves the others waiting in MPI_Init for ever.
+    """
+    world = current_world()
+    if world.size > 1:
+        with world.guard():
+            raise InputError(message)

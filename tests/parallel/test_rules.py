@@ -24,7 +24,7 @@ def members(count, size=4, initial=0.0, **settings):
 
 def merge(shares, most=EVERYTHING):
     offers = [share.offer(most) for share in shares]
-    merged = rules.fold(np.concatenate(offers), shares[0].statistics)
+    merged = shares[0].combine(np.concatenate(offers))
     for share, offer in zip(shares, offers, strict=True):
         share.adopt(merged, offer)
 
@@ -38,8 +38,9 @@ def keys(rows):
     [("min", -2, -4), ("max", 7, 0), ("mean", 2, -4 / 3), ("visit-count", 0.1, -4)],
 )
 @pytest.mark.parametrize("size", [4, None], ids=["fixed", "keyed"])
-def test_merge_functions(method, all_changed, one_changed, size):
-    tables, shares = members(3, size, method=method)
+@pytest.mark.parametrize("topology", ["direct", "tree"])
+def test_merge_functions(method, all_changed, one_changed, size, topology):
+    tables, shares = members(3, size, method=method, topology=topology)
     for table, weight, visits in zip(tables, [1, -2, 7], [4, 5, 1], strict=True):
         change(table, 0, weight, visits)  # visit-count: (4 - 10 + 7) / 10
     change(tables[1], 3, -4)

@@ -1,0 +1,102 @@
+"""Real ranks. Each job runs under a timeout, so a hang is a failure."""
+
+import json
+import signal
+import sys
+import time
+
+import pytest
+
+from tests.parallel.helpers import CLI, ROOT, finish, needs_mpi, run, start
+
+pytestmark = needs_mpi
+
+JOB = [sys.executable, ROOT / "tests/parallel/mpi_jobs.py"]
+
+
+def test_three_ranks_agree_with_the_simulation_and_end_every_kind_of_run():
+    status, output, errors = run(*JOB, "smooth", ranks=3)
+    assert (status, output) == (0, "all done\n"), errors
+
+
+def test_the_command_learns_and_speaks_once(tmp_path):
+    arguments = "--method", "async", "--json", "--runs", "3", "--out", tmp_path
+    status, output, errors = run(*CLI, "parallel", *arguments, ranks=4)
+    assert status == 0, errors
+    results = json.loads(output)
+    assert (results["agents"], results["transport"], results["steps"]) == (4, "mpi", 90_000)
+    assert results["median_episode_length"] < 250
+    assert len((tmp_path / "runs.jsonl").read_text().split("\n")) == 1 + 3
+
+
+def test_simulated_runs_are_spread_over_the_ranks():
+    arguments = *CLI, "parallel", "--transport", "simulated", "--steps", 5000, "--runs", 3, "--json"
+    spread, alone = (json.loads(run(*arguments, ranks=ranks)[1]) for ranks in (2, None))
+    assert spread["episode_lengths"] == alone["episode_lengths"]
+
+
+@pytest.mark.parametrize("method", ["selective", "async"])
+def test_an_exception_on_one_rank_ends_the_job(method):
+    status, _, errors = run(*JOB, "raises", method, ranks=2)
+    assert status == 1
+    assert "Failed on rank 1" in errors
+    assert "ZeroDivisionError: in the environment" in errors
+
+
+def test_a_rank_that_leaves_early_ends_the_job():
+    status, _, errors = run(*JOB, "leaves", ranks=2)
+    assert status == 1
+    assert "1 of the 2 MPI ranks ended before the others" in errors
+
+
+def test_a_bad_option_on_one_rank_ends_the_job():
+    status, _, errors = run(*CLI, "parallel", ":", "-n", 1, *CLI, "parallel", "--steps", 0, ranks=1)
+    assert status != 0
+    assert "--steps" in errors
+
+
+def test_agents_at_odds_with_the_ranks():
+    status, _, errors = run(*CLI, "parallel", "--agents", 3, ranks=2)
+    assert status == 2
+    assert errors.count("mpiexec -n 3") == 1
+    assert "Traceback" not in errors
+
+
+def test_a_launcher_from_another_mpi():
+    status, _, errors = run(*CLI, "parallel", OMPI_COMM_WORLD_SIZE="4")
+    assert status == 2
+    assert "the launcher started 4 ranks" in errors
+
+
+def test_a_missing_mpi_library(tmp_path):
+    missing = str(tmp_path / "libmpi.so")
+    status, _, errors = run(*CLI, "parallel", "--transport", "mpi", MPI4PY_LIBMPI=missing)
+    assert status == 2
+    assert "pip install mpich" in errors
+
+
+@pytest.mark.parametrize("fate", ["SIGKILL", "SIGINT"])
+def test_a_job_whose_rank_was_stopped_resumes_exactly(tmp_path, fate):
+    path = tmp_path / "group.planrl"
+    assert run(*JOB, "checkpointed", path, fate, ranks=2)[0] != 0
+    status, output, errors = run(*JOB, "checkpointed", path, "resume", ranks=2)
+    assert status == 0, errors
+    assert int(output) > 1000  # the step from which it went on
+
+
+def test_ctrl_c_at_the_launcher_keeps_a_checkpoint(tmp_path):
+    arguments = "--method", "async", "--steps", 10**11, "--out", tmp_path, "--checkpoint-every", 0.1
+    process = start(*CLI, "parallel", *arguments, ranks=2)
+    while process.poll() is None and not (tmp_path / "checkpoint-0.planrl").exists():
+        time.sleep(0.02)
+    process.send_signal(signal.SIGINT)
+    errors = finish(process)[2]
+    assert errors.count("go on with --resume") == 1
+    assert "Traceback" not in errors
+
+
+def test_the_example():
+    status, output, errors = run(sys.executable, "examples/mpi_group.py", ranks=2)
+    assert status == 0, errors
+    assert output.startswith("2 agents on mpi")
+    assert float(output.split()[-1]) > 7
