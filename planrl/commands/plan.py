@@ -26,7 +26,7 @@ _ABOVE_ZERO = click.FloatRange(min=0, min_open=True)
     "--memory-limit",
     type=_ABOVE_ZERO,
     metavar="MB",
-    help="Give up when the search would store more than this.  [default: 4096]",
+    help="Give up when grounding or search would store more than this.  [default: 4096]",
 )
 @json_option
 def command(domain: str, problem: str, as_json: bool, **options: Any) -> None:

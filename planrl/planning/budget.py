@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 
 
 class Budget:
-    """The clock starts when the budget is made. Memory counts what a search stores."""
+    """The clock starts when the budget is made. Grounding and search each get the memory."""
 
     def __init__(self, seconds: float | None = None, memory_mb: float = DEFAULT_MEMORY_MB) -> None:
         self.seconds = math.inf if seconds is None else seconds
@@ -59,11 +59,9 @@ class Budget:
     def out_of_time(self) -> LimitError:
         return LimitError(f"no plan was found within the time limit of {self.seconds:g} s")
 
-    def check_memory(self, size_bytes: int) -> None:
+    def check_memory(self, size_bytes: int, user: str = "the search") -> None:
         if size_bytes > self._bytes:
-            raise OutOfMemory(
-                f"the search needs more than the memory limit of {self.memory_mb:g} MB"
-            )
+            raise OutOfMemory(f"{user} needs more than the memory limit of {self.memory_mb:g} MB")
 
 
 class OutOfMemory(LimitError):

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import textwrap
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -52,7 +53,7 @@ class NoPlanError(UnsolvableError):
 
     def __init__(self, unreachable: list[Atom]) -> None:
         super().__init__(unreachable)
-        self.unreachable = [spell(atom) for atom in unreachable]
+        self.unreachable = [textwrap.shorten(spell(atom), 200) for atom in unreachable]
 
     def __str__(self) -> str:
         if not self.unreachable:
@@ -92,9 +93,12 @@ def plan(
 
 
 def _solve(domain: Source, problem: Source, planner: str, budget: Budget) -> Solution:
-    lifted = read(domain, problem)
-    task = ground(lifted, budget=budget)
-    operators = _search(task, planner, budget)
+    try:
+        lifted = read(domain, problem)
+        task = ground(lifted, budget=budget)
+        operators = _search(task, planner, budget)
+    except MemoryError as error:
+        raise LimitError("the machine ran out of memory before a plan was found") from error
     steps = [task.operators[index] for index in operators]
     cost = math.fsum(task.strips.costs[operators])
     return Solution(

@@ -26,8 +26,8 @@ def test_the_time_limit_ends_a_search(planner):
 
 @pytest.mark.parametrize("planner", PLANNERS)
 def test_the_memory_limit_ends_a_search(planner):
-    with pytest.raises(planrl.LimitError, match="memory limit of 1 MB"):
-        planrl.plan(*blocks(24, ring=True), planner=planner, memory_limit=1)
+    with pytest.raises(planrl.LimitError, match=r"the search needs .* limit of 4 MB"):
+        planrl.plan(*blocks(34, ring=True), planner=planner, memory_limit=4)
 
 
 @pytest.mark.parametrize("name", ["greedy", "astar", "graphplan"])
@@ -43,6 +43,17 @@ def test_ctrl_c_ends_a_compiled_search_and_leaves_the_planner_usable(name):
     finally:
         timer.cancel()
     assert planner.solve(task.initial, task.goal[:2]).tolist() == easy.tolist()
+
+
+def test_the_memory_limit_holds_for_grounding_too():
+    with pytest.raises(planrl.LimitError, match=r"grounding needs .* limit of 2 MB"):
+        planrl.plan(*blocks(100), memory_limit=2)
+
+
+def test_too_many_parameters_are_refused():
+    action = f"(:action wide :parameters ({' '.join(f'?x{index}' for index in range(201))}))"
+    with pytest.raises(planrl.InputError, match="at most 200 variables, found 201"):
+        read(*tiny(action, "(:goal (and))"))
 
 
 def test_nesting_is_read_up_to_the_limit_and_refused_past_it():
@@ -73,7 +84,7 @@ def test_a_grounding_that_would_not_fit_is_refused(action):
         "(:action set :parameters (?a) :effect (and (p ?a) (q ?a)))",
         f"{OBJECTS} (:goal (p o1))",
     )
-    with pytest.raises(planrl.LimitError, match=r"too large at action big: .* limit is 5,000,000"):
+    with pytest.raises(planrl.LimitError, match=r"too large at action big: .* limit is \d"):
         planrl.plan(*files)
 
 

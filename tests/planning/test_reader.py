@@ -103,6 +103,11 @@ def test_a_missing_file_is_named(tmp_path):
         read(tmp_path / "absent.pddl", tmp_path)
 
 
+def test_pddl_given_in_place_of_a_path_is_named_as_such():
+    with pytest.raises(planrl.InputError, match="expected a path, found PDDL"):
+        read(CANAL, TRIP)
+
+
 def test_an_object_belongs_to_every_ancestor_of_its_type():
     types = "(:types duck - bird duck - swimmer bird - animal fish - swimmer)"
     problem = read(*tiny(types, "(:objects d - duck f - fish stone) (:goal (and))"))

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 
 import pytest
 
@@ -80,6 +81,19 @@ def test_many_disjunctions_in_a_goal_are_not_multiplied_out():
         "(:goal (forall (?x) (or (red ?x) (blue ?x))))",
     )
     assert planrl.plan(*files).cost == 60
+
+
+@pytest.mark.parametrize(
+    ("goal", "named"),
+    [("(exists (?x) (red ?x))", "(or (red a) (red b))"), ("(forall (?x) (big ?x))", "every state")],
+)
+def test_an_unreachable_part_of_a_goal_is_named(goal, named):
+    files = tiny(
+        "(:predicates (red ?x) (big ?x)) (:action wash :parameters (?x) :effect (not (red ?x)))",
+        f"(:objects a b) (:init (big a)) (:goal {goal})",
+    )
+    with pytest.raises(planrl.UnsolvableError, match=re.escape(named)):
+        planrl.plan(*files)
 
 
 def test_a_disjunctive_goal_is_refused_for_replanning():

@@ -13,7 +13,7 @@ from planrl.planning.budget import Budget
 from planrl.planning.grounding.expansion import expanded_size, is_strips, literals, possible_adds
 from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.joins import Pattern, Query, Row, Table, is_variable, substitution
-from planrl.planning.grounding.size import TooLarge, check_size
+from planrl.planning.grounding.size import BYTES_PER_PART, TooLarge, check_expansion, check_size
 from planrl.planning.pddl.model import (
     Arithmetic,
     Atom,
@@ -38,10 +38,11 @@ def find_bindings(facts: Facts, reachable_only: bool, budget: Budget) -> list[li
         for rule, first, table in budget.watch(jobs):
             try:
                 rows = rule.new_matches(first, table)
-                check_size(size := size + len(rows) * rule.weight)
+                check_size(size := size + len(rows) * rule.parts_per_match)
             except TooLarge as error:
                 error.place = f"action {rule.schema.name}"
                 raise
+            budget.check_memory(size * BYTES_PER_PART, "grounding")
             for atom in rule.added_atoms(rows, budget) if reachable_only and rows else ():
                 if atom not in reached:
                     reached.add(atom)
@@ -60,7 +61,7 @@ class _Rule:
         self.schema, self._facts = schema, facts
         formulas = schema.preconditions + schema.effects
         self._is_strips = is_strips(schema)
-        self.weight = 1 if self._is_strips else expanded_size(formulas, facts)
+        self.parts_per_match = len(schema.parameters) + expanded_size(formulas, facts)
         self.matches: dict[Row, None] = {}
         self._adds = [
             substitution(schema.variables, atom) for atom, sign in literals(schema.effects) if sign
@@ -96,6 +97,8 @@ class _Rule:
             itertools.filterfalse(self.matches.__contains__, self._queries[first].run(news))
         )
         self.matches.update(dict.fromkeys(rows))
+        if not self._is_strips:
+            check_expansion(len(self.matches) * self.parts_per_match)
         return rows
 
     def added_atoms(self, rows: list[Row], budget: Budget) -> Iterator[Atom]:

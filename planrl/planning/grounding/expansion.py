@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.joins import Row
-from planrl.planning.grounding.size import check_size
+from planrl.planning.grounding.size import check_expansion
 from planrl.planning.pddl.model import Atom, Formula, Junction, Literal, Quantified, Schema, When
 
 Binding: TypeAlias = Mapping[str, str]
@@ -78,7 +78,7 @@ def cases(schema: Schema, row: Row, facts: Facts) -> list[Case]:
             for outcome, more in outcomes
             for assignment in satisfy(outcome, [case.preconditions])
         ]
-        check_size(sum(len(case.preconditions) + len(case.effects) for case in found))
+        check_expansion(sum(len(case.preconditions) + len(case.effects) for case in found))
     return found
 
 
@@ -97,7 +97,7 @@ def satisfy(condition: Formula, assignments: list[Assignment]) -> list[Assignmen
     for assignment in assignments:
         ways = [way for part in condition.parts for way in satisfy(part, [assignment])]
         found += [assignment] if assignment in ways else ways
-        check_size(size := size + sum(map(len, ways)))
+        check_expansion(size := size + sum(map(len, ways)))
     return found
 
 

@@ -16,15 +16,17 @@ from planrl.planning.grounding.expansion import (
     simplify,
 )
 from planrl.planning.grounding.facts import Facts
-from planrl.planning.grounding.size import check_size
+from planrl.planning.grounding.size import check_expansion
 from planrl.planning.pddl.formulas import conjuncts
 from planrl.planning.pddl.model import Atom, Literal, spell
 from planrl.planning.task import HELPER
 
+_NEVER_TRUE: Atom = ("a part of the goal that is false in every state",)
+
 
 def ground_goal(facts: Facts, assembly: Assembly) -> list[Literal]:
     """Return the goal. Every other operator must be in `assembly` already."""
-    check_size(expanded_size(facts.problem.goal, facts))
+    check_expansion(expanded_size(facts.problem.goal, facts))
     # A static literal that fails stays, as an atom that nothing changes, so that it can be named.
     parts = conjuncts(
         formula
@@ -37,7 +39,7 @@ def ground_goal(facts: Facts, assembly: Assembly) -> list[Literal]:
     for part in parts:
         if not isinstance(part, Literal):
             ways = satisfy(part, [{}])
-            flag = ("or", *map(_spell_way, ways))
+            flag = ("or", *map(_spell_way, ways)) if ways else _NEVER_TRUE
             goal.append(Literal(flag))
             for way in ways:
                 assembly.add_operator(HELPER, 0.0, way.items(), [Literal(flag)])

@@ -15,7 +15,7 @@ from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.goals import ground_goal
 from planrl.planning.grounding.joins import Row, substitution
 from planrl.planning.grounding.pruning import prune
-from planrl.planning.grounding.size import TooLarge, check_size
+from planrl.planning.grounding.size import TooLarge, check_expansion
 from planrl.planning.pddl.model import (
     Arithmetic,
     Cost,
@@ -43,10 +43,8 @@ def ground(
     facts, assembly = Facts(problem, observed), Assembly()
     bindings = find_bindings(facts, not from_any_state, budget)
     for schema, rows in budget.watch(zip(problem.schemas, bindings, strict=True)):
-        if is_strips(schema):
-            _add_instances(schema, rows, facts, assembly)
-        else:
-            _add_cases(schema, rows, facts, assembly, budget)
+        add = _add_instances if is_strips(schema) else _add_cases
+        add(schema, rows, facts, assembly, budget)
     goal = ground_goal(facts, assembly)
     in_goal = {literal.atom for literal in goal}
     initial = [atom for atom in facts.initial if atom[0] in facts.fluents or atom in in_goal]
@@ -56,11 +54,13 @@ def ground(
     return task if from_any_state else prune(task)
 
 
-def _add_instances(schema: Schema, rows: list[Row], facts: Facts, assembly: Assembly) -> None:
+def _add_instances(
+    schema: Schema, rows: list[Row], facts: Facts, assembly: Assembly, budget: Budget
+) -> None:
     costs = _costs(schema, rows, facts.problem)
     operators = assembly.add_operators([(schema.name, row) for row in rows], costs)
     for effect, formulas in ((False, schema.preconditions), (True, schema.effects)):
-        for atom, positive in literals(formulas):
+        for atom, positive in budget.watch(literals(formulas)):
             if atom[0] in facts.fluents:
                 atoms = substitution(schema.variables, atom)(rows)
                 assembly.link(operators, atoms, effect=effect, positive=positive)
@@ -74,7 +74,7 @@ def _add_cases(
     try:
         for row, cost in budget.watch(zip(rows, costs, strict=True)):
             for preconditions, effects in cases(schema, row, facts):
-                check_size(size := size + len(preconditions) + len(effects))
+                check_expansion(size := size + len(preconditions) + len(effects))
                 assembly.add_operator((schema.name, row), cost, preconditions.items(), effects)
     except TooLarge as error:
         error.place = f"action {schema.name}"

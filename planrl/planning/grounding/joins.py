@@ -131,7 +131,7 @@ def substitution(
 
 
 def _extend(rows: list[Row], matches: list[list[Row] | None]) -> list[Row]:
-    check_size(sum(map(len, filter(None, matches))))
+    check_size(sum(map(len, filter(None, matches))) * (len(rows[0]) + 1))
     return [row + more for row, found in zip(rows, matches, strict=True) if found for more in found]
 
 

@@ -13,6 +13,7 @@ from planrl.planning.pddl.model import (
 )
 from planrl.planning.pddl.syntax import Node
 
+MAX_PARAMETERS = 200
 KEYWORDS = frozenset({"and", "or", "not", "imply", "forall", "exists", "when", EQUALS})
 
 
@@ -54,6 +55,8 @@ def read_parameters(node: Node, problem: Problem) -> tuple[Parameter, ...]:
         if name in parameters:
             raise node.error(f"the variable {name} is declared twice", index)
         parameters[name] = Parameter(name, kind)
+    if len(parameters) > MAX_PARAMETERS:
+        raise node.error(f"expected at most {MAX_PARAMETERS} variables, found {len(parameters)}")
     return tuple(parameters.values())
 
 

@@ -111,6 +111,8 @@ def parse(source: Source) -> Node:
 
 
 def _load(path: Path) -> Text:
+    if "(define" in str(path).lower():
+        raise InputError("expected a path, found PDDL: pass it as planrl.planning.Text(name, pddl)")
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
