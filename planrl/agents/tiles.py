@@ -51,9 +51,7 @@ class TileCoder:
         if sum(sizes) > _MOST_TILES:
             raise InputError("far too many tiles; tile subsets of the dimensions")
         strides = np.cumprod(extents[:, ::-1], axis=1)[:, ::-1] // extents * subsets
-        # Few enough digits that adding an offset to the last whole tile never rounds upwards.
-        # Saved agents hold only the seed: NumPy keeps this stream fixed, unlike a Generator's.
-        offsets = (seed.generate_state(subsets.size) >> 12).reshape(subsets.shape) / 2**20
+        offsets = _offsets(seed, self._tilings_each(), len(low), subsets.size)
         return Tilings(
             axes=_axes(low, high, tiles),
             offsets=_padded(offsets).T,
@@ -103,6 +101,19 @@ class TileCoder:
             for dimension in np.ravel(subset).tolist():
                 row[whole("a dimension in subsets", dimension, most=dimensions - 1)] = True
         return rows
+
+
+def _offsets(seed: np.random.SeedSequence, tilings: int, dimensions: int, count: int) -> FloatTable:
+    """Draw a Latin hypercube for each subset: along any dimension, one offset in each 1 / tilings.
+
+    Independent offsets leave gaps. Saved agents hold only the seed, so these come from a stream
+    that NumPy keeps fixed, unlike a Generator's.
+    """
+    jitter, shuffle = seed.generate_state(2 * count).reshape(2, -1, tilings, dimensions)
+    strata = shuffle.argsort(axis=1, kind="stable")
+    # Few enough digits that adding an offset to the last whole tile never rounds upwards.
+    offsets: FloatTable = (strata * 2**20 + (jitter >> 12)) // tilings / 2**20
+    return offsets.reshape(-1, dimensions)
 
 
 def _padded(by_tiling: NDArray[Any]) -> NDArray[Any]:

@@ -12,8 +12,9 @@ from planrl.jit import Floats, UInts, kernel
 from planrl.jit.rng import uniform
 
 # Positions in `parameters`. A lottery is a run of outcomes whose running total of chances ends at
-# 1. There is one for each state and action, all equally long, and then one for the start.
-_STATE_STRIDE, _ACTION_STRIDE, _START, _START_COUNT, _LOTTERIES = range(5)
+# 1. There is one for each state and action, padded to a power of two, and then one for the start.
+_STATE_STRIDE, _ACTION_SHIFT, _START, _START_COUNT, _LOTTERIES = range(5)
+# An outcome begins with that total. Unsigned, as Numba tests a signed index for being negative.
 _STATE, _REWARD, _TERMINATED, _OUTCOME_SIZE = map(np.uint64, range(1, 5))
 
 Outcome = tuple[float, int, float, bool]
@@ -31,14 +32,15 @@ def compile_table(env: Env) -> CompiledEnv:
     _check_described_by_table(env, core)
     states = int(core.observation_space.n)
     lotteries = [_lottery_at(core, state, action) for state in range(states) for action in actions]
-    table = np.zeros((len(lotteries), max(map(len, lotteries)), _OUTCOME_SIZE))
+    shift = (max(map(len, lotteries)) * int(_OUTCOME_SIZE) - 1).bit_length()
+    table = np.zeros((len(lotteries), 1 << shift))
     for row, lottery in zip(table, lotteries, strict=True):
-        row[: len(lottery)] = lottery
+        row[: np.size(lottery)] = np.ravel(lottery)
     starts = [
         (chance, state, 0.0, False) for state, chance in enumerate(core.initial_state_distrib)
     ]
     start = _lottery(starts, states, "initial_state_distrib")
-    head = [len(actions) * table[0].size, table[0].size, _LOTTERIES + table.size, len(start)]
+    head = [len(actions) << shift, shift, _LOTTERIES + table.size, len(start)]
     compiled = CompiledEnv(
         _reset,
         _step,
@@ -107,7 +109,7 @@ def _reset(state: Floats, parameters: Floats, rng: UInts) -> None:
 @kernel
 def _step(state: Floats, action: int, parameters: Floats, rng: UInts) -> tuple[float, bool]:
     row = _LOTTERIES + int(state[0] * parameters[_STATE_STRIDE])
-    outcome = np.uint64(row + action * int(parameters[_ACTION_STRIDE]))
+    outcome = np.uint64(row + (action << int(parameters[_ACTION_SHIFT])))
     if parameters[outcome] < 1.0:
         ticket = uniform(rng)
         while parameters[outcome] <= ticket:

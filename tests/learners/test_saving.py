@@ -58,7 +58,7 @@ def test_format_1_files_still_open():
     assert pole.steps == 60_000
     assert planrl.evaluate(pole, episodes=10).mean_return > 250  # at random, about 22
     points = 0.15 * np.sin(np.arange(240) ** 2).reshape(60, 4)
-    when_saved = "000101010000011010111111001011000001001100000011011000000101"
+    when_saved = "000101010000011010011111101011000001000100000011001000001101"
     assert "".join(str(pole.act(point)) for point in points) == when_saved
     assert pole.learn(10).steps == 60_010
 

@@ -27,6 +27,13 @@ def test_tiles_are_numbered_by_tiling_and_then_by_row():
     assert active(coder, 1, 2, 3).tolist() == [1 * 4 + 3, 16 + 2]
 
 
+def test_offsets_are_spread_evenly_but_differ_by_dimension():
+    coder = planrl.TileCoder([0, 0], [1, 1], tilings=8)
+    first, second = (coder.place(np.random.SeedSequence(0)).offsets * 8).astype(int).tolist()
+    assert sorted(first) == sorted(second) == list(range(8))
+    assert first != second
+
+
 def test_points_share_tilings_in_proportion_to_their_nearness():
     coder = planrl.TileCoder([0], [10], tiles=11, tilings=1000)
     for gap in 0.1, 0.5, 1.0:
