@@ -11,6 +11,12 @@ from planrl.planning.task import Task
 
 CACHED_PLANS = 1024
 
+# A cost that any other way will beat.
+UNWORKABLE = 1e6
+
+# Of two plans with one cost, the shorter has fewer places to go wrong. Exact in binary.
+_TIE_BREAK = 2.0**-10
+
 # An exact search cannot stall the agent: it follows short plans only, and gives up early.
 _LONGEST_PLAN_TO_IMPROVE = 16
 _EXPANSIONS_TO_IMPROVE = 5000
@@ -39,20 +45,30 @@ class Replanner:
             self.costs[:] = costs
             self._cached.cache_clear()
 
-    def solve(self, state: Int32s, goal: Int32s) -> Int32s | None:
-        """Return a plan, which the caller must not change, or None if there is none."""
-        return self._cached(state.tobytes(), goal.tobytes())
+    def solve(self, state: Int32s, goal: Int32s, shunned: tuple[int, ...] = ()) -> Int32s | None:
+        """Return a plan, which the caller must not change, or None if there is none.
 
-    def _search(self, state_bytes: bytes, goal_bytes: bytes) -> Int32s | None:
+        A planner that heeds costs uses the `shunned` operators only as a last resort.
+        """
+        return self._cached(state.tobytes(), goal.tobytes(), shunned)
+
+    def _search(
+        self, state_bytes: bytes, goal_bytes: bytes, shunned: tuple[int, ...]
+    ) -> Int32s | None:
         state, goal = (np.frombuffer(bytearray(ids), np.int32) for ids in (state_bytes, goal_bytes))
         strips = self.task.strips
-        declared, strips.costs = strips.costs, self.costs
+        costs = self.costs
+        if shunned:
+            costs = costs.copy()
+            costs[list(shunned)] += UNWORKABLE
+        declared, strips.costs = strips.costs, costs
         try:
             plan = self._planner.solve(state, goal)
             if self._cheaper is None or plan is None or len(plan) > _LONGEST_PLAN_TO_IMPROVE:
                 return plan
+            strips.costs = costs = costs + _TIE_BREAK
             cheaper = self._cheaper.find(
-                state, goal, below=self.costs[plan].sum(), max_expansions=_EXPANSIONS_TO_IMPROVE
+                state, goal, below=costs[plan].sum(), max_expansions=_EXPANSIONS_TO_IMPROVE
             )
             return plan if cheaper is None else cheaper
         finally:

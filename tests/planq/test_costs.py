@@ -53,3 +53,11 @@ def test_declared_costs_are_added_to_learned_ones():
     env = Roads({"sg": 2, "sa": 3, "ag": 3})
     assert routes(env, tolls={"sg": 3}) == {"sg"}
     assert routes(env, tolls={"sg": 5}) == {"sag"}
+
+
+def test_no_plan_opens_with_an_operator_whose_invariant_is_false():
+    env = Roads({"sg": 2, "sa": 5, "ag": 5})
+    invariant = {"drive": lambda atoms, args: args != ("s", "g") and ("at", args[0]) in atoms}
+    agent = planrl.PlanQ(env, env.model(invariant=invariant), seed=0).learn(1000)
+    assert env.route_of(agent) == "sag"
+    assert agent.report().operators["drive"].never_succeeded == ()

@@ -60,7 +60,7 @@ def test_a_goal_with_no_plan_is_named():
 
 def test_continuous_observations_need_an_abstraction():
     model = simple_model("(:action finish :effect (done))", lambda observation: set())
-    with pytest.raises(planrl.InputError, match="finish needs whole numbers.*no abstraction"):
+    with pytest.raises(planrl.InputError, match=r"finish needs whole numbers.*no abstraction"):
         planrl.PlanQ(gymnasium.make("CartPole-v1"), model).learn(5)
     with pytest.raises(planrl.InputError, match="Box"):
         planrl.PlanQ(gymnasium.make("Pendulum-v1"), model)
@@ -83,8 +83,10 @@ def test_answers_may_come_in_any_reasonable_form(functions):
 @pytest.mark.parametrize("stated", ["", "(destination red)"])
 def test_a_label_may_give_atoms_that_no_operator_changes(stated):
     domain = """(define (domain taxi) (:predicates (waiting ?s) (riding) (destination ?s) (served))
-      (:action fetch :parameters (?s) :precondition (waiting ?s) :effect (and (riding) (not (waiting ?s))))
-      (:action deliver :parameters (?s) :precondition (and (riding) (destination ?s)) :effect (served)))"""
+      (:action fetch :parameters (?s) :precondition (waiting ?s)
+        :effect (and (riding) (not (waiting ?s))))
+      (:action deliver :parameters (?s) :precondition (and (riding) (destination ?s))
+        :effect (served)))"""
     problem = f"""(define (problem p) (:domain taxi) (:objects red green yellow blue)
       (:init {stated}) (:goal (served)))"""
 

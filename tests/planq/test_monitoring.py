@@ -86,7 +86,8 @@ def test_a_dead_end_fails_the_operator_and_learning_goes_on():
 
 def test_a_success_that_leads_into_a_dead_end_is_a_failure():
     model = simple_model(
-        "(:action leave :effect (away)) (:action finish :precondition (and (away) (safe)) :effect (done))",
+        "(:action leave :effect (away))"
+        "(:action finish :precondition (and (away) (safe)) :effect (done))",
         lambda cell: atoms(away=cell != 1, safe=cell > 0, done=cell == 3),
         predicates="(away) (safe) (done)",
     )

@@ -98,7 +98,8 @@ def test_the_plan_cache_is_bounded_and_forgets_when_costs_change():
     problem = read(
         Text(
             "d",
-            "(define (domain d) (:predicates (at ?t)) (:action go :parameters (?a ?b) :precondition (at ?a) :effect (and (at ?b) (not (at ?a)))))",
+            "(define (domain d) (:predicates (at ?t)) (:action go :parameters (?a ?b)"
+            " :precondition (at ?a) :effect (and (at ?b) (not (at ?a)))))",
         ),
         Text(
             "p",

@@ -13,8 +13,9 @@ from planrl.agents.symbolic.perception import (
     look,
     outcome,
     reward_for,
+    state_key,
 )
-from planrl.agents.symbolic.senses import listed, view_key
+from planrl.agents.symbolic.senses import listed
 from planrl.jit import Ints, Struct, kernel
 from planrl.jit.hashing import extend_key
 
@@ -60,7 +61,7 @@ def describe(nodes: Nodes, node: int) -> int:
     if nodes.by_hand:
         key = nodes.python_describe(node)
     elif node != nodes.root:
-        key = view_key(nodes.perception.senses, node)
+        key = state_key(nodes.perception, node)
     else:
         perception = nodes.perception
         for operator in listed(perception.applicable):

@@ -4,12 +4,20 @@ from collections.abc import Callable
 
 from planrl.agents.keys import find
 from planrl.agents.planq.learning import Skills, is_tiled
-from planrl.agents.planq.monitor import IDLE, Monitor, forget_episode, proceed, standing_after_step
+from planrl.agents.planq.monitor import (
+    IDLE,
+    Monitor,
+    forget_episode,
+    looks_like_start,
+    note_start,
+    proceed,
+    standing_after_step,
+)
 from planrl.agents.planq.sweeping import Values, any_good_action, greedy_action
 from planrl.agents.symbolic import keyed_q
 from planrl.agents.symbolic.operators import all_hold
-from planrl.agents.symbolic.perception import atoms_key, look
-from planrl.agents.symbolic.senses import fingerprint, view_key
+from planrl.agents.symbolic.perception import look, state_key
+from planrl.agents.symbolic.senses import fingerprint
 from planrl.domains.simulator import Simulator, step
 from planrl.jit import Bools, Struct, UInts, kernel
 from planrl.jit.hashing import extend_key
@@ -26,7 +34,6 @@ class Actor(Struct):
     values: Values
     tiled_action: Callable[[int], int]
     rethink: bool  # set when more has been learned
-    first_atoms: int  # the key of the atoms with which the goal was set
 
     # Where an abstraction merges unlike states, every fixed choice of actions may loop (Singh,
     # Jaakkola and Jordan 1994). There an observation that comes round again starts a short wander.
@@ -49,7 +56,7 @@ def act(actor: Actor) -> int:
     operator = monitor.operator
     if is_tiled(skills, monitor, operator):
         return actor.tiled_action(operator)
-    key = 0 if operator == IDLE else view_key(monitor.perception.senses, operator)
+    key = 0 if operator == IDLE else state_key(monitor.perception, operator)
     state = -1 if operator == IDLE or skills.classic else find(actor.values.experience.states, key)
     # Where no way is known, the step count goes into the hash: one action per state could loop.
     knows_a_way = state >= 0 and actor.values.values[state] > 0
@@ -85,13 +92,11 @@ def _wanders(actor: Actor) -> bool:
 @kernel
 def _begins_again(actor: Actor) -> bool:
     """Whether a new episode may have begun under an operator whose invariant did not notice."""
-    perception, operator = actor.monitor.perception, actor.monitor.operator
-    if not (perception.senses.atoms_changed or perception.senses.goal_changed):
-        return False
-    key = atoms_key(perception, perception.atoms)
+    monitor = actor.monitor
+    perception, operator = monitor.perception, monitor.operator
     if perception.senses.goal_changed:
-        actor.first_atoms = key
-    if key != actor.first_atoms or operator == IDLE:
+        note_start(monitor)
+    if operator == IDLE or not perception.senses.atoms_changed or not looks_like_start(monitor):
         return False
     return not all_hold(perception.holds, preconditions(perception.operators.strips, operator))
 

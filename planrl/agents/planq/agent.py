@@ -167,6 +167,8 @@ class PlanQ(Agent):
         if self._policy is None:
             observer = Observer(self.model, self.operators, self.env)
             self._policy = _Policy(self, observer, self._make_desk(observer, lambda urgent: None))
+        if self._policy_is_stale:
+            self._policy.desk.monitor.starts[:] = self.desk.monitor.starts
         if self._policy_is_stale and not self.classic:
             actor = self._policy.actor
             actor.values, actor.rethink = self.replay.values.settled(), True

@@ -50,8 +50,7 @@ def choose_action(behaviour: Behaviour, monitor: Monitor, rng: UInts) -> int:
     if operator == IDLE:
         return _explore_for_any(replay, rng)
     state = replay.states[operator]
-    steps_left = expected_steps(replay.values.values[state], replay.values.gamma)
-    behaviour.knows_a_way = steps_left < math.inf
+    behaviour.knows_a_way = replay.values.values[state] > 0
     if not behaviour.knows_a_way:
         replay.costs.troubles[operator, SEARCHED] += 1.0
     if monitor.attempt_steps == 0:
@@ -59,6 +58,7 @@ def choose_action(behaviour: Behaviour, monitor: Monitor, rng: UInts) -> int:
     if monitor.attempt_steps == 0 or not behaviour.knows_a_way:
         behaviour.greedy_steps = 0
     if behaviour.greedy_steps == 0:
+        steps_left = expected_steps(replay.values.values[state], replay.values.gamma)
         if monitor.attempt_steps < _EXPLORING_STEPS + 2 * steps_left:
             action = _explore(behaviour, state, steps_left, rng)
             if action != NONE or not behaviour.knows_a_way:

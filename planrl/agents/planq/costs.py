@@ -14,9 +14,7 @@ import numpy as np
 from planrl.agents.keys import Journal, note
 from planrl.agents.planq.sweeping import Values, expected_steps
 from planrl.jit import Floats, FloatTable, Int32s, Ints, Struct, grown, kernel
-
-# The cost of an operator that has never been seen to work, when learning is over.
-UNWORKABLE = 1e6
+from planrl.planning.replanning import UNWORKABLE
 
 # Columns of `troubles`, by operator.
 SEARCHED, _STRIKES, _WASTED, _FAILED_AT = range(4)

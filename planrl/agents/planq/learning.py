@@ -6,10 +6,23 @@ from planrl.agents.planq import attempts, replay
 from planrl.agents.planq.attempts import Attempts
 from planrl.agents.planq.behaviour import Behaviour, choose_action, judge_step
 from planrl.agents.planq.experience import NONE
-from planrl.agents.planq.monitor import IDLE, Monitor, forget_episode, proceed, standing_after_step
+from planrl.agents.planq.monitor import (
+    IDLE,
+    Monitor,
+    forget_episode,
+    note_start,
+    proceed,
+    standing_after_step,
+)
 from planrl.agents.symbolic import keyed_q
-from planrl.agents.symbolic.perception import FAILED, IN_PROGRESS, SUCCEEDED, look, reward_for
-from planrl.agents.symbolic.senses import view_key
+from planrl.agents.symbolic.perception import (
+    FAILED,
+    IN_PROGRESS,
+    SUCCEEDED,
+    look,
+    reward_for,
+    state_key,
+)
 from planrl.domains.simulator import Simulator, reset, step
 from planrl.jit import Bools, Ints, Struct, UInts, kernel
 from planrl.jit.rng import integer
@@ -77,9 +90,10 @@ def _begin_episode(learner: Learner) -> None:
     reset(learner.simulator)
     forget_episode(monitor)
     look(monitor.perception)
+    note_start(monitor)
     proceed(monitor, IN_PROGRESS, False)
     if not learner.skills.classic:
-        replay.locate(learner.behaviour.replay, monitor.perception, monitor.operator)
+        replay.locate(learner.behaviour.replay, monitor.perception)
         replay.count_entries(learner.behaviour.replay, monitor.perception, True)
 
 
@@ -92,7 +106,7 @@ def _choose(learner: Learner, decay: float) -> int:
     elif not skills.classic:
         action = choose_action(learner.behaviour, monitor, learner.rng)
     elif monitor.operator != IDLE:
-        learner.state_key = state = view_key(monitor.perception.senses, monitor.operator)
+        learner.state_key = state = state_key(monitor.perception, monitor.operator)
         epsilon = learner.epsilon * decay
         action = keyed_q.choose(skills.q, state, skills.actions, epsilon, learner.rng)
     learner.aimless_steps = learner.aimless_steps + 1 if action == NONE else 0
@@ -142,7 +156,7 @@ def _train(learner: Learner, operator: int, action: int, standing: int) -> None:
     elif skills.classic and operator != IDLE:
         target = reward
         if standing == IN_PROGRESS:
-            next_state = view_key(perception.senses, operator)
+            next_state = state_key(perception, operator)
             target = learner.gamma * keyed_q.best_value(skills.q, next_state, skills.actions)
         keyed_q.update(skills.q, learner.state_key, action, target, learner.alpha)
     if skills.classic:
@@ -150,8 +164,8 @@ def _train(learner: Learner, operator: int, action: int, standing: int) -> None:
     memory = learner.behaviour.replay
     replay.depart(memory)
     if not simulator.terminated:
-        replay.locate(memory, perception, monitor.operator if simulator.running else IDLE)
-    trapped = operator != IDLE and monitor.dead_end
+        replay.locate(memory, perception)
+    trapped = operator if monitor.dead_end else IDLE
     replay.train(memory, perception, action, simulator.terminated, trapped)
     if simulator.running and perception.senses.atoms_changed:
         replay.count_entries(memory, perception, False)

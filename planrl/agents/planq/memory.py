@@ -32,6 +32,7 @@ def remember(agent: "PlanQ") -> NamedArrays:
     arrays = in_folder(
         "skills", _skills(agent.replay) | scalars(agent.learner.behaviour, _BEHAVIOUR)
     )
+    arrays["starts"] = agent.desk.monitor.starts
     arrays |= in_folder("task", _by_operator(agent)) | in_folder("episode", _episode(agent))
     for index, rule in enumerate(agent.tiled.rules.values()):
         arrays |= in_folder(f"tiled{index}", rule.memory())
@@ -39,6 +40,7 @@ def remember(agent: "PlanQ") -> NamedArrays:
 
 
 def recall(agent: "PlanQ", memory: Arrays) -> None:
+    _fill({"starts": agent.desk.monitor.starts}, memory)
     _recall_skills(agent.replay, memory.within("skills"))
     recall_scalars(agent.learner.behaviour, _BEHAVIOUR, memory.within("skills"))
     for index, rule in enumerate(agent.tiled.rules.values()):
@@ -112,7 +114,6 @@ def _tallied_by_operator(agent: "PlanQ") -> NamedArrays:
     return {
         **attempts,
         "troubles": agent.replay.costs.troubles,
-        "costs": agent.desk.replanner.costs,
     }
 
 
@@ -125,6 +126,7 @@ def _by_operator(agent: "PlanQ") -> dict[str, Any]:
         "entrants": costs.entrants[: agent.replay.experience.states.count] + 1,
         "tiled_operators": np.array(list(entries), np.int64),
         "tiled_entries": np.concatenate([np.zeros(0), *entries.values()]),
+        "costs": agent.desk.replanner.costs,
         "costs_due": agent.pricing.due,
         "last_schema": agent.desk.monitor.last_schema,
     }
@@ -135,15 +137,14 @@ def _recall_by_operator(agent: "PlanQ", saved: Arrays) -> None:
     count = len(costs.parents)
     _fill(_tallied_by_operator(agent), saved)
     costs.parents[:] = saved.take("families", np.int64, (count,), below=count)
-    if np.any(costs.parents[costs.parents] != costs.parents) or np.any(
-        agent.desk.replanner.costs < 0
-    ):
-        raise saved.damaged("its operator costs make no sense")
+    if np.any(costs.parents[costs.parents] != costs.parents):
+        raise saved.damaged("its operators' families make no sense")
     costs.entrants[:states] = saved.take("entrants", np.int64, (states,), below=count + 1) - 1
     agent.tiled.recall_entries(
         saved.take("tiled_operators", np.int64, (None,), below=count).tolist(),
         saved.take("tiled_entries", np.float64, (None,)),
     )
+    agent.desk.replanner.set_costs(saved.take("costs", np.float64, (count,), below=np.inf))
     agent.pricing.due = int(saved.take("costs_due", np.int64))
     recall_scalars(agent.desk.monitor, "last_schema", saved)
 
@@ -180,7 +181,7 @@ def _recall_episode(agent: "PlanQ", saved: Arrays) -> None:
     agent.learner.behaviour.action = int(saved.take("action", np.int64, below=len(agent.actions)))
     agent.learner.behaviour.observation_key = int(saved.take("observation_key", np.int64))
     if not agent.classic:
-        replaying.locate(agent.replay, perception, monitor.operator)
+        replaying.locate(agent.replay, perception)
         agent.replay.applicable_in[perception.applicable.get()] = perception.revision
 
 

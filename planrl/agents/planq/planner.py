@@ -15,6 +15,7 @@ from planrl.planning.plans import Plan
 from planrl.planning.replanning import Replanner
 
 _ATOMS_SHOWN = 20
+_STARTS_KEPT = 509
 
 
 @dataclass
@@ -37,9 +38,14 @@ class PlanDesk:
         self.replanner, self._costs = replanner, costs
         self.effort = PlanningEffort()
         self._holds, self._senses = perception.holds, perception.senses
+        self._has_invariants = perception.operators.has_invariant.any()
         self._plan = Plan(perception.operators.strips)
         self.monitor = Monitor(
-            perception=perception, plan=self._plan, operator=IDLE, replan=self._replan
+            perception=perception,
+            plan=self._plan,
+            operator=IDLE,
+            starts=np.full(_STARTS_KEPT, -1),
+            replan=self._replan,
         )
         self.origin: Int32s | None = None
         """Where the episode's first plan began; None before that."""
@@ -50,7 +56,7 @@ class PlanDesk:
             self.replanner.set_costs(costs)
         state, goal = self._holds.nonzero()[0].astype(np.int32), self._senses.goal.get().copy()
         goal.sort()
-        steps = self.replanner.solve(state, goal)
+        steps = self._solve(state, goal)
         if steps is not None:
             self._plan.adopt(steps)
             if self.origin is None:
@@ -61,6 +67,17 @@ class PlanDesk:
         effort.plans += 1
         effort.slowest_seconds = max(effort.slowest_seconds, seconds)
         return steps is not None
+
+    def _solve(self, state: Int32s, goal: Int32s) -> Int32s | None:
+        """The planner knows no invariants, so keep it from opening with one that is false."""
+        steps, perception = self.replanner.solve(state, goal), self.monitor.perception
+        if self._has_invariants and steps is not None:
+            doomed = set(perception.applicable.get().tolist()) - set(
+                perception.active.get().tolist()
+            )
+            if doomed.intersection(steps[:1].tolist()):
+                return self.replanner.solve(state, goal, tuple(sorted(doomed)))
+        return steps
 
     def _refuse_hopeless(self, state: Int32s, goal: Int32s) -> None:
         """A goal that was out of reach from the start is a fault in the model, not a dead end."""

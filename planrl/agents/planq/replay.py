@@ -20,8 +20,15 @@ from planrl.agents.planq.experience import (
 from planrl.agents.planq.exploring import Explorer
 from planrl.agents.planq.sweeping import Values, enqueue, sweep
 from planrl.agents.symbolic.operators import Operators
-from planrl.agents.symbolic.perception import IN_PROGRESS, SUCCEEDED, Perception, outcome
-from planrl.agents.symbolic.senses import IdList, append, fingerprint, listed, view_key
+from planrl.agents.symbolic.perception import (
+    FAILED,
+    SUCCEEDED,
+    Perception,
+    is_active,
+    outcome,
+    state_key,
+)
+from planrl.agents.symbolic.senses import IdList, append, fingerprint, listed
 from planrl.jit import Bools, Ints, IntTable, Struct, grown, kernel
 from planrl.jit.hashing import extend_key
 
@@ -112,25 +119,31 @@ def _replay(replay: Replay, transitions: int) -> None:
 
 
 @kernel
-def locate(replay: Replay, perception: Perception, running: int) -> None:
-    """Find the abstract state of each active operator, and of the `running` one if there is one."""
-    experience, active = replay.experience, perception.active
+def locate(replay: Replay, perception: Perception) -> None:
+    """Find the abstract state of each operator that could be running or could start."""
+    experience, active, applicable = replay.experience, perception.active, perception.applicable
     # Each may be a new state now, and a new edge after the next step.
-    extra = active.count + 1 + replay.departure_count
-    if experience.states.count + extra > len(replay.trained) or experience.edge_count + extra > len(
-        experience.edges
-    ):
+    extra = active.count + applicable.count + replay.departure_count
+    states, edges = experience.states.count + extra, experience.edge_count + extra
+    if states > len(replay.trained) or edges > len(experience.edges):
         replay.make_room(extra)
     replay.trainees.count = 0
-    outsider = running >= 0 and perception.active_in[running] != perception.revision
-    for position in range(active.count + outsider):
-        operator = int(active.ids[position]) if position < active.count else running
-        schema = int(perception.operators.schemas[operator])
-        if not replay.continuous[schema]:
-            key = view_key(perception.senses, operator)
-            replay.states[operator] = state_of(experience, schema, key)
-            append(replay.trainees, operator)
+    for operator in listed(active):
+        _enrol(replay, perception, operator)
+    for operator in listed(applicable):
+        if not is_active(perception, operator):
+            _enrol(replay, perception, operator)
     replay.observation_key = fingerprint(perception.senses)
+
+
+@kernel(forceinline=True)
+def _enrol(replay: Replay, perception: Perception, operator: int) -> None:
+    schema = perception.operators.schemas[operator]
+    if not replay.continuous[schema]:
+        replay.states[operator] = state_of(
+            replay.experience, schema, state_key(perception, operator)
+        )
+        append(replay.trainees, operator)
 
 
 @kernel
@@ -139,9 +152,8 @@ def count_entries(replay: Replay, perception: Perception, new_episode: bool) -> 
     for operator in listed(perception.applicable):
         fresh = new_episode or replay.applicable_in[operator] != perception.revision - 1
         replay.applicable_in[operator] = perception.revision
-        located = perception.active_in[operator] == perception.revision
-        if fresh and located and not replay.continuous[perception.operators.schemas[operator]]:
-            count_entry(replay.costs, int(operator), replay.states[operator])
+        if fresh and not replay.continuous[perception.operators.schemas[operator]]:
+            count_entry(replay.costs, operator, replay.states[operator])
 
 
 @kernel
@@ -156,17 +168,17 @@ def depart(replay: Replay) -> None:
 
 @kernel
 def train(
-    replay: Replay, perception: Perception, action: int, terminated: bool, trapped: bool
+    replay: Replay, perception: Perception, action: int, terminated: bool, trapped: int
 ) -> None:
-    """Count the step for every operator that saw it begin. One into a dead end fails them all."""
+    """Count the step for every operator that saw it begin. One that it has `trapped` fails."""
     experience = replay.experience
     replay.rounds += 1
     for position in range(replay.departure_count):
         operator, state = replay.departures[position, 0], replay.departures[position, 1]
         standing = outcome(perception, operator, terminated)
-        target = SUCCESS if standing == SUCCEEDED and not trapped else FAILURE
-        if standing == IN_PROGRESS and not trapped:
-            target = replay.states[operator]
+        target = SUCCESS if standing == SUCCEEDED else replay.states[operator]
+        if standing == FAILED or operator == trapped:
+            target = FAILURE
         # Operators that share an abstract state saw one transition, not several.
         if replay.trained[state, 0] == replay.rounds and replay.trained[state, 1] == target:
             continue

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from planrl.agents import sarsa_rule
-from planrl.agents.planq.costs import UNWORKABLE
 from planrl.agents.planq.sweeping import expected_steps
 from planrl.agents.rates import Rates
 from planrl.agents.symbolic.model import Model, SymbolicModel, Tiled
 from planrl.agents.symbolic.operators import Operators
 from planrl.errors import InputError
 from planrl.jit import Floats, UInts
+from planrl.planning.replanning import UNWORKABLE
 
 
 class TiledSkills:

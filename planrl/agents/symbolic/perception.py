@@ -3,8 +3,9 @@
 import numpy as np
 
 from planrl.agents.symbolic.operators import Operators, all_hold, effects_hold
-from planrl.agents.symbolic.senses import IdList, Senses, append, listed, read
+from planrl.agents.symbolic.senses import IdList, Senses, append, listed, read, view_key
 from planrl.jit import Bools, Ints, Struct, kernel
+from planrl.jit.hashing import extend_key
 from planrl.planning.plans import preconditions
 
 IN_PROGRESS, SUCCEEDED, FAILED = range(3)
@@ -92,10 +93,26 @@ def _list_operators(perception: Perception) -> None:
         perception.active_in[active] = perception.revision
 
 
+@kernel(forceinline=True)
+def is_active(perception: Perception, operator: int) -> bool:
+    return bool(perception.active_in[operator] == perception.revision)
+
+
+@kernel
+def state_key(perception: Perception, operator: int) -> int:
+    """Return the key of an operator's abstract state.
+
+    Starting where its invariant does not hold, it will probably fail whatever it does. Those states
+    are kept apart, so that the failures do not spoil what the same view means elsewhere.
+    """
+    key = view_key(perception.senses, operator)
+    return key if is_active(perception, operator) else extend_key(key, 0)
+
+
 @kernel
 def outcome(perception: Perception, operator: int, terminated: bool) -> int:
     """Return how `operator` stands after a step (thesis 7.2). Its effects count first."""
-    if perception.active_in[operator] == perception.revision:
+    if is_active(perception, operator):
         return FAILED if terminated else IN_PROGRESS
     done = effects_hold(perception.operators.strips, perception.holds, operator)
     return SUCCEEDED if done else FAILED

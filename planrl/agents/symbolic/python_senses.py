@@ -20,10 +20,10 @@ _REMEMBERED_VIEWS = 1 << 18
 
 def atom_set(source: str, answer: Any) -> frozenset[Any]:
     """Return what a label or goal function gave as a set, not yet checked."""
+    if type(answer) is set:
+        return frozenset(answer)
     if isinstance(answer, str) or not isinstance(answer, Iterable):
         raise InputError(f"{source} must return a set of atoms, found {answer!r}")
-    if isinstance(answer, set | frozenset):
-        return frozenset(answer)
     return frozenset(tuple(atom) if isinstance(atom, list) else atom for atom in answer)
 
 
