@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from planrl.errors import PlanrlError
+from planrl.parallel.world import fail_together
 
 # Each is the function `command` in the module of that name.
 _COMMANDS = [
@@ -39,6 +40,9 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except click.UsageError as error:
+            fail_together(error.format_message())
+            raise
         except PlanrlError as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(error.exit_status)
