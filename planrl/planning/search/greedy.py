@@ -60,12 +60,12 @@ def _solve(greedy: Greedy, state: Int32s, goal: Int32s) -> int:
     clear(greedy.preferred)
     greedy.preferred_turns = 0
     step, shortest = wide(NO_STEP), search.operators.count + 1
-    to_beat = shortest
+    to_beat, steps_in_use = shortest, 0
     greedy.best_with_atom[:] = shortest
     while not contains(search.state, search.goal):
         node = registry.size
         if register(registry, search.state) == node:
-            registry.last_steps[node] = step
+            registry.last_steps[node], steps_in_use = step, trail.size
             tick(search.meter, search.operators.count)
             if relax(relaxation, search, goal):
                 if relaxation.length < shortest:
@@ -80,6 +80,7 @@ def _solve(greedy: Greedy, state: Int32s, goal: Int32s) -> int:
                     continue
         if greedy.queue.size == 0:
             return NO_PLAN
+        trail.size = steps_in_use  # Most steps lead to a state that was seen before.
         item = _next_item(greedy)
         parent, operator = item >> PAYLOAD_BITS, np.uint32(item & PAYLOAD_MASK)
         copy(registry.states[parent], search.state)
