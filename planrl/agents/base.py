@@ -112,6 +112,13 @@ class Agent(ABC):
 
         save(self, path)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Structs hold addresses, so `copy` and `multiprocessing` go the way of saving and loading.
+        from planrl.agents.saving import rebuild, snapshot
+
+        given = {"model": self.model} if hasattr(self, "model") else {}
+        return rebuild, (type(self), self.env, given, *snapshot(self))
+
     def settings(self) -> dict[str, Any]:
         """Return the keyword arguments that rebuild the agent, as JSON: no seed, rank or code."""
         return {}

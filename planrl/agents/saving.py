@@ -1,6 +1,7 @@
 """Saving and loading agents. docs/file-formats.md describes the file."""
 
 import inspect
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -49,7 +50,7 @@ def load(path: str | Path, env: Env, **given: Any) -> Any:
     if name not in _AGENTS:
         raise InputError(f"{path} holds a kind of agent that this release lacks: {name}")
     kind = getattr(import_module(_AGENTS[name]), name)
-    arguments = {"seed": header["seed"], "rank": header["rank"], **header["settings"]}
+    arguments = _arguments(header)
     try:
         inspect.signature(kind).bind(env, **arguments, **given)
     except TypeError as error:
@@ -60,6 +61,15 @@ def load(path: str | Path, env: Env, **given: Any) -> Any:
         task = header["task"].get("environment")
         known_as = f" ({task})" if task else ""
         raise InputError(f"{path} was saved for another task{known_as}: {error}") from None
+    restore(agent, header, arrays)
+    return agent
+
+
+def rebuild(
+    kind: Callable[..., Agent], env: Env, given: dict[str, Any], header: Header, arrays: NamedArrays
+) -> Agent:
+    """Return a new agent made from a snapshot."""
+    agent = kind(env, **_arguments(header), **given)
     restore(agent, header, arrays)
     return agent
 
@@ -93,6 +103,10 @@ def restore(agent: Agent, header: Header, arrays: Arrays | NamedArrays) -> None:
         recall_table(table, saved.within(f"table{number}"))
     _recall_simulator(agent, header, saved.within("simulator"))
     agent.recall(saved.within("memory"))
+
+
+def _arguments(header: Header) -> dict[str, Any]:
+    return {"seed": header["seed"], "rank": header["rank"], **header["settings"]}
 
 
 def _name(agent: Agent) -> str:

@@ -91,6 +91,14 @@ def make_simulator(env: Env, seed: np.random.SeedSequence, flatten: bool = True)
     )
 
 
+def _number(reward: Any) -> float:
+    """A reward that is computed from an observation is often an array of one number."""
+    try:
+        return float(reward.item() if isinstance(reward, np.ndarray) else reward)
+    except (TypeError, ValueError):
+        raise InputError(f"expected a reward that is one number, found {reward!r}") from None
+
+
 class _PythonSource(Source):
     """Steps the user's own object, which others may use too between two spells of learning."""
 
@@ -113,10 +121,10 @@ class _PythonSource(Source):
         self._seeded = True
         self._write(self._observation)
 
-    def step(self, action: int) -> tuple[Any, bool, bool]:
+    def step(self, action: int) -> tuple[float, bool, bool]:
         self._observation, reward, terminated, truncated, _ = self._env.step(self.actions[action])
         self._write(self._observation)
-        return reward, terminated, truncated
+        return _number(reward), terminated, truncated
 
     def claim(self) -> bool:
         undisturbed = True

@@ -107,16 +107,14 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
         return self._observation(), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if not len(self._state):
-            raise gymnasium.error.ResetNeeded("call reset before step")
-        own = self._own
+        own = self._begun()
         simulator.step(own, whole("action", np.asarray(action).tolist(), most=self._actions - 1))
         self._elapsed += 1
         truncated = self._elapsed == self.episode_limit
         return self._observation(), own.reward, own.terminated, truncated, {}
 
     def render(self) -> Any:
-        return self.draw(self._state) if self.render_mode else None
+        return self.draw(self._begun().state) if self.render_mode else None
 
     def draw(self, state: Floats) -> Frame:
         """Return a picture of `state`, as rows of RGB pixels."""
@@ -134,6 +132,11 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
             own.state[:] = self._state
             self._state = own.state
         return own
+
+    def _begun(self) -> Simulator:
+        if not len(self._state):
+            raise gymnasium.error.ResetNeeded("call reset first")
+        return self._own
 
     def _begin_at(self, state: Floats) -> None:
         if not self.can_step_from(state):

@@ -87,11 +87,18 @@ def test_an_unsuitable_environment_is_refused_by_name(learner, env, message):
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
-def test_a_reward_of_nan_is_refused_and_spoils_nothing(learner):
-    agent = learner(gymnasium.wrappers.TransformReward(Conveyor(), lambda reward: math.nan))
-    with pytest.raises(planrl.InputError, match="reward that is NaN"):
+@pytest.mark.parametrize("reward", [math.nan, -math.inf, None, np.ones(2)])
+def test_a_reward_that_is_no_number_is_refused_and_spoils_nothing(learner, reward):
+    agent = learner(gymnasium.wrappers.TransformReward(Conveyor(), lambda _: reward))
+    with pytest.raises(planrl.InputError, match="a reward that is"):
         agent.learn(1)
     assert not weights(agent).any()
+
+
+@pytest.mark.parametrize("reward", [2, np.float32(2), np.array([2.0])])
+def test_a_reward_may_be_any_kind_of_number(reward):
+    env = gymnasium.wrappers.TransformReward(Conveyor(), lambda _: reward)
+    assert weights(planrl.QLearning(env, alpha=1).learn(1))[0] == 2
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

@@ -1,5 +1,7 @@
+import copy
 import json
 import os
+import pickle
 import random
 import signal
 import time
@@ -49,6 +51,15 @@ def test_an_agent_moves_between_a_table_and_its_python_original(learner, path):
     assert [loaded.act(state) for state in range(16)] == [agent.act(state) for state in range(16)]
     loaded.learn(50).save(path)
     assert planrl.load(path, lake()).learn(50).steps == 5100
+
+
+@pytest.mark.parametrize("name", COMPILED)
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda agent: pickle.loads(pickle.dumps(agent))])
+def test_a_copy_learns_on_as_the_original_does(name, clone):
+    agent = COMPILED[name](0).learn(500, total=1000)
+    twin = clone(agent).learn(500)
+    assert agent.steps == 500
+    assert np.array_equal(weights(twin), weights(agent.learn(500)))
 
 
 def test_format_1_files_still_open():
