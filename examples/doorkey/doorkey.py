@@ -55,7 +55,7 @@ model = planrl.SymbolicModel(
 )
 
 if __name__ == "__main__":
-    agent = planrl.PlanQ(make_env(), model, seed=0).learn(10_000)
+    agent = planrl.PlanQ(make_env(), model, seed=0).learn(30_000)
     print(agent.report())
     for size in (8, 16):
         played = planrl.evaluate(agent, make_env(size), episodes=50, seed=1)

@@ -1,4 +1,4 @@
-"""One agent learns all four errands of Office World. Learned costs pick the right coffee machine."""
+"""One agent learns Office World's four errands. Learned costs pick the right coffee machine."""
 
 from pathlib import Path
 

@@ -8,18 +8,17 @@ from planrl.agents.planq.monitor import (
     IDLE,
     Monitor,
     forget_episode,
-    looks_like_start,
-    note_start,
     proceed,
     standing_after_step,
 )
+from planrl.agents.planq.starts import begins_again
 from planrl.agents.planq.sweeping import Values, any_good_action, greedy_action
 from planrl.agents.symbolic import keyed_q
 from planrl.agents.symbolic.operators import all_hold
 from planrl.agents.symbolic.perception import look, state_key
 from planrl.agents.symbolic.senses import fingerprint
 from planrl.domains.simulator import Simulator, step
-from planrl.jit import Bools, Struct, UInts, kernel
+from planrl.jit import Bools, IntTable, Struct, UInts, kernel
 from planrl.jit.hashing import extend_key
 from planrl.jit.rng import integer
 from planrl.planning.plans import preconditions
@@ -32,6 +31,7 @@ class Actor(Struct):
     monitor: Monitor
     skills: Skills
     values: Values
+    starts: IntTable
     tiled_action: Callable[[int], int]
     rethink: bool  # set when more has been learned
 
@@ -91,14 +91,12 @@ def _wanders(actor: Actor) -> bool:
 
 @kernel
 def _begins_again(actor: Actor) -> bool:
-    """Whether a new episode may have begun under an operator whose invariant did not notice."""
-    monitor = actor.monitor
-    perception, operator = monitor.perception, monitor.operator
-    if perception.senses.goal_changed:
-        note_start(monitor)
-    if operator == IDLE or not perception.senses.atoms_changed or not looks_like_start(monitor):
+    perception, operator = actor.monitor.perception, actor.monitor.operator
+    if operator == IDLE or not perception.senses.atoms_changed:
         return False
-    return not all_hold(perception.holds, preconditions(perception.operators.strips, operator))
+    if all_hold(perception.holds, preconditions(perception.operators.strips, operator)):
+        return False
+    return begins_again(actor.starts, perception, operator)
 
 
 @kernel

@@ -16,6 +16,7 @@ from planrl.agents.planq.planner import PlanDesk, PlanningEffort
 from planrl.agents.planq.pricing import Pricing
 from planrl.agents.planq.replay import Replay
 from planrl.agents.planq.report import Report, Reporter
+from planrl.agents.planq.starts import make_starts
 from planrl.agents.planq.tiled import TiledSkills
 from planrl.agents.rates import Rates
 from planrl.agents.saving import restore, snapshot
@@ -78,6 +79,7 @@ class PlanQ(Agent):
             ),
             behaviour=Behaviour(replay=self.replay),
             attempts=Attempts(operators.strips),
+            starts=make_starts(),
             rng=self.rng,
             begin_episode=lambda: setattr(self.desk, "origin", None),
             alpha=self.rates.alpha,
@@ -167,8 +169,6 @@ class PlanQ(Agent):
         if self._policy is None:
             observer = Observer(self.model, self.operators, self.env)
             self._policy = _Policy(self, observer, self._make_desk(observer, lambda urgent: None))
-        if self._policy_is_stale:
-            self._policy.desk.monitor.starts[:] = self.desk.monitor.starts
         if self._policy_is_stale and not self.classic:
             actor = self._policy.actor
             actor.values, actor.rethink = self.replay.values.settled(), True
@@ -185,6 +185,7 @@ class _Policy:
             monitor=desk.monitor,
             skills=agent.learner.skills,
             values=agent.replay.values,
+            starts=agent.learner.starts,
             tiled_action=lambda operator: agent.tiled.greedy(operator, observer.observation()),
             seed=agent.seed % 2**63,
             rng=np.zeros(1),

@@ -10,10 +10,10 @@ from planrl.agents.planq.monitor import (
     IDLE,
     Monitor,
     forget_episode,
-    note_start,
     proceed,
     standing_after_step,
 )
+from planrl.agents.planq.starts import note_running, note_start
 from planrl.agents.symbolic import keyed_q
 from planrl.agents.symbolic.perception import (
     FAILED,
@@ -24,7 +24,7 @@ from planrl.agents.symbolic.perception import (
     state_key,
 )
 from planrl.domains.simulator import Simulator, reset, step
-from planrl.jit import Bools, Ints, Struct, UInts, kernel
+from planrl.jit import Bools, Ints, IntTable, Struct, UInts, kernel
 from planrl.jit.rng import integer
 
 # After this many steps in a row with nothing to aim for and nothing to try, begin a new episode.
@@ -48,6 +48,7 @@ class Learner(Struct):
     skills: Skills
     behaviour: Behaviour
     attempts: Attempts
+    starts: IntTable
     rng: UInts
     aimless_steps: int
     begin_episode: Callable[[], None]
@@ -90,7 +91,7 @@ def _begin_episode(learner: Learner) -> None:
     reset(learner.simulator)
     forget_episode(monitor)
     look(monitor.perception)
-    note_start(monitor)
+    note_start(learner.starts, monitor.perception)
     proceed(monitor, IN_PROGRESS, False)
     if not learner.skills.classic:
         replay.locate(learner.behaviour.replay, monitor.perception)
@@ -133,6 +134,8 @@ def _review(learner: Learner) -> int:
 
     if perception.senses.atoms_changed or steps == 1:
         attempts.note_effects(learner.attempts, perception, operator)
+    if perception.senses.atoms_changed and standing == IN_PROGRESS:
+        note_running(learner.starts, perception, operator)
     if standing == FAILED:
         ending = attempts.TERMINATED if simulator.terminated else attempts.BROKE
     elif monitor.dead_end:

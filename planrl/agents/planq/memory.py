@@ -32,7 +32,7 @@ def remember(agent: "PlanQ") -> NamedArrays:
     arrays = in_folder(
         "skills", _skills(agent.replay) | scalars(agent.learner.behaviour, _BEHAVIOUR)
     )
-    arrays["starts"] = agent.desk.monitor.starts
+    arrays["starts"] = agent.learner.starts
     arrays |= in_folder("task", _by_operator(agent)) | in_folder("episode", _episode(agent))
     for index, rule in enumerate(agent.tiled.rules.values()):
         arrays |= in_folder(f"tiled{index}", rule.memory())
@@ -40,7 +40,7 @@ def remember(agent: "PlanQ") -> NamedArrays:
 
 
 def recall(agent: "PlanQ", memory: Arrays) -> None:
-    _fill({"starts": agent.desk.monitor.starts}, memory)
+    _fill({"starts": agent.learner.starts}, memory)
     _recall_skills(agent.replay, memory.within("skills"))
     recall_scalars(agent.learner.behaviour, _BEHAVIOUR, memory.within("skills"))
     for index, rule in enumerate(agent.tiled.rules.values()):

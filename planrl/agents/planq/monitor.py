@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from planrl.agents.symbolic.operators import all_hold, effects_hold
-from planrl.agents.symbolic.perception import IN_PROGRESS, SUCCEEDED, Perception, atoms_key, outcome
+from planrl.agents.symbolic.perception import IN_PROGRESS, SUCCEEDED, Perception, outcome
 from planrl.agents.symbolic.senses import listed
-from planrl.jit import Ints, Struct, kernel
+from planrl.jit import Struct, kernel
 from planrl.planning.plans import (
     Plan,
     keep_to_one_kind,
@@ -26,7 +26,6 @@ class Monitor(Struct):
     attempt_steps: int
     last_schema: int
     dead_end: bool
-    starts: Ints  # keys of atoms with which episodes have begun, each at its remainder
     takes_detours: bool  # whether an extra step back to the old plan may stand in for a new plan
     # replan(urgent): put a new plan in `plan`, and say if there is one. `urgent` renews the costs.
     replan: Callable[[bool], bool]
@@ -37,19 +36,6 @@ def forget_episode(monitor: Monitor) -> None:
     """Make the next look and `proceed` begin afresh."""
     monitor.perception.continuing = False
     monitor.operator = IDLE
-
-
-@kernel
-def note_start(monitor: Monitor) -> None:
-    """Remember that an episode can begin with the current atoms."""
-    key = atoms_key(monitor.perception, monitor.perception.atoms)
-    monitor.starts[key % len(monitor.starts)] = key
-
-
-@kernel
-def looks_like_start(monitor: Monitor) -> bool:
-    key = atoms_key(monitor.perception, monitor.perception.atoms)
-    return bool(monitor.starts[key % len(monitor.starts)] == key)
 
 
 @kernel

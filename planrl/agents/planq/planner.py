@@ -15,7 +15,6 @@ from planrl.planning.plans import Plan
 from planrl.planning.replanning import Replanner
 
 _ATOMS_SHOWN = 20
-_STARTS_KEPT = 509
 
 
 @dataclass
@@ -44,7 +43,6 @@ class PlanDesk:
             perception=perception,
             plan=self._plan,
             operator=IDLE,
-            starts=np.full(_STARTS_KEPT, -1),
             replan=self._replan,
         )
         self.origin: Int32s | None = None

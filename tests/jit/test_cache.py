@@ -1,0 +1,47 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import planrl
+from planrl.jit.hashing import extend_key
+from planrl.jit.rng import uniform
+
+CALLER = """
+from planrl.callee import number
+from planrl.jit import kernel
+
+@kernel
+def answer():
+    return number() + 1
+"""
+CALLEE = "from planrl.jit import kernel\n\n@kernel\ndef number():\n    return {}\n"
+ASK = "from planrl.caller import answer; print(answer(), sum(answer.stats.cache_hits.values()))"
+
+
+@pytest.mark.skipif("NUMBA_DISABLE_JIT" in os.environ, reason="nothing is cached")
+def test_an_edit_to_a_callee_in_another_file_takes_effect(tmp_path):
+    package = tmp_path / "planrl"
+    shutil.copytree(
+        Path(planrl.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    (package / "caller.py").write_text(CALLER)
+    answers = []
+    for number in (1, 1, 40):
+        (package / "callee.py").write_text(CALLEE.format(number))
+        answers.append(
+            subprocess.check_output([sys.executable, "-B", "-c", ASK], cwd=tmp_path, text=True)
+        )
+    assert answers == ["2 0\n", "2 1\n", "41 0\n"]
+
+
+def test_keys_and_random_numbers_are_splitmix64():
+    # The first outputs of the reference generator for seed 1234567.
+    outputs = [6457827717110365317, 3203168211198807973, 9817491932198370423]
+    assert [extend_key(1234567, n) % 2**64 for n in range(3)] == outputs
+    rng = np.array([1234567], np.uint64)
+    assert [uniform(rng) for _ in outputs] == [(output >> 11) / 2**53 for output in outputs]

@@ -1,0 +1,64 @@
+"""Runs the code in the README, the docs and the examples."""
+
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from planrl.commands import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+def with_blocks(language):
+    return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
+
+
+@pytest.mark.parametrize("page", with_blocks("python"))
+def test_a_pages_python_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
+    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    assert "planrl" in runpy.run_path("page.py", run_name="__main__")
+
+
+@pytest.mark.parametrize("page", with_blocks("sh"))
+def test_a_pages_commands_have_only_options_that_exist(page):
+    text = "\n".join(blocks(page, "sh")).replace("\\\n", " ")
+    for line in re.findall(r"(?:\bplanrl|cli\.py) ([a-z].*)", text):
+        name, *arguments = shlex.split(line, comments=True)
+        command = main.get_command(click.Context(main), name)
+        assert command, line
+        command.make_parser(click.Context(command)).parse_args(arguments)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#\s]+)[)#]", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("taxi", r"mean_return=(7\.[7-9]|8\.[01])"),
+        ("office", r"\[15, 29, 29, 30\]"),
+        ("doorkey", r"8x8: (9[5-9]|100)%.*\n16x16: (9[5-9]|100)%"),
+        ("rooms", r"(9[5-9]|100)% of trips arrive"),
+    ],
+)
+def test_an_example_learns_its_task(name, expected, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "path", [str(ROOT / "examples" / name), *sys.path])
+    runpy.run_path(str(ROOT / "examples" / name / f"{name}.py"), run_name="__main__")
+    assert re.search(expected, capsys.readouterr().out)
