@@ -48,7 +48,11 @@ _GROUP_OPTIONS = [
         type=click.IntRange(min=1),
         help="Agents that learn together. Under mpiexec, one for each rank.",
     ),
-    _choice("method", settings.METHODS, "How the agents share what they learn."),
+    _choice(
+        "method",
+        settings.METHODS,
+        "How the agents share. auto is async for up to 16 agents, and then selective.",
+    ),
     _choice(
         "transport",
         settings.TRANSPORTS,

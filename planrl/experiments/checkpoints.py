@@ -32,6 +32,7 @@ class Keeper:
 
     def __init__(self, checkpoint: Checkpoint, team: Team) -> None:
         self._path, self._team = Path(checkpoint.path).expanduser(), team
+        self.every_seconds = checkpoint.every_seconds
         self._settings = _settings(team)
         self._warned = False
 

@@ -16,7 +16,7 @@ from planrl.experiments.spreading import Result, core_count, spread
 from planrl.experiments.studies import Run, Study
 from planrl.parallel.choices import place
 from planrl.parallel.settings import Group
-from planrl.parallel.world import World, current_world
+from planrl.parallel.world import Interrupted, World, current_world
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,12 @@ class Runner:
                 def progress(share: float) -> None:
                     self.progress((run + share) / study.runs)
 
-                record, agent = study.perform(run, self._checkpoint(run), progress)
+                try:
+                    record, agent = study.perform(run, self._checkpoint(run), progress)
+                except Interrupted as interrupted:
+                    if self.folder and run == 0 and world.rank == 0:
+                        save(interrupted.training.agent, self.folder.path / AGENT)
+                    raise
                 if run == 0:
                     agents[0] = agent
                 if self.folder and (world.rank == 0 or study.group.transport != "mpi"):

@@ -5,12 +5,13 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from planrl.agents.base import Agent
+from planrl.errors import DivergenceError
 from planrl.experiments.checkpoints import Checkpoint, Keeper
 from planrl.experiments.evaluation import evaluate
 from planrl.parallel.choices import place
@@ -19,6 +20,9 @@ from planrl.parallel.team import Team
 from planrl.parallel.world import Interrupted, current_world
 
 _PROGRESS_SECONDS = 0.1
+
+# A run that fails sooner than this leaves no checkpoint, so its folder is free for the next try.
+_WORTH_KEEPING_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -77,25 +81,43 @@ def train(
     """Run a new team to the end of its budget. All ranks call this."""
     keeper = Keeper(checkpoint, team) if checkpoint else None
     resumed = keeper and keeper.resume()
-    with _Watch(team, progress) as watch, team.learning():
+    with _Watch(team, progress) as watch, _saving_on_failure(team, keeper), team.learning():
         if not resumed:
             team.start()
-        finished, saving_seconds = False, 0.0
-        while not finished:
-            if checkpoint:
-                # However often checkpoints are asked for, learning gets at least half the time.
-                watch.pause_in(max(checkpoint.every_seconds, saving_seconds))
-            finished = team.run(watch.should_pause)
-            began = time.perf_counter()
-            interrupted = any(team.world.everyones(watch.interrupted))
-            if keeper and (interrupted or not finished):
-                keeper.save()
-            if interrupted:
-                raise Interrupted(_outcome(team, team.agents[0]))
-            saving_seconds = time.perf_counter() - began
+        _run_to_the_end(team, watch, keeper)
     team.members[0].pace.close()
     contest = team.group.method == "best-of" and team.group.agents != 1
     return _outcome(team, team.best(judge or _mean_return) if contest else team.agents[0])
+
+
+def _run_to_the_end(team: Team, watch: "_Watch", keeper: Keeper | None) -> None:
+    finished, saving_seconds = False, 0.0
+    while not finished:
+        if keeper:
+            # However often checkpoints are asked for, learning gets at least half the time.
+            watch.pause_in(max(keeper.every_seconds, saving_seconds))
+        finished = team.run(watch.should_pause)
+        began = time.perf_counter()
+        interrupted = any(team.world.everyones(watch.interrupted))
+        if keeper and (interrupted or not finished):
+            keeper.save()
+        if interrupted:
+            raise Interrupted(_outcome(team, team.agents[0]))
+        saving_seconds = time.perf_counter() - began
+
+
+@contextlib.contextmanager
+def _saving_on_failure(team: Team, keeper: Keeper | None) -> Iterator[None]:
+    """Keep the work if the user's code raises. Other MPI ranks cannot be asked to stop and help."""
+    began = time.perf_counter()
+    try:
+        yield
+    except Exception as error:
+        worth_keeping = time.perf_counter() - began > _WORTH_KEEPING_SECONDS and team.started
+        sound = team.world.size == 1 and not isinstance(error, DivergenceError)
+        if keeper and worth_keeping and sound:
+            keeper.save()
+        raise
 
 
 def _mean_return(agent: Agent) -> float:

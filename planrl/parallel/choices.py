@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from planrl.agents.base import Agent
 from planrl.agents.knowledge import Estimates, Tallies
+from planrl.agents.rates import check_room
 from planrl.domains.adapter import compiled_core
 from planrl.errors import InputError
 from planrl.parallel.settings import ASYNCHRONOUS_METHODS, AUTO, Budget, Group
@@ -17,7 +18,7 @@ _LARGEST_DIRECT_GROUP = 16
 
 
 def place(group: Group, budget: Budget, agents: int = 1) -> Group:
-    """Choose the transport and the size. Outside MPI the size is by default `agents`."""
+    """Choose the transport, size and method. Outside MPI the size is by default `agents`."""
     transport = group.transport
     if transport == AUTO and launched_ranks() and not group.network:
         transport = "mpi"
@@ -32,7 +33,22 @@ def place(group: Group, budget: Budget, agents: int = 1) -> Group:
                 f"with `mpiexec -n {group.agents}`, leave out --agents, or use --transport "
                 "threads or simulated"
             )
-    return dataclasses.replace(group, transport=transport, agents=group.agents or agents)
+    agents = group.agents or agents
+    return dataclasses.replace(
+        group, transport=transport, agents=agents, method=_method(group, agents)
+    )
+
+
+def _method(group: Group, agents: int) -> str:
+    if group.method != AUTO:
+        return group.method
+    wants_tree = group.topology == "tree" or (
+        group.topology == AUTO and agents > _LARGEST_DIRECT_GROUP
+    )
+    # An option of one method, set to other than its default, asks for that method.
+    if wants_tree and group.update == Group.update and group.schedule == Group.schedule:
+        return "selective"
+    return "async" if group.combination == Group.combination else "selective"
 
 
 def make_transport(group: Group) -> Transport:
@@ -66,6 +82,12 @@ def connect(group: Group, agent: Agent) -> Group:
     tree_wins = group.agents > _LARGEST_DIRECT_GROUP or not group.selects
     synchronous = group.method not in ASYNCHRONOUS_METHODS
     return dataclasses.replace(group, topology="tree" if synchronous and tree_wins else "direct")
+
+
+def check_room_for(count: int, agent: Agent) -> None:
+    """Refuse at once more agents like this one than a process can hold."""
+    size = sum(map(len, agent.tables()))
+    check_room(count * size, f"{count:,} agents x {size:,} entries")
 
 
 def check_own_environments(agents: Sequence[Agent]) -> None:

@@ -24,10 +24,11 @@ _SMALL, _LARGE = 1, 256
 
 # Real times are noisy, and the first messages are slow, so the quickest of several counts.
 _REAL_REPEATS = 6
+_FEWEST_BURSTS = 3
 
 
 class Measurement:
-    """One agent's side of the measuring. All end with the same `costs`: the worst of each."""
+    """One agent's side of the measuring. All end with the quickest step and the slowest message."""
 
     costs: Costs
 
@@ -49,14 +50,15 @@ class Measurement:
             quickest[size] = min(quickest[size], self._port.now() - began)
         entry_seconds = max(0.0, quickest[_LARGE] - quickest[_SMALL]) / (_LARGE - _SMALL)
         step_seconds = self._time_steps(quickest[_SMALL])
-        figures = np.array([[step_seconds, quickest[_SMALL], entry_seconds, self._pace.steps]])
+        figures = np.array([[1 / step_seconds, quickest[_SMALL], entry_seconds, self._pace.steps]])
 
         port = self._port
-        agreement = Reduction(port, tree_route(port.rank, port.agents), _worst)
+        agreement = Reduction(port, tree_route(port.rank, port.agents), _greatest)
         agreement.begin(Message(port.rank, False, [figures]))
         while awaited := agreement.proceed():
             yield awaited
-        self.costs = Costs(*agreement.held.parts[0][0].tolist())
+        step_rate, *others = agreement.held.parts[0][0].tolist()
+        self.costs = Costs(1 / step_rate, *others)
 
     def _pass_on(self, size: int) -> Iterator[int]:
         """Send the next agent `size` changes, and take in as many from the one before."""
@@ -73,21 +75,22 @@ class Measurement:
         port.charge(0, size)
 
     def _time_steps(self, message_seconds: float) -> float:
-        """Learn in doubling bursts for about as long as a message takes: less than any period."""
+        """Learn in doubling bursts, for about as long as one message takes."""
         pace, period = self._pace, self._group.period
         most = pace.total if period == AUTO else min(pace.total, int(period))
-        step_seconds = math.inf
-        while pace.learn_seconds < message_seconds and pace.steps < most and not pace.spent:
+        step_seconds, bursts = math.inf, 0
+        while pace.steps < most and not pace.spent:
             steps, seconds = pace.steps, pace.learn_seconds
-            pace.learn(min(most, 2 * steps + 4))
-            if pace.steps > steps:
-                step_seconds = min(
-                    step_seconds, (pace.learn_seconds - seconds) / (pace.steps - steps)
-                )
+            pace.learn(min(most, 2 * steps + 2))
+            steps, seconds = pace.steps - steps, pace.learn_seconds - seconds
+            step_seconds, bursts = min(step_seconds, seconds / max(1, steps)), bursts + 1
+            # The first bursts pay for an environment's first reset, and for cold caches.
+            if bursts >= _FEWEST_BURSTS and 2 * steps * step_seconds >= message_seconds:
+                break
         return step_seconds if 0 < step_seconds < math.inf else message_seconds
 
 
-def _worst(messages: list[Message]) -> Message:
+def _greatest(messages: list[Message]) -> Message:
     return messages[0]._replace(parts=[np.max([m.parts[0] for m in messages], axis=0)])
 
 

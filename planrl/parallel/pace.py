@@ -59,7 +59,11 @@ class Pace:
             return
         port = self._port
         began, really_began = port.now(), time.perf_counter()
-        self.agent.advance(steps, self.start + self.total)
+        try:
+            self.agent.advance(steps, self.start + self.total)
+        except BaseException:
+            self.steps = self.agent.steps - self.start  # so that a checkpoint is still true
+            raise
         port.charge(steps, 0)
         self.steps += steps
         self.learn_seconds += port.now() - began

@@ -10,8 +10,7 @@ draws its conclusion from the summary of all.
 
 import numpy as np
 
-from planrl.jit import Floats, FloatTable, Ints, kernel
-from planrl.jit.hashing import scramble
+from planrl.jit import Floats, FloatTable, Int32s, Ints, kernel
 
 # The statistics: sum of emphasis * change, sum of emphasis, least change, greatest change.
 TOTAL, EMPHASIS, LOWEST, HIGHEST = range(4)
@@ -83,50 +82,37 @@ def conclude(rule: int, summary: Floats, agents: int) -> float:
 
 
 @kernel(allocates=True)
-def fold(rows: FloatTable, statistics: Ints) -> FloatTable:
-    """Return one row for each key, in order of first appearance, with its statistics combined.
+def fold(rows: FloatTable, slots: Ints, places: Int32s, statistics: Ints) -> FloatTable:
+    """Return one row for each slot, in order of first appearance, with its statistics combined.
 
-    A row is a key of one or more integers, stored bit for bit, and then the `statistics`.
+    A row is a key and then the `statistics`. `places` is scratch, by slot: zeros, and left so.
     """
-    key_width = rows.shape[1] - len(statistics)
-    folded = np.empty_like(rows)
-    keys = rows.view(np.uint64)
-    mask = 15
-    while mask < 2 * len(rows):
-        mask = 2 * mask + 1
-    first_row = np.full(mask + 1, -1, np.int32)
-    place = np.empty(len(rows), np.int32)
-    count = 0
-    for row in range(len(rows)):
-        bits = np.uint64(0)
-        for column in range(key_width):
-            bits = scramble(bits + keys[row, column])
-        bucket = np.int64(bits) & mask
-        while first_row[bucket] >= 0:
-            differences = np.uint64(0)
-            for column in range(key_width):
-                differences |= keys[row, column] ^ keys[first_row[bucket], column]
-            if not differences:
-                break
-            bucket = (bucket + 1) & mask
-        if first_row[bucket] < 0:
-            first_row[bucket], place[row] = row, count
-            for column in range(rows.shape[1]):
-                folded[count, column] = rows[row, column]
-            count += 1
-            continue
-        target = place[first_row[bucket]]
-        for column in range(key_width, rows.shape[1]):
-            statistic = statistics[column - key_width]
-            folded[target, column] = _combine(statistic, folded[target, column], rows[row, column])
-    return folded[:count]
+    targets, count = np.empty(len(rows), np.uint32), 0
+    for row, slot in enumerate(slots):
+        is_new = places[slot] == 0
+        count += is_new
+        places[slot] += is_new * count
+        targets[row] = places[slot] - 1
+    for slot in slots:
+        places[slot] = 0
 
-
-@kernel(forceinline=True)
-def _combine(statistic: int, one: float, other: float) -> float:
-    if statistic == LOWEST:
-        return min(one, other)
-    return max(one, other) if statistic == HIGHEST else one + other
+    # A column at a time, so that the loops have no branch to mispredict.
+    folded, key_width = np.empty((count, rows.shape[1])), rows.shape[1] - len(statistics)
+    for column in range(rows.shape[1]):
+        source, result = rows[:, column], folded[:, column]
+        if column < key_width:
+            for row, target in enumerate(targets):
+                result[target] = source[row]
+        elif statistics[column - key_width] < LOWEST:
+            result[:] = 0.0
+            for row, target in enumerate(targets):
+                result[target] += source[row]
+        else:
+            sign = 1.0 if statistics[column - key_width] == HIGHEST else -1.0
+            result[:] = -sign * np.inf
+            for row, target in enumerate(targets):
+                result[target] = sign * max(sign * result[target], sign * source[row])
+    return folded
 
 
 @kernel(forceinline=True)
@@ -146,9 +132,8 @@ def update(
     if rule == CANCEL:
         return weight + remote_change - _overlap(change, remote_change), reference + remote_change
     filtered = _overlap(remote_weight - weight, remote_change)
-    if rule == FILTER_CANCEL and filtered * change > 0.0:
-        return weight + filtered, weight + filtered
-    return weight + filtered, reference + filtered
+    cancels = (rule == FILTER_CANCEL) & (filtered * change > 0.0)
+    return weight + filtered, (weight if cancels else reference) + filtered
 
 
 @kernel(forceinline=True)

@@ -11,7 +11,7 @@ AUTO = "auto"
 
 ALL_REDUCE_METHODS = ("min", "max", "mean", "visit-count")
 ASYNCHRONOUS_METHODS = ("async", "abs-async")
-METHODS = ("best-of", *ALL_REDUCE_METHODS, "selective", *ASYNCHRONOUS_METHODS)
+METHODS = (AUTO, "best-of", *ALL_REDUCE_METHODS, "selective", *ASYNCHRONOUS_METHODS)
 COMBINATIONS = ("sum", "capped-sum", "largest", "mean", "weighted-mean")
 UPDATES = ("add", "cancel", "filter", "filter-cancel")
 SCHEDULES = ("uniform", "staggered", "exponential")
@@ -83,7 +83,8 @@ class Group:
 
     agents: int | None = None
     """By default one for each MPI rank, or just one."""
-    method: str = "selective"
+    method: str = AUTO
+    """`auto` is async for up to 16 agents, and for more selective, along a tree."""
     transport: str = AUTO
     period: int | str = AUTO
     """Steps that an agent takes between two of its exchanges."""

@@ -25,6 +25,7 @@ class Share(ABC):
     ranking: Ranking
     statistics: Ints
     """How `rules.fold` combines the columns after the key."""
+    _places = np.zeros(0, np.int32)
 
     @abstractmethod
     def offer(self, most: int) -> FloatTable:
@@ -32,7 +33,14 @@ class Share(ABC):
 
     def combine(self, rows: FloatTable) -> FloatTable:
         """Fold several agents' offers into one row for each key."""
-        return fold(rows, self.statistics)
+        slots = self.slots_of(rows)
+        if len(self._places) < len(self.ranking.buckets):
+            self._places = np.zeros(len(self.ranking.buckets), np.int32)
+        return fold(rows, slots, self._places, self.statistics)
+
+    @abstractmethod
+    def slots_of(self, rows: FloatTable) -> Ints:
+        """Return the slots of the rows' keys, adding the new ones to the table."""
 
     @abstractmethod
     def adopt(self, merged: FloatTable, offered: FloatTable) -> None:

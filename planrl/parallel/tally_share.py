@@ -10,7 +10,7 @@ import numpy as np
 
 from planrl.agents.keys import note
 from planrl.agents.knowledge import Tallies, row_of
-from planrl.jit import Floats, FloatTable, Struct, grown, kernel
+from planrl.jit import Floats, FloatTable, Ints, Struct, grown, kernel
 from planrl.parallel.ranking import Ranking, file, take_highest
 from planrl.parallel.rules import TOTAL
 from planrl.parallel.shares import EVERYTHING, Share
@@ -39,14 +39,17 @@ class TallyShare(Share):
         return _unsent(self._amounts, most)
 
     def adopt(self, merged: FloatTable, offered: FloatTable) -> None:
-        _add(self._amounts.tallies, merged, 1.0)
-        _add(self._amounts.tallies, offered, -1.0)
+        _add(self._amounts, merged, 1.0)
+        _add(self._amounts, offered, -1.0)
+
+    def slots_of(self, rows: FloatTable) -> Ints:
+        return _slots(self._amounts, rows)
 
     def announce(self, most: int) -> FloatTable:
         return self.offer(most)
 
     def hear(self, rows: FloatTable) -> None:
-        _add(self._amounts.tallies, rows, 1.0)
+        _add(self._amounts, rows, 1.0)
 
     def shared(self) -> Floats:
         self._fit()
@@ -87,11 +90,22 @@ def _unsent(own: _Amounts, most: int) -> FloatTable:
     return rows
 
 
-@kernel
-def _add(tallies: Tallies, rows: FloatTable, sign: float) -> None:
-    events, width = rows.view(np.int64), tallies.events.shape[1]
+@kernel(allocates=True)
+def _slots(own: _Amounts, rows: FloatTable) -> Ints:
+    events, width = rows.view(np.int64), own.tallies.events.shape[1]
+    slots = np.empty(len(rows), np.int64)
     for row in range(len(rows)):
-        slot = row_of(tallies, events[row, :width])
-        for column in range(tallies.others.shape[1]):
-            tallies.others[slot, column] += sign * rows[row, width + column]
-        note(tallies.arrivals, slot)
+        slots[row] = row_of(own.tallies, events[row, :width])
+    if len(own.sent) < len(own.tallies.own):
+        own.fit()
+    return slots
+
+
+@kernel(allocates=True)
+def _add(own: _Amounts, rows: FloatTable, sign: float) -> None:
+    slots = _slots(own, rows)
+    others, width = own.tallies.others, own.tallies.events.shape[1]
+    for row, slot in enumerate(slots):
+        for column in range(others.shape[1]):
+            others[slot, column] += sign * rows[row, width + column]
+        note(own.tallies.arrivals, slot)

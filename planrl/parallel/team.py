@@ -27,11 +27,13 @@ class Team:
         probe: Probe | None = None,
     ) -> None:
         group, self.budget = choices.place(group, budget), budget
-        self._make_agent = make_agent
+        self._make_agent, self.started = make_agent, False
         self.transport = choices.make_transport(group)
         self.world, ports = self.transport.world, self.transport.ports
         with self.world.leader_first():
-            self.agents = [make_agent(port.rank) for port in ports]
+            self.agents = [make_agent(ports[0].rank)]
+            choices.check_room_for(len(ports), self.agents[0])
+            self.agents += [make_agent(port.rank) for port in ports[1:]]
             choices.check_own_environments(self.agents)
             self.group = choices.connect(group, self.agents[0])
             self.members = [
@@ -115,7 +117,7 @@ class Team:
             member.restore(header["members"][rank], saved.within(f"member{rank}"))
 
     def _follow(self, group: Group) -> None:
-        self.group = group
+        self.group, self.started = group, True
         for member in self.members:
             member.follow(group)
 

@@ -1,4 +1,13 @@
-"""Chooses the period and the message size."""
+"""Chooses the period and the message size, which Grounds (2007, 8.1.3) found by trial and error.
+
+Count time in learning steps. A run of B steps with period p makes B / p exchanges, each at a fixed
+cost c. It also wastes work in proportion to p, as agents find what another has found but not yet
+sent: about R * p steps. The sum c * B / p + R * p is least at
+
+    p = sqrt(c * B / R),
+
+and flat around there, so one R serves all tasks. Messages then get a set share of the time.
+"""
 
 import dataclasses
 import math
@@ -6,6 +15,19 @@ from typing import NamedTuple
 
 from planrl.parallel.protocols import TREE_WIDTH
 from planrl.parallel.settings import AUTO, Budget, Group
+
+# Both fitted to the five benchmark tasks. R is this times log2(agents):
+_WASTED_PERIODS = 5.0
+# The most time that goes to the entries of messages, for each second of learning:
+_ENTRY_SHARE = 0.5
+
+# For the methods that send every change: about how many weights a step changes for the first time.
+_CHANGES_PER_STEP = 0.25
+
+_FEWEST_ENTRIES, _MOST_ENTRIES = 16, 10**6
+
+# Where exchanges cost nothing, there is nothing to weigh.
+_FREE_EXCHANGES, _LONGEST_FREE_PERIOD, _FREE_MESSAGE_SIZE = 100, 1000, 1000
 
 
 class Costs(NamedTuple):
@@ -17,33 +39,54 @@ class Costs(NamedTuple):
     steps_taken: float  # in measuring; no period can be shorter
 
 
-def exchange_seconds(group: Group, costs: Costs, entries: float, table_size: int) -> float:
-    """Return the time that an agent loses to one exchange, in which each offers `entries`."""
-    assert group.agents
-    levels = (group.agents - 1).bit_length()
-    if group.topology == "direct":
-        sizes = [entries] * (group.agents - 1)
-    else:
-        widths = [2**level for level in range(levels)] + [group.agents] * (levels - 1)
-        sizes = [entries * min(width, TREE_WIDTH if group.selects else width) for width in widths]
-    return sum(costs.message_seconds + costs.entry_seconds * min(s, table_size) for s in sizes)
-
-
 def tune(group: Group, budget: Budget, costs: Costs, table_size: int) -> Group:
     """Fill in whichever of the period and the message size is automatic."""
-    steps = budget.steps or (budget.seconds or 0) / costs.step_seconds
-    size = 256 if group.message_size == AUTO else int(group.message_size)
-    cost = exchange_seconds(group, costs, size if group.selects else table_size, table_size)
-    period = max(1, costs.steps_taken, math.sqrt(steps * cost / costs.step_seconds / 50))
-    chosen = round(period) if group.period == AUTO else group.period
-    return dataclasses.replace(group, period=chosen, message_size=size)
+    period, size = group.period, group.message_size
+    if period == AUTO:
+        period = _round_up(max(costs.steps_taken, _best_period(group, budget, costs, table_size)))
+    if size == AUTO:
+        seconds = _ENTRY_SHARE * int(period) * costs.step_seconds
+        seconds_per_entry = max(costs.entry_seconds * sum(_widths(group)), seconds / _MOST_ENTRIES)
+        size = _round_up(max(_FEWEST_ENTRIES, seconds / seconds_per_entry))
+    return dataclasses.replace(group, period=period, message_size=size)
 
 
 def untimed(group: Group, budget: Budget) -> Group:
     """Fill them in for exchanges that cost nothing."""
-    period = min(1000, max(1, (budget.steps or 10**6) // 100))
+    period = min(_LONGEST_FREE_PERIOD, max(1, (budget.steps or 10**9) // _FREE_EXCHANGES))
     return dataclasses.replace(
         group,
         period=period if group.period == AUTO else group.period,
-        message_size=512 if group.message_size == AUTO else group.message_size,
+        message_size=_FREE_MESSAGE_SIZE if group.message_size == AUTO else group.message_size,
     )
+
+
+def _best_period(group: Group, budget: Budget, costs: Costs, table_size: int) -> float:
+    steps = budget.steps or (budget.seconds or 0) / costs.step_seconds
+    wasted_periods = _WASTED_PERIODS * math.log2(group.agents or 1)
+
+    def given(entries: float, most: float = math.inf) -> float:
+        sizes = [min(entries * width, most) for width in _widths(group)]
+        seconds = len(sizes) * costs.message_seconds + sum(sizes) * costs.entry_seconds
+        return math.sqrt(seconds / costs.step_seconds * steps / wasted_periods)
+
+    if group.selects:
+        # An automatic message size grows with the period, so it is no part of the fixed cost.
+        return given(0 if group.message_size == AUTO else int(group.message_size), table_size)
+    return given(_CHANGES_PER_STEP * given(table_size, table_size), table_size)
+
+
+def _widths(group: Group) -> list[int]:
+    """For each message that an exchange waits for, how many agents' entries it can hold."""
+    assert group.agents
+    if group.topology == "direct":
+        return [1] * (group.agents - 1)
+    levels = (group.agents - 1).bit_length()
+    widths = [2**level for level in range(levels)] + [group.agents] * (levels - 1)
+    return [min(width, TREE_WIDTH) for width in widths] if group.selects else widths
+
+
+def _round_up(value: float) -> int:
+    """To two digits, since the choice is printed and is no more exact than that."""
+    unit: int = 10 ** max(0, len(str(int(value))) - 2)
+    return max(1, math.ceil(value / unit) * unit)

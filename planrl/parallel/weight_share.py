@@ -61,6 +61,9 @@ class WeightShare(Share):
         # What is sent directly is never folded on the way, so it goes in the shorter form.
         return super().combine(_summaries(self._weights, rows) if self._direct else rows)
 
+    def slots_of(self, rows: FloatTable) -> Ints:
+        return _slots(self._weights, rows)
+
     def adopt(self, merged: FloatTable, offered: FloatTable) -> None:
         _adopt(self._weights, merged, offered)
 
@@ -68,7 +71,7 @@ class WeightShare(Share):
         if len(rows) <= most:
             return rows
         # By a threshold, not by argpartition, whose choice among ties differs between processors.
-        sizes = _sizes(self._weights, rows)
+        sizes = np.abs(_conclusions(self._weights, rows))
         threshold = np.partition(sizes, -most)[-most]
         kept = sizes > threshold
         kept[np.flatnonzero(sizes == threshold)[: most - kept.sum()]] = True
@@ -106,16 +109,23 @@ def _select(own: _Weights, most: int) -> Ints:
     """Empty the journal, and return the slots to send."""
     if len(own.references) < len(own.estimates.weights):
         own.fit()
-    journal, weights = own.estimates.changes, own.estimates.weights
-    changed = journal.slots[: journal.length]
+    journal, weights, references = own.estimates.changes, own.estimates.weights, own.references
+    changed, listed = journal.slots[: journal.length], journal.listed
     journal.length = 0
+    backlog, tolerance, count = own.ranking.count > 0, own.tolerance, 0
     for slot in changed:
-        journal.listed[slot] = False
+        listed[slot] = False
         _check(weights[slot])
-        if most != EVERYTHING:
-            change = abs(weights[slot] - own.references[slot])
-            file(own.ranking, slot, change if change > own.tolerance * abs(weights[slot]) else 0.0)
-    return changed if most == EVERYTHING else take_highest(own.ranking, most)
+        if backlog:
+            file(own.ranking, slot, 0.0)
+        changed[count] = slot
+        matters = abs(weights[slot] - references[slot]) > tolerance * abs(weights[slot])
+        count += matters | (most == EVERYTHING)
+    if most == EVERYTHING or (count <= most and not backlog):
+        return changed[:count]
+    for slot in changed[:count]:
+        file(own.ranking, slot, weights[slot] - references[slot])
+    return take_highest(own.ranking, most)
 
 
 @kernel(forceinline=True)
@@ -125,93 +135,97 @@ def _check(weight: float) -> None:
         raise DivergenceError("the weights have diverged; try a lower alpha")
 
 
-@kernel(forceinline=True)
-def _key(own: _Weights, slot: int) -> int:
-    return int(own.estimates.index.keys[slot]) if own.estimates.keyed else slot
+@kernel(allocates=True)
+def _rows_for(own: _Weights, slots: Ints, width: int) -> FloatTable:
+    """Return rows in which only the keys are filled in."""
+    rows = np.empty((len(slots), width))
+    keys, keyed, by_slot = rows.view(np.int64), own.estimates.keyed, own.estimates.index.keys
+    for row, slot in enumerate(slots):
+        keys[row, 0] = by_slot[slot] if keyed else slot
+    return rows
 
 
-@kernel(forceinline=True)
-def _slot(own: _Weights, key: int) -> int:
-    if not own.estimates.keyed:
-        return key
-    slot = slot_of(own.estimates, key)
-    if slot >= len(own.references):
+@kernel(allocates=True)
+def _slots(own: _Weights, rows: FloatTable) -> Ints:
+    """This may replace the arrays, so take them afterwards."""
+    keys, keyed = rows.view(np.int64), own.estimates.keyed
+    slots = np.empty(len(rows), np.int64)
+    for row in range(len(rows)):
+        slots[row] = slot_of(own.estimates, keys[row, 0]) if keyed else keys[row, 0]
+    if len(own.references) < len(own.estimates.weights):
         own.fit()
-    return slot
+    return slots
 
 
 @kernel(allocates=True)
 def _changes(own: _Weights, most: int) -> FloatTable:
     """Rows are (key, change), and then the visits if the rule needs them."""
     slots = _select(own, most)
-    rows = np.empty((len(slots), 3 if own.rule == VISIT_COUNT else 2))
-    keys, weights, visits = rows.view(np.int64), own.estimates.weights, own.estimates.visits
+    rows = _rows_for(own, slots, 3 if own.rule == VISIT_COUNT else 2)
+    weights, references, visits = own.estimates.weights, own.references, own.estimates.visits
     for row, slot in enumerate(slots):
-        keys[row, 0] = _key(own, slot)
         rows[row, -1] = visits[slot]
-        rows[row, 1] = weights[slot] - own.references[slot]
+        rows[row, 1] = weights[slot] - references[slot]
         visits[slot] = 0.0
     return rows
 
 
 @kernel(allocates=True)
 def _summaries(own: _Weights, changes: FloatTable) -> FloatTable:
-    rule, statistics = own.rule, own.statistics
-    rows = np.empty((len(changes), 1 + len(statistics)))
+    rule, rows = own.rule, np.empty((len(changes), 1 + len(own.statistics)))
     for row in range(len(changes)):
         rows[row, 0] = changes[row, 0]
-        for column, statistic in enumerate(statistics):
+    for column, statistic in enumerate(own.statistics):
+        for row in range(len(changes)):
             rows[row, 1 + column] = summarise(rule, statistic, changes[row, 1], changes[row, -1])
     return rows
 
 
-@kernel
-def _adopt(own: _Weights, merged: FloatTable, offered: FloatTable) -> None:
-    keys = merged.view(np.int64)
-    for row in range(len(merged)):
-        slot = _slot(own, keys[row, 0])
-        weight = own.references[slot] + conclude(own.rule, merged[row, 1:], own.agents)
-        own.references[slot] = weight
-        if weight > own.limit:
-            own.estimates.weights[slot] = weight
-        file(own.ranking, slot, 0.0)
-    # An offer that was left out on the way is still a change, to be offered again.
-    for key in offered.view(np.int64)[:, 0]:
-        slot = _slot(own, key)
-        weight = own.estimates.weights[slot]
-        if weight != own.references[slot] and weight > own.limit:
-            note(own.estimates.changes, slot)
+@kernel(allocates=True)
+def _conclusions(own: _Weights, rows: FloatTable) -> Floats:
+    rule, agents, changes = own.rule, own.agents, np.empty(len(rows))
+    for row in range(len(rows)):
+        changes[row] = conclude(rule, rows[row, 1:], agents)
+    return changes
 
 
 @kernel(allocates=True)
-def _sizes(own: _Weights, rows: FloatTable) -> Floats:
-    sizes = np.empty(len(rows))
-    for row in range(len(rows)):
-        sizes[row] = abs(conclude(own.rule, rows[row, 1:], own.agents))
-    return sizes
+def _adopt(own: _Weights, merged: FloatTable, offered: FloatTable) -> None:
+    slots, changes = _slots(own, merged), _conclusions(own, merged)
+    weights, references, buckets = own.estimates.weights, own.references, own.ranking.buckets
+    limit, backlog = own.limit, own.ranking.count > 0
+    for row, slot in enumerate(slots):
+        references[slot] += changes[row]
+        if references[slot] > limit:
+            weights[slot] = references[slot]
+        if backlog and buckets[slot]:
+            file(own.ranking, slot, 0.0)
+    # An offer that was left out on the way is still a change, to be offered again.
+    for slot in _slots(own, offered):
+        if weights[slot] != references[slot] and weights[slot] > limit:
+            note(own.estimates.changes, slot)
 
 
 @kernel(allocates=True)
 def _announce(own: _Weights, most: int) -> FloatTable:
     """Rows are (key, weight, change); `OVERWRITE` needs no change."""
     slots = _select(own, most)
-    rows = np.empty((len(slots), 2 if own.update == OVERWRITE else 3))
-    keys, weights = rows.view(np.int64), own.estimates.weights
+    rows = _rows_for(own, slots, 2 if own.update == OVERWRITE else 3)
+    weights, references = own.estimates.weights, own.references
     for row, slot in enumerate(slots):
-        keys[row, 0] = _key(own, slot)
-        rows[row, -1] = weights[slot] - own.references[slot]
-        rows[row, 1] = own.references[slot] = weights[slot]
+        rows[row, -1] = weights[slot] - references[slot]
+        rows[row, 1] = references[slot] = weights[slot]
     return rows
 
 
-@kernel
+@kernel(allocates=True)
 def _hear(own: _Weights, rows: FloatTable) -> None:
-    keys = rows.view(np.int64)
-    for row in range(len(rows)):
-        slot = _slot(own, keys[row, 0])
-        weights, references = own.estimates.weights, own.references
+    slots = _slots(own, rows)
+    rule, weights, references = own.update, own.estimates.weights, own.references
+    for row, slot in enumerate(slots):
         weights[slot], references[slot] = update(
-            own.update, weights[slot], references[slot], rows[row, -1], rows[row, 1]
+            rule, weights[slot], references[slot], rows[row, -1], rows[row, 1]
         )
+    for slot in slots[: len(slots) if own.ranking.count else 0]:
         if own.ranking.buckets[slot]:
             note(own.estimates.changes, slot)  # its own change may have shrunk

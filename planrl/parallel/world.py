@@ -48,9 +48,9 @@ class World:
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C, after every agent and rank has stopped in good order."""
 
-    def __init__(self, training: Any = None) -> None:
+    def __init__(self, training: Any) -> None:
         self.training = training
-        """What had been learned, if a single group was learning."""
+        """What had been learned by then."""
 
 
 def launched_ranks() -> int | None:

@@ -69,8 +69,26 @@ def timed_runs():
         assert len(set(chosen)) == 1
 
 
+def rank_0_compiles_first():
+    times = []
+
+    def hook(agent):
+        time.sleep(0.2 * (agent.rank == 0 and not times))
+        times.append(time.time())
+
+    planrl.train_group(hooked(car(), hook), 10)
+    first = WORLD.everyones(times[0])
+    assert first[0] == min(first)
+
+
 def smooth():
-    for job in (same_weights, best_of, huge_messages_at_unequal_speeds, timed_runs):
+    for job in (
+        rank_0_compiles_first,
+        same_weights,
+        best_of,
+        huge_messages_at_unequal_speeds,
+        timed_runs,
+    ):
         job()
     if WORLD.rank == 0:
         print("all done")
@@ -92,7 +110,8 @@ def leaves():
 
 def checkpointed(path, fate):
     """Rank 1 dies, or gets Ctrl-C, half way; otherwise the result must be an unbroken run's."""
-    task, settings = TASKS["grid-low"], {"period": 1000, "message_size": 2000}
+    task = TASKS["grid-low"]
+    settings = {"method": "selective", "period": 1000, "message_size": 2000}
 
     def hook(agent):
         if agent.steps and fate == "resume":

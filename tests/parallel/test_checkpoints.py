@@ -2,7 +2,9 @@
 
 import os
 import signal
+import time
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -88,7 +90,8 @@ def interrupting(make_agent, at_step):
 
 @pytest.mark.parametrize("transport", ["simulated", "threads"])
 def test_ctrl_c_keeps_what_was_learned(tmp_path, transport):
-    settings = {"agents": 2, "transport": transport, "period": 500, "message_size": 64}
+    settings = {"agents": 2, "method": "selective", "transport": transport}
+    settings |= {"period": 2000, "message_size": 64}
     path = tmp_path / "group.planrl"
     with pytest.raises(KeyboardInterrupt) as caught:
         planrl.train_group(interrupting(car(), 5000), 300_000, checkpoint=path, **settings)
@@ -98,6 +101,27 @@ def test_ctrl_c_keeps_what_was_learned(tmp_path, transport):
     # Were it to start again, it would be interrupted again.
     resumed = planrl.train_group(interrupting(car(), 5000), 300_000, checkpoint=path, **settings)
     assert weights(resumed.agent) == weights(planrl.train_group(car(), 300_000, **settings).agent)
+
+
+def test_an_exception_in_the_environment_keeps_the_work(tmp_path):
+    steps = []
+
+    class Flaky(gymnasium.Wrapper):
+        def step(self, action):
+            steps.append(action)
+            if len(steps) == 700:
+                time.sleep(0.3)
+                raise ConnectionError
+            return super().step(action)
+
+    def make(rank):
+        return planrl.QLearning(Flaky(gymnasium.make("Taxi-v4")), seed=0, rank=rank)
+
+    with pytest.raises(ConnectionError):
+        planrl.train_group(make, 500, agents=2, checkpoint=tmp_path / "x")
+    training = planrl.train_group(make, 500, agents=2, checkpoint=tmp_path / "x")
+    assert [agent.steps for agent in training.agents] == [500, 500]
+    assert len(steps) == 1001
 
 
 @pytest.fixture

@@ -108,7 +108,7 @@ def test_sixteen_agents_learn_where_one_cannot(method):
     assert median_length(1) > 1000
 
 
-@pytest.mark.parametrize("method", sorted(set(METHODS) - {"best-of", "min", "max"}))
+@pytest.mark.parametrize("method", sorted(set(METHODS) - {"auto", "best-of", "min", "max"}))
 @pytest.mark.parametrize("transport", ["simulated", "threads"])
 @pytest.mark.parametrize("agents", [2, 19])
 def test_every_tally_reaches_every_agent_once(method, transport, agents):
@@ -191,7 +191,7 @@ def test_the_tree_beats_broadcast_in_a_large_group_and_is_chosen_there():
         planrl.train_group(car(), 400, topology=topology, **settings)
         for topology in ("direct", "auto")
     )
-    assert chosen.group.topology == "tree"
+    assert (chosen.group.method, chosen.group.topology) == ("selective", "tree")
     assert chosen.seconds < direct.seconds
 
 
@@ -220,8 +220,8 @@ def test_a_timed_run_on_threads_ends(method):
 
 @pytest.mark.parametrize("where", [{"transport": "threads"}, {"network": "ethernet"}])
 def test_the_reported_period_and_message_size_repeat_a_run(where):
-    tuned = planrl.train_group(car(), 50_000, agents=2, **where)
-    chosen = {"period": tuned.group.period, "message_size": tuned.group.message_size}
+    tuned = planrl.train_group(car(), 50_000, agents=2, method="selective", **where)
+    chosen = {name: getattr(tuned.group, name) for name in ("method", "period", "message_size")}
     assert weights(planrl.train_group(car(), 50_000, agents=2, **chosen).agent) == weights(
         tuned.agent
     )

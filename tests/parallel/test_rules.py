@@ -218,7 +218,10 @@ def test_fold_agrees_with_a_dictionary(entries):
     for row, (first, second, value) in zip(rows, entries, strict=True):
         row.view(np.int64)[:2], row[2:] = (first, second), value
         expected.setdefault((first, second), []).append(value)
-    folded = rules.fold(rows, np.array([rules.TOTAL, rules.LOWEST, rules.HIGHEST]))
+    slots = np.array([3 * first + second + 10 for first, second, _ in entries], np.int64)
+    places, statistics = np.zeros(21, np.int32), [rules.TOTAL, rules.LOWEST, rules.HIGHEST]
+    folded = rules.fold(rows, slots, places, np.array(statistics))
+    assert not places.any()
     assert list(map(tuple, folded.view(np.int64)[:, :2].tolist())) == list(expected)
     assert folded[:, 2:].tolist() == [[sum(v), min(v), max(v)] for v in expected.values()]
 

@@ -1,0 +1,126 @@
+"""Sets the automatic period and message size beside the best of a 4 x 4 grid of hand settings.
+
+    python benchmarks/auto_tuning.py ethernet|infiniband [TASK ...]     16 simulated agents
+    mpiexec -n 2 python benchmarks/auto_tuning.py mpi grid-high         real ranks and real time
+
+The measure is the least time in which the median run reaches the task's target. To search all 16
+cells would take hours, so they are first screened at one budget, the shortest at which any of them
+succeeds, and the grid is moved until the best is not on its edge. The two best are then searched,
+with other seeds than those that picked them.
+"""
+
+import itertools
+import math
+import statistics
+import sys
+
+from planrl.agents.tasks import TASKS
+from planrl.errors import LimitError
+from planrl.experiments.benchmark_tasks import TARGETS, task_study
+from planrl.experiments.budgets import Search
+from planrl.experiments.runner import Runner
+from planrl.parallel.settings import NETWORKS, Budget, Group
+from planrl.parallel.world import current_world
+
+PERIODS = [round(step * 10**power) for power in range(7) for step in (1, 3)]
+SIZES = [4**power for power in range(11)]
+
+# Runs to screen a cell, and to search it. Grid-high's runs are long, and much alike.
+RUNS = {"grid-high": (3, 7), "grid-low": (20, 41), "mountain-car": (20, 61)}
+USUAL_RUNS = (11, 21)
+
+
+class Contest:
+    def __init__(self, domain, cluster):
+        self.domain, task = domain, TASKS[domain]
+        if cluster == "mpi":
+            group, seconds = Group(transport="mpi"), 1.0
+        else:
+            group, seconds = Group(16, network=cluster), task.steps * NETWORKS[cluster].step_seconds
+        self.study = task_study(task, Budget(seconds=2 * seconds), group)
+        self.screening_runs, self.runs = RUNS.get(domain, USUAL_RUNS)
+
+    def search(self, study):
+        return Search(study, TARGETS[self.domain], Runner(processes=1))
+
+    def least(self, **settings):
+        search = self.search(self.study.changed(runs=self.runs, **settings))
+        try:
+            return search.trials[search.lowest_rung(precision=2)]
+        except LimitError:
+            return None
+
+    def merit(self, cell, seconds):
+        """The share of runs on target, and then the median score."""
+        settings = {"period": PERIODS[cell[0]], "message_size": SIZES[cell[1]]}
+        study = self.study.changed(
+            budget=Budget(seconds=seconds), runs=self.screening_runs, seed=1, **settings
+        )
+        trial = self.search(study).attempt(0)
+        sign = -1 if study.lower_is_better else 1
+        scores = [-math.inf if score is None else sign * score for score in trial.scores]
+        return trial.hits / len(scores), statistics.median(scores)
+
+    def screen(self, corner, seconds):
+        """Return the cells of a grid, best first, and the grid's corner."""
+        merits = {}
+        for _ in range(5):
+            rows, columns = (range(first, first + 4) for first in corner)
+            cells = list(itertools.product(rows, columns))
+            merits |= {cell: self.merit(cell, seconds) for cell in cells if cell not in merits}
+            cells.sort(key=lambda cell: (merits[cell], inside(cell, corner)), reverse=True)
+            if merits[cells[0]][0] <= 0.5:
+                return self.screen(corner, seconds * 1.2)
+            if inside(cells[0], corner):
+                break
+            corner = around(cells[0], corner)
+        return cells, corner
+
+
+def inside(cell, corner):
+    return all(0 < index - first < 3 for index, first in zip(cell, corner, strict=True))
+
+
+def around(cell, corner):
+    """Move a grid as little as puts `cell` inside it."""
+    moved = [
+        min(max(first, index - 2), index - 1) for index, first in zip(cell, corner, strict=True)
+    ]
+    return max(0, min(moved[0], len(PERIODS) - 4)), max(0, min(moved[1], len(SIZES) - 4))
+
+
+def compare(domain, cluster):
+    contest = Contest(domain, cluster)
+    auto = contest.least()
+    if not auto:
+        return f"{domain}, {cluster}: auto does not reach the target"
+    below = sum(p <= auto.period for p in PERIODS), sum(k <= auto.message_size for k in SIZES)
+    cells, corner = contest.screen([max(0, index - 2) for index in below], 0.85 * auto.budget)
+    found = {
+        cell: contest.least(period=PERIODS[cell[0]], message_size=SIZES[cell[1]])
+        for cell in cells[:2]
+    }
+    cell = min(found, key=lambda cell: found[cell].budget if found[cell] else math.inf)
+    best, grid = found[cell], (PERIODS[corner[0] :][:4], SIZES[corner[1] :][:4])
+    if not best:
+        return f"{domain}, {cluster}: auto {auto.budget:.4f} s; the hand settings fail"
+    return (
+        f"{domain}, {cluster}: auto ({auto.period}, {auto.message_size}) {auto.budget:.4f} s, "
+        f"best by hand ({best.period}, {best.message_size}) {best.budget:.4f} s, "
+        f"ratio {auto.budget / best.budget:.2f}; grid {grid}"
+        + ", best on its edge"
+        * (not inside(cell, corner))
+    )
+
+
+def main(cluster="ethernet", *domains):
+    world = current_world(mpi=cluster == "mpi")
+    with world.guard():
+        for domain in domains or TASKS:
+            line = compare(domain, cluster)
+            if world.rank == 0:
+                print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

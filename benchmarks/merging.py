@@ -1,0 +1,133 @@
+"""Times merges at a million weights, groups of growing size, and two agents on real transports.
+
+    python benchmarks/merging.py
+
+The last part needs two idle cores, and mpiexec for its MPI rows.
+"""
+
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import planrl
+from planrl.agents.knowledge import Estimates
+from planrl.agents.tasks import TASKS
+from planrl.parallel.settings import Group
+from planrl.parallel.shares import EVERYTHING
+from planrl.parallel.weight_share import WeightShare
+
+WEIGHTS, MESSAGE_SIZE = 1_000_000, 1000
+CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
+
+
+def exchange(method, shares):
+    if method == "async":
+        for share, rows in zip(shares[::-1], [s.announce(MESSAGE_SIZE) for s in shares], strict=True):
+            share.hear(rows)
+        return
+    offers = [share.offer(MESSAGE_SIZE if method == "selective" else EVERYTHING) for share in shares]
+    for share, offer in zip(shares, offers, strict=True):
+        share.adopt(share.combine(np.concatenate(offers)), offer)
+
+
+def dense_numpy(method, tables, references):
+    """The papers' way: every exchange looks at every weight."""
+    if method == "visit-count":
+        for table in tables:
+            visits = tables[0].visits + tables[1].visits
+            total = tables[0].visits * tables[0].weights + tables[1].visits * tables[1].weights
+            np.divide(total, visits, out=table.weights, where=visits > 0)
+        return
+    for table, reference in zip(tables, references, strict=True):
+        largest = np.argpartition(-np.abs(table.weights - reference), MESSAGE_SIZE)[:MESSAGE_SIZE]
+        reference[largest] = table.weights[largest]
+
+
+def milliseconds_per_agent(work, tables, changed):
+    """Every weight has changed once before, so there is a backlog to be kept in order."""
+    random, times = np.random.default_rng(0), []
+    for count in [WEIGHTS] + [changed] * 9:
+        for table in tables:
+            table.changes.drain()
+            slots = random.choice(WEIGHTS, count, replace=False)
+            table.weights[slots] += random.normal(size=count)
+            table.visits[slots] += 1
+            table.changes.slots[:count], table.changes.length = slots, count
+            table.changes.listed[slots] = True
+        began = time.process_time()
+        work()
+        times.append(time.process_time() - began)
+    return statistics.median(times[1:]) * 1e3 / len(tables)
+
+
+def million_weights():
+    print(f"One exchange of two agents with {WEIGHTS:,} weights, ms of CPU for each")
+    for method in ("visit-count", "selective", "async"):
+        for changed in (1000, 100_000):
+            ours, peer = (time_exchange(method, changed, dense) for dense in (False, True))
+            print(f"  {method:12} {changed:7,} changed: {ours:6.2f}; dense NumPy {peer:6.2f}")
+
+
+def time_exchange(method, changed, dense):
+    tables = [Estimates(WEIGHTS) for _ in range(2)]
+    if dense:
+        references = [np.zeros(WEIGHTS) for _ in tables]
+        return milliseconds_per_agent(lambda: dense_numpy(method, tables, references), tables, changed)
+    shares = [WeightShare(table, Group(2, method, topology="direct")) for table in tables]
+    return milliseconds_per_agent(lambda: exchange(method, shares), tables, changed)
+
+
+def growing_groups():
+    print("grid-low, 30,000 steps each, simulated: seconds of CPU")
+    task, env = TASKS["grid-low"], TASKS["grid-low"].env()
+    for method in ("visit-count", "selective", "async"):
+        seconds = {}
+        for agents in (2, 20, 200):
+            began = time.process_time()
+            planrl.train_group(
+                lambda rank: task.agent(0, rank, env),
+                30_000,
+                agents=agents,
+                method=method,
+                period=task.period,
+                message_size=task.message_size,
+            )
+            seconds[agents] = time.process_time() - began
+        print(f"  {method:12} 20 agents {seconds[20]:.3f}, 200 agents {seconds[200]:.3f}")
+
+
+def parallel(*options, launcher=()):
+    fixed = "parallel", "--domain", "grid-high", "--steps", "3000000", "--runs", "15", "--json"
+    command = [*launcher, *CLI, *fixed, "--processes", "1", *options]
+    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+
+
+def two_real_agents():
+    alone = parallel("--agents", "1")["steps_per_second"]
+    print(f"grid-high, steps a second for each agent; one agent alone makes {alone:,.0f}")
+    transports = {"threads": (("--agents", "2", "--transport", "threads"), ())}
+    if mpiexec := shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec"):
+        transports["mpi"] = (), (mpiexec, "-n", "2")
+    for name, (options, launcher) in transports.items():
+        for method in ("async", "selective"):
+            found = parallel("--method", method, *options, launcher=launcher)
+            print(
+                f"  {name:8} {method:10} {found['steps_per_second'] / alone:4.0%} of that, "
+                f"period {found['period']}, median episode {found['median_episode_length']:.0f}"
+            )
+
+
+def main():
+    million_weights()
+    growing_groups()
+    two_real_agents()
+
+
+if __name__ == "__main__":
+    main()
