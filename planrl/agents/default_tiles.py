@@ -34,8 +34,9 @@ def complete(features: TileCoder | dict[str, Any] | None, space: Flattener) -> T
         features = TileCoder(**features)
     if not isinstance(features, TileCoder):
         raise InputError(f"features must be a TileCoder, found {features!r}")
-    low = space.low if features.low is None else features.low
-    high = space.high if features.high is None else features.high
+    low: Any = space.low if features.low is None else features.low
+    high: Any = space.high if features.high is None else features.high
+    low, high = ([bound] * space.size if np.isscalar(bound) else bound for bound in (low, high))
     if np.size(low) != space.size:
         raise InputError(
             f"the tiles span {np.size(low)} dimensions, but {space.space} has {space.size}"

@@ -95,7 +95,9 @@ class TileCoder:
 
     def _subsets(self, dimensions: int) -> Any:
         """Return a row for each subset, true at its dimensions."""
-        subsets = self.subsets or [range(dimensions)]
+        subsets = [range(dimensions)] if self.subsets is None else self.subsets
+        if not len(subsets):
+            raise InputError("expected at least one subset of the dimensions")
         rows = np.zeros((len(subsets), dimensions), np.bool_)
         for row, subset in zip(rows, subsets, strict=True):
             for dimension in np.ravel(subset).tolist():

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import planrl
-from planrl.agents.default_tiles import default_tiles
+from planrl.agents.default_tiles import complete, default_tiles
 from planrl.agents.tiles import encode
 from planrl.domains.spaces import Flattener
 
@@ -52,6 +52,11 @@ def test_any_point_falls_in_a_tile_of_each_tiling(value, low, high):
         assert set(tile) == {0 if value <= low else 5}
 
 
+def test_bounds_may_be_one_number_or_left_to_the_space():
+    coder = complete(planrl.TileCoder(high=0.5), Flattener(spaces.Box(-1, 1, (2,))))
+    assert (coder.settings()["low"], coder.settings()["high"]) == ([-1, -1], [0.5, 0.5])
+
+
 def test_an_unbounded_dimension_tells_points_apart_at_many_scales():
     coder = planrl.TileCoder([-math.inf], [math.inf], tiles=12, tilings=32)
     codes = {tuple(active(coder, sign * 10.0**power)) for sign in (-1, 1) for power in range(-1, 3)}
@@ -68,6 +73,7 @@ def test_an_unbounded_dimension_tells_points_apart_at_many_scales():
         ({"tiles": [2, 2, 2]}, "tiles for 2 dimensions"),
         ({"tilings": 1.5}, "tilings must be"),
         ({"subsets": [[0, 2]]}, "a dimension in subsets must be at most 1"),
+        ({"subsets": []}, "at least one subset"),
         ({"tiles": 2**30}, "too many tiles"),
     ],
 )
