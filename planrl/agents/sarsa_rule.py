@@ -27,8 +27,9 @@ from planrl.jit import Floats, Int32s, Ints, Struct, UInts, kernel, lanes
 # Below this a trace is dropped. It also bounds the digits that weights[i] loses to traces[i] * S.
 _FAINTEST = 1e-8
 
-# A TD error this many times the largest reward cannot come from true values.
-_DIVERGED = 1e9
+# No true value passes 1 / (1 - gamma) times the largest reward. But a member of a group may hold
+# values from rewards that it has yet to meet, so only the end of a run is held near to that.
+_DIVERGED, _DIVERGED_AT_END, _END = 1e9, 100.0, 0.1
 
 _BLOCK = 4  # actions are valued this many at a time
 _SAVED = "fade pending largest_reward"
@@ -124,9 +125,7 @@ def follow(rule: SarsaRule, reward: float, point: Floats, terminated: bool) -> i
         target += rule.gamma * rule.values[next_action]
     td_error = target - _leave_tiles(rule)
     rule.action = next_action
-    rule.largest_reward = max(rule.largest_reward, abs(reward))
-    if not abs(td_error) < _DIVERGED * rule.largest_reward:
-        raise DivergenceError("the weights have diverged; try a lower alpha")
+    _check(rule, reward, abs(target) + abs(td_error))
     rule.pending += rule.step_size * rule.decay * rule.fade * td_error
     rule.fade *= rule.trace_decay
     if rule.fade < _FAINTEST:
@@ -146,6 +145,16 @@ def greedy(rule: SarsaRule, point: Floats, rng: UInts) -> tuple[int, float]:
 def settle(rule: SarsaRule) -> None:
     """Make the weights and their journal true, so that others may read and write them."""
     _fold(rule, rule.fade)
+
+
+@kernel(forceinline=True)
+def _check(rule: SarsaRule, reward: float, magnitude: float) -> None:
+    rule.largest_reward = max(rule.largest_reward, abs(reward))
+    late_and_large = rule.decay < _END and (
+        magnitude * (1.0 - rule.gamma) > _DIVERGED_AT_END * rule.largest_reward
+    )
+    if late_and_large or not magnitude < _DIVERGED * rule.largest_reward:
+        raise DivergenceError("the weights have diverged; try a lower alpha")
 
 
 @kernel(forceinline=True)

@@ -151,11 +151,19 @@ def test_weights_written_from_outside_steer_the_next_steps(learner):
     assert agent.learn(10).knowledge()[0].visits.tolist() == [0, 0, 10]
 
 
-def test_diverged_weights_are_an_error():
+@pytest.mark.parametrize("weight", [1e5, 1e200, np.nan])
+def test_diverged_weights_are_an_error(weight):
     agent = COMPILED["pole"](0)
-    agent.knowledge()[0].weights[:] = 1e200
+    agent.knowledge()[0].weights[:] = weight
     with pytest.raises(planrl.InputError, match="diverged"):
-        agent.learn(10)
+        agent.learn(100)
+
+
+def test_values_from_a_large_reward_not_yet_met_are_no_divergence():
+    env = gymnasium.wrappers.TransformReward(Conveyor(), lambda _: 1e6 * (belt.position[0] == 9))
+    belt, agent = env.unwrapped, planrl.Sarsa(env, seed=0, gamma=0.5)
+    agent.knowledge()[0].weights[:9] = 1e6 * 0.5 ** np.arange(8, -1, -1)
+    assert weights(agent.learn(100))[8] == pytest.approx(1e6)
 
 
 SCRIPT = """
