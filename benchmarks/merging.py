@@ -28,10 +28,14 @@ CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
 
 def exchange(method, shares):
     if method == "async":
-        for share, rows in zip(shares[::-1], [s.announce(MESSAGE_SIZE) for s in shares], strict=True):
+        for share, rows in zip(
+            shares[::-1], [s.announce(MESSAGE_SIZE) for s in shares], strict=True
+        ):
             share.hear(rows)
         return
-    offers = [share.offer(MESSAGE_SIZE if method == "selective" else EVERYTHING) for share in shares]
+    offers = [
+        share.offer(MESSAGE_SIZE if method == "selective" else EVERYTHING) for share in shares
+    ]
     for share, offer in zip(shares, offers, strict=True):
         share.adopt(share.combine(np.concatenate(offers)), offer)
 
@@ -78,7 +82,9 @@ def time_exchange(method, changed, dense):
     tables = [Estimates(WEIGHTS) for _ in range(2)]
     if dense:
         references = [np.zeros(WEIGHTS) for _ in tables]
-        return milliseconds_per_agent(lambda: dense_numpy(method, tables, references), tables, changed)
+        return milliseconds_per_agent(
+            lambda: dense_numpy(method, tables, references), tables, changed
+        )
     shares = [WeightShare(table, Group(2, method, topology="direct")) for table in tables]
     return milliseconds_per_agent(lambda: exchange(method, shares), tables, changed)
 
@@ -112,7 +118,9 @@ def two_real_agents():
     alone = parallel("--agents", "1")["steps_per_second"]
     print(f"grid-high, steps a second for each agent; one agent alone makes {alone:,.0f}")
     transports = {"threads": (("--agents", "2", "--transport", "threads"), ())}
-    if mpiexec := shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec"):
+    if mpiexec := shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which(
+        "mpiexec"
+    ):
         transports["mpi"] = (), (mpiexec, "-n", "2")
     for name, (options, launcher) in transports.items():
         for method in ("async", "selective"):

@@ -25,6 +25,7 @@ _SMALL, _LARGE = 1, 256
 # Real times are noisy, and the first messages are slow, so the quickest of several counts.
 _REAL_REPEATS = 6
 _FEWEST_BURSTS = 3
+_PARTS_OF_THE_BUDGET = 20  # of which timing the steps takes at most one
 
 
 class Measurement:
@@ -49,8 +50,10 @@ class Measurement:
             yield from self._pass_on(size)
             quickest[size] = min(quickest[size], self._port.now() - began)
         entry_seconds = max(0.0, quickest[_LARGE] - quickest[_SMALL]) / (_LARGE - _SMALL)
-        step_seconds = self._time_steps(quickest[_SMALL])
-        figures = np.array([[1 / step_seconds, quickest[_SMALL], entry_seconds, self._pace.steps]])
+        visits_before, step_seconds = self._visits(), self._time_steps(quickest[_SMALL])
+        steps = self._pace.steps
+        breadth = (self._visits() - visits_before) / max(1, steps)
+        figures = np.array([[1 / step_seconds, quickest[_SMALL], entry_seconds, breadth, steps]])
 
         port = self._port
         agreement = Reduction(port, tree_route(port.rank, port.agents), _greatest)
@@ -74,10 +77,16 @@ class Measurement:
         self._share.hear(heard[0].parts[0])
         port.charge(0, size)
 
+    def _visits(self) -> float:
+        tables = self._pace.agent.tables()
+        return sum(float(table.visits.sum()) for table in tables if isinstance(table, Estimates))
+
     def _time_steps(self, message_seconds: float) -> float:
         """Learn in doubling bursts, for about as long as one message takes."""
         pace, period = self._pace, self._group.period
-        most = pace.total if period == AUTO else min(pace.total, int(period))
+        most = (
+            pace.total // _PARTS_OF_THE_BUDGET if period == AUTO else min(pace.total, int(period))
+        )
         step_seconds, bursts = math.inf, 0
         while pace.steps < most and not pace.spent:
             steps, seconds = pace.steps, pace.learn_seconds

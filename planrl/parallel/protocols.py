@@ -49,6 +49,12 @@ class Protocol(ABC):
         for name in self._SAVED:
             setattr(self, name, counters[name])
 
+    def _most_of(self, share: Share) -> int:
+        """Return how many entries to send now: none if they would come too late to be of use."""
+        if share.needs_learning and self.pace.spent:
+            return 0
+        return int(self.group.message_size) if self.group.selects else EVERYTHING
+
     def _charge_for_ranking(self) -> None:
         self.port.charge(0, sum([share.changes.length for share in self.shares]))
 
@@ -74,7 +80,6 @@ class Synchronous(Protocol):
         super().__init__(pace, port, group, shares)
         route = tree_route if group.topology == "tree" else direct_route
         self._reduction = Reduction(port, route(port.rank, port.agents), self._combine)
-        self._most = int(group.message_size) if group.selects else EVERYTHING
         self._offer = self._reduction.held
         self.due = int(group.period)
         self.began = 0.0
@@ -105,7 +110,7 @@ class Synchronous(Protocol):
         self.began = self.port.now()
         self.agent.knowledge()
         self._charge_for_ranking()
-        parts = [share.offer(self._most) for share in self.shares]
+        parts = [share.offer(self._most_of(share)) for share in self.shares]
         self._offer = Message(self.port.rank, self.pace.spent, parts)
         self._reduction.begin(self._offer)
 
@@ -115,8 +120,8 @@ class Synchronous(Protocol):
             rows = np.concatenate([message.parts[position] for message in messages])
             self.port.charge(0, len(rows))
             rows = share.combine(rows)
-            if self.group.topology == "tree" and self._most != EVERYTHING:
-                rows = share.shorten(rows, TREE_WIDTH * self._most)
+            if self.group.topology == "tree" and self.group.selects:
+                rows = share.shorten(rows, TREE_WIDTH * int(self.group.message_size))
             parts.append(rows)
         return Message(self.port.rank, any(message.last for message in messages), parts)
 
@@ -170,6 +175,8 @@ class Asynchronous(Protocol):
         if not inbox:
             return
         for position, share in enumerate(self.shares):
+            if not self._most_of(share):
+                continue
             tables = [message.parts[position] for message in inbox]
             rows = np.concatenate(tables) if len(tables) > 1 else tables[0]
             share.hear(rows)
@@ -181,7 +188,7 @@ class Asynchronous(Protocol):
     def _broadcast(self) -> None:
         self._charge_for_ranking()
         self.finished = self.pace.spent
-        parts = [share.announce(int(self.group.message_size)) for share in self.shares]
+        parts = [share.announce(self._most_of(share)) for share in self.shares]
         message = Message(self.port.rank, self.finished, parts)
         if self.finished or message.entries:
             self.port.send(message, self._recipients)

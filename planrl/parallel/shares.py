@@ -25,6 +25,8 @@ class Share(ABC):
     ranking: Ranking
     statistics: Ints
     """How `rules.fold` combines the columns after the key."""
+    needs_learning: bool
+    """Whether what arrives is only part of a solution, and spoils a policy that learns no more."""
     _places = np.zeros(0, np.int32)
 
     @abstractmethod

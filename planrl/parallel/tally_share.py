@@ -26,6 +26,8 @@ class _Amounts(Struct):
 class TallyShare(Share):
     """What the members of a group start with is taken to be known to all."""
 
+    needs_learning = False
+
     def __init__(self, tallies: Tallies) -> None:
         self.changes, self.ranking = tallies.changes, Ranking()
         self.statistics = np.full(tallies.own.shape[1], TOTAL, np.int64)

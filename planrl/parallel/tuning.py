@@ -21,6 +21,12 @@ _WASTED_PERIODS = 5.0
 # The most time that goes to the entries of messages, for each second of learning:
 _ENTRY_SHARE = 0.5
 
+# A budget in seconds that cannot pay for this many exchanges of this size is better spent alone.
+_FEWEST_USEFUL_EXCHANGES, _STEPS_IN_A_USEFUL_MESSAGE = 12, 50
+
+# A budget in steps always has this many exchanges, since its steps may be what is scarce.
+_FEWEST_EXCHANGES = 10
+
 # For the methods that send every change: about how many weights a step changes for the first time.
 _CHANGES_PER_STEP = 0.25
 
@@ -36,6 +42,7 @@ class Costs(NamedTuple):
     step_seconds: float
     message_seconds: float
     entry_seconds: float
+    weights_per_step: float  # that a step visits
     steps_taken: float  # in measuring; no period can be shorter
 
 
@@ -43,7 +50,11 @@ def tune(group: Group, budget: Budget, costs: Costs, table_size: int) -> Group:
     """Fill in whichever of the period and the message size is automatic."""
     period, size = group.period, group.message_size
     if period == AUTO:
-        period = _round_up(max(costs.steps_taken, _best_period(group, budget, costs, table_size)))
+        longest = (budget.steps or math.inf) / _FEWEST_EXCHANGES
+        best = min(longest, _best_period(group, budget, costs, table_size))
+        period = _round_up(max(costs.steps_taken, best))
+        if budget.seconds and group.selects and not _pays_to_share(group, budget.seconds, costs):
+            period = _round_up(2 * (group.agents or 1) * budget.seconds / costs.step_seconds)
     if size == AUTO:
         seconds = _ENTRY_SHARE * int(period) * costs.step_seconds
         seconds_per_entry = max(costs.entry_seconds * sum(_widths(group)), seconds / _MOST_ENTRIES)
@@ -59,6 +70,13 @@ def untimed(group: Group, budget: Budget) -> Group:
         period=period if group.period == AUTO else group.period,
         message_size=_FREE_MESSAGE_SIZE if group.message_size == AUTO else group.message_size,
     )
+
+
+def _pays_to_share(group: Group, seconds: float, costs: Costs) -> bool:
+    """With many tilings a few weights say little, and a slow network may have no time for more."""
+    widths, entries = _widths(group), _STEPS_IN_A_USEFUL_MESSAGE * costs.weights_per_step
+    exchange = len(widths) * costs.message_seconds + sum(widths) * entries * costs.entry_seconds
+    return not entries or seconds > _FEWEST_USEFUL_EXCHANGES * exchange
 
 
 def _best_period(group: Group, budget: Budget, costs: Costs, table_size: int) -> float:

@@ -37,6 +37,7 @@ class WeightShare(Share):
         rule = rules.ALL_REDUCE_RULES.get(group.method, rules.COMBINATION_RULES[group.combination])
         self.changes, self.ranking = estimates.changes, Ranking()
         self.statistics = np.array(rules.STATISTICS[rule], np.int64)
+        self.needs_learning = group.selects
         self._direct = group.topology == "direct"
         self._weights = _Weights(
             estimates=estimates,

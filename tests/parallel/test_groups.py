@@ -123,9 +123,24 @@ def test_every_tally_reaches_every_agent_once(method, transport, agents):
 
 @pytest.mark.parametrize("method", ["max", "visit-count", "selective", "async", "abs-async"])
 def test_tables_that_grow_agree_by_key(method):
-    training = planrl.train_group(Scribe, 500, agents=3, method=method, period=100)
+    training = planrl.train_group(Scribe, 700, agents=3, method=method, period=100)
     expected = {10**6 * rank + step: 1.0 for rank in range(3) for step in range(1, 501)}
-    assert all(weights(agent) == expected for agent in training.agents)
+    assert all(weights(agent).items() >= expected.items() for agent in training.agents)
+
+
+@pytest.mark.parametrize("method", ["selective", "async"])
+def test_no_selected_weights_arrive_once_learning_is_over(method):
+    training = planrl.train_group(car(), 1000, agents=2, method=method, period=5000)
+    assert weights(training.agent) == weights(car()(0).learn(1000))
+
+
+def test_a_time_budget_too_short_for_useful_exchanges_is_spent_alone():
+    short, long = (
+        planrl.train_group(car(), seconds=seconds, agents=16, network="ethernet")
+        for seconds in (0.05, 0.3)
+    )
+    assert short.communication_share < 0.1
+    assert long.group.period < long.steps / 5
 
 
 @pytest.mark.parametrize("schedule", ["uniform", "staggered", "exponential"])
@@ -196,8 +211,8 @@ def test_the_tree_beats_broadcast_in_a_large_group_and_is_chosen_there():
 
 
 def test_a_message_on_the_tree_does_not_grow_with_the_group():
-    training = planrl.train_group(Scribe, 2, agents=40, period=2, message_size=2)
-    assert len(weights(training.agents[-1])) <= 2 + 2 * protocols.TREE_WIDTH
+    training = planrl.train_group(Scribe, 3, agents=40, period=2, message_size=2)
+    assert len(weights(training.agents[-1])) == 3 + 2 * protocols.TREE_WIDTH
 
 
 @pytest.mark.parametrize("method", ["best-of", "visit-count", "selective", "async"])
