@@ -46,9 +46,9 @@ def study_of(
     from planrl.parallel.choices import place
 
     options = session.group_options
-    task = suited_to(TASKS[domain], options["method"]).changed(**settings)
-    budget = Budget(task.steps if steps is None and seconds is None else steps, seconds)
+    budget = Budget(TASKS[domain].steps if steps is None and seconds is None else steps, seconds)
     group = place(Group(**options), budget, _DEFAULT_AGENTS)
+    task = suited_to(TASKS[domain], group.method).changed(**settings)
     study = task_study(task, budget, group).changed(runs=session.runs, seed=session.seed)
     if group.transport == "simulated" and not group.network:
         defaults = thesis_exchange(task)

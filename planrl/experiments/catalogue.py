@@ -66,12 +66,13 @@ _PERIOD = [
     ]
 ]
 
+_SELECTIVE = {**_GRID_ETHERNET, "method": "selective"}
 _COMBINATIONS = [
-    _speed_up("grid-low, simulated Ethernet", _GRID_ETHERNET, _each("combination", *COMBINATIONS)),
+    _speed_up("grid-low, simulated Ethernet", _SELECTIVE, _each("combination", *COMBINATIONS)),
     Panel(
         "16 agents, a period of 10,000",
         "least",
-        {**_GRID_ETHERNET, "agents": 16},
+        {**_SELECTIVE, "agents": 16},
         {"capped-sum": {}},
         "message_size",
         (4, 16, 64, 256, 1024, 4096),
@@ -156,7 +157,7 @@ _SCALING = [
         "grid-high, exchanges free",
         "speed-up",
         {"domain": "grid-high", "period": 500, "message_size": 256},
-        {"selective": {}},
+        _each("method", "selective"),
         "agents",
         (2, 4, 8, 16, 32, 64, 128, 256),
         {"values": (4, 16, 64), "runs": 3},

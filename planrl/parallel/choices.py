@@ -8,7 +8,7 @@ from planrl.agents.knowledge import Estimates, Tallies
 from planrl.agents.rates import check_room
 from planrl.domains.adapter import compiled_core
 from planrl.errors import InputError
-from planrl.parallel.settings import ASYNCHRONOUS_METHODS, AUTO, Budget, Group
+from planrl.parallel.settings import ASYNCHRONOUS_METHODS, AUTO, OWNERS, Budget, Group
 from planrl.parallel.simulated import SimulatedTransport
 from planrl.parallel.transport import Transport
 from planrl.parallel.world import current_world, launched_ranks
@@ -42,13 +42,10 @@ def place(group: Group, budget: Budget, agents: int = 1) -> Group:
 def _method(group: Group, agents: int) -> str:
     if group.method != AUTO:
         return group.method
-    wants_tree = group.topology == "tree" or (
-        group.topology == AUTO and agents > _LARGEST_DIRECT_GROUP
-    )
-    # An option of one method, set to other than its default, asks for that method.
-    if wants_tree and group.update == Group.update and group.schedule == Group.schedule:
-        return "selective"
-    return "async" if group.combination == Group.combination else "selective"
+    if group.special_options:
+        return OWNERS[group.special_options[0]][0]
+    large = group.topology == AUTO and agents > _LARGEST_DIRECT_GROUP
+    return "selective" if large or group.topology == "tree" else "async"
 
 
 def make_transport(group: Group) -> Transport:

@@ -18,6 +18,14 @@ SCHEDULES = ("uniform", "staggered", "exponential")
 TOPOLOGIES = (AUTO, "direct", "tree")
 TRANSPORTS = (AUTO, "simulated", "threads", "mpi")
 
+# The methods to which each option belongs.
+OWNERS = {
+    "combination": ("selective",),
+    "update": ("async",),
+    "schedule": ASYNCHRONOUS_METHODS,
+    "limit": ("max",),
+}
+
 MOST_AGENTS = 16_384
 
 
@@ -120,10 +128,19 @@ class Group:
         number("tolerance", self.tolerance, 0, 1)
         if self.limit is not None:
             number("limit", self.limit)
+        for option in self.special_options:
+            if self.method not in (AUTO, *OWNERS[option]):
+                owners = " and ".join(OWNERS[option])
+                raise InputError(f"{option} is an option of {owners}, not of {self.method}")
         if self.topology == "tree" and self.method in ASYNCHRONOUS_METHODS:
             raise InputError(f"{self.method} broadcasts directly; for a tree, use selective")
         if self.cluster and self.transport not in (AUTO, "simulated"):
             raise InputError(f"a network model needs the simulated transport, not {self.transport}")
+
+    @property
+    def special_options(self) -> list[str]:
+        """Those that belong to certain methods, and are not at their defaults."""
+        return [option for option in OWNERS if getattr(self, option) != getattr(Group, option)]
 
     @property
     def cluster(self) -> Network | None:

@@ -297,6 +297,7 @@ SHARED = gymnasium.make("Taxi-v4")
         (lambda rank: planrl.QLearning(SHARED, 0, rank=rank), {}, "cannot share an environment"),
         (bandits, {"method": "min"}, "can only be added"),
         (car(), {"method": "gossip"}, "method must be one of"),
+        (car(), {"method": "mean", "update": "add"}, "option of async, not of mean"),
         (car(), {"period": 0}, "period must be"),
         (car(), {"seconds": 1}, "not both"),
         (car(), {"network": "ethernet", "transport": "threads"}, "needs the simulated"),
