@@ -2,6 +2,7 @@
 
 import copy
 import math
+import numbers
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -23,8 +24,8 @@ class Budget:
         self.seconds = math.inf if seconds is None else seconds
         self.memory_mb = memory_mb
         for name, value in (("time", self.seconds), ("memory", memory_mb)):
-            if not value > 0:
-                raise InputError(f"the {name} limit must be above 0, found {value}")
+            if not (isinstance(value, numbers.Real) and value > 0):
+                raise InputError(f"the {name} limit must be above 0, found {value!r}")
         self._deadline = time.monotonic() + self.seconds
         self._bytes = memory_mb * 2**20
         self._compiling = event.TimingListener()

@@ -1,8 +1,10 @@
 """`plan`: from PDDL to a plan in one call."""
 
 import contextlib
+import gc
 import math
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -88,14 +90,18 @@ def plan(
         from planrl.planning.bridges.up_problem import WrittenProblem
 
         written = WrittenProblem(domain)
-        solution = _solve(written.domain, written.problem, planner, budget)
+        try:
+            solution = _solve(written.domain, written.problem, planner, budget)
+        except NoPlanError as error:
+            raise NoPlanError(list(map(written.original_names, error.args[0]))) from None
         return replace(solution, steps=tuple(map(written.original_names, solution.steps)))
 
 
 def _solve(domain: Source, problem: Source, planner: str, budget: Budget) -> Solution:
     try:
-        lifted = read(domain, problem)
-        task = ground(lifted, budget=budget)
+        with _collector_paused():
+            lifted = read(domain, problem)
+            task = ground(lifted, budget=budget)
         operators = _search(task, planner, budget)
     except MemoryError as error:
         raise LimitError("the machine ran out of memory before a plan was found") from error
@@ -106,6 +112,19 @@ def _solve(domain: Source, problem: Source, planner: str, budget: Budget) -> Sol
         cost=int(cost) if cost.is_integer() else float(f"{cost:.15g}"),
         unit_costs=not lifted.minimises_cost,
     )
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading and grounding make millions of objects and no cycles. Looking for some among them
+    takes up to half of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _search(task: Task, name: str, budget: Budget) -> Int32s:

@@ -13,8 +13,10 @@ from planrl.planning.pddl.model import Atom
 
 Operator: TypeAlias = tuple[str, tuple[str, ...]]
 
-# The name of operators that only note that part of a goal holds. They are no step of a plan.
+# The name of operators that finish a step or note that part of a goal holds. No plan shows them.
 HELPER: Operator = ("", ())
+# Holds while helpers finish a step. No name in PDDL has a space.
+BUSY: Atom = ("in a chain",)
 
 
 class Strips(Struct):

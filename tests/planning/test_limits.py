@@ -1,4 +1,5 @@
 import _thread
+import gc
 import threading
 
 import pytest
@@ -50,6 +51,12 @@ def test_the_memory_limit_holds_for_grounding_too():
         planrl.plan(*blocks(100), memory_limit=2)
 
 
+def test_the_garbage_collector_runs_again_after_a_refusal():
+    with pytest.raises(planrl.InputError):
+        planrl.plan(*texts(TRIP, CANAL))
+    assert gc.isenabled()
+
+
 def test_too_many_parameters_are_refused():
     action = f"(:action wide :parameters ({' '.join(f'?x{index}' for index in range(201))}))"
     with pytest.raises(planrl.InputError, match="at most 200 variables, found 201"):
@@ -74,8 +81,8 @@ def test_a_huge_file_is_refused(tmp_path):
     [
         ":parameters (?a ?b ?c ?d ?e) :effect (p ?a)",
         ":effect (forall (?a ?b) (forall (?c ?d) (p ?d)))",
-        ":effect (forall (?a) (when (p ?a) (q ?a)))",
-        ":precondition (forall (?a) (or (p ?a) (q ?a))) :effect (p o1)",
+        ":effect (forall (?a) (when (p ?a) (and (q ?a) (not (p o1)))))",
+        ":precondition (or (q o1) (forall (?a) (or (p ?a) (q ?a)))) :effect (p o1)",
     ],
 )
 def test_a_grounding_that_would_not_fit_is_refused(action):
@@ -88,7 +95,9 @@ def test_a_grounding_that_would_not_fit_is_refused(action):
         planrl.plan(*files)
 
 
-@pytest.mark.parametrize("limit", [{"time_limit": 0}, {"memory_limit": float("nan")}])
+@pytest.mark.parametrize(
+    "limit", [{"time_limit": 0}, {"time_limit": "3"}, {"memory_limit": float("nan")}]
+)
 def test_a_senseless_limit_is_refused(limit):
     with pytest.raises(planrl.InputError, match="must be above 0"):
         planrl.plan(*texts(CANAL, TRIP), **limit)

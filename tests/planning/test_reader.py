@@ -1,3 +1,4 @@
+import io
 import re
 
 import pytest
@@ -31,6 +32,8 @@ def edited(old, new):
         ("(?a ?b - quay)", "(?a ?a - quay)", "domain.pddl:5: the variable ?a is declared twice"),
         ("(?a ?b - quay)", "(?a ?b - boat)", "domain.pddl:6: in action sail: argument 1 of"),
         ("(?a ?b - quay)", "(a ?b - quay)", ":5: expected a variable, such as ?x, found 'a'"),
+        ("(?a ?b - quay)", "(?a, ?b - quay)", ":5: expected a variable, such as ?x, found '?a,'"),
+        ("(and (moored ?a) (water ?a ?b))", "(moored ?a) (water ?a ?b)", "(and ...) around the"),
         (":effect", ":effects", "domain.pddl:7: expected :effect in action sail, found ':effects'"),
         ("(:init", "(:inti", "problem.pddl:5: expected one of :domain,"),
         ("(:init", "(:init (not (moored q1))", "(moored q1) is both true and false"),
@@ -101,6 +104,11 @@ def test_the_wrong_file_is_named_as_such(domain, problem, message):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(planrl.InputError, match=r"absent\.pddl: cannot read the file"):
         read(tmp_path / "absent.pddl", tmp_path)
+
+
+def test_an_open_file_given_in_place_of_a_path_is_named_as_such():
+    with pytest.raises(planrl.InputError, match="expected a path or a Text, found one StringIO"):
+        read(io.StringIO(CANAL), io.StringIO(TRIP))
 
 
 def test_pddl_given_in_place_of_a_path_is_named_as_such():

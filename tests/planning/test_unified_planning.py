@@ -40,6 +40,16 @@ def test_a_problem_object_is_solved_in_its_own_names():
     assert type(problem) is up.Problem
 
 
+def test_unreachable_goals_keep_their_own_names():
+    problem = robot(place_count=4)
+    at, road = problem.fluent("At"), problem.fluent("road")
+    home, street, far = map(problem.object, ["Home", "2nd street", "0"])
+    problem.add_goal(up.And(road(street, home, home), up.Or(at(far), road(far, far, far))))
+    with pytest.raises(planrl.UnsolvableError) as caught:
+        planrl.plan(problem)
+    assert caught.value.unreachable == ["(At 0)", "(road 2nd street Home Home)"]
+
+
 def test_atoms_that_are_false_by_default_are_never_listed():
     assert planrl.plan(robot(place_count=500)).cost == 7  # `road` has 125 million atoms.
 

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,6 +15,9 @@ from unified_planning.plans import ActionInstance, SequentialPlan
 from planrl.errors import InputError
 from planrl.planning.pddl.model import Atom
 from planrl.planning.pddl.syntax import Text
+
+# An item of an atom is one name, or a whole formula in a disjunctive goal.
+_NAME = re.compile(r"[^\s()]+")
 
 # The writer drops or trips on these. Everything else reaches our reader, which refuses by name.
 _UNWRITABLE = {
@@ -63,8 +67,15 @@ class WrittenProblem:
         except UPException as error:
             raise InputError(f"problem {problem.name}: {error}") from error
 
-    def original_names(self, step: Atom) -> Atom:
-        return tuple(self._writer.get_item_named(name).name for name in step)
+    def original_names(self, atom: Atom) -> Atom:
+        """Undo the writer's changes to the names in an atom or a step."""
+        return tuple(_NAME.sub(self._original_name, item) for item in atom)
+
+    def _original_name(self, name: re.Match[str]) -> str:
+        try:
+            return str(self._writer.get_item_named(name[0]).name)
+        except UPException:
+            return name[0]  # A word of our own, such as "not".
 
 
 def _check_writable(problem: Any) -> None:

@@ -46,6 +46,15 @@ class Assembly:
             for atom, positive in literals:
                 self.link(operator, [atom], effect=effect, positive=positive)
 
+    def make_exclusive(self, lock: Atom) -> list[Literal]:
+        """Bar each operator that does not need `lock` while it holds. Return the goal's bar."""
+        if lock not in self._ids:
+            return []
+        operators, atoms = map(np.array, self._pairs[False, True])
+        barred = np.setdiff1d(range(len(self._operators)), operators[atoms == self._ids[lock]])
+        self.link(barred.tolist(), [lock] * len(barred), effect=False, positive=False)
+        return [Literal(lock, False)]
+
     def delete_alongside(self, victims: Mapping[Literal, list[Atom]]) -> None:
         """Make every operator that has one of these effects delete its victims too."""
         if not victims:

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from planrl.planning.budget import Budget
-from planrl.planning.grounding.expansion import expanded_size, is_strips, literals, possible_adds
+from planrl.planning.grounding.expansion import Expander, is_strips, literals
 from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.joins import Pattern, Query, Row, Table, is_variable, substitution
 from planrl.planning.grounding.size import BYTES_PER_PART, TooLarge, check_expansion, check_size
@@ -58,10 +58,11 @@ class _Rule:
     """A schema as patterns to join, and the matches found so far."""
 
     def __init__(self, schema: Schema, facts: Facts, reachable_only: bool) -> None:
-        self.schema, self._facts = schema, facts
-        formulas = schema.preconditions + schema.effects
-        self._is_strips = is_strips(schema)
-        self.parts_per_match = len(schema.parameters) + expanded_size(formulas, facts)
+        self.schema = schema
+        self._expander = None if is_strips(schema) else Expander(schema, facts)
+        self.parts_per_match = sum(
+            map(len, (schema.parameters, schema.preconditions, schema.effects))
+        )
         self.matches: dict[Row, None] = {}
         self._adds = [
             substitution(schema.variables, atom) for atom, sign in literals(schema.effects) if sign
@@ -97,15 +98,15 @@ class _Rule:
             itertools.filterfalse(self.matches.__contains__, self._queries[first].run(news))
         )
         self.matches.update(dict.fromkeys(rows))
-        if not self._is_strips:
-            check_expansion(len(self.matches) * self.parts_per_match)
+        if self._expander:
+            check_expansion(self._expander.size(len(self.matches)))
         return rows
 
     def added_atoms(self, rows: list[Row], budget: Budget) -> Iterator[Atom]:
-        if self._is_strips:
+        if not self._expander:
             return itertools.chain.from_iterable([add(rows) for add in self._adds])
         return itertools.chain.from_iterable(
-            possible_adds(self.schema, row, self._facts) for row in budget.watch(rows)
+            self._expander.instantiate(row).possible_adds() for row in budget.watch(rows)
         )
 
 

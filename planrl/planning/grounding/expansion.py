@@ -1,30 +1,89 @@
-"""Compiles quantifiers, disjunction and conditional effects down to STRIPS, one instance at a time.
-
-Quantifiers become conjunctions and disjunctions over objects, and static atoms are replaced by
-their truth. What still depends on the state splits the instance into cases: one for each way to
-meet the precondition and to decide every effect's condition.
-"""
+"""Writes out quantifiers over their objects, and replaces static atoms by their truth."""
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.joins import Row
-from planrl.planning.grounding.size import check_expansion
-from planrl.planning.pddl.model import Atom, Formula, Junction, Literal, Quantified, Schema, When
+from planrl.planning.pddl.model import (
+    Atom,
+    Formula,
+    Junction,
+    Literal,
+    Quantified,
+    Schema,
+    When,
+    leaves,
+)
 
 Binding: TypeAlias = Mapping[str, str]
 Condition: TypeAlias = Literal | Junction
-Assignment: TypeAlias = dict[Atom, bool]
+Result = TypeVar("Result")
 
 TRUE, FALSE = Junction(True, ()), Junction(False, ())
 
 
-class Case(NamedTuple):
-    preconditions: Assignment
-    effects: tuple[Literal, ...]
+class Instance(NamedTuple):
+    """A schema with its arguments filled in. Its effects are grouped by their conditions."""
+
+    precondition: Condition
+    effects: dict[Condition, list[Literal]]
+
+    def possible_adds(self) -> Iterator[Atom]:
+        """Yield the atoms that it adds in some state that static facts allow."""
+        if self.precondition != FALSE:
+            for group in self.effects.values():
+                yield from (atom for atom, positive in group if positive)
+
+
+class Expander:
+    """Makes the instances of one schema."""
+
+    def __init__(self, schema: Schema, facts: Facts) -> None:
+        self._variables = schema.variables
+        self._preconditions = [_Memo(simplify, f, schema, facts) for f in schema.preconditions]
+        self._effects = [_Memo(_changes, effect, schema, facts) for effect in schema.effects]
+
+    def size(self, count: int) -> int:
+        """Return the most parts that `count` instances make it write out."""
+        return sum(memo.size(count) for memo in self._preconditions + self._effects)
+
+    def instantiate(self, row: Row) -> Instance:
+        binding = dict(zip(self._variables, row, strict=True))
+        groups: dict[Condition, list[Literal]] = {}
+        for memo in self._effects:
+            for condition, literal in memo.expand(binding):
+                groups.setdefault(condition, []).append(literal)
+        return Instance(join(True, (memo.expand(binding) for memo in self._preconditions)), groups)
+
+
+class _Memo(Generic[Result]):
+    """A formula, written out just once for all instances that agree on the variables in it."""
+
+    def __init__(
+        self,
+        write_out: Callable[[Formula, Binding, Facts], Result],
+        formula: Formula,
+        schema: Schema,
+        facts: Facts,
+    ) -> None:
+        terms = {term for atom, _ in leaves([formula]) for term in atom}
+        self._used = {name: kind for name, kind in schema.parameters if name in terms}
+        self._write_out, self._formula, self._facts = write_out, formula, facts
+        self._size = expanded_size([formula], facts)
+        self._most = math.prod(len(facts.problem.members(kind)) for kind in self._used.values())
+        self._results: dict[Row, Result] = {}
+
+    def size(self, count: int) -> int:
+        return min(count, self._most) * self._size
+
+    def expand(self, binding: Binding) -> Result:
+        key = tuple([binding[name] for name in self._used])
+        if key not in self._results:
+            self._results[key] = self._write_out(self._formula, binding, self._facts)
+        return self._results[key]
 
 
 def is_strips(schema: Schema) -> bool:
@@ -56,83 +115,27 @@ def simplify(formula: Formula, binding: Binding, facts: Facts) -> Condition:
         return TRUE if facts.agrees_with(literal) else FALSE
     assert not isinstance(formula, When)
     parts = (simplify(*part, facts) for part in _parts(formula, binding, facts))
-    return _join(formula[0], parts)
-
-
-def possible_adds(schema: Schema, row: Row, facts: Facts) -> Iterator[Atom]:
-    """Yield the atoms that an instance adds in some state that static facts allow."""
-    precondition, effects = _instantiate(schema, row, facts)
-    if precondition != FALSE:
-        yield from (atom for group in effects.values() for atom, positive in group if positive)
-
-
-def cases(schema: Schema, row: Row, facts: Facts) -> list[Case]:
-    """Return STRIPS operators that, between them, do just what the instance does."""
-    precondition, effects = _instantiate(schema, row, facts)
-    found = [Case(assignment, ()) for assignment in satisfy(precondition, [{}])]
-    for condition, group in effects.items():
-        outcomes = (condition, tuple(group)), (_negate(condition), ())
-        found = [
-            Case(assignment, case.effects + more)
-            for case in found
-            for outcome, more in outcomes
-            for assignment in satisfy(outcome, [case.preconditions])
-        ]
-        check_expansion(sum(len(case.preconditions) + len(case.effects) for case in found))
-    return found
-
-
-def satisfy(condition: Formula, assignments: list[Assignment]) -> list[Assignment]:
-    """Return the ways to extend any of `assignments` so that a simplified condition holds."""
-    if isinstance(condition, Literal):
-        return _require([condition], assignments)
-    assert isinstance(condition, Junction)
-    if condition.conjunctive:
-        assignments = _require(literals(condition.parts), assignments)
-        for part in condition.parts:
-            assignments = assignments if isinstance(part, Literal) else satisfy(part, assignments)
-        return assignments
-    found: list[Assignment] = []
-    size = 0
-    for assignment in assignments:
-        ways = [way for part in condition.parts for way in satisfy(part, [assignment])]
-        found += [assignment] if assignment in ways else ways
-        check_expansion(size := size + sum(map(len, ways)))
-    return found
+    return join(formula[0], parts)
 
 
 def literals(formulas: Iterable[Formula]) -> list[Literal]:
     return [formula for formula in formulas if isinstance(formula, Literal)]
 
 
-def _require(needed: list[Literal], assignments: list[Assignment]) -> list[Assignment]:
-    extended = (assignment | dict(needed) | assignment for assignment in assignments)
-    return [way for way in extended if all(way[atom] == positive for atom, positive in needed)]
-
-
-def _instantiate(
-    schema: Schema, row: Row, facts: Facts
-) -> tuple[Condition, dict[Condition, list[Literal]]]:
-    """Return an instance's precondition, and its effects grouped by their conditions."""
-    binding = dict(zip(schema.variables, row, strict=True))
-    groups: dict[Condition, list[Literal]] = {}
-
-    def collect(effect: Formula, binding: Binding, condition: Condition) -> None:
-        if isinstance(effect, Literal):
-            literal = _substitute(effect, binding)
-            # Deleting an atom if it holds is the same as deleting it, and needs no cases.
-            is_plain = not literal.positive and condition == Literal(literal.atom)
-            groups.setdefault(TRUE if is_plain else condition, []).append(literal)
-        elif isinstance(effect, When):
-            condition = _join(True, [condition, simplify(effect.condition, binding, facts)])
-            if condition != FALSE:
-                collect(effect.effect, binding, condition)
-        else:
-            for part in _parts(effect, binding, facts):
-                collect(*part, condition)
-
-    collect(Junction(True, schema.effects), binding, TRUE)
-    return simplify(Junction(True, schema.preconditions), binding, facts), groups
+def _changes(
+    effect: Formula, binding: Binding, facts: Facts, condition: Condition = TRUE
+) -> list[tuple[Condition, Literal]]:
+    """Return each ground literal of an effect, after the condition on which it takes place."""
+    if isinstance(effect, Literal):
+        literal = _substitute(effect, binding)
+        # Deleting an atom if it holds is the same as deleting it, and needs no cases.
+        is_plain = not literal.positive and condition == Literal(literal.atom)
+        return [(TRUE if is_plain else condition, literal)]
+    if isinstance(effect, When):
+        condition = join(True, [condition, simplify(effect.condition, binding, facts)])
+        return [] if condition == FALSE else _changes(effect.effect, binding, facts, condition)
+    parts = _parts(effect, binding, facts)
+    return [change for part in parts for change in _changes(*part, facts, condition)]
 
 
 def _parts(
@@ -151,7 +154,7 @@ def _substitute(literal: Literal, binding: Binding) -> Literal:
     return Literal(tuple([binding.get(term, term) for term in literal.atom]), literal.positive)
 
 
-def _join(conjunctive: bool, parts: Iterable[Condition]) -> Condition:
+def join(conjunctive: bool, parts: Iterable[Condition]) -> Condition:
     kept: dict[Formula, None] = {}
     for part in parts:
         if isinstance(part, Junction) and part.conjunctive == conjunctive:
@@ -163,10 +166,3 @@ def _join(conjunctive: bool, parts: Iterable[Condition]) -> Condition:
     if len(kept) == 1 and isinstance(only := next(iter(kept)), Literal | Junction):
         return only
     return Junction(conjunctive, tuple(kept))
-
-
-def _negate(condition: Formula) -> Condition:
-    if isinstance(condition, Literal):
-        return Literal(condition.atom, not condition.positive)
-    assert isinstance(condition, Junction)
-    return Junction(not condition.conjunctive, tuple(map(_negate, condition.parts)))

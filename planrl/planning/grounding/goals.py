@@ -8,13 +8,8 @@ cost n atoms, where multiplying them out would make 2**n goals.
 from collections import defaultdict
 
 from planrl.planning.grounding.assembly import Assembly
-from planrl.planning.grounding.expansion import (
-    Assignment,
-    expanded_size,
-    literals,
-    satisfy,
-    simplify,
-)
+from planrl.planning.grounding.cases import Assignment, satisfy
+from planrl.planning.grounding.expansion import expanded_size, literals, simplify
 from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.size import check_expansion
 from planrl.planning.pddl.formulas import conjuncts

@@ -10,12 +10,13 @@ from planrl.jit import Floats
 from planrl.planning.budget import DEFAULT_BUDGET, Budget
 from planrl.planning.grounding.assembly import Assembly
 from planrl.planning.grounding.bindings import find_bindings
-from planrl.planning.grounding.expansion import cases, is_strips, literals
+from planrl.planning.grounding.expansion import Expander, is_strips, literals
 from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.goals import ground_goal
 from planrl.planning.grounding.joins import Row, substitution
 from planrl.planning.grounding.pruning import prune
 from planrl.planning.grounding.size import TooLarge, check_expansion
+from planrl.planning.grounding.stages import chain, split
 from planrl.planning.pddl.model import (
     Arithmetic,
     Cost,
@@ -24,7 +25,7 @@ from planrl.planning.pddl.model import (
     Schema,
     spell,
 )
-from planrl.planning.task import HELPER, Task
+from planrl.planning.task import BUSY, HELPER, Task
 
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
@@ -42,10 +43,10 @@ def ground(
     """
     facts, assembly = Facts(problem, observed), Assembly()
     bindings = find_bindings(facts, not from_any_state, budget)
+    operators = _Operators(facts, assembly, budget, may_chain=not from_any_state)
     for schema, rows in budget.watch(zip(problem.schemas, bindings, strict=True)):
-        add = _add_instances if is_strips(schema) else _add_cases
-        add(schema, rows, facts, assembly, budget)
-    goal = ground_goal(facts, assembly)
+        operators.add(schema, rows)
+    goal = ground_goal(facts, assembly) + assembly.make_exclusive(BUSY)
     in_goal = {literal.atom for literal in goal}
     initial = [atom for atom in facts.initial if atom[0] in facts.fluents or atom in in_goal]
     task = assembly.finish(initial, goal, frozenset(problem.predicates) - facts.fluents)
@@ -54,31 +55,38 @@ def ground(
     return task if from_any_state else prune(task)
 
 
-def _add_instances(
-    schema: Schema, rows: list[Row], facts: Facts, assembly: Assembly, budget: Budget
-) -> None:
-    costs = _costs(schema, rows, facts.problem)
-    operators = assembly.add_operators([(schema.name, row) for row in rows], costs)
-    for effect, formulas in ((False, schema.preconditions), (True, schema.effects)):
-        for atom, positive in budget.watch(literals(formulas)):
-            if atom[0] in facts.fluents:
-                atoms = substitution(schema.variables, atom)(rows)
-                assembly.link(operators, atoms, effect=effect, positive=positive)
+class _Operators:
+    """Puts the instances of schemas into an assembly."""
 
+    def __init__(self, facts: Facts, assembly: Assembly, budget: Budget, may_chain: bool) -> None:
+        self._facts, self._assembly, self._budget = facts, assembly, budget
+        self._may_chain = may_chain
 
-def _add_cases(
-    schema: Schema, rows: list[Row], facts: Facts, assembly: Assembly, budget: Budget
-) -> None:
-    costs = _costs(schema, rows, facts.problem)
-    size = 0
-    try:
-        for row, cost in budget.watch(zip(rows, costs, strict=True)):
-            for preconditions, effects in cases(schema, row, facts):
-                check_expansion(size := size + len(preconditions) + len(effects))
-                assembly.add_operator((schema.name, row), cost, preconditions.items(), effects)
-    except TooLarge as error:
-        error.place = f"action {schema.name}"
-        raise
+    def add(self, schema: Schema, rows: list[Row]) -> None:
+        add = self._add_strips if is_strips(schema) else self._add_cases
+        try:
+            add(schema, rows, _costs(schema, rows, self._facts.problem))
+        except TooLarge as error:
+            error.place = f"action {schema.name}"
+            raise
+
+    def _add_strips(self, schema: Schema, rows: list[Row], costs: list[float]) -> None:
+        operators = self._assembly.add_operators([(schema.name, row) for row in rows], costs)
+        for effect, formulas in ((False, schema.preconditions), (True, schema.effects)):
+            for atom, positive in self._budget.watch(literals(formulas)):
+                if atom[0] in self._facts.fluents:
+                    atoms = substitution(schema.variables, atom)(rows)
+                    self._assembly.link(operators, atoms, effect=effect, positive=positive)
+
+    def _add_cases(self, schema: Schema, rows: list[Row], costs: list[float]) -> None:
+        expander, size = Expander(schema, self._facts), 0
+        for row, cost in self._budget.watch(zip(rows, costs, strict=True)):
+            instance = expander.instantiate(row)
+            stages = split(instance) if self._may_chain else [instance]
+            for is_step, case in chain(stages, (schema.name, *row)):
+                check_expansion(size := size + case.size)
+                label = ((schema.name, row), cost) if is_step else (HELPER, 0.0)
+                self._assembly.add_operator(*label, case.preconditions.items(), case.effects)
 
 
 def _costs(schema: Schema, rows: list[Row], problem: Problem) -> list[float]:

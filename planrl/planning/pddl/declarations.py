@@ -70,7 +70,7 @@ def read_name(node: Node, index: int, what: str) -> str:
 def _read_variable(node: Node, index: int) -> str:
     what = "a variable, such as ?x"
     name = node.word(index, what)
-    if name[0] != "?" or len(name) == 1:
+    if name[0] != "?" or len(name) == 1 or "," in name:
         raise node.expected(what, index)
     return name
 

@@ -5,7 +5,7 @@ tuple of type names, of which there are several for `either`.
 """
 
 import difflib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -158,6 +158,17 @@ class Fault(NamedTuple):
 
     position: int
     message: str
+
+
+def leaves(formulas: Iterable[Formula]) -> Iterator[Literal]:
+    """Yield every literal in the formulas, however deep it lies."""
+    for formula in formulas:
+        if isinstance(formula, Literal):
+            yield formula
+        elif isinstance(formula, When):
+            yield from leaves(formula)
+        else:
+            yield from leaves(formula.parts if isinstance(formula, Junction) else [formula.body])
 
 
 def undeclared(what: str, name: str, known: Iterable[str], place: str = "") -> str:

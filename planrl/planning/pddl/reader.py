@@ -132,7 +132,11 @@ def _read_action(section: Node, problem: Problem) -> Schema:
     parts: dict[str, Node] = {}
     for index in range(2, len(section), 2):
         allowed = [key for key in _ACTION_KEYS if key not in parts]
-        if (key := section[index]) not in allowed:
+        key = section[index]
+        if isinstance(key, Node) and section[index - 2] in (":precondition", ":effect"):
+            message = f"in action {name}: expected (and ...) around the parts of its"
+            raise key.error(f"{message} {section[index - 2]}, found {describe(key)} outside")
+        if key not in allowed:
             raise section.expected(f"{' or '.join(allowed) or ')'} in action {name}", index)
         parts[str(key)] = section.child(index + 1, f"a list after {key}")
     listed, condition, effect = (parts.get(key, Node()) for key in _ACTION_KEYS)

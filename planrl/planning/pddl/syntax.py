@@ -86,7 +86,7 @@ def describe(item: Node | str) -> str:
 
 def parse(source: Source) -> Node:
     """Return a node that holds everything at the top level of a file."""
-    text = _clean(source if isinstance(source, Text) else _load(Path(source)))
+    text = _clean(source if isinstance(source, Text) else _load(source))
     root = node = Node()
     root.text, root.start = text, -1
     parents: list[Node] = []
@@ -110,7 +110,10 @@ def parse(source: Source) -> Node:
     return root
 
 
-def _load(path: Path) -> Text:
+def _load(source: object) -> Text:
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"expected a path or a Text, found one {type(source).__name__}")
+    path = Path(source)
     if "(define" in str(path).lower():
         raise InputError("expected a path, found PDDL: pass it as planrl.planning.Text(name, pddl)")
     try:

@@ -5,8 +5,8 @@ import numpy as np
 from planrl.jit import Int32s, Ints, Struct, kernel
 from planrl.planning.budget import Budget
 from planrl.planning.search.meter import Meter
-from planrl.planning.search.registry import Registry, Trail, forget
-from planrl.planning.search.states import Operators, pack
+from planrl.planning.search.registry import Registry, Trail, extend, forget
+from planrl.planning.search.states import Operators, apply, find_applicable, holds, pack
 from planrl.planning.task import Strips, Task
 
 NO_PLAN = -1
@@ -48,6 +48,20 @@ def restart(search: Search, state: Int32s, goal: Int32s) -> None:
     search.trail.size = search.meter.work = 0
     pack(search.operators, state, search.state)
     pack(search.operators, goal, search.goal)
+
+
+@kernel
+def take_step(search: Search, operator: np.uint32, state: Ints, previous: int) -> int:
+    """Apply `operator` in place, and the helpers that finish it. Return the trail's last step."""
+    operators = search.operators
+    while True:
+        apply(operators, operator, state)
+        previous = extend(search.trail, previous, operator)
+        is_busy = operators.busy >= 0 and holds(state, np.uint32(operators.busy))
+        # All the helpers that apply lead to the same state.
+        if not (is_busy and find_applicable(operators, state)):
+            return previous
+        operator = operators.applicable[0]
 
 
 def as_ids(atoms: Int32s) -> Int32s:

@@ -12,13 +12,13 @@ import numpy as np
 
 from planrl.jit import Int32s, Struct, kernel
 from planrl.planning.budget import DEFAULT_BUDGET, Budget
-from planrl.planning.search.core import NO_PLAN, Search, as_ids, restart
+from planrl.planning.search.core import NO_PLAN, Search, as_ids, restart, take_step
 from planrl.planning.search.lookahead import Lookahead, look_ahead
 from planrl.planning.search.meter import tick
 from planrl.planning.search.queue import PAYLOAD_BITS, PAYLOAD_MASK, Queue, clear, pop, push
-from planrl.planning.search.registry import NO_STEP, extend, register, trace
+from planrl.planning.search.registry import NO_STEP, register, trace
 from planrl.planning.search.relaxation import Relaxation, relax
-from planrl.planning.search.states import apply, contains, copy, find_applicable, lowest_atom, wide
+from planrl.planning.search.states import contains, copy, find_applicable, lowest_atom, wide
 from planrl.planning.task import Task
 
 _EXTRA_TURNS = 1000
@@ -84,8 +84,7 @@ def _solve(greedy: Greedy, state: Int32s, goal: Int32s) -> int:
         item = _next_item(greedy)
         parent, operator = item >> PAYLOAD_BITS, np.uint32(item & PAYLOAD_MASK)
         copy(registry.states[parent], search.state)
-        apply(search.operators, operator, search.state)
-        step = extend(trail, wide(registry.last_steps[parent]), operator)
+        step = take_step(search, operator, search.state, wide(registry.last_steps[parent]))
         to_beat = search.operators.count + 1
     return trace(trail, step)
 

@@ -6,14 +6,12 @@ Where deletes do not get in the way, as on a map, that is the whole plan and no 
 import numpy as np
 
 from planrl.jit import Int32s, Struct, kernel
-from planrl.planning.search.core import Search
+from planrl.planning.search.core import Search, take_step
 from planrl.planning.search.meter import tick
-from planrl.planning.search.registry import extend
 from planrl.planning.search.relaxation import Relaxation
 from planrl.planning.search.states import (
     Ids,
     Operators,
-    apply,
     copy,
     deleted_by,
     holds,
@@ -54,8 +52,7 @@ def look_ahead(lookahead: Lookahead, search: Search, relaxation: Relaxation, ste
             if is_applicable(operators, operator, state):
                 _change_demand(lookahead, operators, operator, np.int32(-1))
                 if may_spoil or not _spoils(lookahead, search, operator):
-                    apply(operators, operator, state)
-                    step = extend(search.trail, step, operator)
+                    step = take_step(search, operator, state, step)
                     may_spoil = False
                     continue
                 _change_demand(lookahead, operators, operator, np.int32(1))

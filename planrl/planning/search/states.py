@@ -12,7 +12,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from planrl.jit import Int32s, Ints, Struct, kernel
-from planrl.planning.task import Task, item_rows, row_starts, transpose
+from planrl.planning.task import BUSY, Task, item_rows, row_starts, transpose
 
 # Unsigned, since Numba tests every signed index for wrapping round.
 Ids = Annotated[NDArray[np.uint32], types.uint32[::1]]
@@ -29,12 +29,13 @@ class Operators(Struct):
 
     `consumers` are the operators that need each atom. `watchers` files each operator once, under
     its rarest precondition, in runs that share the next rarest: one test of `guards[i]` rules out
-    everything up to `run_ends[i]`.
+    everything up to `run_ends[i]`. `busy` is the id of BUSY, or -1.
     """
 
     count: int
     atom_count: int
     word_count: int
+    busy: int
     precondition_starts: Ids
     preconditions: Ids
     add_starts: Ids
@@ -62,6 +63,7 @@ class Operators(Struct):
             count=strips.operator_count,
             atom_count=strips.atom_count + 1,
             word_count=strips.atom_count // 64 + 1,
+            busy=task.atoms.index(BUSY) if BUSY in task.atoms else -1,
             precondition_starts=starts,
             preconditions=atoms,
             add_starts=strips.add_starts,
