@@ -61,7 +61,7 @@ class Session:
                 # Quietly, since a launcher may kill rank 0 as soon as another rank fails.
                 raise click.exceptions.Exit(0)
             if self.out and any(self.out.glob("settings.json")):
-                click.echo(f"What was learned is in {self.out}; go on with --resume.", err=True)
+                click.echo(f"The work so far is in {self.out}; go on with --resume.", err=True)
 
     def study(
         self,

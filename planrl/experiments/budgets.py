@@ -23,6 +23,8 @@ _SHORTEST_SECONDS = 1e-6
 # How many rungs from the answer to look for each end of its interval.
 _INTERVAL_STRIDES = (2, 4, 8, 16, 32)
 
+_USUAL_TRIALS_TO_GO = 5  # for the progress bar
+
 _TAIL = 0.025
 # The fewest runs that a sign test at that level can tell from chance: 2^-6 < 0.025.
 _FIRST_RUNS = 6
@@ -107,6 +109,7 @@ class Search:
             name = f"{'all' if thorough else 'some'} runs at {budget}"
             known = self._runner.remembered(name, Trial, lambda: self._try(budget, thorough))
             self.trials[rung] = known
+            self._runner.progress(len(self.trials) / (len(self.trials) + _USUAL_TRIALS_TO_GO))
         return known
 
     def _climb(self, rung: int, stride: int, thorough: bool) -> int:

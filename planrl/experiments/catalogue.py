@@ -25,7 +25,7 @@ _INFINIBAND = {"network": "infiniband", "timed": True}
 _GRID_INFINIBAND = {**_GRID, **_INFINIBAND, "period": 1000, "message_size": 128}
 _CAR_INFINIBAND = {"domain": "mountain-car", **_INFINIBAND, "period": 100, "message_size": 128}
 
-_SIZES = (2, 4, 8, 16)
+_SIZES = (2, 4, 16)
 _FEW_SIZES = {"values": (4, 16)}
 _PERIODS = (1000, 4000, 16_000, 64_000, 256_000)
 
@@ -34,11 +34,12 @@ def _speed_up(title: str, base: Settings, lines: dict[str, Settings]) -> Panel:
     return Panel(title, "speed-up", base, lines, "agents", _SIZES, _FEW_SIZES)
 
 
+_STEADY_CAR = {**_CAR, "steps": 25_000, "decays": False, "epsilon": 0.05, "episode_limit": 300}
 _MERGE_FUNCTIONS = [
     Panel(
         f"{method}, Mountain Car",
         "curve",
-        {**_CAR, "method": method, "steps": 25_000, "runs": 50},
+        {**_STEADY_CAR, "method": method, "runs": 50},
         _each("agents", 1, 2, 4, 16),
         quick={"runs": 10},
     )

@@ -1,7 +1,7 @@
 """A cell is one measurement, described by plain settings. Experiments are tables of cells.
 
-Settings are the fields of a `Group`, a budget (`steps` or `seconds`), `runs`, `seed`, and either
-`domain` with changes to that task, or the fields of a `RegionSetup` or a `BanditExperiment`.
+Settings are the fields of a `Group`, a budget (`steps`, `timed`, `decays`), `runs`, `seed`, and
+either `domain` with changes to that task, or the fields of a `RegionSetup` or a `BanditExperiment`.
 """
 
 import dataclasses
@@ -29,12 +29,13 @@ def study_of(settings: Settings) -> Study:
     group = Group(transport="simulated", **{name: rest.pop(name) for name in names})
     repeats = {name: rest.pop(name) for name in ("runs", "seed")}
     steps, timed = rest.pop("steps", None), rest.pop("timed", False)
+    decays = rest.pop("decays", True)
     if "domain" not in rest:
         setup = RegionSetup(**rest)
         budget = Budget(steps or setup.usual_steps)
         return Study(setup.make_agent, setup.score, budget, group, **repeats)
     task = suited_to(TASKS[rest.pop("domain")], group.method).changed(**rest)
-    budget = Budget(steps or task.steps)
+    budget = Budget(steps or task.steps, decays=decays)
     if timed and group.cluster:
         budget = Budget(seconds=(steps or task.steps) * group.cluster.step_seconds)
     return task_study(task, budget, group).changed(**repeats)

@@ -37,7 +37,9 @@ class Folder:
         settings = json.loads(json.dumps(settings, default=str))
         patterns = [JOURNAL, RESULTS, PLOT, AGENT, "checkpoint-*.planrl", *files]
         if resume and (self.path / SETTINGS).exists():
-            check_same_settings(self.path, read_json(self.path / SETTINGS)["settings"], settings)
+            check_same_settings(
+                self.path, read_json(self.path / SETTINGS).get("settings", {}), settings
+            )
         elif found := self._find([SETTINGS, *patterns]):
             raise InputError(
                 f"{self.path} already holds {found[0].name}: choose another folder"

@@ -93,7 +93,7 @@ def train(
 def _run_to_the_end(team: Team, watch: "_Watch", keeper: Keeper | None) -> None:
     finished, saving_seconds = False, 0.0
     while not finished:
-        if keeper:
+        if keeper and team.world.rank == 0:
             # However often checkpoints are asked for, learning gets at least half the time.
             watch.pause_in(max(keeper.every_seconds, saving_seconds))
         finished = team.run(watch.should_pause)

@@ -60,7 +60,7 @@ class Pace:
         port = self._port
         began, really_began = port.now(), time.perf_counter()
         try:
-            self.agent.advance(steps, self.start + self.total)
+            self.agent.advance(steps, self.start + self.total if self.budget.decays else _UNKNOWN)
         except BaseException:
             self.steps = self.agent.steps - self.start  # so that a checkpoint is still true
             raise

@@ -21,7 +21,7 @@ from planrl.parallel.weight_share import WeightShare
 # agent's cost by log(agents), and leaves smaller groups with just what Grounds' algorithm gives.
 TREE_WIDTH = 16
 
-# How often in a period an asynchronous agent looks at its inbox.
+# How often in a period an asynchronous agent looks at its inbox, if the group is that large.
 POLLS_PER_PERIOD = 4
 
 
@@ -148,7 +148,7 @@ class Asynchronous(Protocol):
         super().__init__(pace, port, group, shares)
         self._recipients = everyone_else(port.rank, port.agents)
         self._period = int(group.period)
-        self._quantum = -(-self._period // POLLS_PER_PERIOD)
+        self._quantum = -(-self._period // min(POLLS_PER_PERIOD, port.agents))
         self.senders = len(self._recipients)  # who have not finished
         self.due = self._interval()  # the step of the next broadcast
         self.poll = min(self.due, self._quantum)

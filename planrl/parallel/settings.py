@@ -75,6 +75,8 @@ class Budget:
 
     steps: int | None = None
     seconds: float | None = None
+    decays: bool = True
+    """Whether the step size and the rate of exploration fall to zero over the budget."""
 
     def __post_init__(self) -> None:
         if (self.steps is None) == (self.seconds is None):

@@ -16,8 +16,8 @@ from typing import NamedTuple
 from planrl.parallel.protocols import TREE_WIDTH
 from planrl.parallel.settings import AUTO, Budget, Group
 
-# Both fitted to the five benchmark tasks. R is this times log2(agents):
-_WASTED_PERIODS = 5.0
+# Both fitted to the five benchmark tasks. R is this times log2(2 * agents):
+_WASTED_PERIODS = 4.0
 # The most time that goes to the entries of messages, for each second of learning:
 _ENTRY_SHARE = 0.5
 
@@ -81,7 +81,7 @@ def _pays_to_share(group: Group, seconds: float, costs: Costs) -> bool:
 
 def _best_period(group: Group, budget: Budget, costs: Costs, table_size: int) -> float:
     steps = budget.steps or (budget.seconds or 0) / costs.step_seconds
-    wasted_periods = _WASTED_PERIODS * math.log2(group.agents or 1)
+    wasted_periods = _WASTED_PERIODS * math.log2(2 * (group.agents or 1))
 
     def given(entries: float, most: float = math.inf) -> float:
         sizes = [min(entries * width, most) for width in _widths(group)]

@@ -185,8 +185,9 @@ def test_latency_makes_broadcasts_late():
         settings = {"method": "async", "period": 100, "message_size": 200, "network": network}
         return planrl.train_group(Scribe, 400, agents=2, **settings).agents[1].seen[0, 1]
 
-    # Agent 0 speaks at step 50, and agent 1 listens every 25 steps.
-    assert (first_news(1.0), first_news(30.0)) == (75, 100)
+    # Agent 0 speaks at step 50, and agent 1 listens every 50 steps. Its own broadcast at step 100
+    # takes as long as the latency.
+    assert (first_news(1.0), first_news(60.0)) == (100, 150)
 
 
 @pytest.mark.parametrize("agents", [*range(2, 20), 255, 256, 257])
