@@ -41,9 +41,7 @@ def command(processes: int | None, out: Path | None, as_json: bool, **options: A
             results = {**options, **experiment.perform(processes, show)}
         if not session.speaks:
             return
-        title = (
-            f"{results['agents']} agents on {experiment.runs:,} bandits of {experiment.arms} arms"
-        )
+        title = f"A group of {results['agents']} on {experiment.runs:,} bandits of {experiment.arms} arms"
         session.show(title, _rows(results), results)
         if out:
             session.save(results, panels({"": results}))

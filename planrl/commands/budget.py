@@ -80,8 +80,9 @@ class _Searching(Session):
         rows = {
             label: f"{budget} (95%: {low} to {high})",
             "runs on target": f"{found.trial.hits} of {self.runs}",
-            "group": f"{group.agents} agents, {group.method}, {group.transport}",
         }
+        if group.agents != 1:
+            rows["group"] = f"{group.agents} agents, {group.method}, {group.transport}"
         title = f"Least budget for a median of {self.target:g}"
         self.show(title, rows, fields)
         if self.out:

@@ -17,14 +17,14 @@ Command = Callable[..., None]
 
 
 class _CountOrAuto(click.ParamType):  # type: ignore[type-arg]
-    name = "N|auto"
+    name = "count"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return value if value == AUTO else click.IntRange(min=1).convert(value, param, ctx)
 
 
 class _Cluster(click.ParamType):  # type: ignore[type-arg]
-    name = "|".join([*settings.NETWORKS, "S,L,B"])
+    name = "network"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if value in settings.NETWORKS:
@@ -61,11 +61,13 @@ _GROUP_OPTIONS = [
     click.option(
         "--period",
         type=_CountOrAuto(),
+        metavar="N|auto",
         help="Steps between an agent's exchanges.  [default: auto]",
     ),
     click.option(
         "--message-size",
         type=_CountOrAuto(),
+        metavar="N|auto",
         help="The most changes in a selective or asynchronous message.  [default: auto]",
     ),
     _choice("combination", settings.COMBINATIONS, "How selective combines changes to one weight."),
@@ -86,6 +88,7 @@ _GROUP_OPTIONS = [
     click.option(
         "--network",
         type=_Cluster(),
+        metavar="|".join([*settings.NETWORKS, "S,L,B"]),
         help="Simulate a cluster's times: a preset, or seconds a step, seconds of latency, and "
         "bytes a second.",
     ),

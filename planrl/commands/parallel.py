@@ -29,7 +29,7 @@ _TASK_OPTIONS = [
     click.option("--epsilon", type=float, help="First rate of exploration."),
     click.option("--gamma", type=float, help="Discount."),
     click.option("--lambda", "lambda_", type=float, help="Decay of the traces."),
-    click.option("--initial-weight", type=float),
+    click.option("--initial-weight", type=float, help="Of every tile."),
 ]
 
 

@@ -20,10 +20,10 @@ from planrl.parallel.transport import FINISHED
 from planrl.parallel.tuning import Costs
 from planrl.parallel.weight_share import WeightShare
 
-_SMALL, _LARGE = 1, 256
+# The entries in the large message, and how often it and a message of one entry are timed. Real
+# times are noisy, so there the two must differ by much, and the quickest of several counts.
+_ON_A_VIRTUAL_CLOCK, _ON_A_REAL_CLOCK = (256, 1), (4096, 6)
 
-# Real times are noisy, and the first messages are slow, so the quickest of several counts.
-_REAL_REPEATS = 6
 _FEWEST_BURSTS = 3
 _PARTS_OF_THE_BUDGET = 20  # of which timing the steps takes at most one
 
@@ -35,7 +35,8 @@ class Measurement:
 
     def __init__(self, member: Member, group: Group) -> None:
         self._pace, self._port, self._group = member.pace, member.port, group
-        self._scratch = Estimates(_LARGE)
+        self._large, self._repeats = _ON_A_VIRTUAL_CLOCK if group.network else _ON_A_REAL_CLOCK
+        self._scratch = Estimates(self._large)
         self._share = WeightShare(self._scratch, group)
         self._turns = self._measure()
 
@@ -44,16 +45,17 @@ class Measurement:
         return next(self._turns, FINISHED)
 
     def _measure(self) -> Iterator[int]:
-        quickest = {_SMALL: math.inf, _LARGE: math.inf}
-        for size in list(quickest) * (1 if self._group.network else _REAL_REPEATS):
+        quickest = {1: math.inf, self._large: math.inf}
+        for size in list(quickest) * self._repeats:
             began = self._port.now()
             yield from self._pass_on(size)
             quickest[size] = min(quickest[size], self._port.now() - began)
-        entry_seconds = max(0.0, quickest[_LARGE] - quickest[_SMALL]) / (_LARGE - _SMALL)
-        visits_before, step_seconds = self._visits(), self._time_steps(quickest[_SMALL])
+        message_seconds = quickest[1]
+        entry_seconds = max(0.0, quickest[self._large] - message_seconds) / (self._large - 1)
+        visits_before, step_seconds = self._visits(), self._time_steps(message_seconds)
         steps = self._pace.steps
         breadth = (self._visits() - visits_before) / max(1, steps)
-        figures = np.array([[1 / step_seconds, quickest[_SMALL], entry_seconds, breadth, steps]])
+        figures = np.array([[1 / step_seconds, message_seconds, entry_seconds, breadth, steps]])
 
         port = self._port
         agreement = Reduction(port, tree_route(port.rank, port.agents), _greatest)
@@ -90,7 +92,8 @@ class Measurement:
         step_seconds, bursts = math.inf, 0
         while pace.steps < most and not pace.spent:
             steps, seconds = pace.steps, pace.learn_seconds
-            pace.learn(min(most, 2 * steps + 2))
+            while pace.steps < min(most, 2 * steps + 2) and not pace.spent:
+                pace.learn(min(most, 2 * steps + 2))
             steps, seconds = pace.steps - steps, pace.learn_seconds - seconds
             step_seconds, bursts = min(step_seconds, seconds / max(1, steps)), bursts + 1
             # The first bursts pay for an environment's first reset, and for cold caches.
