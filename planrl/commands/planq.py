@@ -24,7 +24,7 @@ _NOT_FOR = {
 
 @click.command("planq")
 @click.option("--nr", type=click.IntRange(2, 100_000), default=6, help="Regions along a side.")
-@click.option("--ng", type=click.IntRange(1, 1000), default=5, help="Cells along a region's side.")
+@click.option("--ng", type=click.IntRange(1, 200), default=5, help="Cells along a region's side.")
 @click.option(
     "--steps",
     type=click.IntRange(min=1),

@@ -13,12 +13,12 @@ from planrl.agents.rates import check_room
 from planrl.agents.symbolic.model import CompiledModel
 from planrl.domains import simulator
 from planrl.domains.region_grid.encodings import ENCODINGS, pose_in_region
-from planrl.domains.region_grid.env import HEADINGS, RegionGrid
+from planrl.domains.region_grid.env import ACTIONS, HEADINGS, RegionGrid
 from planrl.planning.pddl.syntax import Text
 
 TRIPS = 200
 _PROBE_TRIPS = 25
-_ACTIONS = 3
+_ACTIONS = len(ACTIONS)
 
 
 @dataclass(frozen=True)

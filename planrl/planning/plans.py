@@ -13,6 +13,7 @@ class Plan(Struct):
     steps: Int32s
     position: int
     length: int
+    movable: Ints  # scratch
 
     # An imagined state, as changes to a real one: atom a is true if marks[a] == mark + 1, false if
     # marks[a] == mark, and otherwise as it really is. Raising `mark` forgets all changes at once.
@@ -25,9 +26,12 @@ class Plan(Struct):
     def adopt(self, steps: Int32s) -> None:
         """Replace the plan."""
         if len(steps) >= len(self.steps):
-            self.steps = grown(self.steps, 2 * len(steps) + 1)
+            self.reserve(2 * len(steps) + 1)
         self.position, self.length = 1, len(steps) + 1
         self.steps[1 : len(steps) + 1] = steps
+
+    def reserve(self, capacity: int) -> None:
+        self.steps, self.movable = grown(self.steps, capacity), grown(self.movable, capacity)
 
     def remaining(self) -> Int32s:
         return self.steps[self.position : self.length]
@@ -129,12 +133,30 @@ def keep_to_one_kind(plan: Plan, kinds: Int32s, last_kind: int) -> None:
         for later in range(position, plan.length):
             operator = int(steps[later])
             if kinds[operator] == last_kind and _commutes(plan, operator):
-                for passed in range(later, position, -1):
-                    steps[passed] = steps[passed - 1]
-                steps[position] = operator
+                bring_forward(plan, later, position)
                 break
             _mark_passed(plan, operator)
         last_kind = kinds[steps[position]]
+
+
+@kernel
+def list_movable(plan: Plan) -> int:
+    """Put in `movable` the positions of the steps that could as well be next. Return how many."""
+    plan.mark += 2
+    count = 0
+    for position in range(plan.position, plan.length):
+        plan.movable[count] = position
+        count += _commutes(plan, plan.steps[position])
+        _mark_passed(plan, plan.steps[position])
+    return count
+
+
+@kernel
+def bring_forward(plan: Plan, later: int, position: int) -> None:
+    operator = plan.steps[later]
+    for passed in range(later, position, -1):
+        plan.steps[passed] = plan.steps[passed - 1]
+    plan.steps[position] = operator
 
 
 @kernel

@@ -1,7 +1,9 @@
+import gymnasium
 import pytest
 
 import planrl
-from tests.planq.worlds import Roads
+from planrl.planning import Text
+from tests.planq.worlds import Corridor, Roads
 
 SEEDS = range(5)
 
@@ -61,3 +63,63 @@ def test_no_plan_opens_with_an_operator_whose_invariant_is_false():
     agent = planrl.PlanQ(env, env.model(invariant=invariant), seed=0).learn(1000)
     assert env.route_of(agent) == "sag"
     assert agent.report().operators["drive"].never_succeeded == ()
+
+
+class SometimesClosed(Roads):
+    """Whether the short road is closed shows in the observation, but not in the label."""
+
+    def reset(self, *, seed=None, options=None):
+        place, info = super().reset(seed=seed)
+        self.closed = {"sg"} if self.np_random.random() < 0.1 else set()
+        return (*place, len(self.closed)), info
+
+    def step(self, action):
+        place, *rest = super().step(action)
+        return (*place, len(self.closed)), *rest
+
+
+def test_acting_gives_up_on_an_operator_that_is_known_to_be_stuck():
+    env = SometimesClosed({"sg": 2, "sa": 20, "ag": 20})
+    played = planrl.evaluate(planrl.PlanQ(env, env.model(), seed=0).learn(20_000))
+    assert set(played.lengths) == {2, 40}
+
+
+class Orchard(Corridor):
+    """An observation is the cell and a bit for each cell where action 2 has picked fruit."""
+
+    def reset(self, *, seed=None, options=None):
+        self.picked = 0
+        return (super().reset(seed=seed)[0], 0), {}
+
+    def step(self, action):
+        cell, _, _, truncated, info = (
+            super().step(action) if action < 2 else (self.cell, 0, 0, False, {})
+        )
+        self.cell = cell = min(cell, self.length)
+        self.picked |= (action == 2) << cell
+        return (cell, self.picked), 0.0, self.picked == 2 ** (self.length + 1) - 1, truncated, info
+
+
+def test_steps_that_may_come_in_any_order_are_taken_nearest_first():
+    env = Orchard(11, limit=500)
+    env.action_space = gymnasium.spaces.Discrete(3)
+    trees = [f"t{cell}" for cell in range(12)]
+    model = planrl.SymbolicModel(
+        Text(
+            "d",
+            "(define (domain d) (:predicates (picked ?t))"
+            " (:action pick :parameters (?t) :effect (picked ?t)))",
+        ),
+        Text(
+            "p",
+            f"(define (problem p) (:domain d) (:objects {' '.join(trees)}) (:init)"
+            " (:goal (forall (?t) (picked ?t))))",
+        ),
+        label=lambda seen: {
+            ("picked", tree) for cell, tree in enumerate(trees) if seen[1] >> cell & 1
+        },
+        abstraction={"pick": lambda seen, args: (trees.index(args[0]) - seen[0],)},
+    )
+    assert planrl.evaluate(
+        planrl.PlanQ(env, model, seed=0).learn(3000), episodes=1, max_steps=99
+    ).lengths == [23]

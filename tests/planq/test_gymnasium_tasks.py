@@ -4,7 +4,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import planrl
-from tests.planq.worlds import example
+from tests.planq.worlds import Roads, atoms, example, simple_model
 
 taxi = example("taxi")
 
@@ -97,3 +97,26 @@ def test_an_outside_learner_can_learn_an_operator():
 def test_an_unknown_operator_is_no_environment(operator, message):
     with pytest.raises(planrl.InputError, match=message):
         planrl.OperatorEnv(gymnasium.make("Taxi-v4"), taxi.model, operator)
+
+
+def test_exploration_crosses_a_slippery_lake():
+    env = planrl.compile_table(gymnasium.make("FrozenLake8x8-v1"))
+    model = simple_model("(:action finish :effect (done))", lambda cell: atoms(done=cell == 63))
+    for seed in range(3):
+        # The optimum is 0.91.
+        assert (
+            planrl.evaluate(
+                planrl.PlanQ(env, model, seed=seed).learn(30_000), episodes=300
+            ).mean_return
+            > 0.75
+        )
+
+
+def test_an_observation_means_the_same_in_any_container():
+    env = Roads({"sa": 3, "sb": 9, "ag": 3, "bg": 1})
+    agent = planrl.PlanQ(env, env.model(), seed=0).learn(1000)
+    for container in (tuple, list, np.array, np.uint8):
+        place, _ = env.reset()
+        for _ in range(6):
+            place, *_ = env.step(agent.act(container(place)))
+        assert env.visited == "sag"

@@ -101,3 +101,19 @@ def test_pddl_operators_serve_as_subtasks():
 def test_a_fault_in_the_hierarchy_is_named(make, message):
     with pytest.raises(planrl.InputError, match=message):
         planrl.HSMQ(Corridor(3), make()).learn(5)
+
+
+def test_act_needs_no_call_between_episodes():
+    env = gymnasium.make("CliffWalking-v1")
+    up = Subtask("up", [0], terminated=lambda cell: cell < 36)
+    along = Subtask("along", [1], terminated=lambda cell: cell % 12 == 11 or cell >= 36)
+    # Still running when the goal ends the episode, and stuck at the next start if it ran on.
+    down = Subtask("down", [2], max_steps=50)
+    agent = planrl.HSMQ(
+        env, Subtask("root", [up, along, down]), seed=0, alpha=0.5, epsilon=0.2
+    ).learn(5000)
+    for _ in range(3):
+        cell, _ = env.reset()
+        for _ in range(13):
+            cell, _, terminated, _, _ = env.step(agent.act(cell))
+        assert terminated

@@ -1,5 +1,7 @@
 """What users get wrong in a model, and what they are told."""
 
+import itertools
+
 import gymnasium
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from planrl.planning import Text
 from tests.planq.worlds import EXAMPLES, Corridor, Roads, atoms, example, simple_model
 
 taxi = example("taxi")
+CLOCK = itertools.count()
 
 
 def learn(steps=300, **functions):
@@ -23,6 +26,8 @@ def learn(steps=300, **functions):
         ({"label": lambda place: {("at", "s" if place[0] == 0 else "mars")}}, "object mars"),
         ({"label": lambda place: {("at", "s", "a")}}, "takes 1 argument, found 2"),
         ({"label": lambda place: None}, "label must return a set of atoms, found None"),
+        ({"goal": lambda place: {("not", "at", "s")}}, "only atoms that hold"),
+        ({"abstraction": {"drive": lambda place, args: (object(),)}}, "drive needs whole numbers"),
         ({"label": {("at", "s")}}, "must be functions"),
         ({"goal": lambda place: {("at", "venus")}}, "goal returned .* object venus"),
         ({"abstraction": {"driv": lambda place, args: ()}}, r"operator driv \(did you mean drive"),
@@ -71,6 +76,13 @@ def test_continuous_observations_need_an_abstraction():
     [
         {"label": lambda place: [["AT", "sag"[place[0]].upper()]]},
         {"label": lambda place: (("at", town) for town in "sag"[place[0]])},
+        {"label": lambda place: {("at", town): town == "sag"[place[0]] for town in "sag"}},
+        {
+            "invariant": {
+                "drive": lambda atoms, args: ("road", *args) in atoms and ("at", args[0]) in atoms
+            }
+        },
+        {"abstraction": {"drive": lambda place, args: map(int, place)}},
         {"abstraction": {"Drive": lambda place, args: np.array(place)}},
         {"abstraction": {"drive": lambda place, args: [*map(float, place), args]}},
         {"abstraction": {"drive": lambda place, args: place[0] * 10 + place[2]}},
@@ -162,3 +174,35 @@ def test_the_report_tells_a_coarse_abstraction_from_a_random_world(rainy):
     )
     assert [name for name, found in report.operators.items() if found.merges_states] == ["deliver"]
     assert "under action" in report.warnings()[-1]
+
+
+@pytest.mark.parametrize(
+    ("functions", "warning"),
+    [
+        ({"goal": lambda place: set()}, "no operator has run"),
+        ({"goal": lambda place: {("at", "a")}}, "with no end of the episode"),
+        (
+            {"abstraction": {"drive": lambda place, args: next(CLOCK)}},
+            "hardly ever recur",
+        ),
+        (
+            {"label": lambda place: set() if place[2] else {("at", "sag"[place[0]])}},
+            "loses (at ?from) before",
+        ),
+    ],
+)
+def test_the_report_warns_of_common_slips(functions, warning):
+    assert warning in str(learn(2000, **functions).report())
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: planrl.Tiled(len, ([0], [1])), "TileCoder"),
+        (lambda: planrl.Tiled(len, planrl.TileCoder([0], [1]), gamma=1), "below 1"),
+        (lambda: planrl.PlanQ(gymnasium.make("Taxi-v4"), taxi.model, alpha=0.5), "only classic"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_refused(make, message):
+    with pytest.raises(planrl.InputError, match=message):
+        make()

@@ -125,3 +125,16 @@ def test_swept_values_equal_value_iteration_on_the_same_counts(seed):
         expected[SUCCESS] = 1
     assert expected[2:].min() > 0
     assert agent.replay.values.settled().values[: len(keys)] == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("classic", [False, True])
+def test_effects_that_come_with_a_fatal_end_are_no_success(classic):
+    # The nearest way into the lower half of the lake is a hole.
+    env = gymnasium.make("FrozenLake-v1", is_slippery=False, desc=["SFFF", "FFFF", "HHHF", "GFFF"])
+    model = simple_model(
+        "(:action descend :effect (low)) (:action finish :precondition (low) :effect (done))",
+        lambda cell: atoms(low=cell >= 8, done=cell == 12),
+        predicates="(low) (done)",
+    )
+    agent = planrl.PlanQ(env, model, seed=0, classic=classic).learn(30_000 if classic else 1000)
+    assert planrl.evaluate(agent, episodes=1).lengths == [9]

@@ -16,6 +16,7 @@ from planrl.agents.symbolic.grounded import GroundModel
 from planrl.agents.symbolic.keyed_q import KeyedQ
 from planrl.agents.symbolic.model import CompiledModel, Model, SymbolicModel, Tiled
 from planrl.agents.symbolic.observer import Observer
+from planrl.agents.symbolic.starts import make_starts
 from planrl.domains.adapter import Env
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
@@ -50,7 +51,12 @@ class HSMQ(Agent):
         reader.watch(self.simulator)
         self._q = KeyedQ(len(nodes.children))
         self._calls = calls.Calls(
-            self._deepest, nodes=nodes, q=self._q, rng=self.rng, **self.settings()
+            self._deepest,
+            nodes=nodes,
+            q=self._q,
+            starts=make_starts(),
+            rng=self.rng,
+            **self.settings(),
         )
 
     def advance(self, steps: int, total: int) -> None:
@@ -83,12 +89,14 @@ class HSMQ(Agent):
         running = self._calls
         return {
             "task_key": np.array(self._task_key()),
+            "starts": running.starts,
             "frames": running.frames[: running.depth],
             "sums": running.sums[: running.depth],
         }
 
     def recall(self, memory: Arrays) -> None:
         running = self._calls
+        running.starts[:] = memory.take("starts", np.int64, running.starts.shape)
         self.simulator.running &= bool(memory.take("task_key", np.int64) == self._task_key())
         if not self.simulator.running:
             return
@@ -130,4 +138,10 @@ class HSMQ(Agent):
     def _policy(self) -> tuple[Observer | HandMade, calls.Calls]:
         """Calls of their own for acting, which so never disturbs learning."""
         reader, nodes, deepest = self._make_nodes()
-        return reader, calls.Calls(deepest, nodes=nodes, q=self._q, rng=make_rng(self.group_seed))
+        return reader, calls.Calls(
+            deepest,
+            nodes=nodes,
+            q=self._q,
+            starts=self._calls.starts,
+            rng=make_rng(self.group_seed),
+        )

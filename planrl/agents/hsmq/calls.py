@@ -13,6 +13,7 @@ from planrl.agents.hsmq import nodes as hierarchy
 from planrl.agents.hsmq.nodes import GOING, TERMINATED, Nodes
 from planrl.agents.symbolic import keyed_q
 from planrl.agents.symbolic.keyed_q import KeyedQ
+from planrl.agents.symbolic.starts import begins_again, note_start
 from planrl.domains.simulator import Simulator, reset, step
 from planrl.jit import FloatTable, IntTable, Struct, UInts, kernel
 
@@ -26,6 +27,7 @@ class Calls(Struct):
 
     nodes: Nodes
     q: KeyedQ
+    starts: IntTable
     rng: UInts
     alpha: float
     gamma: float
@@ -81,6 +83,7 @@ def learn(calls: Calls, simulator: Simulator, steps: int, total: int) -> None:
         if not simulator.running:
             reset(simulator)
             hierarchy.observe(calls.nodes, True)
+            note_start(calls.starts, hierarchy.observation_key(calls.nodes))
             calls.depth = 0
         step(simulator, _descend(calls, calls.epsilon * max(0.0, 1.0 - simulator.steps / total)))
         hierarchy.observe(calls.nodes, False)
@@ -109,7 +112,17 @@ def _update(calls: Calls, level: int, terminated: bool) -> None:
 
 @kernel
 def act(calls: Calls) -> int:
-    """Return the greedy action for the observation that the nodes point at."""
+    """Return the greedy action for the observation that the nodes point at.
+
+    One with which an episode has begun goes back to the root, which has learned to choose there.
+    """
+    if begins_again(calls.starts, hierarchy.observation_key(calls.nodes), 0):
+        calls.depth = 0
+    return _go_on(calls)
+
+
+@kernel
+def _go_on(calls: Calls) -> int:
     hierarchy.observe(calls.nodes, calls.depth == 0)
     calls.depth = _survivors(calls)
     return _descend(calls, 0.0)
@@ -124,4 +137,4 @@ def play(calls: Calls, simulator: Simulator, steps: int) -> None:
     for _ in range(steps):
         if not simulator.running:
             return
-        step(simulator, act(calls))
+        step(simulator, _go_on(calls))

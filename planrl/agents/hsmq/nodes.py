@@ -15,7 +15,7 @@ from planrl.agents.symbolic.perception import (
     reward_for,
     state_key,
 )
-from planrl.agents.symbolic.senses import listed
+from planrl.agents.symbolic.senses import fingerprint, listed
 from planrl.jit import Ints, Struct, kernel
 from planrl.jit.hashing import extend_key
 
@@ -38,6 +38,7 @@ class Nodes(Struct):
     python_describe: Callable[[int], int]
     python_status: Callable[[int, int], int]
     python_reward: Callable[[int], float]
+    python_fingerprint: Callable[[], int]
 
     perception: Perception
     operator_keys: Ints
@@ -49,6 +50,11 @@ def observe(nodes: Nodes, new_episode: bool) -> None:
     if not nodes.by_hand:
         nodes.perception.continuing &= not new_episode
         look(nodes.perception)
+
+
+@kernel
+def observation_key(nodes: Nodes) -> int:
+    return nodes.python_fingerprint() if nodes.by_hand else fingerprint(nodes.perception.senses)
 
 
 @kernel
@@ -67,7 +73,7 @@ def describe(nodes: Nodes, node: int) -> int:
         for operator in listed(perception.applicable):
             _offer(nodes, int(operator), nodes.operator_keys[operator])
         goal = atoms_key(perception, perception.senses.goal)
-        key = extend_key(atoms_key(perception, perception.atoms), extend_key(0, goal))
+        key = extend_key(perception.key, extend_key(0, goal))
     if nodes.child_count == 0:
         for action in range(nodes.action_count):
             _offer(nodes, -1 - action, action)

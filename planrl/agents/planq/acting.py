@@ -11,12 +11,12 @@ from planrl.agents.planq.monitor import (
     proceed,
     standing_after_step,
 )
-from planrl.agents.planq.starts import begins_again
-from planrl.agents.planq.sweeping import Values, any_good_action, greedy_action
+from planrl.agents.planq.sweeping import any_good_action, greedy_action
 from planrl.agents.symbolic import keyed_q
 from planrl.agents.symbolic.operators import all_hold
-from planrl.agents.symbolic.perception import look, state_key
+from planrl.agents.symbolic.perception import IN_PROGRESS, look, state_key
 from planrl.agents.symbolic.senses import fingerprint
+from planrl.agents.symbolic.starts import begins_again
 from planrl.domains.simulator import Simulator, step
 from planrl.jit import Bools, IntTable, Struct, UInts, kernel
 from planrl.jit.hashing import extend_key
@@ -30,10 +30,10 @@ _LONGEST_LOOP = 32
 class Actor(Struct):
     monitor: Monitor
     skills: Skills
-    values: Values
     starts: IntTable
     tiled_action: Callable[[int], int]
     rethink: bool  # set when more has been learned
+    gave_up_in: int  # the revision of the atoms in which an operator was last given up
 
     # Where an abstraction merges unlike states, every fixed choice of actions may loop (Singh,
     # Jaakkola and Jordan 1994). There an observation that comes round again starts a short wander.
@@ -53,23 +53,39 @@ def act(actor: Actor) -> int:
     look(monitor.perception)
     proceed(monitor, standing_after_step(monitor, False), _begins_again(actor) or actor.rethink)
     actor.rethink = False
+    key, state = _locate(actor)
+    # One look for another plan, where experience shows no way on. The atoms may hide the reason.
+    hopeless = state >= 0 and monitor.values.values[state] == 0
+    if hopeless and actor.gave_up_in != monitor.perception.revision:
+        actor.gave_up_in, monitor.stuck = monitor.perception.revision, True
+        monitor.perception.senses.goal_changed = False
+        proceed(monitor, IN_PROGRESS, True)
+        key, state = _locate(actor)
     operator = monitor.operator
     if is_tiled(skills, monitor, operator):
         return actor.tiled_action(operator)
-    key = 0 if operator == IDLE else state_key(monitor.perception, operator)
-    state = -1 if operator == IDLE or skills.classic else find(actor.values.experience.states, key)
     # Where no way is known, the step count goes into the hash: one action per state could loop.
-    knows_a_way = state >= 0 and actor.values.values[state] > 0
+    knows_a_way = state >= 0 and monitor.values.values[state] > 0
     wanders = knows_a_way and _wanders(actor)
     fixed = knows_a_way and not wanders
     actor.rng[0] = extend_key(actor.seed ^ key, 0 if fixed else monitor.attempt_steps)
     if wanders:
-        return any_good_action(actor.values, state, actor.rng)
+        return any_good_action(monitor.values, state, actor.rng)
     if state >= 0:
-        return greedy_action(actor.values, state, actor.rng)
+        return greedy_action(monitor.values, state, actor.rng)
     if skills.classic and operator != IDLE:
         return keyed_q.choose(skills.q, key, skills.actions, 0.0, actor.rng)
     return integer(actor.rng, len(skills.actions))
+
+
+@kernel
+def _locate(actor: Actor) -> tuple[int, int]:
+    """Return the key of the running operator's abstract state, and its slot or -1."""
+    monitor = actor.monitor
+    if monitor.operator == IDLE or is_tiled(actor.skills, monitor, monitor.operator):
+        return 0, -1
+    key = state_key(monitor.perception, monitor.operator)
+    return key, find(monitor.values.experience.states, key)
 
 
 @kernel
@@ -96,7 +112,7 @@ def _begins_again(actor: Actor) -> bool:
         return False
     if all_hold(perception.holds, preconditions(perception.operators.strips, operator)):
         return False
-    return begins_again(actor.starts, perception, operator)
+    return begins_again(actor.starts, perception.key, actor.monitor.last_schema)
 
 
 @kernel

@@ -11,24 +11,28 @@ from planrl.agents.knowledge import Knowledge
 from planrl.agents.planq import acting, learning
 from planrl.agents.planq.attempts import Attempts
 from planrl.agents.planq.behaviour import Behaviour
+from planrl.agents.planq.findings import Report
 from planrl.agents.planq.memory import recall, remember
 from planrl.agents.planq.planner import PlanDesk, PlanningEffort
 from planrl.agents.planq.pricing import Pricing
 from planrl.agents.planq.replay import Replay
-from planrl.agents.planq.report import Report, Reporter
-from planrl.agents.planq.starts import make_starts
+from planrl.agents.planq.report import Reporter
 from planrl.agents.planq.tiled import TiledSkills
 from planrl.agents.rates import Rates
 from planrl.agents.saving import restore, snapshot
 from planrl.agents.symbolic.grounded import GroundModel
 from planrl.agents.symbolic.keyed_q import KeyedQ
-from planrl.agents.symbolic.model import CompiledModel, Model
+from planrl.agents.symbolic.model import CompiledModel, Model, check_discount
 from planrl.agents.symbolic.observer import Observer
+from planrl.agents.symbolic.starts import make_starts
 from planrl.domains.adapter import Env
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
 from planrl.jit import Floats
 from planrl.planning.replanning import Replanner
+
+# By `classic`.
+_DEFAULT_RATES = {False: {"gamma": 0.995}, True: {"alpha": 0.1, "epsilon": 1.0, "gamma": 0.9}}
 
 
 class PlanQ(Agent):
@@ -48,21 +52,18 @@ class PlanQ(Agent):
         rank: int = 0,
         planner: str = "auto",
         classic: bool = False,
-        alpha: float = 0.1,
-        epsilon: float = 1.0,
+        alpha: float | None = None,
+        epsilon: float | None = None,
         gamma: float | None = None,
     ) -> None:
         super().__init__(env, seed, rank, flatten=isinstance(model, CompiledModel))
-        self.model, self.planner, self.classic = model, planner, classic
-        self.rates = Rates(alpha, epsilon, (0.9 if classic else 0.995) if gamma is None else gamma)
-        if not 0 < self.rates.gamma < 1:
-            raise InputError(f"PlanQ needs a gamma above 0 and below 1, found {gamma}")
+        self.model, self.planner, self.classic = model, planner, bool(classic)
+        self.rates = _rates(self.classic, alpha=alpha, epsilon=epsilon, gamma=gamma)
         self._ground = GroundModel(model, env)
         self.operators = operators = self._ground.operators
         self.observer = Observer(model, operators, env)
         self.observer.watch(self.simulator)
-        self.tiled = TiledSkills(model, operators, self.simulator.observe)
-        self.tiled.build(len(self.actions), self.group_seed, self.rng)
+        self.tiled = TiledSkills(model, operators, self)
         continuous = np.isin(operators.names, list(self.tiled.rules))
         self.replay = Replay(operators, len(self.actions), self.rates.gamma, continuous)
         self.pricing = Pricing(operators, self.replay, self.tiled)
@@ -145,7 +146,7 @@ class PlanQ(Agent):
         return PlanningEffort(self.desk.effort.plans, slowest)
 
     def settings(self) -> dict[str, Any]:
-        rates = {name: getattr(self.rates, name) for name in ("alpha", "epsilon", "gamma")}
+        rates = {name: getattr(self.rates, name) for name in _DEFAULT_RATES[self.classic]}
         return {"planner": self.planner, "classic": self.classic, **rates}
 
     def task(self) -> dict[str, Any]:
@@ -160,22 +161,33 @@ class PlanQ(Agent):
 
     def _make_desk(self, observer: Observer, costs: Any) -> PlanDesk:
         replanner = Replanner(self.operators.task, self.planner, cheapest=not self.classic)
-        return PlanDesk(observer.perception, replanner, costs)
+        desk = PlanDesk(observer.perception, replanner, costs)
+        desk.monitor.values = self.replay.values
+        return desk
 
-    def _learning_costs(self, urgent: bool) -> Floats | None:
-        return None if self.classic else self.pricing.for_learning(self.steps, urgent)
+    def _learning_costs(self, rethink: bool) -> Floats | None:
+        return None if self.classic else self.pricing.for_learning(self.steps, rethink)
 
     def _current_policy(self) -> "_Policy":
         if self._policy is None:
             observer = Observer(self.model, self.operators, self.env)
-            self._policy = _Policy(self, observer, self._make_desk(observer, lambda urgent: None))
+            self._policy = _Policy(self, observer, self._make_desk(observer, lambda rethink: None))
         if self._policy_is_stale and not self.classic:
             actor = self._policy.actor
-            actor.values, actor.rethink = self.replay.values.settled(), True
+            actor.monitor.values, actor.rethink = self.replay.values.settled(), True
             actor.merges_states = self.replay.aliasing.merges_states()
-            self._policy.desk.replanner.set_costs(self.pricing.for_acting(actor.values))
+            self._policy.desk.replanner.set_costs(self.pricing.for_acting(actor.monitor.values))
         self._policy_is_stale = False
         return self._policy
+
+
+def _rates(classic: bool, **given: float | None) -> Rates:
+    chosen = {name: rate for name, rate in given.items() if rate is not None}
+    for name in sorted(chosen.keys() - _DEFAULT_RATES[classic]):
+        raise InputError(f"the default learner has no {name}; only classic=True does")
+    rates = Rates(**{"alpha": 0.0, "epsilon": 0.0, **_DEFAULT_RATES[classic], **chosen})
+    check_discount(rates.gamma)
+    return rates
 
 
 class _Policy:
@@ -184,7 +196,6 @@ class _Policy:
         self.actor = acting.Actor(
             monitor=desk.monitor,
             skills=agent.learner.skills,
-            values=agent.replay.values,
             starts=agent.learner.starts,
             tiled_action=lambda operator: agent.tiled.greedy(operator, observer.observation()),
             seed=agent.seed % 2**63,

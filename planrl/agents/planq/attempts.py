@@ -15,6 +15,7 @@ class Attempts(Struct):
     """An attempt that was dropped for a new goal or a new plan is not counted."""
 
     endings: IntTable
+    idle_episodes: Ints  # one count: of the times that the goal was reached and the episode went on
     broken: Ints  # by position in the task's preconditions
     ever_added: Bools  # by position in its add effects
     ever_deleted: Bools
@@ -22,6 +23,7 @@ class Attempts(Struct):
     def __init__(self, strips: Strips) -> None:
         super().__init__(
             endings=np.zeros((strips.operator_count, SUCCESS_STEPS + 1)),
+            idle_episodes=np.zeros(1),
             broken=np.zeros(len(strips.preconditions)),
             ever_added=np.zeros(len(strips.add_effects)),
             ever_deleted=np.zeros(len(strips.delete_effects)),

@@ -89,7 +89,8 @@ def count_failure(costs: Costs, operator: int, steps: int, now: int) -> None:
     """Note that `operator` spent `steps` on the best way it knows, and did not get there."""
     trouble = costs.troubles[operator]
     trouble[_STRIKES] += 1.0
-    trouble[_WASTED] += steps
+    # Doubling keeps a run of bad luck cheap, and soon outweighs any other way if it goes on.
+    trouble[_WASTED] = min(2.0 * trouble[_WASTED] + steps, UNWORKABLE)
     trouble[_FAILED_AT] = now
 
 
@@ -102,7 +103,10 @@ def estimate(costs: Costs, values: Values, now: int, hopeful: bool, out: Floats)
         kin_known, kin_steps, kin_least = costs.schema_totals[costs.schemas[operator]]
         trouble = costs.troubles[operator]
         if known:
-            cost = steps / known
+            # A learner may yet find the ways it lacks. Afterwards they are a chance of failure.
+            cost = steps / known + (
+                0.0 if hopeful else expected_steps(known / entries, values.gamma)
+            )
         elif kin_known and not entries:
             cost = kin_least if hopeful else kin_steps / kin_known
         else:

@@ -32,6 +32,7 @@ class Experience(Struct):
     edge_count: int
     total_tries: float
     tried_pairs: int  # of state and action
+    tried: Bools  # by schema: whether any action has been
     uncertain: Bools  # by schema: whether any pair has had two outcomes
     event: Ints  # scratch
 
@@ -42,6 +43,7 @@ class Experience(Struct):
             tries=np.zeros((0, action_count)),
             first_outcome=np.zeros((0, action_count)),
             edges=np.zeros((0, 5)),
+            tried=np.zeros(schema_count),
             uncertain=np.zeros(schema_count),
             event=np.zeros(4),
         )
@@ -107,6 +109,7 @@ def _link_next_edge(experience: Experience) -> None:
     source, target = state_of(experience, schema, event[1]), state_of(experience, schema, event[3])
     untried = experience.first_outcome[source, action] == NONE
     experience.tried_pairs += untried
+    experience.tried[schema] = True
     experience.uncertain[schema] |= not untried
     links[SOURCE], links[ACTION], links[TARGET] = source, action, target
     links[NEXT_OUTCOME] = experience.first_outcome[source, action]

@@ -1,11 +1,14 @@
 """Optimistic exploration: go to the nearest action that has not been tried enough, and try it.
 
-This is R-max (Brafman and Tennenholtz 2002) with an untried action worth more than any success. A
-breadth-first search stands in for optimistic values, which would fall slowly, loop by loop, each
-time an action became known.
+This is R-max (Brafman and Tennenholtz 2002). Its optimistic values would fall slowly, loop by loop,
+each time an action became known. So they are made afresh when needed, and only nearby: a
+breadth-first search finds a ball of states that holds such an action, and value iteration over the
+ball gives U, the discounted chance of reaching one.
 """
 
 import math
+
+import numpy as np
 
 from planrl.agents.planq.experience import (
     ACTION,
@@ -16,28 +19,40 @@ from planrl.agents.planq.experience import (
     TARGET,
     Experience,
 )
+from planrl.agents.planq.sweeping import Values, best_value, expected_steps, greedy_action
 from planrl.jit import Ints, IntTable, Struct, UInts, grown, kernel
 from planrl.jit.rng import integer
 
 # Columns of `marks`, by state.
-_REACHED_IN, _REACHED_BY, _ON_ROUTE_OF, ROUTE_EDGE, _ROUTE_STEPS, _BARREN_IN = range(6)
+_REACHED_IN, _BARREN_IN, _BARREN_BAR = range(3)
 
-# A route takes no edge less likely than this: waiting for a fluke is no way to travel.
+# A search takes no edge less likely than this: waiting for a fluke is no way to travel.
 _LEAST_CHANCE = 0.2
+# Value iteration stops when the start's value rises by less than this share, or at a limit.
+_SETTLED, _MOST_SWEEPS = 0.005, 100
 
 
 class Explorer(Struct):
-    """Remembers the latest route, and where a search found nothing, so that few steps search."""
+    """Remembers the latest ball, and where a search found nothing, so that few steps search."""
 
     experience: Experience
+    promise: Values  # U, which is 0 outside the ball
+    ball: Ints
+    ball_size: int
+    destination: int  # the nearest state in it that wanted tries
+    steps_allowed: float  # before the way there is worked out again
     marks: IntTable
-    queue: Ints
     searches: int
-    destination: int
     credit: int  # states that searches may still visit
+    first_bar: int
+
+    def __init__(self, values: Values) -> None:
+        promise = Values(experience=values.experience, gamma=values.gamma, scores=values.scores)
+        super().__init__(experience=values.experience, promise=promise, marks=np.zeros((0, 3)))
 
     def resize(self, capacity: int) -> None:
-        self.marks, self.queue = grown(self.marks, capacity), grown(self.queue, capacity)
+        self.marks, self.ball = grown(self.marks, capacity), grown(self.ball, capacity)
+        self.promise.values = grown(self.promise.values, capacity)
 
 
 @kernel
@@ -62,31 +77,31 @@ def _wants_tries(experience: Experience, state: int, enough: int) -> bool:
 
 
 @kernel
-def exploring_action(explorer: Explorer, state: int, within: float, rng: UInts) -> int:
-    """Return an action to try, or one on the way to it if that takes fewer steps than `within`,
-    the try included. Otherwise return NONE.
+def exploring_action(explorer: Explorer, state: int, to_beat: float, rng: UInts) -> int:
+    """Return an action to try or one on the way to it, if that would be worth more than `to_beat`
+    were the try to succeed at once. Otherwise return NONE.
+
+    The bar rises by doubling, so that checks near home cannot crowd out a first try further on.
     """
-    experience, marks = explorer.experience, explorer.marks
+    experience, marks, promise = explorer.experience, explorer.marks, explorer.promise
     enough = enough_tries(experience, experience.schemas[state])
-    if _wants_tries(experience, state, enough):
-        return _least_tried(experience, state, rng) if within > 1 else NONE
-    on_route = explorer.searches > 0 and marks[state, _ON_ROUTE_OF] == explorer.searches
-    on_route = on_route and _is_likely(experience, marks[state, ROUTE_EDGE])
-    if not (on_route and _wants_tries(experience, explorer.destination, enough)):
-        # A search that found nothing is worth repeating after a new state, or with a higher bar.
-        era = experience.states.count + (enough << 40)
-        if marks[state, _BARREN_IN] == era or explorer.credit < 0:
-            return NONE
-        if not _find_route(explorer, state, enough, era):
-            return NONE
-    action = int(experience.edges[marks[state, ROUTE_EDGE], ACTION])
-    return action if marks[state, _ROUTE_STEPS] + 1 < within else NONE
-
-
-@kernel
-def _is_likely(experience: Experience, edge: int) -> bool:
-    tries = experience.tries[experience.edges[edge, SOURCE], experience.edges[edge, ACTION]]
-    return bool(experience.counts[edge] >= _LEAST_CHANCE * tries)
+    # Half a step's margin, so that rounding cannot make a tie look like a gain.
+    least_promise = to_beat / promise.gamma**1.5
+    # A search that found nothing is worth repeating after a new state, or much new experience.
+    era = experience.states.count + (enough << 40)
+    bar = marks[state, _BARREN_BAR] if marks[state, _BARREN_IN] == era else 0
+    while bar < enough:
+        bar = min(max(1, explorer.first_bar, 2 * bar), enough)
+        if _wants_tries(experience, state, bar):
+            return _least_tried(experience, state, rng) if least_promise < 1.0 else NONE
+        if _on_the_way(explorer, state, bar) or _find_way(explorer, state, bar, era):
+            explorer.steps_allowed -= 1.0
+            return (
+                greedy_action(promise, state, rng)
+                if promise.values[state] > least_promise
+                else NONE
+            )
+    return NONE
 
 
 @kernel
@@ -101,40 +116,76 @@ def _least_tried(experience: Experience, state: int, rng: UInts) -> int:
 
 
 @kernel
-def _find_route(explorer: Explorer, start: int, enough: int, era: int) -> bool:
-    experience, marks, queue = explorer.experience, explorer.marks, explorer.queue
-    explorer.searches += 1
-    marks[start, _REACHED_IN] = explorer.searches
-    queue[0], head, tail = start, 0, 1
-    while head < tail:
-        state = queue[head]
-        head += 1
-        explorer.credit -= 1
-        if _wants_tries(experience, state, enough):
-            _mark_route(explorer, start, state)
-            return True
-        for edge in experience.first_outcome[state]:
-            while edge != NONE:
-                target = experience.edges[edge, TARGET]
-                fresh = target > SUCCESS and marks[target, _REACHED_IN] != explorer.searches
-                if fresh and _is_likely(experience, edge):
-                    marks[target, _REACHED_IN], marks[target, _REACHED_BY] = explorer.searches, edge
-                    queue[tail] = target
-                    tail += 1
-                edge = experience.edges[edge, NEXT_OUTCOME]
-    for state in queue[:tail]:
-        marks[state, _BARREN_IN] = era
-    return False
+def _on_the_way(explorer: Explorer, state: int, bar: int) -> bool:
+    if explorer.steps_allowed <= 0 or not 0 < explorer.promise.values[state] < 1:
+        return False
+    return _wants_tries(explorer.experience, explorer.destination, bar)
 
 
 @kernel
-def _mark_route(explorer: Explorer, start: int, destination: int) -> None:
-    explorer.destination = state = destination
-    steps = 0
-    while state != start:
-        steps += 1
-        edge = explorer.marks[state, _REACHED_BY]
-        state = explorer.experience.edges[edge, SOURCE]
-        explorer.marks[state, _ON_ROUTE_OF] = explorer.searches
-        explorer.marks[state, ROUTE_EDGE] = edge
-        explorer.marks[state, _ROUTE_STEPS] = steps
+def _find_way(explorer: Explorer, start: int, bar: int, era: int) -> bool:
+    if explorer.credit < 0:
+        return False
+    found, ball = _grow_ball(explorer, start, bar), explorer.ball[: explorer.ball_size]
+    if not found:
+        for state in ball:
+            marks = explorer.marks[state]
+            known = marks[_BARREN_BAR] if marks[_BARREN_IN] == era else 0
+            marks[_BARREN_IN], marks[_BARREN_BAR] = era, max(known, bar)
+        return False
+    promise = explorer.promise
+    for _ in range(_MOST_SWEEPS):
+        before = promise.values[start]
+        explorer.credit -= len(ball)
+        for state in ball[::-1]:
+            if promise.values[state] < 1.0:
+                promise.values[state] = best_value(promise, state)
+        if promise.values[start] <= before * (1.0 + _SETTLED):
+            break
+    explorer.steps_allowed = 10.0 + min(
+        2.0 * expected_steps(promise.values[start], promise.gamma), len(ball)
+    )
+    return True
+
+
+@kernel
+def _grow_ball(explorer: Explorer, start: int, bar: int) -> bool:
+    """Gather states breadth first, and set U to 1 in those that want tries. Say if any does.
+
+    Where moves can go astray, the ball is twice as large as it takes to reach the first.
+    """
+    experience, ball, promise = explorer.experience, explorer.ball, explorer.promise.values
+    for state in ball[: explorer.ball_size]:
+        promise[state] = 0.0
+    explorer.searches += 1
+    explorer.marks[start, _REACHED_IN] = explorer.searches
+    ball[0], head, tail, last = start, 0, 1, len(ball)
+    explorer.destination = 0
+    while head < min(tail, last):
+        state = ball[head]
+        head += 1
+        if _wants_tries(experience, state, bar):
+            promise[state] = 1.0
+            if explorer.destination == 0:
+                explorer.destination = state
+                last = 2 * head + 8 if experience.uncertain[experience.schemas[start]] else head
+        for edge in experience.first_outcome[state]:
+            while edge != NONE:
+                target = experience.edges[edge, TARGET]
+                fresh = (
+                    target > SUCCESS and explorer.marks[target, _REACHED_IN] != explorer.searches
+                )
+                if fresh and _is_likely(experience, edge):
+                    explorer.marks[target, _REACHED_IN] = explorer.searches
+                    ball[tail] = target
+                    tail += 1
+                edge = experience.edges[edge, NEXT_OUTCOME]
+    explorer.ball_size = head
+    explorer.credit -= head
+    return explorer.destination != 0
+
+
+@kernel
+def _is_likely(experience: Experience, edge: int) -> bool:
+    tries = experience.tries[experience.edges[edge, SOURCE], experience.edges[edge, ACTION]]
+    return bool(experience.counts[edge] >= _LEAST_CHANCE * tries)

@@ -13,7 +13,6 @@ from planrl.agents.planq.monitor import (
     proceed,
     standing_after_step,
 )
-from planrl.agents.planq.starts import note_running, note_start
 from planrl.agents.symbolic import keyed_q
 from planrl.agents.symbolic.perception import (
     FAILED,
@@ -23,6 +22,7 @@ from planrl.agents.symbolic.perception import (
     reward_for,
     state_key,
 )
+from planrl.agents.symbolic.starts import note_running, note_start
 from planrl.domains.simulator import Simulator, reset, step
 from planrl.jit import Bools, Ints, IntTable, Struct, UInts, kernel
 from planrl.jit.rng import integer
@@ -91,7 +91,7 @@ def _begin_episode(learner: Learner) -> None:
     reset(learner.simulator)
     forget_episode(monitor)
     look(monitor.perception)
-    note_start(learner.starts, monitor.perception)
+    note_start(learner.starts, monitor.perception.key)
     proceed(monitor, IN_PROGRESS, False)
     if not learner.skills.classic:
         replay.locate(learner.behaviour.replay, monitor.perception)
@@ -135,13 +135,14 @@ def _review(learner: Learner) -> int:
     if perception.senses.atoms_changed or steps == 1:
         attempts.note_effects(learner.attempts, perception, operator)
     if perception.senses.atoms_changed and standing == IN_PROGRESS:
-        note_running(learner.starts, perception, operator)
+        note_running(learner.starts, perception.key, perception.operators.schemas[operator])
     if standing == FAILED:
         ending = attempts.TERMINATED if simulator.terminated else attempts.BROKE
     elif monitor.dead_end:
         standing, ending = FAILED, attempts.TRAPPED
     elif standing == SUCCEEDED:
         ending = attempts.ACHIEVED
+        learner.attempts.idle_episodes[0] += simulator.running and monitor.operator == IDLE
     elif rethink or not simulator.running or learner.aimless_steps >= _AIMLESS_STEPS:
         ending = attempts.TIMED_OUT
     else:

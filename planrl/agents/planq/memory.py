@@ -14,18 +14,19 @@ from planrl.agents.memory import recall_scalars, scalars
 from planrl.agents.planq import replay as replaying
 from planrl.agents.planq.costs import families
 from planrl.agents.planq.experience import relink
-from planrl.agents.planq.exploring import ROUTE_EDGE
 from planrl.agents.planq.monitor import IDLE
 from planrl.agents.planq.replay import Replay
 from planrl.agents.symbolic.perception import look
 from planrl.agents.symbolic.value_keys import value_key
+from planrl.jit import Ints
 
 if TYPE_CHECKING:
     from planrl.agents.planq.agent import PlanQ
 
-_ATTEMPTS = ("endings", "broken", "ever_added", "ever_deleted")
+_ATTEMPTS = ("idle_episodes", "endings", "broken", "ever_added", "ever_deleted")
+_EXPLORER = "first_bar searches steps_allowed"
 _MONITOR = "attempt_steps dead_end"
-_BEHAVIOUR = "greedy_steps allowed_steps quiet_steps state repeats"
+_BEHAVIOUR = "greedy_steps allowed_steps quiet_steps surplus may_explore state repeats"
 
 
 def remember(agent: "PlanQ") -> NamedArrays:
@@ -58,6 +59,7 @@ def _by_state(replay: Replay) -> NamedArrays:
     return {
         "values": replay.values.values[:count],
         "entries": replay.costs.entries[:count],
+        "promise": replay.explorer.promise.values[:count],
         "marks": replay.explorer.marks[:count],
         "last_source": replay.aliasing.last_source[:count],
         "last_edge": replay.aliasing.last_edge[:count],
@@ -73,10 +75,13 @@ def _skills(replay: Replay) -> dict[str, Any]:
         "schemas": experience.schemas[: experience.states.count],
         **_by_state(replay),
         "entry_states": entered.slots[: entered.length],
+        "ball": replay.explorer.ball[: replay.explorer.ball_size],
+        "destination": replay.explorer.destination,
+        "search_credit": replay.explorer.credit,
         "heap": values.heap[: values.heap_size],
         "priorities": values.priorities[: values.heap_size],
         **scalars(replay, "backup_credit"),
-        **scalars(replay.explorer, "searches destination credit"),
+        **scalars(replay.explorer, _EXPLORER),
     }
 
 
@@ -94,19 +99,24 @@ def _recall_skills(replay: Replay, saved: Arrays) -> None:
     _fill(_by_state(replay), saved)
     for state in saved.take("entry_states", np.int64, (None,), below=count).tolist():
         note(replay.costs.entry_states, state)
-    heap = saved.take("heap", np.int64, (None,), below=count)
     recall_scalars(replay, "backup_credit", saved)
-    recall_scalars(replay.explorer, "searches destination credit", saved)
-    routes = np.isin(replay.explorer.marks[:, ROUTE_EDGE], range(max(1, len(events))))
-    if (
-        len(np.unique(heap)) < len(heap)
-        or not routes.all()
-        or replay.explorer.destination not in range(count)
-    ):
-        raise saved.damaged("its search has lost its place")
+    heap = _distinct_states(saved, "heap", count)
     values.heap_size = len(heap)
     values.heap[: len(heap)], values.queued[heap] = heap, True
     values.priorities[: len(heap)] = saved.take("priorities", np.float64, heap.shape)
+
+    explorer, ball = replay.explorer, _distinct_states(saved, "ball", count)
+    explorer.ball[: len(ball)], explorer.ball_size = ball, len(ball)
+    explorer.destination = int(saved.take("destination", np.int64, below=count))
+    explorer.credit = int(saved.take("search_credit", np.int64))
+    recall_scalars(explorer, _EXPLORER, saved)
+
+
+def _distinct_states(saved: Arrays, name: str, count: int) -> Ints:
+    states = saved.take(name, np.int64, (None,), below=count)
+    if len(np.unique(states)) < len(states):
+        raise saved.damaged(f"its {name} lists a state twice")
+    return states
 
 
 def _tallied_by_operator(agent: "PlanQ") -> NamedArrays:
@@ -171,7 +181,8 @@ def _recall_episode(agent: "PlanQ", saved: Arrays) -> None:
         agent.simulator.running = False
         return
     steps = saved.take("plan", np.int32, (None,), below=strips.operator_count)
-    plan.steps, plan.length = steps.copy(), len(steps)
+    plan.reserve(len(steps))
+    plan.steps[:], plan.length = steps, len(steps)
     plan.position = int(saved.take("position", np.int64, below=len(steps) + 1))
     monitor.operator = int(plan.remaining()[0]) if plan.position < plan.length else IDLE
     origin = saved.take("origin", np.int32, (None,), below=strips.atom_count)

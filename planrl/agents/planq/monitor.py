@@ -2,13 +2,24 @@
 
 from collections.abc import Callable
 
+from planrl.agents.planq.sweeping import Values, value_of
 from planrl.agents.symbolic.operators import all_hold, effects_hold
-from planrl.agents.symbolic.perception import IN_PROGRESS, SUCCEEDED, Perception, outcome
+from planrl.agents.symbolic.perception import (
+    IN_PROGRESS,
+    SUCCEEDED,
+    Perception,
+    is_active,
+    key_after,
+    outcome,
+    state_key,
+)
 from planrl.agents.symbolic.senses import listed
 from planrl.jit import Struct, kernel
 from planrl.planning.plans import (
     Plan,
+    bring_forward,
     keep_to_one_kind,
+    list_movable,
     mend_by_dropping,
     mend_by_one_step,
     reaches_goal,
@@ -25,9 +36,14 @@ class Monitor(Struct):
     operator: int  # IDLE when the goal holds, and in a dead end
     attempt_steps: int
     last_schema: int
+    values: Values
     dead_end: bool
     takes_detours: bool  # whether an extra step back to the old plan may stand in for a new plan
-    # replan(urgent): put a new plan in `plan`, and say if there is one. `urgent` renews the costs.
+    foreseen_key: (
+        int  # of the atoms from which the plan is known to work after the running operator
+    )
+    stuck: bool  # set before a rethink if the running operator knows no way from here
+    # replan(rethink): put a new plan in `plan`, and say if there is one.
     replan: Callable[[bool], bool]
 
 
@@ -35,7 +51,7 @@ class Monitor(Struct):
 def forget_episode(monitor: Monitor) -> None:
     """Make the next look and `proceed` begin afresh."""
     monitor.perception.continuing = False
-    monitor.operator = IDLE
+    monitor.operator, monitor.stuck = IDLE, False
 
 
 @kernel
@@ -60,7 +76,9 @@ def proceed(monitor: Monitor, standing: int, rethink: bool) -> None:
         return
     if standing == SUCCEEDED:
         plan.position += 1
-    _secure_plan(monitor, monitor.operator != IDLE and standing == IN_PROGRESS, rethink)
+    as_foreseen = standing == SUCCEEDED and perception.key == monitor.foreseen_key
+    if rethink or senses.goal_changed or not as_foreseen or _goal_holds(perception):
+        _secure_plan(monitor, monitor.operator != IDLE and standing == IN_PROGRESS, rethink)
     operator = IDLE
     while operator == IDLE and plan.position < plan.length:
         operator = int(plan.steps[plan.position])
@@ -69,9 +87,37 @@ def proceed(monitor: Monitor, standing: int, rethink: bool) -> None:
             plan.position += 1
     if operator != monitor.operator or standing != IN_PROGRESS or rethink:
         monitor.attempt_steps = 0
-    monitor.operator = operator
+        operator = operator if operator == IDLE else _nearest_first(monitor)
+    monitor.operator, monitor.stuck = operator, False
     if operator != IDLE:
+        monitor.foreseen_key = key_after(perception, operator)
         monitor.last_schema = perception.operators.schemas[operator]
+
+
+@kernel
+def _goal_holds(perception: Perception) -> bool:
+    return all_hold(perception.holds, listed(perception.senses.goal))
+
+
+@kernel
+def _nearest_first(monitor: Monitor) -> int:
+    """Of like steps that could come in any order, begin with the one that is best from here."""
+    perception, plan = monitor.perception, monitor.plan
+    schemas = perception.operators.schemas
+    schema, alike = schemas[plan.steps[plan.position]], 0
+    for operator in listed(perception.applicable):
+        alike += schemas[operator] == schema
+    # Tile-coded and classic learners leave these values empty.
+    if alike > 1 and monitor.values.experience.tried[schema]:
+        best, best_value = plan.position, 0.0
+        for position in plan.movable[: list_movable(plan)]:
+            operator = plan.steps[position]
+            if schemas[operator] == schema and is_active(perception, operator):
+                value = value_of(monitor.values, state_key(perception, operator))
+                if value > best_value:
+                    best, best_value = position, value
+        bring_forward(plan, best, plan.position)
+    return int(plan.steps[plan.position])
 
 
 @kernel
@@ -80,7 +126,7 @@ def _secure_plan(monitor: Monitor, under_way: bool, rethink: bool) -> None:
     perception, plan = monitor.perception, monitor.plan
     holds, goal = perception.holds, listed(perception.senses.goal)
     monitor.dead_end = False
-    if all_hold(holds, goal):
+    if _goal_holds(perception):
         plan.position = plan.length
         return
     same_goal = not perception.senses.goal_changed

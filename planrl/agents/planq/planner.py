@@ -26,7 +26,7 @@ class PlanningEffort:
 
 
 class PlanDesk:
-    """Owns a `monitor`. `costs(urgent)` gives new operator costs, or None to keep the old."""
+    """Owns a `monitor`. `costs(rethink)` gives new operator costs, or None to keep the old."""
 
     def __init__(
         self,
@@ -48,9 +48,9 @@ class PlanDesk:
         self.origin: Int32s | None = None
         """Where the episode's first plan began; None before that."""
 
-    def _replan(self, urgent: bool) -> bool:
+    def _replan(self, rethink: bool) -> bool:
         started = time.perf_counter()
-        if (costs := self._costs(urgent)) is not None:
+        if (costs := self._costs(rethink)) is not None:
             self.replanner.set_costs(costs)
         state, goal = self._holds.nonzero()[0].astype(np.int32), self._senses.goal.get().copy()
         goal.sort()
@@ -67,23 +67,28 @@ class PlanDesk:
         return steps is not None
 
     def _solve(self, state: Int32s, goal: Int32s) -> Int32s | None:
-        """The planner knows no invariants, so keep it from opening with one that is false."""
-        steps, perception = self.replanner.solve(state, goal), self.monitor.perception
-        if self._has_invariants and steps is not None:
-            doomed = set(perception.applicable.get().tolist()) - set(
-                perception.active.get().tolist()
-            )
-            if doomed.intersection(steps[:1].tolist()):
-                return self.replanner.solve(state, goal, tuple(sorted(doomed)))
-        return steps
+        """Keep a plan from opening with an operator that is stuck, or whose invariant is false."""
+        steps, monitor = self.replanner.solve(state, goal), self.monitor
+        if steps is None or not (self._has_invariants or monitor.stuck):
+            return steps
+        applicable, active = monitor.perception.applicable.get(), monitor.perception.active.get()
+        doomed = set(applicable.tolist()) - set(active.tolist())
+        doomed |= {monitor.operator} if monitor.stuck else set()
+        if doomed.isdisjoint(steps[:1].tolist()):
+            return steps
+        return self.replanner.solve(state, goal, tuple(sorted(doomed)))
 
     def _refuse_hopeless(self, state: Int32s, goal: Int32s) -> None:
         """A goal that was out of reach from the start is a fault in the model, not a dead end."""
         if self.origin is None or self.replanner.solve(self.origin, goal) is None:
             state = state[state < self.replanner.task.strips.positive_count]
+            relabelled = sorted(self.monitor.perception.operators.relabelled)
+            hint = (
+                f"; the label gives {', '.join(relabelled)}, so :init's facts of that are not used"
+            )
             raise UnsolvableError(
                 f"no plan reaches the goal {self._spell(goal)} when the label gives "
-                f"{self._spell(state) or 'no atoms'}"
+                f"{self._spell(state) or 'no atoms'}{hint if relabelled else ''}"
             )
 
     def _spell(self, atoms: Int32s) -> str:

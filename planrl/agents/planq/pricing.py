@@ -23,8 +23,8 @@ class Pricing:
         # Load or compile the kernel now, so that no plan has to wait for that.
         self.for_acting(replay.values)
 
-    def for_learning(self, now: int, urgent: bool) -> Floats | None:
-        if now < self.due and not urgent:
+    def for_learning(self, now: int, rethink: bool) -> Floats | None:
+        if now < self.due and not rethink:
             return None
         self.due = now + int(_STALE_SHARE * now)
         return self._estimate(self._replay.values, now, hopeful=True)

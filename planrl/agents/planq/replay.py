@@ -67,10 +67,11 @@ class Replay(Struct):
     ) -> None:
         operator_count, schema_count = len(operators.schemas), len(operators.names)
         experience = Experience(action_count, schema_count)
+        values = Values(experience=experience, gamma=gamma, scores=np.zeros(action_count))
         super().__init__(
             experience=experience,
-            values=Values(experience=experience, gamma=gamma, scores=np.zeros(action_count)),
-            explorer=Explorer(experience=experience, marks=np.zeros((0, 6))),
+            values=values,
+            explorer=Explorer(values),
             costs=Costs(operators.schemas, schema_count),
             aliasing=Aliasing(action_count, schema_count),
             continuous=continuous,
@@ -153,7 +154,10 @@ def count_entries(replay: Replay, perception: Perception, new_episode: bool) -> 
         fresh = new_episode or replay.applicable_in[operator] != perception.revision - 1
         replay.applicable_in[operator] = perception.revision
         if fresh and not replay.continuous[perception.operators.schemas[operator]]:
-            count_entry(replay.costs, operator, replay.states[operator])
+            state = replay.states[operator]
+            # No plan opens with a false invariant, so failing there should not raise the cost.
+            if is_active(perception, operator) or replay.values.values[state] > 0:
+                count_entry(replay.costs, operator, state)
 
 
 @kernel

@@ -1,14 +1,14 @@
-"""A report on the user's model: how each operator fares, and what looks wrong with it."""
+"""Makes the report on a model from what the learner has counted."""
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from planrl.agents.planq import attempts as ending
 from planrl.agents.planq.attempts import Attempts
+from planrl.agents.planq.findings import OperatorReport, Report
 from planrl.agents.planq.replay import Replay
 from planrl.agents.symbolic.operators import Operators
 from planrl.jit import Int32s
@@ -21,60 +21,7 @@ _OTHER_FAULTS = {
 }
 # This many failures and no success single out a ground operator from its schema.
 _FAILURES_TO_NAME = 3
-
-
-@dataclass(frozen=True)
-class OperatorReport:
-    """All attempts at one operator schema, those spent exploring included."""
-
-    tries: int
-    success_rate: float | None
-    mean_length: float | None  # of the successes
-    most_broken: str | None  # the precondition that most often ended an attempt
-    failures: Mapping[str, int]  # by precondition or other cause, the commonest first
-    never_achieved: tuple[str, ...]  # effects
-    never_succeeded: tuple[str, ...]  # ground operators
-    merges_states: bool
-    merged_example: str | None
-
-
-@dataclass(frozen=True)
-class Report:
-    """Print it, or read `operators` by name."""
-
-    operators: Mapping[str, OperatorReport]
-
-    def warnings(self) -> list[str]:
-        lines = []
-        for name, operator in self.operators.items():
-            if operator.never_achieved:
-                lines.append(f"{name}: never achieved {' '.join(operator.never_achieved)}")
-            elif operator.never_succeeded:
-                shown = " ".join(operator.never_succeeded[:5])
-                more = len(operator.never_succeeded) - 5
-                lines.append(f"{name}: {shown}{f' and {more} more' * (more > 0)} never succeeded")
-            if operator.merges_states:
-                example = f", such as {operator.merged_example}" if operator.merged_example else ""
-                lines.append(
-                    f"{name}: its abstraction merges states that behave differently{example}"
-                )
-        return lines
-
-    def __str__(self) -> str:
-        rows = [("operator", "tries", "success", "mean length", "most common failure")]
-        rows += [
-            (
-                name,
-                f"{operator.tries:,}",
-                "-" if operator.success_rate is None else f"{operator.success_rate:.0%}",
-                "-" if operator.mean_length is None else f"{operator.mean_length:.1f}",
-                next((f"{cause}: {count:,}" for cause, count in operator.failures.items()), "-"),
-            )
-            for name, operator in self.operators.items()
-        ]
-        width = max(len(row[0]) for row in rows)
-        table = [f"{a:<{width}}  {b:>9}  {c:>7}  {d:>11}  {e}" for a, b, c, d, e in rows]
-        return "\n".join([*table, *self.warnings()])
+_STEPS_TO_RECUR = 1000
 
 
 def _view_text(view: Any) -> str:
@@ -100,7 +47,8 @@ class Reporter:
 
     def report(self, actions: range) -> Report:
         names = self._operators.names
-        return Report({name: self._schema(index, actions) for index, name in enumerate(names)})
+        operators = {name: self._schema(index, actions) for index, name in enumerate(names)}
+        return Report(operators, int(self._attempts.idle_episodes[0]))
 
     def _schema(self, schema: int, actions: range) -> OperatorReport:
         endings, strips = self._attempts.endings, self._operators.strips
@@ -129,16 +77,26 @@ class Reporter:
                 for operator in tried
                 if tries[operator] >= _FAILURES_TO_NAME and not endings[operator, ending.ACHIEVED]
             ),
+            needs_invariant=not successes and not (+broken).keys().isdisjoint(self._deleted(tried)),
+            never_recurs=self._never_recurs(schema),
             merges_states=merges_states,
             merged_example=self._merged_example(schema, actions) if merges_states else None,
         )
 
+    def _never_recurs(self, schema: int) -> bool:
+        experience = self._replay.experience
+        tries = experience.tries[experience.schemas == schema].sum(axis=1)
+        return bool(tries.sum() >= _STEPS_TO_RECUR and np.count_nonzero(tries) > 0.9 * tries.sum())
+
+    def _deleted(self, tried: list[int]) -> Counter[str]:
+        """Count for each delete effect the operators that have brought it about."""
+        strips, ever_deleted = self._operators.strips, self._attempts.ever_deleted
+        return self._by_literal(tried, strips.delete_starts, strips.delete_effects, ever_deleted)
+
     def _never_achieved(self, tried: list[int]) -> tuple[str, ...]:
         strips, attempts = self._operators.strips, self._attempts
         added = self._by_literal(tried, strips.add_starts, strips.add_effects, attempts.ever_added)
-        deleted = self._by_literal(
-            tried, strips.delete_starts, strips.delete_effects, attempts.ever_deleted
-        )
+        deleted = self._deleted(tried)
         literals = [atom for atom, times in added.items() if not times]
         literals += [f"(not {atom})" for atom, times in deleted.items() if not times]
         # A negative condition gives an operator each such effect twice, once on the complement.

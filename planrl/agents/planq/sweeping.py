@@ -12,6 +12,7 @@ than of succeeding would learn to dawdle for ever.
 import math
 
 from planrl.agents.choice import best_action
+from planrl.agents.keys import find
 from planrl.agents.planq.experience import (
     FAILURE,
     NEXT_ARRIVAL,
@@ -49,7 +50,10 @@ class Values(Struct):
         """Return values with no change left to pass on, leaving these as they are."""
         if self.heap_size == 0:
             return self
-        copy = Values(**{name: getattr(self, name) for name in self._numba_type_.offsets})
+        copy = Values(experience=self.experience, gamma=self.gamma, scores=self.scores)
+        copy.values, copy.queued, copy.heap = self.values, self.queued, self.heap
+        copy.priorities, copy.heap_size = self.priorities, self.heap_size
+        # Resizing gives it arrays of its own.
         copy.resize(len(self.values))
         while copy.heap_size:
             sweep(copy, 1 << 20)
@@ -70,6 +74,23 @@ def action_value(values: Values, state: int, action: int) -> float:
             onward += experience.counts[edge] * values.values[target]
         edge = experience.edges[edge, NEXT_OUTCOME]
     return float(values.gamma * onward / (experience.tries[state, action] - values.gamma * stays))
+
+
+@kernel
+def best_value(values: Values, state: int) -> float:
+    """Return the largest Q(s, a) of the tried actions."""
+    value = 0.0
+    for action, tries in enumerate(values.experience.tries[state]):
+        if tries:
+            value = max(value, action_value(values, state, action))
+    return value
+
+
+@kernel
+def value_of(values: Values, key: int) -> float:
+    """Return V of the abstract state with this key, which need not have been met."""
+    state = find(values.experience.states, key)
+    return 0.0 if state < 0 else float(values.values[state])
 
 
 @kernel
@@ -142,10 +163,7 @@ def sweep(values: Values, budget: int) -> int:
     while values.heap_size and budget:
         budget -= 1
         state = _dequeue(values)
-        value = 0.0
-        for action in range(experience.tries.shape[1]):
-            if experience.tries[state, action]:
-                value = max(value, action_value(values, state, action))
+        value = best_value(values, state)
         change = abs(value - values.values[state])
         if change > tolerance * value:
             values.values[state] = value

@@ -1,25 +1,26 @@
 """Operators over continuous variables. Each learns by SARSA(lambda), and only while it runs."""
 
+import contextlib
 import zlib
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from planrl.agents import sarsa_rule
+from planrl.agents.base import Agent
 from planrl.agents.planq.sweeping import expected_steps
 from planrl.agents.rates import Rates
 from planrl.agents.symbolic.model import Model, SymbolicModel, Tiled
 from planrl.agents.symbolic.operators import Operators
 from planrl.errors import InputError
-from planrl.jit import Floats, UInts
+from planrl.jit import Floats
 from planrl.planning.replanning import UNWORKABLE
 
 
 class TiledSkills:
     """One SARSA rule for each schema that has a `Tiled` abstraction."""
 
-    def __init__(self, model: Model, operators: Operators, observe: Callable[[], Any]) -> None:
+    def __init__(self, model: Model, operators: Operators, agent: Agent) -> None:
         abstraction = model.abstraction if isinstance(model, SymbolicModel) else {}
         self.abstractions: dict[str, Tiled] = {
             name: view for name, view in sorted(abstraction.items()) if isinstance(view, Tiled)
@@ -27,15 +28,13 @@ class TiledSkills:
         self.rules: dict[str, sarsa_rule.SarsaRule] = {}
         self.entries: dict[int, Floats] = {}
         """By operator: the point at which its latest attempt began."""
-        self._operators, self._observe = operators, observe
-
-    def build(self, action_count: int, group_seed: np.random.SeedSequence, rng: UInts) -> None:
+        self._operators, self._observe = operators, agent.simulator.observe
         for name, tiled in self.abstractions.items():
-            tilings = tiled.features.place(group_seed)
+            tilings = tiled.features.place(agent.group_seed)
             # Every value starts at the most that an operator can earn, which draws it to explore.
             weight = 1.0 / len(tilings.starts)
             rates = Rates(tiled.alpha, tiled.epsilon, tiled.gamma, tiled.lambda_, weight)
-            self.rules[name] = sarsa_rule.SarsaRule(tilings, action_count, rng, rates)
+            self.rules[name] = sarsa_rule.SarsaRule(tilings, len(agent.actions), agent.rng, rates)
 
     def choose(self, operator: int, first_step: bool, decay: float) -> int:
         rule = self._rule(operator)
@@ -87,10 +86,9 @@ class TiledSkills:
 
     def _checked(self, operator: int, view: Any) -> Floats:
         name = self._operators.task.operators[operator][0]
-        point = np.array(view, np.float64, ndmin=1)
         size = len(self.rules[name].tilings.axes)
-        if point.shape != (size,) or np.isnan(point).any():
-            raise InputError(
-                f"the abstraction of {name} must return {size} numbers, found {view!r}"
-            )
-        return point
+        with contextlib.suppress(TypeError, ValueError):
+            point = np.array(view, np.float64, ndmin=1)
+            if point.shape == (size,) and not np.isnan(point).any():
+                return point
+        raise InputError(f"the abstraction of {name} must return {size} numbers, found {view!r}")

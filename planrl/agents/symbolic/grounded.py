@@ -1,6 +1,7 @@
 """Fits a model to an environment: grounds it, and says what a saved agent's model must share."""
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from planrl.agents.symbolic.python_senses import atom_set, checked_atoms
 from planrl.domains import simulator
 from planrl.domains.adapter import Env, action_range, make_simulator
 from planrl.errors import InputError
+from planrl.planning.pddl.model import Atom
+
+_PROBED_STARTS = 8
 
 
 class GroundModel:
@@ -23,9 +27,11 @@ class GroundModel:
             kind = None if model.abstraction else "none"
             views = dict.fromkeys(model.operator_names, kind)
         elif isinstance(model, SymbolicModel):
-            observation = _first_observation(env)
-            label = atom_set("label", model.label(observation))
-            self.operators = Operators(model, checked_atoms("label", label, model.problem))
+            labelled: set[Atom] = set()
+            for observation in _first_observations(env):  # the last serves the views below
+                label = atom_set("label", model.label(observation))
+                labelled |= checked_atoms("label", label, model.problem)
+            self.operators = Operators(model, labelled)
             examples = dict(self.operators.task.operators)
             views = {
                 name: _view_shape(model.abstraction.get(name), observation, examples.get(name))
@@ -43,11 +49,12 @@ class GroundModel:
         }
 
 
-def _first_observation(env: Env) -> Any:
+def _first_observations(env: Env) -> Iterator[Any]:
     probe = make_simulator(env, np.random.SeedSequence(0), flatten=False)
     with probe.in_use():
-        simulator.reset(probe)
-    return probe.observe()
+        for _ in range(_PROBED_STARTS):
+            simulator.reset(probe)
+            yield probe.observe()
 
 
 def _view_shape(view: View | Tiled | None, observation: Any, args: Any) -> Any:

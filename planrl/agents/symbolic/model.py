@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from planrl.agents.tiles import TileCoder
+from planrl.arguments import number
 from planrl.errors import InputError
 from planrl.jit import Floats, Ints
 from planrl.planning.pddl.model import Atom, undeclared
@@ -36,6 +37,17 @@ class Tiled:
     epsilon: float = 0.05
     gamma: float = 0.98
     lambda_: float = 0.8
+
+    def __post_init__(self) -> None:
+        if not callable(self.view) or not isinstance(self.features, TileCoder):
+            raise InputError("Tiled takes a function and a planrl.TileCoder")
+        check_discount(self.gamma)
+
+
+def check_discount(gamma: float) -> None:
+    """An operator is paid only at its end, so only the discount makes it hurry."""
+    if number("gamma", gamma, 0, 1) in (0, 1):
+        raise InputError(f"an operator needs a gamma above 0 and below 1, found {gamma}")
 
 
 class Model:
@@ -80,7 +92,7 @@ class SymbolicModel(Model):
         for name, function in functions.items():
             if str(name).lower() not in self.operator_names:
                 raise InputError(f"in {what}: {undeclared('operator', name, self.operator_names)}")
-            if not callable(function.view if isinstance(function, Tiled) else function):
+            if not (callable(function) or (what == "abstraction" and isinstance(function, Tiled))):
                 raise InputError(f"the {what} of {name} must be a function, found {function!r}")
         return {name.lower(): function for name, function in functions.items()}
 

@@ -38,8 +38,8 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
             self, model=model, operator=operator, approach=approach, _disable_deepcopy=True
         )
         gymnasium.Wrapper.__init__(self, env)
-        parts = [operator] if isinstance(operator, str) else operator
-        self._wanted = name, *args = tuple(part.lower() for part in parts)
+        parts = operator if isinstance(operator, tuple | list) and operator else [operator]
+        self._wanted = name, *args = tuple(str(part).lower() for part in parts)
         if name not in model.operator_names:
             raise InputError(undeclared("operator", name, model.operator_names))
         operators = GroundModel(model, env).operators
@@ -52,6 +52,7 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
             raise InputError(f"the problem has no operator {spell(self._wanted)}")
         self._observer = Observer(model, operators, env)
         self._approach, self._actions = approach, action_range(env)
+        self._operator = -1
         self.objects = list(model.problem.objects)
         self._open_count = len(next(iter(self._args.values()))) - len(args)
         if self._open_count:
@@ -80,6 +81,8 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         )
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if self._operator < 0:
+            raise gymnasium.error.ResetNeeded("call reset before step")
         observation, _, terminated, truncated, info = self.env.step(action)
         self._look(observation)
         standing = outcome(self._observer.perception, self._operator, bool(terminated))

@@ -35,6 +35,11 @@ class Operators(Struct):
         observed = frozenset(unstated | {atom[0] for atom in labelled})
         self.problem = problem
         self.task = ground(problem, from_any_state=True, observed=observed)
+        changed = np.unique(
+            np.append(self.task.strips.add_effects, self.task.strips.delete_effects)
+        )
+        self.relabelled = observed - unstated - {self.task.atoms[atom][0] for atom in changed}
+        """Predicates that would be static if the label did not give them."""
         self.names = model.operator_names
         positions = {name: position for position, name in enumerate(self.names)}
         invariants = model.invariant if isinstance(model, SymbolicModel) else {}

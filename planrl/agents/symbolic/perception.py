@@ -6,7 +6,7 @@ from planrl.agents.symbolic.operators import Operators, all_hold, effects_hold
 from planrl.agents.symbolic.senses import IdList, Senses, append, listed, read, view_key
 from planrl.jit import Bools, Ints, Struct, kernel
 from planrl.jit.hashing import extend_key
-from planrl.planning.plans import preconditions
+from planrl.planning.plans import add_effects, delete_effects, preconditions
 
 IN_PROGRESS, SUCCEEDED, FAILED = range(3)
 
@@ -18,6 +18,7 @@ class Perception(Struct):
     senses: Senses
     holds: Bools  # by atom, complements included
     atoms: IdList  # as in the senses, kept so that they can be cleared
+    key: int  # of those atoms
     revision: int  # counts changes of the atoms
     continuing: bool  # whether the next look follows on from the last; clear it for a new episode
 
@@ -51,6 +52,7 @@ def look(perception: Perception) -> None:
     if senses.atoms_changed:
         perception.revision += 1
         _replace_atoms(perception)
+        perception.key = atoms_key(perception, perception.atoms)
         _list_operators(perception)
     perception.continuing = True
 
@@ -111,11 +113,17 @@ def state_key(perception: Perception, operator: int) -> int:
 
 @kernel
 def outcome(perception: Perception, operator: int, terminated: bool) -> int:
-    """Return how `operator` stands after a step (thesis 7.2). Its effects count first."""
+    """Return how `operator` stands after a step (thesis 7.2).
+
+    Its effects count first, unless they came with an end of the episode that misses the goal: to
+    enter a room by falling into its lava is no success.
+    """
     if is_active(perception, operator):
         return FAILED if terminated else IN_PROGRESS
-    done = effects_hold(perception.operators.strips, perception.holds, operator)
-    return SUCCEEDED if done else FAILED
+    senses, holds = perception.senses, perception.holds
+    if terminated and not (senses.goal_changed or all_hold(holds, listed(senses.goal))):
+        return FAILED
+    return SUCCEEDED if effects_hold(perception.operators.strips, holds, operator) else FAILED
 
 
 @kernel
@@ -130,4 +138,18 @@ def atoms_key(perception: Perception, atoms: IdList) -> int:
     key = 0
     for atom in listed(atoms):
         key ^= perception.operators.atom_keys[atom]
+    return key
+
+
+@kernel
+def key_after(perception: Perception, operator: int) -> int:
+    """Return the key that the atoms would have if just the operator's effects came about."""
+    strips, key = perception.operators.strips, perception.key
+    for atoms, true in (
+        (add_effects(strips, operator), True),
+        (delete_effects(strips, operator), False),
+    ):
+        for atom in atoms:
+            if atom < strips.positive_count and perception.holds[atom] != true:
+                key ^= perception.operators.atom_keys[atom]
     return key

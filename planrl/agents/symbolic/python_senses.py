@@ -1,7 +1,7 @@
 """Runs a `SymbolicModel`'s functions for the kernels, and says what is wrong with their answers."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from planrl.agents.symbolic.model import SymbolicModel
 from planrl.agents.symbolic.operators import Operators
 from planrl.agents.symbolic.senses import Senses
-from planrl.agents.symbolic.value_keys import has_fraction, items_key, value_key
+from planrl.agents.symbolic.value_keys import is_fleeting, items_key, value_key
 from planrl.errors import InputError, UnsolvableError
 from planrl.jit import Int32s
 from planrl.planning.pddl.model import Atom, Problem, spell
@@ -24,7 +24,9 @@ def atom_set(source: str, answer: Any) -> frozenset[Any]:
         return frozenset(answer)
     if isinstance(answer, str) or not isinstance(answer, Iterable):
         raise InputError(f"{source} must return a set of atoms, found {answer!r}")
-    return frozenset(tuple(atom) if isinstance(atom, list) else atom for atom in answer)
+    if isinstance(answer, Mapping):
+        return frozenset(atom for atom, holds in answer.items() if holds)
+    return frozenset(tuple(map(str, atom)) if isinstance(atom, list) else atom for atom in answer)
 
 
 def checked_atoms(source: str, given: frozenset[Any], problem: Problem) -> frozenset[Atom]:
@@ -34,12 +36,23 @@ def checked_atoms(source: str, given: frozenset[Any], problem: Problem) -> froze
         # ("holding") without its comma is a string.
         parts = item if isinstance(item, tuple) else (item,)
         atom = tuple(str(part).lower() for part in parts)
+        if atom[:1] == ("not",):
+            raise InputError(f"{source} returned {item!r}, but can give only atoms that hold")
         try:
             problem.check_atom(atom)
         except InputError as error:
             raise InputError(f"{source} returned {item!r}: {error}") from None
         atoms.add(atom)
     return frozenset(atoms)
+
+
+class _State(frozenset[Atom]):
+    """The label's atoms. `in` finds the static facts too, which may be too many to copy."""
+
+    static: frozenset[Atom]
+
+    def __contains__(self, atom: object) -> bool:
+        return super().__contains__(atom) or atom in self.static
 
 
 class PythonSenses:
@@ -52,7 +65,8 @@ class PythonSenses:
         """The key of each (operator name, abstract state) met lately."""
         self._label: frozenset[Any] | None = None
         self._goal: frozenset[Any] | None = None
-        self._stated = frozenset(model.problem.initial)
+        static = self.task.static_predicates
+        self._static = frozenset(atom for atom in model.problem.initial if atom[0] in static)
         self._guarded = [
             (operator, model.invariant[name], args)
             for operator, (name, args) in enumerate(self.task.operators)
@@ -84,14 +98,16 @@ class PythonSenses:
     def _interpret_label(self, label: frozenset[Any]) -> tuple[Int32s, Int32s]:
         """Return the ids of the atoms, and of the operators whose invariant they satisfy."""
         atoms = checked_atoms("label", label, self.model.problem)
-        for atom in sorted(atoms - self._stated):
+        for atom in sorted(atoms):
             if atom[0] in self.task.static_predicates:
                 raise InputError(
                     f"label returned {spell(atom)}, but {atom[0]} is static: no operator changes "
-                    f"it, and the problem's :init lists other facts of it. Remove those from :init"
+                    "it, and the problem's :init lists its facts. Remove it from one or the other"
                 )
         ids = sorted(self.task.atom_ids[atom] for atom in atoms if atom in self.task.atom_ids)
-        upheld = [operator for operator, holds, args in self._guarded if holds(atoms, args)]
+        state = _State(atoms)
+        state.static = self._static
+        upheld = [operator for operator, holds, args in self._guarded if holds(state, args)]
         return np.array(ids, np.int32), np.array(upheld, np.int32)
 
     def _interpret_goal(self, goal: frozenset[Any]) -> Int32s:
@@ -99,7 +115,7 @@ class PythonSenses:
         for atom in sorted(checked_atoms("goal", goal, self.model.problem)):
             if atom in self.task.atom_ids:
                 ids.append(self.task.atom_ids[atom])
-            elif atom not in self._stated or atom[0] not in self.task.static_predicates:
+            elif atom not in self._static:
                 raise UnsolvableError(
                     f"no plan reaches the goal {spell(atom)}: no operator adds it"
                 )
@@ -116,9 +132,10 @@ class PythonSenses:
 
     def _new_view_key(self, operator: int, view: Any) -> int:
         name, _ = self.task.operators[operator]
-        items = tuple(view) if isinstance(view, tuple | list) or np.ndim(view) else (view,)
+        several = isinstance(view, tuple | list | Iterator) or np.ndim(view)
+        items = tuple(view) if several else (view,)
         abstracted = name in self.model.abstraction
-        if view is None or has_fraction(items if abstracted else self.observe()):
+        if view is None or is_fleeting(items if abstracted else self.observe()):
             found = f"its abstraction returned {view!r}" if abstracted else "it has no abstraction"
             raise InputError(
                 f"operator {name} needs whole numbers to learn from, and {found}. Give it an "
@@ -128,5 +145,5 @@ class PythonSenses:
         if len(self.views) == _REMEMBERED_VIEWS:
             self.views.clear()
         if all(isinstance(item, int | str | np.generic) for item in items):
-            self.views[name, items if np.ndim(view) else view] = key
+            self.views[name, items if several else view] = key
         return key

@@ -1,8 +1,9 @@
 """Stable keys for the Python values that observations and abstractions are made of."""
 
+import array
 import functools
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,19 +17,27 @@ def value_key(value: Any) -> int:
     """Return a key that equal values share, whether they are NumPy's types or Python's."""
     if isinstance(value, int | np.integer | np.bool_):
         return (int(value) + 2**63) % 2**64 - 2**63
-    if isinstance(value, tuple | list):
-        return items_key(len(value), value)
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+    if isinstance(value, np.ndarray):
+        if value.ndim == 0 or value.dtype.kind not in "biuf":
+            return value_key(value.tolist())
         # Adding 0.0 gives one type, and turns -0.0 into 0.0.
-        digest = hashlib.blake2b((value + np.float64(0.0)).tobytes(), digest_size=8).digest()
-        return int.from_bytes(digest, "little", signed=True)
+        return _bytes_key((value + np.float64(0.0)).tobytes())
+    if isinstance(value, tuple | list):
+        try:
+            return _bytes_key(array.array("d", value).tobytes())
+        except (TypeError, OverflowError):
+            return items_key(len(value), value)
     if isinstance(value, float | np.floating):
         return value_key(int(value)) if value.is_integer() else _text_key(float(value).hex())
     if isinstance(value, Mapping):
         return value_key(set(map(value_key, value.items())))
     if isinstance(value, set | frozenset):
-        return value_key(sorted(map(value_key, value)))
+        return items_key(0, sorted(map(value_key, value)))
     return _text_key(str(value))
+
+
+def _bytes_key(data: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), "little", signed=True)
 
 
 def items_key(key: int, items: Iterable[Any]) -> int:
@@ -38,13 +47,15 @@ def items_key(key: int, items: Iterable[Any]) -> int:
     return key
 
 
-def has_fraction(value: Any) -> bool:
-    """Whether any number in `value` is not whole, and so is unlikely ever to be met again."""
+def is_fleeting(value: Any) -> bool:
+    """Whether `value` is unlikely ever to be met again: it has a fraction, or an object that
+    is known only by its address.
+    """
     if isinstance(value, Mapping):
-        return has_fraction(list(value.values()))
+        return is_fleeting(list(value.values()))
     if isinstance(value, tuple | list):
-        return any(map(has_fraction, value))
+        return any(map(is_fleeting, value))
     if isinstance(value, float | np.floating | np.ndarray):
-        array = np.asarray(value)
-        return array.dtype.kind == "f" and bool(np.any(array != np.round(array)))
-    return False
+        numbers = np.asarray(value)
+        return numbers.dtype.kind == "f" and bool(np.any(numbers != np.round(numbers)))
+    return isinstance(value, Iterator) or repr(value) == object.__repr__(value)

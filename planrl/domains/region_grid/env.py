@@ -13,7 +13,7 @@ from planrl.jit.rng import integer
 
 X, Y, HEADING, GOAL_X, GOAL_Y, _ARRIVED = range(6)  # the state
 NR, NG, _EPISODIC = range(3)  # the parameters
-LEFT, RIGHT, FORWARD = range(3)
+ACTIONS = LEFT, RIGHT, FORWARD = range(3)
 NORTH, EAST, SOUTH, WEST = range(4)
 HEADINGS = ("north", "east", "south", "west")
 MOVES = ((0, -1), (1, 0), (0, 1), (-1, 0))
@@ -36,7 +36,7 @@ class RegionGrid(CompiledEnv):
             _reset,
             _step,
             gymnasium.spaces.MultiDiscrete([nr * ng, nr * ng, len(HEADINGS), nr, nr]),
-            actions=3,
+            actions=len(ACTIONS),
             parameters=[nr, ng, trip_limit is not None],
             episode_limit=trip_limit,
             hidden=1,
