@@ -1,6 +1,7 @@
 import collections
 import itertools
 import random
+from math import dist
 
 import numpy as np
 import pytest
@@ -158,6 +159,25 @@ def test_greedy_crosses_an_open_grid_with_one_turn(costs):
         names = [task.operators[index][0] for index in planner.solve(state, goal)]
         assert len(names) == abs(x - goal_x) + abs(y - goal_y)
         assert len(list(itertools.groupby(names))) <= 2
+
+
+def test_greedy_counts_goals_where_the_relaxed_plan_misleads():
+    # Each cell visited leaves others behind. By relaxed plans alone this takes 8,000 states.
+    cells = {(x, y): f"c{x}-{y}" for x, y in itertools.product(range(24), repeat=2)}
+    roads = {(cells[a], cells[b]) for a, b in itertools.permutations(cells, 2) if dist(a, b) == 1}
+    files = tiny(
+        "(:predicates (at ?a) (road ?a ?b) (seen ?a))"
+        "(:action go :parameters (?a ?b) :precondition (and (at ?a) (road ?a ?b))"
+        "  :effect (and (at ?b) (seen ?b) (not (at ?a))))",
+        f"(:objects {' '.join(cells.values())}) (:goal (forall (?a) (seen ?a)))"
+        f"(:init (at c12-12) {' '.join(f'(road {a} {b})' for a, b in sorted(roads))})",
+    )
+    task = ground(read(*files))
+    planner = make_planner("greedy", task)
+    route = ["c12-12", *(to for *_, to in steps_of(task, planner.solve(task.initial, task.goal)))]
+    assert set(itertools.pairwise(route)) <= roads
+    assert set(route[1:]) == set(cells.values())
+    assert planner.search.registry.size < 1000
 
 
 @pytest.mark.parametrize("name", ["greedy", "astar"])

@@ -24,6 +24,7 @@ def edited(old, new):
         ("(water q2 q3)", "(water q2)", ":6: in the initial state: (water ...) takes 2 arguments"),
         ("(moored q3)", "(moored punt)", "must be of type quay, found punt of type boat"),
         ("punt - boat", "punt - bot", "problem.pddl:4: undeclared type bot (did you mean boat?)"),
+        ("punt - boat", "punt \N{EN DASH} boat", "problem.pddl:4: expected an object's name"),
         ("punt - boat", "punt -", "problem.pddl:4: expected a type after '-', found ')'"),
         ("q1 q2 q3 - quay", "q1, q2 q3 - quay", ":3: expected an object's name, found 'q1,'"),
         ("(moored ?b)", "(moored ?c)", "domain.pddl:7: undeclared variable ?c in action sail"),

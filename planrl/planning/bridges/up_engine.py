@@ -54,7 +54,8 @@ class UpEngine:
         problem = model.Problem("task")
         for atom in self._atoms:
             problem.add_fluent(atom, default_initial_value=False)
-        problem.add_actions(self._actions)
+        # Our names are distinct, and `add_actions` takes quadratic time to check that.
+        problem.actions.extend(self._actions)
         for index in state:
             problem.set_initial_value(self._atoms[index], True)
         for index in goal:

@@ -34,7 +34,8 @@ def ground_goal(facts: Facts, assembly: Assembly) -> list[Literal]:
     for part in parts:
         if not isinstance(part, Literal):
             ways = satisfy(part, [{}])
-            flag = ("or", *map(_spell_way, ways)) if ways else _NEVER_TRUE
+            # One string, which keeps its hash; a long tuple would be hashed again for each way.
+            flag = ("or", " ".join(map(_spell_way, ways))) if ways else _NEVER_TRUE
             goal.append(Literal(flag))
             for way in ways:
                 assembly.add_operator(HELPER, 0.0, way.items(), [Literal(flag)])

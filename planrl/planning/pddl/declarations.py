@@ -15,6 +15,8 @@ from planrl.planning.pddl.syntax import Node
 
 MAX_PARAMETERS = 200
 KEYWORDS = frozenset({"and", "or", "not", "imply", "forall", "exists", "when", EQUALS})
+# The dashes are what word processors make of the "-" before a type.
+_NOT_FIRST_IN_NAME = "?:\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}"
 
 
 def read_types(section: Node, problem: Problem) -> None:
@@ -62,7 +64,7 @@ def read_parameters(node: Node, problem: Problem) -> tuple[Parameter, ...]:
 
 def read_name(node: Node, index: int, what: str) -> str:
     name = node.word(index, what)
-    if name[0] in "?:" or not name.isprintable() or "," in name:
+    if name[0] in _NOT_FIRST_IN_NAME or not name.isprintable() or "," in name:
         raise node.expected(what, index)
     return name
 

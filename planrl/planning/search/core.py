@@ -4,7 +4,7 @@ import numpy as np
 
 from planrl.jit import Int32s, Ints, Struct, kernel
 from planrl.planning.budget import Budget
-from planrl.planning.search.meter import Meter
+from planrl.planning.search.meter import Meter, tick
 from planrl.planning.search.registry import Registry, Trail, extend, forget
 from planrl.planning.search.states import Operators, apply, find_applicable, holds, pack
 from planrl.planning.task import Strips, Task
@@ -62,6 +62,7 @@ def take_step(search: Search, operator: np.uint32, state: Ints, previous: int) -
         if not (is_busy and find_applicable(operators, state)):
             return previous
         operator = operators.applicable[0]
+        tick(search.meter, operators.atom_count)
 
 
 def as_ids(atoms: Int32s) -> Int32s:

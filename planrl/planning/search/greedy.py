@@ -5,6 +5,10 @@ preferred: they have a second queue, which gets extra turns after each new best 
 2009). States that hold no atom at a new best estimate wait behind those that do, which leads off
 plateaus (Katz, Lipovetzky, Moshkovich and Tuisov 2017).
 
+Where reaching a goal makes the relaxed plan longer, as in Sokoban, that search stalls. So after a
+head start, every other turn goes to a side search, which takes the state with the fewest goals
+left. Its states stay out of the other queues, where its dead ends would look like progress.
+
 Every successor is queued, so running out of states proves that there is no plan.
 """
 
@@ -18,10 +22,18 @@ from planrl.planning.search.meter import tick
 from planrl.planning.search.queue import PAYLOAD_BITS, PAYLOAD_MASK, Queue, clear, pop, push
 from planrl.planning.search.registry import NO_STEP, register, trace
 from planrl.planning.search.relaxation import Relaxation, relax
-from planrl.planning.search.states import contains, copy, find_applicable, lowest_atom, wide
+from planrl.planning.search.states import (
+    contains,
+    copy,
+    count_missing,
+    find_applicable,
+    lowest_atom,
+    wide,
+)
 from planrl.planning.task import Task
 
 _EXTRA_TURNS = 1000
+_HEAD_START_TURNS = 200
 
 
 class Greedy(Struct):
@@ -32,7 +44,10 @@ class Greedy(Struct):
     lookahead: Lookahead
     queue: Queue
     preferred: Queue
+    side_queue: Queue
+    turn: int
     preferred_turns: int
+    on_side: bool
     best_with_atom: Int32s
 
     def __init__(self, task: Task, budget: Budget = DEFAULT_BUDGET) -> None:
@@ -41,9 +56,8 @@ class Greedy(Struct):
             search=search,
             relaxation=Relaxation(search),
             lookahead=Lookahead(search.operators),
-            queue=Queue(search.meter),
-            preferred=Queue(search.meter),
             best_with_atom=np.zeros(search.operators.atom_count),
+            **{name: Queue(search.meter) for name in ("queue", "preferred", "side_queue")},
         )
         self._trail = search.trail
 
@@ -58,7 +72,8 @@ def _solve(greedy: Greedy, state: Int32s, goal: Int32s) -> int:
     restart(search, state, goal)
     clear(greedy.queue)
     clear(greedy.preferred)
-    greedy.preferred_turns = 0
+    clear(greedy.side_queue)
+    greedy.turn, greedy.preferred_turns, greedy.on_side = 0, 0, False
     step, shortest = wide(NO_STEP), search.operators.count + 1
     to_beat, steps_in_use = shortest, 0
     greedy.best_with_atom[:] = shortest
@@ -68,7 +83,7 @@ def _solve(greedy: Greedy, state: Int32s, goal: Int32s) -> int:
             registry.last_steps[node], steps_in_use = step, trail.size
             tick(search.meter, search.operators.count)
             if relax(relaxation, search, goal):
-                if relaxation.length < shortest:
+                if relaxation.length < shortest and not greedy.on_side:
                     shortest = relaxation.length
                     greedy.preferred_turns += _EXTRA_TURNS * (node > 0)
                 _queue_successors(greedy, node)
@@ -78,7 +93,7 @@ def _solve(greedy: Greedy, state: Int32s, goal: Int32s) -> int:
                     step = look_ahead(greedy.lookahead, search, relaxation, step)
                     copy(search.successor, search.state)
                     continue
-        if greedy.queue.size == 0:
+        if greedy.side_queue.size == 0:  # It gets every item.
             return NO_PLAN
         trail.size = steps_in_use  # Most steps lead to a state that was seen before.
         item = _next_item(greedy)
@@ -91,14 +106,19 @@ def _solve(greedy: Greedy, state: Int32s, goal: Int32s) -> int:
 
 @kernel
 def _queue_successors(greedy: Greedy, node: int) -> None:
-    operators, relaxation = greedy.search.operators, greedy.relaxation
-    key = float(relaxation.length + (0 if _is_novel(greedy) else operators.count))
-    for index in range(find_applicable(operators, greedy.search.state)):
+    search, relaxation = greedy.search, greedy.relaxation
+    operators = search.operators
+    is_novel = not greedy.on_side and _is_novel(greedy)
+    key = float(relaxation.length + (0 if is_novel else operators.count))
+    side_key = float(count_missing(search.state, search.goal) * operators.count + relaxation.length)
+    for index in range(find_applicable(operators, search.state)):
         operator = operators.applicable[index]
         item = (node << PAYLOAD_BITS) + wide(operator)
-        push(greedy.queue, key, item)
-        if relaxation.in_plan[operator]:
-            push(greedy.preferred, key, item)
+        push(greedy.side_queue, side_key, item)
+        if not greedy.on_side:
+            push(greedy.queue, key, item)
+            if relaxation.in_plan[operator]:
+                push(greedy.preferred, key, item)
 
 
 @kernel
@@ -116,6 +136,11 @@ def _is_novel(greedy: Greedy) -> bool:
 
 @kernel
 def _next_item(greedy: Greedy) -> int:
+    greedy.turn += 1
+    is_side_turn = greedy.turn > _HEAD_START_TURNS and greedy.turn % 2 == 0
+    greedy.on_side = is_side_turn or greedy.queue.size == 0
+    if greedy.on_side:
+        return pop(greedy.side_queue)
     use_preferred = greedy.preferred.size > 0 and greedy.preferred_turns >= 0
     greedy.preferred_turns += -1 if use_preferred else 1
     return pop(greedy.preferred if use_preferred else greedy.queue)

@@ -134,6 +134,17 @@ def contains(state: Ints, subset: Ints) -> bool:
 
 
 @kernel
+def count_missing(state: Ints, wanted: Ints) -> int:
+    count = 0
+    for index in range(len(wanted)):
+        bits = wanted[index] & ~state[index]
+        while bits:
+            bits &= bits - 1
+            count += 1
+    return count
+
+
+@kernel
 def pack(operators: Operators, atoms: Int32s, state: Ints) -> None:
     """Overwrite `state` with the set of `atoms`."""
     state[:] = 0
