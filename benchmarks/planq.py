@@ -139,7 +139,7 @@ def quality():
         report(
             f"Taxi{' in the rain' * rainy}, {steps:,} steps: return", map(exact_taxi_return, agents)
         )
-    for steps in (6000, 8000):
+    for steps in (2000, 8000):
         played = [
             planrl.evaluate(a, episodes=4) for a in trained(office.OfficeWorld, office.model, steps)
         ]

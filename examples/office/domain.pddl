@@ -1,27 +1,18 @@
-; Each errand names where it starts, so that its learned cost can differ from place to place.
+; Only `walk` takes steps. It names where it starts, so that each leg has its own learned cost.
+; A deed is done on arrival, so its operator's effects already hold when its turn comes.
 (define (domain office)
-  (:requirements :typing :negative-preconditions)
-  (:types place)
-  (:constants a b c d mailroom office - place)
-  (:predicates (at ?p - place) (brews ?p - place) (follows ?next ?last - place)
-               (wants-coffee) (wants-mail) (delivered) (seen ?p - place))
+  (:requirements :typing :equality :universal-preconditions :disjunctive-preconditions)
+  (:types place deed errand)
+  (:predicates (at ?p - place) (done ?d - deed) (running ?e - errand)
+               (offers ?p - place ?d - deed) (needs ?e - errand ?d ?first - deed))
 
-  (:action get-coffee
+  (:action walk
     :parameters (?from ?to - place)
-    :precondition (and (at ?from) (brews ?to) (wants-coffee))
-    :effect (and (at ?to) (not (at ?from)) (not (wants-coffee))))
+    :precondition (and (at ?from) (not (= ?from ?to)))
+    :effect (and (at ?to) (not (at ?from))))
 
-  (:action get-mail
-    :parameters (?from - place)
-    :precondition (and (at ?from) (wants-mail))
-    :effect (and (at mailroom) (not (at ?from)) (not (wants-mail))))
-
-  (:action deliver
-    :parameters (?from - place)
-    :precondition (and (at ?from) (not (wants-coffee)) (not (wants-mail)))
-    :effect (and (at office) (not (at ?from)) (delivered)))
-
-  (:action patrol
-    :parameters (?from ?to - place)
-    :precondition (and (at ?from) (seen ?from) (follows ?to ?from))
-    :effect (and (at ?to) (not (at ?from)) (seen ?to))))
+  (:action do
+    :parameters (?d - deed ?p - place ?e - errand)
+    :precondition (and (at ?p) (offers ?p ?d) (running ?e)
+                       (forall (?first - deed) (imply (needs ?e ?d ?first) (done ?first))))
+    :effect (done ?d)))

@@ -11,17 +11,13 @@ PLANTS = {(4, 1), (7, 1), (4, 7), (7, 7), (1, 4), (10, 4)}
 MOVES = ((0, 1), (1, 0), (0, -1), (-1, 0))
 
 # What entering a place achieves. An errand lists its deeds, each with those that must come first.
-DEEDS = {
-    **{place: place for place in PLACES},
-    "mailroom": "mail",
-    "kitchen": "coffee",
-    "canteen": "coffee",
-}
+DEEDS = {"mailroom": "mail", "kitchen": "coffee", "canteen": "coffee", "office": "deliver"}
+DEEDS |= {place: f"see-{place}" for place in "abcd"}
 ERRANDS = (
-    {"coffee": (), "office": ("coffee",)},
-    {"mail": (), "office": ("mail",)},
-    {"coffee": (), "mail": (), "office": ("coffee", "mail")},
-    {"a": (), "b": ("a",), "c": ("b",), "d": ("c",)},
+    {"coffee": (), "deliver": ("coffee",)},
+    {"mail": (), "deliver": ("mail",)},
+    {"coffee": (), "mail": (), "deliver": ("coffee", "mail")},
+    {"see-a": (), "see-b": ("see-a",), "see-c": ("see-b",), "see-d": ("see-c",)},
 )
 
 

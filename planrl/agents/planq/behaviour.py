@@ -5,7 +5,7 @@ at first it tries only what could beat its best known way. When no operator has 
 for some time, it also tries what may help from other starts, and what other operators lack.
 """
 
-from planrl.agents.planq.costs import SEARCHED, count_failure, count_success
+from planrl.agents.planq.costs import EXPLORED, SEARCHED, count_failure, count_success
 from planrl.agents.planq.experience import NONE
 from planrl.agents.planq.exploring import exploring_action
 from planrl.agents.planq.monitor import IDLE, Monitor
@@ -36,6 +36,7 @@ class Behaviour(Struct):
     replay: Replay
     knows_a_way: bool
     may_explore: bool
+    may_gain: bool  # whether the last search found an action that could beat the best known way
     greedy_steps: int  # in a row, in this attempt
     allowed_steps: float
     quiet_steps: int  # since an action was first tried for the running operator's sake
@@ -69,6 +70,8 @@ def choose_action(behaviour: Behaviour, monitor: Monitor, rng: UInts) -> int:
         patient = monitor.attempt_steps < _EXPLORING_STEPS + 2 * steps_left
         if not behaviour.knows_a_way or (patient and behaviour.may_explore):
             action = _explore(behaviour, state, rng)
+            if monitor.attempt_steps == 0 and behaviour.knows_a_way and not behaviour.may_gain:
+                replay.costs.troubles[operator, EXPLORED] = 1.0
             if action != NONE and behaviour.knows_a_way:
                 first_try = replay.experience.tries[state, action] == 0
                 behaviour.surplus += _FIRST_TRY_STEPS if first_try else -1.0
@@ -100,6 +103,7 @@ def _explore(behaviour: Behaviour, state: int, rng: UInts) -> int:
 def _seek(behaviour: Behaviour, state: int, rng: UInts) -> int:
     replay = behaviour.replay
     action = exploring_action(replay.explorer, state, replay.values.values[state], rng)
+    behaviour.may_gain = action != NONE
     if action != NONE and replay.experience.tries[state, action] == 0:
         behaviour.quiet_steps = 0
     if action != NONE or (behaviour.knows_a_way and behaviour.quiet_steps < _QUIET_STEPS):

@@ -17,7 +17,10 @@ from planrl.jit import Floats, FloatTable, Int32s, Ints, Struct, grown, kernel
 from planrl.planning.replanning import UNWORKABLE
 
 # Columns of `troubles`, by operator.
-SEARCHED, _STRIKES, _WASTED, _FAILED_AT = range(4)
+SEARCHED, EXPLORED, _STRIKES, _WASTED, _FAILED_AT = range(5)
+
+# A learner expects to find a way this much shorter, until an attempt has found nothing left to try.
+_HOPE = 0.6
 
 # One failure may be bad luck.
 _STRIKES_TO_AVOID = 2
@@ -32,7 +35,9 @@ class Costs(Struct):
     entry_states: Journal
     entries: Floats  # by state: how often an operator became applicable there
     entrants: Ints  # by state: one of those operators, or -1 if they belong to another problem
-    family_totals: FloatTable  # scratch, by operator: entries, those with a known way, their steps
+    family_totals: (
+        FloatTable  # scratch, by operator: entries, those with a known way, their steps, explored
+    )
     schema_totals: (
         FloatTable  # scratch, by schema: entries with a known way, their steps, the least
     )
@@ -41,9 +46,9 @@ class Costs(Struct):
         super().__init__(
             schemas=schemas,
             parents=np.arange(len(schemas)),
-            troubles=np.zeros((len(schemas), 4)),
+            troubles=np.zeros((len(schemas), 5)),
             entry_states=Journal(),
-            family_totals=np.zeros((len(schemas), 3)),
+            family_totals=np.zeros((len(schemas), 4)),
             schema_totals=np.zeros((schema_count, 3)),
         )
 
@@ -99,7 +104,7 @@ def estimate(costs: Costs, values: Values, now: int, hopeful: bool, out: Floats)
     """Write each operator's cost, in whole steps. A learner is `hopeful` about what it lacks."""
     _total_entries(costs, values)
     for operator in range(len(out)):
-        entries, known, steps = costs.family_totals[_family(costs.parents, operator)]
+        entries, known, steps, explored = costs.family_totals[_family(costs.parents, operator)]
         kin_known, kin_steps, kin_least = costs.schema_totals[costs.schemas[operator]]
         trouble = costs.troubles[operator]
         if known:
@@ -107,6 +112,7 @@ def estimate(costs: Costs, values: Values, now: int, hopeful: bool, out: Floats)
             cost = steps / known + (
                 0.0 if hopeful else expected_steps(known / entries, values.gamma)
             )
+            cost *= _HOPE if hopeful and not explored else 1.0
         elif kin_known and not entries:
             cost = kin_least if hopeful else kin_steps / kin_known
         else:
@@ -121,7 +127,11 @@ def estimate(costs: Costs, values: Values, now: int, hopeful: bool, out: Floats)
 def _total_entries(costs: Costs, values: Values) -> None:
     for totals in (costs.family_totals, costs.schema_totals):
         for row in range(len(totals)):
-            totals[row, 0] = totals[row, 1] = totals[row, 2] = 0.0
+            for column in range(totals.shape[1]):
+                totals[row, column] = 0.0
+    for operator, explored in enumerate(costs.troubles[:, EXPLORED]):
+        if explored:
+            costs.family_totals[_family(costs.parents, operator), 3] = 1.0
     for state in costs.entry_states.slots[: costs.entry_states.length]:
         entries, value = costs.entries[state], values.values[state]
         known = entries if value > 0 else 0.0
