@@ -94,7 +94,11 @@ def compare(domain, cluster):
     auto = contest.least()
     if not auto:
         return f"{domain}, {cluster}: auto does not reach the target"
-    below = sum(p <= auto.period for p in PERIODS), sum(k <= auto.message_size for k in SIZES)
+    # Where auto chooses not to share, begin with the longest periods that do.
+    period, size = auto.period, auto.message_size
+    if cluster in NETWORKS and period > auto.budget / NETWORKS[cluster].step_seconds:
+        period, size = auto.budget / NETWORKS[cluster].step_seconds / 3, 64
+    below = sum(each <= period for each in PERIODS), sum(each <= size for each in SIZES)
     cells, corner = contest.screen([max(0, index - 2) for index in below], 0.85 * auto.budget)
     found = {
         cell: contest.least(period=PERIODS[cell[0]], message_size=SIZES[cell[1]])

@@ -41,7 +41,9 @@ def command(processes: int | None, out: Path | None, as_json: bool, **options: A
             results = {**options, **experiment.perform(processes, show)}
         if not session.speaks:
             return
-        title = f"A group of {results['agents']} on {experiment.runs:,} bandits of {experiment.arms} arms"
+        title = (
+            f"{experiment.runs:,} bandits of {experiment.arms} arms, group of {results['agents']}"
+        )
         session.show(title, _rows(results), results)
         if out:
             session.save(results, panels({"": results}))
