@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from planrl.agents.tiles import TileCoder as TileCoder
     from planrl.domains.compiled import CompiledEnv as CompiledEnv
     from planrl.domains.table import compile_table as compile_table
+    from planrl.errors import DivergenceError as DivergenceError
     from planrl.errors import InputError as InputError
     from planrl.errors import LimitError as LimitError
     from planrl.errors import PlanrlError as PlanrlError
@@ -37,6 +38,7 @@ _EXPORTS = {
     "Checkpoint": "planrl.experiments.checkpoints",
     "CompiledEnv": "planrl.domains.compiled",
     "CompiledModel": "planrl.agents.symbolic.model",
+    "DivergenceError": "planrl.errors",
     "HSMQ": "planrl.agents.hsmq.agent",
     "InputError": "planrl.errors",
     "LimitError": "planrl.errors",

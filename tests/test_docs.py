@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 import pytest
 
+import planrl
 from planrl.commands import main
 
 ROOT = Path(__file__).parents[1]
@@ -41,6 +42,15 @@ def test_a_pages_commands_have_only_options_that_exist(page):
         command = main.get_command(click.Context(main), name)
         assert command, line
         command.make_parser(click.Context(command)).parse_args(arguments)
+
+
+def test_the_references_leave_nothing_out():
+    commands = [main.get_command(None, name) for name in main.list_commands(None)]
+    options = {flag for command in commands for option in command.params for flag in option.opts}
+    documented = set(re.findall(r"`(--[a-z-]+)`", (ROOT / "docs/commands.md").read_text("utf-8")))
+    assert {flag for flag in options if flag.startswith("--")} == documented
+    named = set(re.findall(r"`(\w+)", (ROOT / "docs/python.md").read_text("utf-8")))
+    assert {name for name in planrl.__all__ if getattr(planrl, name)} <= named
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

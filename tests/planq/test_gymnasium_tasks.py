@@ -4,37 +4,21 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import planrl
+from benchmarks.planq import exact_taxi_return
 from tests.planq.worlds import Roads, atoms, example, simple_model
 
 taxi = example("taxi")
 
 
-def exact_return(agent):
-    """The greedy policy's mean return over all 300 starts, from Gymnasium's transition table."""
-    env = agent.env.unwrapped
-    onward, rewards = np.zeros((500, 500)), np.zeros(500)
-    for state in range(500):
-        _, _, passenger, destination = env.decode(state)
-        for chance, after, reward, done in env.P[state][agent.act(state)] * (
-            passenger != destination
-        ):
-            rewards[state] += chance * reward
-            onward[state, after] += chance * (not done)
-    values = np.zeros(500)
-    for _ in range(200):
-        values = rewards + onward @ values
-    return env.initial_state_distrib @ values
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_taxi_is_optimal_after_three_thousand_steps(seed):
     agent = planrl.PlanQ(gymnasium.make("Taxi-v4"), taxi.model, seed=seed).learn(3000)
-    assert exact_return(agent) == pytest.approx(7.93)
+    assert exact_taxi_return(agent) == pytest.approx(7.93)
 
 
 def test_taxi_is_near_optimal_in_the_rain():
     agent = planrl.PlanQ(gymnasium.make("Taxi-v4", is_rainy=True), taxi.model, seed=0)
-    assert exact_return(agent.learn(20_000)) >= 3.5
+    assert exact_taxi_return(agent.learn(20_000)) >= 3.5
 
 
 def test_acting_and_short_calls_do_not_change_what_is_learned():
@@ -50,7 +34,7 @@ def test_evaluating_in_the_training_environment_spoils_nothing():
     for _ in range(60):
         planrl.evaluate(agent.learn(50), episodes=1, max_steps=5)
     assert not agent.replay.experience.uncertain.any()
-    assert exact_return(agent) == pytest.approx(7.93)
+    assert exact_taxi_return(agent) == pytest.approx(7.93)
 
 
 @pytest.mark.parametrize("transport", ["simulated", "threads"])
@@ -61,8 +45,8 @@ def test_a_group_learns_taxi_in_a_fraction_of_the_steps(transport):
     group = planrl.train_group(
         make, 500, agents=4, transport=transport, method="visit-count", period=20
     )
-    assert all(exact_return(agent) == pytest.approx(7.93) for agent in group.agents)
-    assert exact_return(make(0).learn(500)) < 0
+    assert all(exact_taxi_return(agent) == pytest.approx(7.93) for agent in group.agents)
+    assert exact_taxi_return(make(0).learn(500)) < 0
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -74,6 +58,7 @@ def test_one_agent_is_optimal_on_all_of_office_world(seed):
     assert played.mean_return == 1
 
 
+@pytest.mark.filterwarnings("ignore:.*different from the unwrapped")
 def test_an_operator_becomes_an_environment():
     env = planrl.OperatorEnv(gymnasium.make("Taxi-v4").unwrapped, taxi.model, "deliver")
     check_env(env, skip_render_check=True)

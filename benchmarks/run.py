@@ -1,0 +1,16 @@
+"""Runs every speed benchmark, each in a process of its own.
+
+    python benchmarks/run.py [FOLDER]
+
+FOLDER holds planning-competition problems and their expected.csv; without it, some are generated.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    for name, *arguments in [["learners"], ["planq"], ["merging"], ["planning", *sys.argv[1:]]]:
+        print(f"\n== {name} ==", flush=True)
+        script = Path(__file__).with_name(f"{name}.py")
+        subprocess.run([sys.executable, script, *arguments], check=True)
