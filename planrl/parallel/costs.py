@@ -70,14 +70,14 @@ class Measurement:
         port, changes = self._port, self._scratch.changes
         self._scratch.weights[:size] += 1.0
         changes.slots[:size], changes.length = np.arange(size), size
-        port.charge(0, size)
+        port.charge_entries(size)
         message = Message(port.rank, False, [self._share.announce(size)])
         port.send(message, [(port.rank + 1) % port.agents])
         while not (heard := [m for m in port.inbox if m.sender == (port.rank - 1) % port.agents]):
             yield 1
         port.inbox[:] = [message for message in port.inbox if message is not heard[0]]
         self._share.hear(heard[0].parts[0])
-        port.charge(0, size)
+        port.charge_entries(size)
 
     def _visits(self) -> float:
         tables = self._pace.agent.tables()

@@ -57,17 +57,16 @@ class Pace:
         steps = min(until, self.mark, self.total, self.steps + self._burst) - self.steps
         if steps <= 0:
             return
-        port = self._port
-        began, really_began = port.now(), time.perf_counter()
+        began = time.perf_counter()
         try:
             self.agent.advance(steps, self.start + self.total if self.budget.decays else _UNKNOWN)
         except BaseException:
             self.steps = self.agent.steps - self.start  # so that a checkpoint is still true
             raise
-        port.charge(steps, 0)
+        seconds = time.perf_counter() - began
         self.steps += steps
-        self.learn_seconds += port.now() - began
-        if time.perf_counter() - really_began > _BURST_SECONDS:
+        self.learn_seconds += self._port.charge_steps(steps, seconds)
+        if seconds > _BURST_SECONDS:
             self._burst = max(1, steps // 2)
         elif steps == self._burst:
             self._burst *= 2
@@ -98,7 +97,7 @@ class Pace:
             if self.steps:
                 self._estimate(self.budget.seconds)
             point = int(CURVE_POINTS * self._port.now() / self.budget.seconds)
-            stride = min(self.total // (2 * CURVE_POINTS), self.steps + _FEWEST_STEPS_TO_TIME)
+            stride = min(self.total // CURVE_POINTS, self.steps + _FEWEST_STEPS_TO_TIME)
             self.mark = self.steps + max(1, stride)
         elif self._port.rank == 0 and self.total:
             point = (CURVE_POINTS * (self.steps + 1) - 1) // self.total

@@ -101,8 +101,12 @@ class Port(ABC):
         """Return the seconds since the run began."""
         return self.stopwatch.now()
 
-    def charge(self, steps: int, entries: int) -> None:  # noqa: B027 (real time passes by itself)
-        """Move a virtual clock on, by the cost of learning steps and of handling entries."""
+    def charge_steps(self, steps: int, real_seconds: float) -> float:
+        """Account for some learning, and return how long it took by this clock."""
+        return real_seconds
+
+    def charge_entries(self, entries: int) -> None:  # noqa: B027 (real time passes by itself)
+        """Move a virtual clock on by the cost of ranking or merging that many entries."""
 
     def state(self) -> NamedArrays:
         """Return the clock and the unused messages of a paused transport."""

@@ -56,7 +56,7 @@ class Protocol(ABC):
         return int(self.group.message_size) if self.group.selects else EVERYTHING
 
     def _charge_for_ranking(self) -> None:
-        self.port.charge(0, sum([share.changes.length for share in self.shares]))
+        self.port.charge_entries(sum([share.changes.length for share in self.shares]))
 
 
 class Alone(Protocol):
@@ -118,7 +118,7 @@ class Synchronous(Protocol):
         parts = []
         for position, share in enumerate(self.shares):
             rows = np.concatenate([message.parts[position] for message in messages])
-            self.port.charge(0, len(rows))
+            self.port.charge_entries(len(rows))
             rows = share.combine(rows)
             if self.group.topology == "tree" and self.group.selects:
                 rows = share.shorten(rows, TREE_WIDTH * int(self.group.message_size))
@@ -129,7 +129,7 @@ class Synchronous(Protocol):
         for share, rows, offered in zip(self.shares, merged.parts, self._offer.parts, strict=True):
             share.adopt(rows, offered)
         self.agent.absorb()
-        self.port.charge(0, merged.entries)
+        self.port.charge_entries(merged.entries)
         self.pace.exchanged(self.port.now() - self.began)
         self.exchanges += 1
         self.due += int(self.group.period)
@@ -180,7 +180,7 @@ class Asynchronous(Protocol):
             tables = [message.parts[position] for message in inbox]
             rows = np.concatenate(tables) if len(tables) > 1 else tables[0]
             share.hear(rows)
-            self.port.charge(0, len(rows))
+            self.port.charge_entries(len(rows))
         self.senders -= sum([message.last for message in inbox])
         inbox.clear()
         self.agent.absorb()

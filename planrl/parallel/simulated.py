@@ -68,8 +68,13 @@ class _Port(Port):
     def now(self) -> float:
         return self._ticks / _TICKS_PER_SECOND if self._transport.network else super().now()
 
-    def charge(self, steps: int, entries: int) -> None:
-        self._ticks += steps * self._transport.step_ticks + entries * self._transport.entry_ticks
+    def charge_steps(self, steps: int, real_seconds: float) -> float:
+        ticks = steps * self._transport.step_ticks
+        self._ticks += ticks
+        return ticks / _TICKS_PER_SECOND if self._transport.network else real_seconds
+
+    def charge_entries(self, entries: int) -> None:
+        self._ticks += entries * self._transport.entry_ticks
 
     def send(self, message: Message, recipients: Sequence[int]) -> None:
         transport = self._transport
