@@ -9,7 +9,7 @@ from gymnasium import wrappers
 from planrl.domains.compiled import CompiledEnv
 from planrl.domains.simulator import Simulator, Source
 from planrl.domains.spaces import Flattener
-from planrl.domains.tripwire import Tripwire
+from planrl.domains.witness import Witness
 from planrl.errors import InputError
 from planrl.jit import UInts
 from planrl.jit.rng import integer, make_rng
@@ -24,6 +24,9 @@ def action_range(env: Env) -> range:
     """Return the environment's actions, refusing any but discrete ones."""
     if not isinstance(env, gymnasium.Env):
         raise InputError(f"expected one environment, as from gymnasium.make, found {env!r}")
+    for name in "action_space", "observation_space":
+        if not isinstance(getattr(env, name, None), gymnasium.Space):
+            raise InputError(f"{type(env).__name__} needs an {name} from gymnasium.spaces")
     space = env.action_space
     if isinstance(space, gymnasium.spaces.Discrete):
         return range(int(space.start), int(space.start) + int(space.n))
@@ -36,11 +39,7 @@ def action_range(env: Env) -> range:
 
 def episode_limit(env: Env) -> int | None:
     """Return the shortest limit that the environment or a wrapper declares."""
-    limits = [
-        layer._max_episode_steps
-        for layer in _wrappers(env)
-        if isinstance(layer, wrappers.TimeLimit)
-    ]
+    limits = [layer._max_episode_steps for layer in _time_limits(env)]
     if isinstance(env.unwrapped, CompiledEnv) and env.unwrapped.episode_limit:
         limits.append(env.unwrapped.episode_limit)
     return min(limits, default=None)
@@ -61,6 +60,10 @@ def working_wrappers(env: Env) -> list[Env]:
 
 def _wrappers(env: Env) -> list[Env]:
     return [env, *_wrappers(env.env)] if isinstance(env, gymnasium.Wrapper) else []
+
+
+def _time_limits(env: Env) -> list[wrappers.TimeLimit[Any, Any]]:
+    return [layer for layer in _wrappers(env) if isinstance(layer, wrappers.TimeLimit)]
 
 
 def compiled_core(env: Env) -> CompiledEnv | None:
@@ -110,31 +113,37 @@ class _PythonSource(Source):
         self._env, self._rng = env, rng
         self._observation: Any = None
         self._seeded = False
-        self._tripwires: list[Tripwire] = []
+        self._witness = Witness(env.unwrapped, _time_limits(env))
 
     def observe(self) -> Any:
         return self._observation
 
     def reset(self) -> None:
         seed = None if self._seeded else integer(self._rng, 2**31)
-        self._observation, _ = self._env.reset(seed=seed)
-        self._seeded = True
+        result = self._env.reset(seed=seed)
+        if not (isinstance(result, tuple | list) and len(result) == 2):
+            raise InputError(f"expected reset to return (observation, info), found {result!r}")
+        self._observation, self._seeded = result[0], True
         self._write(self._observation)
 
     def step(self, action: int) -> tuple[float, bool, bool]:
-        self._observation, reward, terminated, truncated, _ = self._env.step(self.actions[action])
+        witness, step, action = self._witness, self._env.step, self.actions[action]
+        result = witness.study(step, action) if witness.steps_to_study else step(action)
+        try:
+            self._observation, reward, terminated, truncated, _ = result
+        except (TypeError, ValueError):
+            raise InputError(
+                "expected step to return (observation, reward, terminated, truncated, info), "
+                f"found {result!r}"
+            ) from None
         self._write(self._observation)
         return _number(reward), terminated, truncated
 
     def claim(self) -> bool:
-        undisturbed = True
-        while self._tripwires:
-            tripwire = self._tripwires.pop()
-            tripwire.lift()
-            undisturbed &= not tripwire.tripped
+        undisturbed = self._witness.finds_as_left()
         # An evaluation with a fixed seed must not make the episodes after it repeat.
         self._seeded &= undisturbed
         return undisturbed
 
     def release(self) -> None:
-        self._tripwires += [Tripwire(self._env.unwrapped, name) for name in ("step", "reset")]
+        self._witness.leave()

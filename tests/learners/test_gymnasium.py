@@ -139,11 +139,74 @@ def test_evaluating_with_a_fixed_seed_does_not_make_training_repeat():
     assert agent.env.seeds == [seed for first in own for seed in (first, None, None, 1)]
 
 
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+class Slotted(gymnasium.Env):
+    """Counts up in a slot, and counts its pictures too."""
+
+    __slots__ = ("position",)
+    observation_space, action_space = Discrete(10), Discrete(1)
+    pictures = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.position = self.pictures = 0
+        return 0, {}
+
+    def step(self, action):
+        self.position += 1
+        return self.position, 1.0, self.position == 9, False, {}
+
+    def render(self):
+        self.pictures += 1
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))]
+)
 def test_using_a_copy_of_the_environment_disturbs_nothing(clone):
-    agent = planrl.QLearning(Conveyor(), seed=0).learn(3)
+    agent = planrl.QLearning(Slotted(), seed=0).learn(3)
     assert clone(agent.env).step(0)[0] == 4
     assert agent.learn(2).env.position == 5
+
+
+def test_learning_leaves_nothing_of_ours_on_the_environment():
+    env = planrl.QLearning(Slotted(), seed=0).learn(3).env
+    assert vars(env) == {"pictures": 0}
+    assert b"planrl" not in pickle.dumps(env)
+
+
+def test_a_step_is_noticed_in_a_slot_and_rendering_is_not_taken_for_one():
+    agent = planrl.QLearning(Slotted(), seed=0)
+    for _ in range(23):
+        agent.learn(1).env.render()
+    assert agent.env.position == 5
+    agent.env.step(0)
+    assert agent.learn(1).env.position == 1
+
+
+def test_evaluation_is_noticed_even_where_the_state_is_hidden():
+    inner = Slotted()
+    env = gymnasium.Env()
+    env.observation_space, env.action_space = inner.observation_space, inner.action_space
+    env.step, env.reset = inner.step, inner.reset
+    agent = planrl.QLearning(env, seed=0).learn(3).learn(1)
+    assert inner.position == 4
+    planrl.evaluate(agent, episodes=1)
+    agent.learn(1)
+    assert inner.position == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("step", lambda action: (0, 1.0, False, {}), "expected step to return"),
+        ("reset", lambda seed: 0, "expected reset to return"),
+        ("action_space", 2, "needs an action_space"),
+    ],
+)
+def test_an_environment_that_breaks_the_interface_is_told_so(name, value, message):
+    env = Conveyor()
+    setattr(env, name, value)
+    with pytest.raises(planrl.InputError, match=message):
+        planrl.QLearning(env).learn(1)
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

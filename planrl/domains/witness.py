@@ -1,0 +1,82 @@
+"""Notices that someone else has used an environment while its agent was not learning.
+
+It only reads, so the environment copies, pickles and mocks as it did before. It watches the
+attributes that the first few steps change: the others may belong to rendering or to settings.
+"""
+
+import numbers
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+_STEPS_STUDIED = 16
+
+# Bounds on the cost of a reading. What lies beyond them is rarely an episode's only state.
+_DEPTH, _MOST_ITEMS, _MOST_BYTES = 3, 64, 2**16
+
+# By the id of an environment, so that our own use of one is noticed even if its state is hidden.
+_latest: weakref.WeakValueDictionary[int, "Witness"] = weakref.WeakValueDictionary()
+
+
+class Witness:
+    """Watches an unwrapped environment, and the step counts of the TimeLimit wrappers round it."""
+
+    def __init__(self, core: object, time_limits: list[Any]) -> None:
+        self.steps_to_study = _STEPS_STUDIED
+        self._core, self._time_limits = core, time_limits
+        self._watched = {"_np_random"}
+        self._left: list[Any] = []
+
+    def study(self, step: Callable[[int], Any], action: int) -> Any:
+        """Return step(action), and from now on watch the attributes that it changed."""
+        before = self._read(_attributes(self._core))
+        result = step(action)
+        after = self._read(_attributes(self._core))
+        self._watched |= {name for name in after if after[name] != before.get(name)}
+        self.steps_to_study -= 1
+        return result
+
+    def leave(self) -> None:
+        """Remember the environment as it is."""
+        self._left = self._look()
+        _latest[id(self._core)] = self
+
+    def finds_as_left(self) -> bool:
+        """Tell whether nobody has moved the environment since `leave`."""
+        return _latest.get(id(self._core)) is self and self._look() == self._left
+
+    def _look(self) -> list[Any]:
+        return [self._read(self._watched), *(limit._elapsed_steps for limit in self._time_limits)]
+
+    def _read(self, names: Iterable[str]) -> dict[str, Any]:
+        attributes = _attributes(self._core)
+        return {name: _reading(attributes.get(name)) for name in names}
+
+
+def _attributes(value: object) -> dict[str, Any]:
+    """Return those in `__dict__` and in `__slots__`, running none of the object's own code."""
+    state: Any = object.__getstate__(value)
+    return {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}
+
+
+def _reading(value: Any, depth: int = _DEPTH) -> Any:
+    """Return plain data that changes with `value`, even if that changes in place."""
+    match value:
+        case None | str() | bytes() | int():
+            return value
+        case numbers.Number() | np.generic():
+            return str(value)  # NaN equals nothing
+        case np.ndarray():
+            return value.nbytes <= _MOST_BYTES and value.tobytes()
+        case np.random.Generator():
+            return _reading(value.bit_generator.state)
+        case list() | tuple() | set() | frozenset() | deque():
+            items: Any = value
+        case _:
+            items = (value if isinstance(value, dict) else _attributes(value)).values()
+    if not depth or len(items) > _MOST_ITEMS:
+        return len(items)
+    return [_reading(item, depth - 1) for item in items]
