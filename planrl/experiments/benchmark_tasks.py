@@ -1,5 +1,7 @@
 """Studies of the five benchmark tasks."""
 
+import functools
+
 import numpy as np
 
 from planrl.agents.base import Agent
@@ -20,7 +22,7 @@ _GRID_EPISODES = 10
 
 def task_study(task: Task, budget: Budget, group: Group) -> Study:
     """Return a study of `task`, scored by the length of a greedy episode."""
-    env = task.env()
+    env = functools.cache(task.env)  # made with the first agent, when rank 0 has done compiling
     episodes = _GRID_EPISODES if task.stride else 1
 
     def score(agent: Agent, seed: int) -> dict[str, float]:
@@ -31,7 +33,7 @@ def task_study(task: Task, budget: Budget, group: Group) -> Study:
         }
 
     return Study(
-        lambda seed, rank: task.agent(seed, rank, env),
+        lambda seed, rank: task.agent(seed, rank, env()),
         score,
         budget,
         place(group, budget),

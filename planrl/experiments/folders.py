@@ -95,7 +95,7 @@ def read_json(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise InputError(f"{path} is damaged, or not a planrl result: {error!r}") from None
+        raise InputError(f"{path} is damaged, or not a planrl result: {error}") from None
     if version > FORMAT:
         raise InputError(
             f"{path} has format {version}, and this release reads up to {FORMAT}; upgrade planrl"

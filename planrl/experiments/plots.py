@@ -76,7 +76,8 @@ def _draw_panel(axes: Axes, title: str, panel: Panel) -> None:
         if len(x):
             axes.set(xlabel=line["x_label"], ylabel=line["y_label"])
     for name, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
-        values = [value for line in panel.values() for value in line[name] if value is not None]
+        numbers = np.concatenate([[], *(np.array(line[name], float) for line in panel.values())])
+        values = numbers[np.isfinite(numbers)].tolist()
         if values and min(values) > 0 and max(values) > _LOG_RATIO * min(values):
             axes.set(
                 **{f"{name}scale": "log", f"{name}lim": (min(values) / 1.3, max(values) * 1.3)}

@@ -1,6 +1,7 @@
 """Settles the size, transport and topology of a group, and refuses those that cannot work."""
 
 import dataclasses
+import gc
 from collections.abc import Sequence
 
 from planrl.agents.base import Agent
@@ -15,6 +16,8 @@ from planrl.parallel.world import current_world, launched_ranks
 
 # Up to this size, sending selected changes straight to everyone is quicker than a tree.
 _LARGEST_DIRECT_GROUP = 16
+
+_WORTH_COLLECTING = 10**6  # entries
 
 
 def place(group: Group, budget: Budget, agents: int = 1) -> Group:
@@ -81,10 +84,12 @@ def connect(group: Group, agent: Agent) -> Group:
     return dataclasses.replace(group, topology="tree" if synchronous and tree_wins else "direct")
 
 
-def check_room_for(count: int, agent: Agent) -> None:
+def make_room_for(count: int, agent: Agent) -> None:
     """Refuse at once more agents like this one than a process can hold."""
     size = sum(map(len, agent.tables()))
     check_room(count * size, f"{count:,} agents x {size:,} entries")
+    if count * size > _WORTH_COLLECTING:
+        gc.collect()  # tables hold cycles, so those of earlier runs could pile up
 
 
 def check_own_environments(agents: Sequence[Agent]) -> None:

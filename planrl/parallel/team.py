@@ -32,7 +32,7 @@ class Team:
         self.world, ports = self.transport.world, self.transport.ports
         with self.world.leader_first():
             self.agents = [make_agent(ports[0].rank)]
-            choices.check_room_for(len(ports), self.agents[0])
+            choices.make_room_for(len(ports), self.agents[0])
             self.agents += [make_agent(port.rank) for port in ports[1:]]
             choices.check_own_environments(self.agents)
             self.group = choices.connect(group, self.agents[0])
