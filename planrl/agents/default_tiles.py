@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from planrl.agents.rates import MOST_WEIGHTS
 from planrl.agents.tiles import TileCoder
 from planrl.domains.spaces import Flattener
 from planrl.errors import InputError
@@ -21,6 +22,11 @@ _MOST_SUBSETS = 64  # or one for each dimension if that is more
 _MOST_DIMENSIONS = 512
 _MOST_CODES = 32  # an integer Box with no more values than this may hold categories
 _MOST_TILES = 2**22
+
+# An unbounded dimension may have any scale. Fine tiles near zero suit more of them, but slow
+# learning down in three dimensions or more, as measured on Pole and Acrobot.
+_LOG_TILES, _LOG_RANGE = 18, (0.5, 1e5)
+_FINE_LOG_TILES, _FINE_LOG_RANGE = 21, (0.05, 1e5)
 
 
 def complete(features: TileCoder | dict[str, Any] | None, space: Flattener) -> TileCoder:
@@ -56,7 +62,11 @@ def default_tiles(space: Flattener) -> TileCoder:
         )
     values = space.high - space.low + 1
     exact = space.categorical | (space.discrete & (values <= _MOST_CODES))
-    tiles = [int(count) for count in np.where(exact, values, _TILES)]
+    if (values[exact] > MOST_WEIGHTS).any():
+        raise InputError(f"too many values for a tile each in {space.space}; try QLearning")
+    fine = np.count_nonzero(~exact) < _SUBSET_SIZE
+    log_tiles, log_range = (_FINE_LOG_TILES, _FINE_LOG_RANGE) if fine else (_LOG_TILES, _LOG_RANGE)
+    tiles = np.select([exact, np.isinf(values)], [values, log_tiles], _TILES).astype(int).tolist()
     categories = np.flatnonzero(exact).tolist()
     for shared, size in [
         (categories, _SUBSET_SIZE),
@@ -68,7 +78,7 @@ def default_tiles(space: Flattener) -> TileCoder:
         if tilings * sum(math.prod(tiles[d] for d in subset) for subset in subsets) <= _MOST_TILES:
             break
     bounds = space.low.tolist(), space.high.tolist()
-    return TileCoder(*bounds, tiles=tiles, tilings=tilings, subsets=subsets)
+    return TileCoder(*bounds, tiles=tiles, tilings=tilings, subsets=subsets, log_range=log_range)
 
 
 def _subsets(dimensions: list[int], size: int) -> list[list[int]]:

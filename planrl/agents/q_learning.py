@@ -11,21 +11,32 @@ import numpy as np
 from planrl.agents.base import Agent
 from planrl.agents.choice import Query, best_action
 from planrl.agents.knowledge import Estimates, Knowledge, move_towards
-from planrl.agents.ranking import Ranking, any_best, rank, refresh
-from planrl.agents.rates import Rates, check_room, spelled
+from planrl.agents.ranking import Ranking, any_best, refresh, revise
+from planrl.agents.rates import MOST_WEIGHTS, Rates
+from planrl.agents.symbolic import keyed_q
 from planrl.domains.adapter import Env
 from planrl.domains.simulator import Simulator, reset, step
 from planrl.domains.spaces import Flattener, ObservationError
 from planrl.errors import InputError
 from planrl.jit import Floats, Ints, Struct, UInts, kernel
+from planrl.jit.hashing import extend_key
 from planrl.jit.rng import two_tickets
+
+# Observations are held as floats, which from here on no longer tell neighbours apart.
+_EXACT = 2.0**53
 
 
 class _Table(Struct):
-    """The value of an action in a state is at slot state * action_count + action."""
+    """The value of an action in a state is at slot state * action_count + action.
+
+    Where there are too many states to number, a state is a key, and only those met take room.
+    """
 
     estimates: Estimates
     ranking: Ranking
+    keyed: bool
+    by_key: keyed_q.KeyedQ  # the same estimates
+    choices: Ints  # 0, 1, ...
     low: Ints  # by column of the observation
     extents: Ints
     action_count: int
@@ -36,7 +47,7 @@ class _Table(Struct):
 
 
 class QLearning(Agent):
-    """Q-learning with a table of every observation, which must be discrete."""
+    """Q-learning with a table of the observations, which must be discrete."""
 
     def __init__(
         self,
@@ -52,14 +63,18 @@ class QLearning(Agent):
         super().__init__(env, seed, rank)
         self.rates = Rates(alpha, epsilon, gamma, initial_weight=initial_weight)
         space = self.simulator.source.flattener
-        extents = _extents(space)
-        states, actions = math.prod(extents), len(self.actions)
-        check_room(states * actions, f"{spelled(states)} states x {actions} actions")
-        estimates = Estimates(states * actions, self.rates.initial_weight)
+        low, extents = _ranges(space)
+        actions = len(self.actions)
+        size = math.prod(extents.astype(np.float64).tolist()) * actions
+        keyed, by_key = size > MOST_WEIGHTS, keyed_q.KeyedQ(actions)
+        by_key.table = Estimates(None if keyed else int(size), self.rates.initial_weight)
         self._table = _Table(
-            estimates=estimates,
-            ranking=Ranking(estimates.weights, actions),
-            low=space.low,
+            estimates=by_key.table,
+            ranking=Ranking(np.zeros(0) if keyed else by_key.table.weights, actions),
+            keyed=keyed,
+            by_key=by_key,
+            choices=np.arange(actions),
+            low=low,
             extents=extents,
             action_count=actions,
             rng=self.rng,
@@ -85,71 +100,106 @@ class QLearning(Agent):
         return {name: value for name, value in vars(self.rates).items() if name != "lambda_"}
 
 
-def _extents(space: Flattener) -> list[int]:
-    """Return how many values each column takes."""
-    extents = space.high - space.low + 1
-    if not (space.discrete & np.isfinite(extents)).all():
+def _ranges(space: Flattener) -> tuple[Ints, Ints]:
+    """Return each column's least value, and how many it takes."""
+    if not space.discrete.all():
         raise InputError(
-            f"Q-learning needs discrete, bounded observations, found {space.space}; "
+            f"Q-learning needs discrete observations, found {space.space}; "
             "Sarsa takes continuous ones"
         )
-    return [int(extent) for extent in extents]
+    low, high = np.clip([space.low, space.high], -_EXACT, _EXACT).astype(np.int64)
+    return low, high - low + 1
 
 
 @kernel(forceinline=True)
-def _state(table: _Table, observation: Floats) -> int:
+def _state(table: _Table, observation: Floats, keyed: bool) -> np.uint64:
     state = 0
     for column, extent in enumerate(table.extents):
         value = observation[column]
-        digit = int(value) - table.low[column] if abs(value) < 2.0**53 else -1
+        digit = int(value) - table.low[column] if abs(value) < _EXACT else -1
         if not (np.uint64(digit) < np.uint64(extent) and value == np.floor(value)):
-            raise ObservationError("an observation is outside its space")
-        state = state * extent + digit
-    return state
+            raise ObservationError("an observation is too large to tell apart: 2^53 or more")
+        state = extend_key(state, digit) if keyed else state * extent + digit
+    return np.uint64(state)
 
 
 @kernel
 def _learn(table: _Table, simulator: Simulator, steps: int, total: int) -> None:
-    ranking, weights, per_step = table.ranking, table.estimates.weights, 1.0 / total
-    ranking.edition += 1
-    state = _enter(table, simulator.state) if simulator.running else np.uint64(0)
+    # With `keyed` a constant, each copy of the loop loses the other's branches.
+    if table.keyed:
+        _loop(table, simulator, steps, total, True)
+    else:
+        _loop(table, simulator, steps, total, False)
+
+
+@kernel(forceinline=True)
+def _loop(table: _Table, simulator: Simulator, steps: int, total: int, keyed: bool) -> None:
+    per_step = 1.0 / total
+    table.ranking.edition += 1
+    state = _enter(table, simulator.state, keyed) if simulator.running else np.uint64(0)
     for _ in range(steps):
         decay = max(0.0, 1.0 - simulator.steps * per_step)
         if not simulator.running:
             reset(simulator)
-            state = _enter(table, simulator.state)
-        action = _choose(table, state, table.epsilon * decay)
+            state = _enter(table, simulator.state, keyed)
+        action = _choose(table, state, table.epsilon * decay, keyed)
         step(simulator, action)
         next_state, target = state, simulator.reward
         if not simulator.terminated:
-            next_state = _enter(table, simulator.state)
-            target += table.gamma * ranking.top[next_state]
-        slot: Any = state * np.uint64(table.action_count) + np.uint64(action)
-        before = weights[slot]
-        move_towards(table.estimates, slot, target, table.alpha * decay)
-        if weights[slot] != before:
-            rank(ranking, state)
+            next_state = _enter(table, simulator.state, keyed)
+            target += table.gamma * _top(table, next_state, keyed)
+        if keyed:
+            keyed_q.update(table.by_key, _key(state), action, target, table.alpha * decay)
+        else:
+            _update(table, state, action, target, table.alpha * decay)
         state = next_state
 
 
 @kernel(forceinline=True)
-def _enter(table: _Table, observation: Floats) -> np.uint64:
-    state = np.uint64(_state(table, observation))
-    refresh(table.ranking, state)
+def _enter(table: _Table, observation: Floats, keyed: bool) -> np.uint64:
+    state = _state(table, observation, keyed)
+    if not keyed:
+        refresh(table.ranking, state)
     return state
 
 
 @kernel(forceinline=True)
-def _choose(table: _Table, state: np.uint64, epsilon: float) -> int:
+def _key(state: np.uint64) -> int:
+    return int(np.int64(state))
+
+
+@kernel(forceinline=True)
+def _top(table: _Table, state: np.uint64, keyed: bool) -> float:
+    if keyed:
+        return keyed_q.best_value(table.by_key, _key(state), table.choices)
+    return float(table.ranking.top[state])
+
+
+@kernel(forceinline=True)
+def _choose(table: _Table, state: np.uint64, epsilon: float, keyed: bool) -> int:
+    if keyed:
+        return keyed_q.choose(table.by_key, _key(state), table.choices, epsilon, table.rng)
     coin, ticket = two_tickets(table.rng)
     if coin < epsilon * 2.0**32:
         return (ticket * table.action_count) >> 32
     return any_best(table.ranking, state, ticket)
 
 
+@kernel(forceinline=True)
+def _update(table: _Table, state: np.uint64, action: int, target: float, step_size: float) -> None:
+    slot: Any = state * np.uint64(table.action_count) + np.uint64(action)
+    before = table.estimates.weights[slot]
+    move_towards(table.estimates, slot, target, step_size)
+    if table.estimates.weights[slot] != before:
+        revise(table.ranking, state, action, before)
+
+
 @kernel
 def _act(table: _Table, observation: Floats, rng: UInts) -> int:
-    slot = _state(table, observation) * table.action_count
+    state = _key(_state(table, observation, table.keyed))
+    if table.keyed:
+        return keyed_q.choose(table.by_key, state, table.choices, 0.0, rng)
+    slot = state * table.action_count
     return best_action(table.estimates.weights[slot : slot + table.action_count], rng)
 
 

@@ -37,19 +37,31 @@ def refresh(ranking: Ranking, state: np.uint64) -> None:
     """Bring `state` into this edition. The other kernels take that as done."""
     if ranking.editions[state] != ranking.edition:
         ranking.editions[state] = ranking.edition
-        rank(ranking, state)
+        _rank(ranking, state)
 
 
 @kernel(forceinline=True)
 def any_best(ranking: Ranking, state: np.uint64, ticket: int) -> int:
     """Return one of the best actions, as 32 random bits decide."""
-    place = (ticket * int(ranking.ties[state])) >> 32
-    return int(ranking.best[state * np.uint64(ranking.action_count) + np.uint64(place)])
+    first, ties = state * np.uint64(ranking.action_count), int(ranking.ties[state])
+    if ties == 1:  # A branch lets the processor run ahead of the multiplication.
+        return int(ranking.best[first])
+    return int(ranking.best[first + np.uint64((ticket * ties) >> 32)])
 
 
 @kernel(forceinline=True)
-def rank(ranking: Ranking, state: np.uint64) -> None:
-    """Search the state's values again, as one of them has changed."""
+def revise(ranking: Ranking, state: np.uint64, action: int, before: float) -> None:
+    """Take in that the value of `action` is no longer `before`."""
+    first = state * np.uint64(ranking.action_count)
+    value, top = ranking.values[first + np.uint64(action)], ranking.top[state]
+    if value > top:
+        ranking.top[state], ranking.ties[state], ranking.best[first] = value, 1, action
+    elif before == top or value == top:
+        _rank(ranking, state)
+
+
+@kernel
+def _rank(ranking: Ranking, state: np.uint64) -> None:
     values, best, count = ranking.values, ranking.best, np.uint64(ranking.action_count)
     first, ties = state * count, np.uint64(0)
     top = values[first]

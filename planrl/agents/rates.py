@@ -1,6 +1,5 @@
 """The settings of a temporal-difference learner, and the limit on its size."""
 
-import math
 from dataclasses import dataclass
 
 from planrl.arguments import number
@@ -31,12 +30,7 @@ def check_room(weights: int, shape: str) -> None:
     """Refuse a table that cannot fit, before any of it is allocated."""
     if weights > MOST_WEIGHTS:
         raise InputError(
-            f"a table of {shape} has {spelled(weights)} weights and would take about "
-            f"{spelled(weights * _BYTES_PER_WEIGHT // 10**9)} GB; "
+            f"a table of {shape} has {weights:,} weights and would take about "
+            f"{weights * _BYTES_PER_WEIGHT // 10**9:,} GB; "
             f"the limit is {MOST_WEIGHTS:,} weights"
         )
-
-
-def spelled(count: int) -> str:
-    """Write a count, which for the states of an image can have thousands of digits."""
-    return f"{count:,}" if count < 10**24 else f"10^{math.log10(count):.0f}"

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from planrl.arguments import whole
+from planrl.arguments import number, whole
 from planrl.domains.spaces import Flattener, ObservationError
 from planrl.errors import InputError
 from planrl.jit import Floats, FloatTable, Int32s, Ints, Struct, grown, kernel, lanes
@@ -29,7 +29,8 @@ class TileCoder:
     `tiles` is the number along each dimension: one for all, or one each. Every subset of the
     dimensions in `subsets` gets `tilings` tilings; by default there is one subset of them all.
     A point past a bound falls in the edge tile, and a dimension with an infinite bound is tiled
-    on a logarithmic scale. `Sarsa` takes bounds that are left out from its observation space.
+    on a logarithmic scale, between the two distances `log_range` from zero or its finite bound.
+    `Sarsa` takes bounds that are left out from its observation space.
     """
 
     low: ArrayLike | None = None
@@ -38,6 +39,7 @@ class TileCoder:
     tiles: int | Sequence[int] = 8
     tilings: int = 8
     subsets: Sequence[Sequence[int]] | None = None
+    log_range: Sequence[float] = (0.5, 1000.0)
 
     def place(self, seed: np.random.SeedSequence) -> "Tilings":
         """Draw the offsets. One seed gives one set of tilings."""
@@ -53,7 +55,7 @@ class TileCoder:
         strides = np.cumprod(extents[:, ::-1], axis=1)[:, ::-1] // extents * subsets
         offsets = _offsets(seed, self._tilings_each(), len(low), subsets.size)
         return Tilings(
-            axes=_axes(low, high, tiles),
+            axes=_axes(low, high, tiles, *self._log_range()),
             offsets=_padded(offsets).T,
             strides=_padded(strides).T,
             starts=_padded(np.cumsum([0, *sizes[:-1]])),
@@ -67,12 +69,14 @@ class TileCoder:
             [bound if math.isfinite(bound) else str(bound) for bound in bounds.tolist()]
             for bounds in self._bounds()
         )
+        unbounded = {"inf", "-inf"} & {*low, *high}
         return {
             "low": low,
             "high": high,
             "tiles": self._tiles(len(low)).tolist(),
             "tilings": self._tilings_each(),
             "subsets": [np.flatnonzero(row).tolist() for row in self._subsets(len(low))],
+            **({"log_range": self._log_range()} if unbounded else {}),
         }
 
     def _bounds(self) -> tuple[Floats, Floats]:
@@ -89,6 +93,12 @@ class TileCoder:
         if len(tiles) not in (1, dimensions):
             raise InputError(f"expected tiles for {dimensions} dimensions, found {self.tiles}")
         return np.broadcast_to(tiles, dimensions)
+
+    def _log_range(self) -> list[float]:
+        ends = [number("log_range", end) for end in np.ravel(self.log_range).tolist()]
+        if len(ends) != 2 or not 1e-30 < ends[0] < ends[1] < 1e30:
+            raise InputError(f"log_range must be two rising distances, found {self.log_range}")
+        return ends
 
     def _tilings_each(self) -> int:
         return whole("tilings", self.tilings, 1, _MOST_TILINGS)
@@ -122,23 +132,23 @@ def _padded(by_tiling: NDArray[Any]) -> NDArray[Any]:
     return grown(by_tiling, math.ceil(len(by_tiling) / _BLOCK) * _BLOCK)
 
 
-# The columns of Tilings.axes.
-_ORIGIN, _SCALE, _SHIFT, _LAST, _LOGARITHMIC, _LEAST, _MOST = range(7)
-
-# A logarithmic axis is nearly linear within _FINEST of its origin, and ends _FARTHEST from it.
-_FINEST, _FARTHEST = 0.5, 1000.0
+# The columns of Tilings.axes. A logarithmic axis is nearly linear within _FINEST of its origin;
+# a linear one has 0 there.
+_ORIGIN, _SCALE, _SHIFT, _LAST, _FINEST, _LEAST, _MOST = range(7)
 
 
-def _axes(low: Floats, high: Floats, tiles: Ints) -> FloatTable:
+def _axes(low: Floats, high: Floats, tiles: Ints, finest: float, farthest: float) -> FloatTable:
     axes = []
     for bottom, top, count in zip(low, high, tiles, strict=True):
         origin = next((bound for bound in (bottom, top) if math.isfinite(bound)), 0.0)
         logarithmic = math.isinf(top - bottom)
-        reach = math.asinh(_FARTHEST / _FINEST)
+        reach = math.asinh(farthest / finest)
         below = reach * math.isinf(bottom)
         span = below + reach * math.isinf(top) if logarithmic else top - bottom
         scale = (count - 1) / span if span else 0.0
-        axes.append([origin, scale, below * scale, count - 1, logarithmic, -np.inf, np.inf])
+        axes.append(
+            [origin, scale, below * scale, count - 1, finest * logarithmic, -np.inf, np.inf]
+        )
     return np.array(axes, np.float64)
 
 
@@ -182,8 +192,8 @@ def _position(axis: Floats, value: float) -> float:
     if not axis[_LEAST] <= value <= axis[_MOST]:
         raise ObservationError("an observation holds NaN or is outside its space")
     distance = value - axis[_ORIGIN]
-    if axis[_LOGARITHMIC]:
-        distance = math.asinh(distance / _FINEST)
+    if axis[_FINEST]:
+        distance = math.asinh(distance / axis[_FINEST])
     position: float = distance * axis[_SCALE] + axis[_SHIFT]
     position = position if position > 0.0 else 0.0
     return position if position < axis[_LAST] else float(axis[_LAST])

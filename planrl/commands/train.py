@@ -116,4 +116,6 @@ class _Recipe:
             return "hsmq" if isinstance(self._arguments["model"], planrl.Subtask) else "planq"
         space = Flattener(self._make_env().observation_space)
         states = math.prod((space.high - space.low + 1).tolist())
-        return "q" if space.discrete.all() and states <= _MOST_TABULAR_STATES else "sarsa"
+        # Tiles cannot generalise between the values of one category, however many there are.
+        tabular = states <= _MOST_TABULAR_STATES or space.categorical.tolist() == [True]
+        return "q" if space.discrete.all() and tabular else "sarsa"

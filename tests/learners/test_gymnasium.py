@@ -24,7 +24,14 @@ DISCRETE = {
         [{"a": (0, [1]), "b": 1}, {"b": 0, "a": (1, [1])}, {"b": 0, "a": (0, [1])}],
     ),
 }
+HUGE = {
+    "identifiers": (Discrete(2**62), [7, 10**15, 10**15 + 1]),
+    "counts": (Box(-np.inf, np.inf, (2,), int), np.array([[-(2**40), 0], [0, 1], [1, 0]])),
+    "image": (Box(0, 255, (20, 20), np.uint8), np.eye(3, 400, dtype=np.uint8).reshape(3, 20, 20)),
+}
 CONTINUOUS = {
+    "unbounded and small": (Box(-np.inf, np.inf, (1,)), np.array([[0], [0.005], [0.01]])),
+    "unbounded and large": (Box(0, np.inf, (3,)), np.outer([2e3, 6e3, 3e4], np.ones(3))),
     "on and past bounds": (Box(0, 1, (1,)), np.array([[-5.0], [0.5], [1.0]])),
     "infinite": (Box(-np.inf, np.inf, (1,)), np.array([[-np.inf], [-1], [1], [60]])),
     "largest float": (Box(-LARGEST, LARGEST, ()), [-1.0, 0.5, 30.0]),
@@ -39,11 +46,11 @@ CONTINUOUS = {
 
 @pytest.mark.parametrize(
     ("learner", "kind"),
-    [(planrl.QLearning, kind) for kind in DISCRETE]
+    [(planrl.QLearning, kind) for kind in DISCRETE | HUGE]
     + [(planrl.Sarsa, kind) for kind in DISCRETE | CONTINUOUS],
 )
 def test_every_kind_of_observation_is_told_apart(learner, kind):
-    space, observations = (DISCRETE | CONTINUOUS)[kind]
+    space, observations = (DISCRETE | HUGE | CONTINUOUS)[kind]
     agent = learner(Quiz(space, observations, first_action=-2), seed=0).learn(3000)
     assert [agent.act(each) + 2 for each in observations] == list(range(len(observations)))
 
@@ -55,6 +62,7 @@ def test_every_kind_of_observation_is_told_apart(learner, kind):
         (planrl.QLearning, Discrete(2), math.nan, "the observation is NaN"),
         (planrl.QLearning, Discrete(2, start=1), 0, r"is 0, which is not in Discrete\(2, start=1"),
         (planrl.QLearning, Discrete(2), 0.5, "is 0.5"),
+        (planrl.QLearning, Discrete(2**62), 2**60 + 1, "too large to tell apart"),
         (planrl.Sarsa, Discrete(2), 2, "is 2"),
         (planrl.Sarsa, Box(0, 1, (2,)), 0.5, "expected an observation in Box"),
         (planrl.Sarsa, Box(0, 1, (2,)), [0.5], "expected an observation in Box"),
@@ -77,8 +85,7 @@ def test_a_bad_observation_is_refused_by_name(learner, space, observation, messa
         (planrl.Sarsa, Quiz(Dict(mission=Text(5)), [0]), "observations in Text"),
         (planrl.Sarsa, Quiz(Box(0, 1, (84, 84)), [0]), "has 7,056"),
         (planrl.QLearning, gymnasium.make("CartPole-v1"), "Sarsa takes continuous"),
-        (planrl.QLearning, Quiz(MultiDiscrete([1000] * 4), [0]), "1,000,000,000,000 states"),
-        (planrl.QLearning, Quiz(Box(0, 255, (84, 84), np.uint8), [0]), "the limit is"),
+        (planrl.Sarsa, Quiz(Discrete(10**12), [0]), "try QLearning"),
     ],
 )
 def test_an_unsuitable_environment_is_refused_by_name(learner, env, message):
@@ -93,6 +100,22 @@ def test_a_reward_that_is_no_number_is_refused_and_spoils_nothing(learner, rewar
     with pytest.raises(planrl.InputError, match="a reward that is"):
         agent.learn(1)
     assert not weights(agent).any()
+
+
+def sparse_cliff():
+    cliff = gymnasium.make("CliffWalking-v1", max_episode_steps=100)
+    return gymnasium.wrappers.TransformObservation(cliff, lambda cell: cell << 30, Discrete(2**40))
+
+
+@pytest.mark.parametrize("agents", [1, 2])
+def test_a_huge_space_costs_only_the_states_that_are_met(agents, tmp_path):
+    def make(rank):
+        return planrl.QLearning(sparse_cliff(), seed=0, rank=rank, initial_weight=-1)
+
+    planrl.train_group(make, 15_000, agents=agents).agent.save(tmp_path / "cliff")
+    agent = planrl.load(tmp_path / "cliff", sparse_cliff())
+    assert planrl.evaluate(agent, episodes=1).mean_return == -13
+    assert len(agent.knowledge()[0]) <= 37 * 4
 
 
 @pytest.mark.parametrize("reward", [2, np.float32(2), np.array([2.0])])

@@ -73,6 +73,7 @@ def test_an_unbounded_dimension_tells_points_apart_at_many_scales():
         ({"tiles": [2, 2, 2]}, "tiles for 2 dimensions"),
         ({"tilings": 1.5}, "tilings must be"),
         ({"subsets": [[0, 2]]}, "a dimension in subsets must be at most 1"),
+        ({"log_range": (0, 1)}, "two rising distances"),
         ({"subsets": []}, "at least one subset"),
         ({"tiles": 2**30}, "too many tiles"),
     ],
