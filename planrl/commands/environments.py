@@ -3,9 +3,11 @@
 import contextlib
 import copy
 import functools
+import inspect
 import json
 import re
 import sys
+import sysconfig
 import traceback
 from collections.abc import Iterator, Mapping
 from importlib import import_module
@@ -52,22 +54,55 @@ episodes_option = click.option(
 )
 
 
-def make_env(name: str, arguments: Mapping[str, Any]) -> "Env":
+def make_env(name: str, arguments: Mapping[str, Any], filmed: bool = False) -> "Env":
     """Return a new environment, by Gymnasium id or as `module:attribute`."""
+    import gymnasium
+
+    maker = _maker(name, arguments)
+    rendering = {"render_mode": "rgb_array"} if filmed and _takes_render_mode(maker) else {}
+    with _blaming(f"cannot make {name}"):
+        env = maker(**{**arguments, **rendering}) if callable(maker) else maker
+        if not isinstance(env, gymnasium.Env):
+            raise InputError(
+                f"{name}: expected an environment or a function for one, found {env!r}"
+            )
+        if filmed and not rendering:
+            env.unwrapped.render_mode = "rgb_array"
+    return env
+
+
+def _maker(name: str, arguments: Mapping[str, Any]) -> Any:
     import gymnasium
 
     import planrl.envs  # noqa: F401 (registers the built-in tasks)
 
-    found = find(name) if _REFERENCE.fullmatch(name) else functools.partial(gymnasium.make, name)
-    if isinstance(found, gymnasium.Env):
-        if set(arguments) - {"render_mode"}:
-            raise InputError(f"{name} is already made, so it takes no --env-arg")
-        found = functools.partial(lambda env, **arguments: copy.deepcopy(env), found)
-    with _blaming(f"cannot make {name}"):
-        env = found(**arguments) if callable(found) else found
-    if not isinstance(env, gymnasium.Env):
-        raise InputError(f"{name}: expected an environment or a function for one, found {env!r}")
-    return env
+    if not _REFERENCE.fullmatch(name):
+        if name.endswith(".py") or Path(f"{name}.py").is_file():
+            raise InputError(f"name the environment inside {name} too, as in {name}:make_env")
+        if ":" in name:  # Gymnasium's own form, module:Id-v0
+            _search(Path.cwd())
+        return functools.partial(gymnasium.make, name)
+    found = find(name)
+    if not isinstance(found, gymnasium.Env):
+        return found
+    if arguments:
+        raise InputError(f"{name} is already made, so it takes no --env-arg")
+    return lambda: _copy_of(found, name)
+
+
+def _copy_of(env: "Env", name: str) -> "Env":
+    try:
+        return copy.deepcopy(env)
+    except TypeError as error:
+        raise InputError(f"cannot copy {name} ({error}); name a function that makes it") from None
+
+
+def _takes_render_mode(maker: Any) -> bool:
+    try:
+        inspect.signature(maker).bind_partial(render_mode=None)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def find_model(reference: str) -> Any:
@@ -90,9 +125,7 @@ def find(reference: str) -> Any:
     file = Path(name).expanduser().resolve() if name.endswith(".py") else None
     if file and not file.is_file():
         raise InputError(f"{name}: no such file")
-    folder = str(file.parent if file else Path.cwd())
-    if folder not in sys.path:
-        sys.path.insert(0, folder)
+    _search(file.parent if file else Path.cwd())
     with _blaming(f"cannot import {reference}"):
         module = import_module(file.stem if file else name)
         if file and Path(getattr(module, "__file__", "")).resolve() != file:
@@ -100,21 +133,36 @@ def find(reference: str) -> Any:
         return functools.reduce(getattr, attribute.split("."), module)
 
 
+def _search(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+
+
 @contextlib.contextmanager
-def _blaming(failure: str) -> Iterator[None]:
-    """Report an exception from the user's code as bad input, with the line that raised it."""
+def running_users_code() -> Iterator[None]:
+    """Keep standard output for our report, and report a fault in the user's code by its line."""
+    with contextlib.redirect_stdout(sys.stderr), _blaming("your code failed", only_users=True):
+        yield
+
+
+@contextlib.contextmanager
+def _blaming(failure: str, only_users: bool = False) -> Iterator[None]:
+    """Report an exception as bad input, with the last line of the user's that it passed."""
     try:
         yield
     except PlanrlError:
         raise
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
-        libraries = {"planrl", "site-packages", "importlib"}
-        places = [
-            f" ({frame.filename}:{frame.lineno})"
-            for frame in frames
-            if Path(frame.filename).is_file() and not libraries & set(Path(frame.filename).parts)
-        ]
+        places = [f" ({f.filename}:{f.lineno})" for f in frames if _is_users(Path(f.filename))]
+        if only_users and not places:
+            raise
         raise InputError(
             f"{failure}: {type(error).__name__}: {error}{''.join(places[-1:])}"
         ) from None
+
+
+def _is_users(file: Path) -> bool:
+    libraries = Path(__file__).parents[1], Path(sysconfig.get_path("stdlib"))
+    installed = {"site-packages", "dist-packages"} & set(file.parts)
+    return file.is_file() and not installed and not any(map(file.is_relative_to, libraries))

@@ -1,7 +1,5 @@
 """`planrl evaluate`: score a saved agent, and film it."""
 
-import contextlib
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,8 +49,7 @@ def command(env: str, saved: Path, as_json: bool, **options: Any) -> None:
     if not saved.exists() and Path(env).exists():
         raise InputError(f"name the environment first: planrl evaluate {saved} {env}")
     announce_compiling()
-    # Standard output is for our report, whatever the user's code prints.
-    with contextlib.redirect_stdout(sys.stderr):
+    with environments.running_users_code():
         agent, played = _play(env, saved / "agent.planrl" if saved.is_dir() else saved, options)
     if as_json:
         print_json({**_fields(played), "env": env, "steps": agent.steps, "gif": gif and str(gif)})
@@ -69,8 +66,7 @@ def _play(name: str, saved: Path, options: dict[str, Any]) -> tuple[Any, "Evalua
     given = {"model": environments.find_model(options["model"])} if options["model"] else {}
     agent = planrl.load(saved, env, **given)
     if options["gif"]:
-        rendering = {} if compiled_core(env) else {"render_mode": "rgb_array"}
-        filmed = environments.make_env(name, arguments | rendering)
+        filmed = environments.make_env(name, arguments, filmed=not compiled_core(env))
         planrl.animate(agent, options["gif"], filmed, seed, max_steps)
     return agent, planrl.evaluate(agent, env, options["episodes"], seed, max_steps)
 

@@ -1,8 +1,6 @@
 """`planrl train`: any of the learners on the user's own environment."""
 
-import contextlib
 import math
-import sys
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -19,7 +17,7 @@ if TYPE_CHECKING:
 
 _AGENTS = {"q": "QLearning", "sarsa": "Sarsa", "planq": "PlanQ", "hsmq": "HSMQ"}
 _WITH_MODEL = "planq", "hsmq"
-_STEPS, _PLANQ_STEPS = 200_000, 20_000
+_STEPS, _COMPILED_STEPS, _PLANQ_STEPS = 200_000, 2_000_000, 20_000
 
 # With more states than this a table could not be filled, so `auto` generalises by tiles.
 _MOST_TABULAR_STATES = 1_000_000
@@ -38,7 +36,8 @@ _MOST_TABULAR_STATES = 1_000_000
 @click.option(
     "--steps",
     type=click.IntRange(min=1),
-    help=f"The budget, for each agent.  [default: {_STEPS}; planq: {_PLANQ_STEPS}]",
+    help="The budget, for each agent.  "
+    f"[default: {_STEPS}; compiled, with no model: {_COMPILED_STEPS}; planq: {_PLANQ_STEPS}]",
 )
 @click.option("--seconds", type=float, help="A budget in time instead.")
 @click.option("--compile", is_flag=True, help="Compile a toy-text environment from its table.")
@@ -53,8 +52,7 @@ def command(session: Session, env: str, **options: Any) -> None:
 
     MODULE may be the path of a .py file. With --out, the agent is saved as DIR/agent.planrl.
     """
-    # Standard output is for our report, whatever the user's code prints.
-    with contextlib.redirect_stdout(sys.stderr):
+    with environments.running_users_code():
         recipe = _Recipe(env, options)
         results = session.run(session.study(recipe.make_agent, recipe.score, recipe.budget()))
     if not results:
@@ -94,8 +92,7 @@ class _Recipe:
 
     def budget(self) -> Budget:
         steps, seconds = self._options["steps"], self._options["seconds"]
-        usual = _PLANQ_STEPS if self.kind == "planq" else _STEPS
-        return Budget(usual if steps is None and seconds is None else steps, seconds)
+        return Budget(self._usual_steps() if steps is None and seconds is None else steps, seconds)
 
     def make_agent(self, seed: int, rank: int) -> Any:
         kind = getattr(planrl, _AGENTS[self.kind])
@@ -108,6 +105,13 @@ class _Recipe:
     def _make_env(self) -> "Env":
         env = environments.make_env(self._env, self._options["env_arguments"])
         return planrl.compile_table(env) if self._options["compile"] else env
+
+    def _usual_steps(self) -> int:
+        from planrl.domains.adapter import compiled_core
+
+        if self.kind in _WITH_MODEL:
+            return _PLANQ_STEPS if self.kind == "planq" else _STEPS
+        return _COMPILED_STEPS if compiled_core(self._make_env()) else _STEPS
 
     def _suitable_kind(self) -> str:
         from planrl.domains.spaces import Flattener

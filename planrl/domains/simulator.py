@@ -1,13 +1,15 @@
 """The one view of an environment that kernels have, whether it is compiled or written in Python."""
 
 import contextlib
-import math
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 from planrl.domains.spaces import Flattener, ObservationError
 from planrl.errors import InputError
 from planrl.jit import COMPILED, Floats, Struct, UInts, kernel
+
+# Leaves room to sum rewards and square the sums.
+_LARGEST_REWARD = 1e100
 
 Reset = Callable[[Floats, Floats, UInts], None]
 """reset(state, parameters, rng): write an episode's first state."""
@@ -112,8 +114,8 @@ def step(simulator: Simulator, action: int) -> None:
             simulator.state, action, simulator.parameters, simulator.rng
         )
         truncated = False
-    if not abs(reward) < math.inf:
-        raise InputError("the environment gave a reward that is NaN or infinite")
+    if not abs(reward) < _LARGEST_REWARD:
+        raise InputError("the environment gave a reward that is NaN, infinite or beyond 1e100")
     simulator.reward = reward
     simulator.terminated = terminated
     simulator.steps += 1

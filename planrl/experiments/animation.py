@@ -1,8 +1,10 @@
 """Films an agent's greedy policy."""
 
 from pathlib import Path
+from typing import Any
 
 import gymnasium
+import numpy as np
 
 from planrl.agents.archive import replacing
 from planrl.agents.base import Agent
@@ -34,11 +36,11 @@ def animate(
     frames: list[Image.Image] = []
 
     def film(simulator: Simulator) -> None:
-        picture = Image.fromarray(_frame(env, simulator))
+        picture = Image.fromarray(_pixels(_render(env, simulator)))
         frames.append(picture.quantize(method=Image.Quantize.FASTOCTREE))
 
     evaluate(agent, env, episodes=1, seed=seed, max_steps=max_steps or _USUAL_STEPS, watch=film)
-    each = max(_SHORTEST_FRAME_MILLISECONDS, 1000 / env.metadata.get("render_fps", 30))
+    each = max(_SHORTEST_FRAME_MILLISECONDS, 1000 / (env.metadata.get("render_fps") or 30))
     durations = [each] * (len(frames) - 1) + [_LAST_FRAME_MILLISECONDS]
     with replacing(path) as file:
         frames[0].save(
@@ -46,13 +48,22 @@ def animate(
         )
 
 
-def _frame(env: Env, simulator: Simulator) -> Frame:
+def _render(env: Env, simulator: Simulator) -> Any:
     if core := compiled_core(env):
         return core.draw(simulator.state)
     if env.render_mode != "rgb_array":
         raise InputError(f'a GIF needs render_mode="rgb_array", found {env.render_mode!r}')
     try:
-        frame: Frame = env.render()  # type: ignore[assignment]
+        return env.render()
     except gymnasium.error.DependencyNotInstalled as error:
         raise InputError(f"cannot render: {error}") from None
-    return frame
+
+
+def _pixels(rendered: Any) -> Frame:
+    """Return bytes. Floats run from 0 to 1 if none is larger, as in Matplotlib."""
+    frame = np.asarray(rendered)
+    if frame.dtype.kind not in "uif" or frame.ndim < 2 or frame.shape[2:] not in [(), (3,), (4,)]:
+        found = f"an array of shape {frame.shape}" if frame.ndim else repr(rendered)
+        raise InputError(f"expected a picture as rows of RGB pixels, found {found}")
+    scale = 255 if frame.dtype.kind == "f" and frame.max() <= 1 else 1
+    return np.asarray(np.clip(frame * scale, 0, 255), np.uint8)

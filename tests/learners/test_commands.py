@@ -5,6 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
+import gymnasium
 import pytest
 from click.testing import CliRunner
 from PIL import Image
@@ -23,6 +24,28 @@ def make(size=4):
 
 def broken():
     return 1 / 0
+
+def failing():
+    return gymnasium.wrappers.TransformReward(make(), lambda reward: {}["bonus"])
+
+class Lamp(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(1)
+    metadata = {"render_modes": ["rgb_array"], "render_fps": None}
+
+    def __init__(self, picture=None):
+        self.picture = picture
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, 0, True, False, {}
+
+    def render(self):
+        return self.picture
+
+gymnasium.register("Lamp-v0", Lamp)
+locked = Lamp(picture=(row for row in []))
 """
 
 
@@ -33,6 +56,7 @@ def users_folder(tmp_path, monkeypatch):
     Path("own_task.py").write_text(TASK)
     yield
     sys.modules.pop("own_task", None)
+    gymnasium.registry.pop("Lamp-v0", None)
 
 
 def invoke(line):
@@ -47,7 +71,7 @@ def run(line):
 
 def test_a_trained_agent_is_scored_and_filmed():
     trained = run("train planrl/MountainCar-v0 --episodes 1 --out car")
-    assert (trained["agent"], trained["steps"]) == ("sarsa", 200_000)
+    assert (trained["agent"], trained["steps"]) == ("sarsa", 2_000_000)
     played = run("evaluate planrl/MountainCar-v0 car --episodes 2 --gif car.gif")
     assert played["returns"] == [trained["mean_return"]] * 2
     assert played["share_terminated"] == 1
@@ -77,6 +101,24 @@ def test_the_users_own_environment_is_found(env, shortest):
     assert (trained["agent"], trained["mean_episode_length"]) == ("q", shortest)
 
 
+@pytest.mark.parametrize("env", ["own_task:make", "own_task:made"])
+def test_an_environment_is_filmed_though_its_maker_takes_no_render_mode(env):
+    run(f"train {env} --steps 10000 --out lake")
+    run(f"evaluate {env} lake --gif lake.gif")
+    with Image.open("lake.gif") as film:
+        assert film.n_frames == 7
+
+
+def test_pictures_may_hold_any_kind_of_number():
+    run("train own_task:Lamp-v0 --steps 1 --out lamp")
+    line = "evaluate own_task:Lamp lamp --gif lamp.gif --env-arg picture="
+    for red in "[[[255,0,0]]]", "[[[1.0,0,0]]]", "[[[255.0,0,0]]]":
+        run(line + red)
+        with Image.open("lamp.gif") as film:
+            assert film.convert("RGB").getpixel((0, 0)) == (255, 0, 0)
+    assert "rows of RGB pixels, found None" in invoke(line + "None").stderr
+
+
 def test_a_model_brings_planq():
     trained = run(f"train Taxi-v4 --model {TAXI} --steps 3000 --out taxi")
     assert (trained["agent"], trained["mean_return"] > 7) == ("planq", True)
@@ -93,6 +135,9 @@ def test_a_model_brings_planq():
         ("train nowhere.py:env", "no such file"),
         ("train own_task:typo", "has no attribute 'typo'"),
         ("train own_task:broken", "own_task.py:11"),
+        ("train own_task:failing", "own_task.py:14"),
+        ("train own_task:locked", "name a function that makes it"),
+        ("train own_task", "as in own_task:make_env"),
         ("train own_task:gymnasium", "expected an environment"),
         ("train own_task:made --env-arg size=8", "takes no --env-arg"),
         ("train Taxi-v4 --env-arg rainy", "expected NAME=VALUE"),

@@ -94,7 +94,7 @@ def test_an_unsuitable_environment_is_refused_by_name(learner, env, message):
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
-@pytest.mark.parametrize("reward", [math.nan, -math.inf, None, np.ones(2)])
+@pytest.mark.parametrize("reward", [math.nan, -math.inf, 1e308, None, np.ones(2)])
 def test_a_reward_that_is_no_number_is_refused_and_spoils_nothing(learner, reward):
     agent = learner(gymnasium.wrappers.TransformReward(Conveyor(), lambda _: reward))
     with pytest.raises(planrl.InputError, match="a reward that is"):
