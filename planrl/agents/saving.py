@@ -18,7 +18,7 @@ from planrl.agents.archive import (
 )
 from planrl.agents.base import Agent
 from planrl.agents.memory import recall_scalars, recall_table, scalars, table_arrays
-from planrl.domains.adapter import Env, compiled_core
+from planrl.domains.adapter import Env, action_range, compiled_core
 from planrl.errors import InputError
 
 # The only classes that a file can name, with their modules.
@@ -44,6 +44,7 @@ def load(path: str | Path, env: Env, **given: Any) -> Any:
 
     A file holds no code, so a PlanQ or HSMQ agent is `given` its `model=` again.
     """
+    action_range(env)  # An unusable environment is no fault of the file.
     header, arrays = read_archive(path, "agent")
     _check_fields(header, arrays)
     name = header["agent"]
@@ -51,6 +52,8 @@ def load(path: str | Path, env: Env, **given: Any) -> Any:
         raise InputError(f"{path} holds a kind of agent that this release lacks: {name}")
     kind = getattr(import_module(_AGENTS[name]), name)
     arguments = _arguments(header)
+    if fixed := sorted(arguments.keys() & given.keys()):
+        raise InputError(f"{path} fixes {fixed[0]}, so load cannot take it")
     try:
         inspect.signature(kind).bind(env, **arguments, **given)
     except TypeError as error:

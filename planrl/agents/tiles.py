@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from planrl.arguments import number, whole
-from planrl.domains.spaces import Flattener, ObservationError
+from planrl.domains.spaces import Flattener, ObservationError, opened
 from planrl.errors import InputError
 from planrl.jit import Floats, FloatTable, Int32s, Ints, Struct, grown, kernel, lanes
 
@@ -83,7 +83,7 @@ class TileCoder:
         try:
             low, high = (np.array(bound, np.float64).ravel() for bound in (self.low, self.high))
             if len(low) == len(high) > 0 and (low <= high).all():
-                return low, high
+                return opened(low, high)
         except (TypeError, ValueError):
             pass
         raise InputError(f"expected a low and a high for each dimension: {self.low}, {self.high}")

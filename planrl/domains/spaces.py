@@ -105,6 +105,11 @@ class Flattener:
         return InputError(f"expected an observation in {self.space}, found {observation!r}")
 
 
+def opened(low: Floats, high: Floats, limit: float = _UNBOUNDED) -> tuple[Floats, Floats]:
+    """Return the bounds, with infinity for those that stand for it."""
+    return np.where(low <= -limit, -np.inf, low), np.where(high >= limit, np.inf, high)
+
+
 def _subspaces(space: spaces.Space[Any]) -> list[tuple[Any, spaces.Space[Any]]]:
     if isinstance(space, spaces.Dict):
         return list(space.spaces.items())
@@ -120,8 +125,7 @@ def _columns(space: spaces.Space[Any]) -> Iterator[Floats]:
     low, high = (np.ravel(bound).astype(np.float64) for bound in _bounds(space))
     integer = np.dtype(space.dtype).kind != "f"
     counts = integer and isinstance(space, spaces.Box)
-    limit = _UNBOUNDED_INTEGER if counts else _UNBOUNDED
-    low[low <= -limit], high[high >= limit] = -np.inf, np.inf
+    low, high = opened(low, high, _UNBOUNDED_INTEGER if counts else _UNBOUNDED)
     yield np.array(np.broadcast_arrays(low, high, integer, integer and not counts))
 
 

@@ -9,6 +9,7 @@ from planrl.agents.base import Agent
 from planrl.arguments import whole
 from planrl.domains.adapter import Env, episode_limit
 from planrl.domains.simulator import Simulator, reset
+from planrl.errors import InputError
 from planrl.jit import Bools, Floats, Ints
 
 # A greedy policy can loop, so episodes end here where the environment sets no limit of its own.
@@ -56,12 +57,14 @@ def evaluate(
 
     `max_steps` cuts each episode short. `watch` is called after every reset and step.
     """
+    if not isinstance(agent, Agent):
+        raise InputError(f"expected an agent first, found {agent!r}")
     env = agent.env if env is None else env
+    simulator = agent.simulator_of(env, np.random.SeedSequence(whole("seed", seed, most=np.inf)))
     episodes = whole("episodes", episodes, least=1, most=10**8)
     if max_steps is None:
         max_steps = episode_limit(env) or _DEFAULT_LIMIT
     max_steps = whole("max_steps", max_steps, least=1)
-    simulator = agent.simulator_of(env, np.random.SeedSequence(whole("seed", seed, most=np.inf)))
     outcomes = np.zeros((episodes, 3))
     with simulator.in_use():
         for outcome in outcomes:

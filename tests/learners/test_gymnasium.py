@@ -102,6 +102,22 @@ def test_a_reward_that_is_no_number_is_refused_and_spoils_nothing(learner, rewar
     assert not weights(agent).any()
 
 
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda agent, path: planrl.evaluate(agent, 10), "^expected one environment"),
+        (lambda agent, path: planrl.evaluate(agent.env, agent), "^expected an agent first"),
+        (lambda agent, path: planrl.load(path, "Taxi-v4"), "^expected one environment"),
+        (lambda agent, path: planrl.load(path, agent.env, alpha=0.1), "fixes alpha"),
+    ],
+)
+def test_misplaced_arguments_are_named(call, message, tmp_path):
+    agent = planrl.QLearning(Conveyor())
+    agent.save(tmp_path / "agent")
+    with pytest.raises(planrl.InputError, match=message):
+        call(agent, tmp_path / "agent")
+
+
 def sparse_cliff():
     cliff = gymnasium.make("CliffWalking-v1", max_episode_steps=100)
     return gymnasium.wrappers.TransformObservation(cliff, lambda cell: cell << 30, Discrete(2**40))

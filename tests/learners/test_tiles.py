@@ -57,6 +57,12 @@ def test_bounds_may_be_one_number_or_left_to_the_space():
     assert (coder.settings()["low"], coder.settings()["high"]) == ([-1, -1], [0.5, 0.5])
 
 
+def test_the_largest_float32_stands_for_infinity_in_a_coders_own_bounds():
+    largest = np.finfo(np.float32).max
+    given, infinite = (planrl.TileCoder([-bound], [bound]) for bound in (largest, math.inf))
+    assert active(given, 3).tolist() == active(infinite, 3).tolist() != active(given, 0).tolist()
+
+
 def test_an_unbounded_dimension_tells_points_apart_at_many_scales():
     coder = planrl.TileCoder([-math.inf], [math.inf], tiles=12, tilings=32)
     codes = {tuple(active(coder, sign * 10.0**power)) for sign in (-1, 1) for power in range(-1, 3)}
