@@ -15,7 +15,7 @@ import numpy as np
 _STEPS_STUDIED = 16
 
 # Bounds on the cost of a reading. What lies beyond them is rarely an episode's only state.
-_DEPTH, _MOST_ITEMS, _MOST_BYTES = 3, 64, 2**16
+_MOST_ITEMS, _MOST_BYTES = 240, 2**16
 
 # By the id of an environment, so that our own use of one is noticed even if its state is hidden.
 _latest: weakref.WeakValueDictionary[int, "Witness"] = weakref.WeakValueDictionary()
@@ -62,8 +62,8 @@ def _attributes(value: object) -> dict[str, Any]:
     return {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}
 
 
-def _reading(value: Any, depth: int = _DEPTH) -> Any:
-    """Return plain data that changes with `value`, even if that changes in place."""
+def _reading(value: Any, room: int = _MOST_ITEMS) -> Any:
+    """Return plain data that changes with `value`, even in place. Its parts share the `room`."""
     match value:
         case None | str() | bytes() | int():
             return value
@@ -77,6 +77,6 @@ def _reading(value: Any, depth: int = _DEPTH) -> Any:
             items: Any = value
         case _:
             items = (value if isinstance(value, dict) else _attributes(value)).values()
-    if not depth or len(items) > _MOST_ITEMS:
+    if len(items) > room:
         return len(items)
-    return [_reading(item, depth - 1) for item in items]
+    return [_reading(item, room // (len(items) + 1)) for item in items]
