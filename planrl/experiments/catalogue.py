@@ -157,10 +157,10 @@ _SCALING = [
     Panel(
         "grid-high, exchanges free",
         "speed-up",
-        {"domain": "grid-high", "period": 500, "message_size": 256},
-        _each("method", "selective"),
+        {"domain": "grid-high", "method": "selective", "period": 500, "message_size": 256},
+        {"selective": {}, "selective, fewer runs": {"values": (256,), "runs": 5}},
         "agents",
-        (2, 4, 8, 16, 32, 64, 128, 256),
+        (2, 4, 8, 16, 32, 64, 128),
         {"values": (4, 16, 64), "runs": 3},
     )
 ]

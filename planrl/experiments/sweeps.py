@@ -47,7 +47,7 @@ class Panel:
     values: Sequence[Any] = ()
     """A line's settings may hold `values` of its own."""
     quick: Settings = field(default_factory=dict)
-    """Other settings, and `values`, for quick mode."""
+    """Other settings for quick mode, and the `values` that it keeps."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Sweep:
     def lines(self, panel: Panel, results: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
         """Return a panel as `plots.draw` takes it. Each line keeps its cells' own results too."""
         lines = {}
-        for name in panel.lines:
+        for name in self._names(panel):
             values, points = self._points(panel, name)
             found = [results[_name(cell)] for cell in points]
             if not panel.x:
@@ -109,24 +109,25 @@ class Sweep:
         return lines
 
     def _cells(self, panel: Panel) -> Iterator[Cell]:
-        for name in panel.lines:
+        for name in self._names(panel):
             points = self._points(panel, name)[1]
             yield from points
             if panel.measure == "speed-up":
                 yield _alone(points[0])
+
+    def _names(self, panel: Panel) -> list[str]:
+        """Return the lines that have any points in this mode."""
+        return [name for name in panel.lines if not panel.x or self._points(panel, name)[0]]
 
     def _points(self, panel: Panel, line: str) -> tuple[Sequence[Any], list[Cell]]:
         work = _WORK[panel.measure]
         usual = {"runs": 5 if self.quick else 20, "seed": self.seed, "values": panel.values}
         if work is cells.search:
             usual["precision"] = 4 if self.quick else 2
-        settings = {
-            **usual,
-            **panel.base,
-            **panel.lines[line],
-            **(panel.quick if self.quick else {}),
-        }
-        values = settings.pop("values")
+        quick = panel.quick if self.quick else {}
+        settings = {**usual, **panel.base, **panel.lines[line]}
+        values = [value for value in settings["values"] if value in quick.get("values", [value])]
+        settings = {name: value for name, value in (settings | quick).items() if name != "values"}
         along = [{panel.x: value} for value in values] or [{}]
         return values, [(work, {**settings, **place}) for place in along]
 
