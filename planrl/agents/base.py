@@ -12,7 +12,7 @@ import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.knowledge import Knowledge
-from planrl.arguments import whole as whole
+from planrl.arguments import whole
 from planrl.domains.adapter import Env, action_range, make_simulator, task_name
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError

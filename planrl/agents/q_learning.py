@@ -117,10 +117,11 @@ def _state(table: _Table, observation: Floats, keyed: bool) -> np.uint64:
     for column, extent in enumerate(table.extents):
         value = observation[column]
         digit = int(value) - table.low[column] if abs(value) < _EXACT else -1
-        if not (np.uint64(digit) < np.uint64(extent) and value == np.floor(value)):
+        if not (0 <= digit < extent and value == np.floor(value)):
+            # `Flattener.check` names the other causes.
             raise ObservationError("an observation is too large to tell apart: 2^53 or more")
         state = extend_key(state, digit) if keyed else state * extent + digit
-    return np.uint64(state)
+    return np.uint64(np.int64(state))
 
 
 @kernel
