@@ -24,6 +24,7 @@ _FORMATS = ("png", "svg", "pdf")
 _COLUMNS = ("x", "y", "low", "high")
 _MOST_COLUMNS = 3
 _MOST_MARKERS = 16
+_MOST_TICKS = 8
 _DASHES = ("-", "--", ":")
 
 # An axis of positive values that spans more than this factor is logarithmic.
@@ -83,8 +84,8 @@ def _draw_panel(axes: Axes, title: str, panel: Panel) -> None:
                 **{f"{name}scale": "log", f"{name}lim": (min(values) / 1.3, max(values) * 1.3)}
             )
             axis.set_minor_formatter(NullFormatter())
-            if name == "x" and len(set(values)) <= 10:
-                axis.set_ticks(sorted(set(values)))
+        if name == "x" and 0 < len(set(values)) <= _MOST_TICKS:
+            axis.set_ticks(sorted(set(values)))
         axis.set_major_formatter(FuncFormatter(_short))
     axes.set_title(title)
     axes.grid(alpha=0.25)
