@@ -9,7 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from planrl.agents.archive import replacing
 from planrl.errors import InputError
@@ -83,7 +83,9 @@ def _draw_panel(axes: Axes, title: str, panel: Panel) -> None:
             axes.set(
                 **{f"{name}scale": "log", f"{name}lim": (min(values) / 1.3, max(values) * 1.3)}
             )
-            axis.set_minor_formatter(NullFormatter())
+            axis.set_minor_locator(NullLocator())
+            narrow = max(values) < _LOG_RATIO**2 * min(values)
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,)))
         if name == "x" and 0 < len(set(values)) <= _MOST_TICKS:
             axis.set_ticks(sorted(set(values)))
         axis.set_major_formatter(FuncFormatter(_short))
