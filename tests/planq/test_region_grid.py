@@ -119,14 +119,26 @@ def test_out_holds_pictures_and_the_same_result(tmp_path):
         assert len(Image.open(tmp_path / f"{name}.png").getcolors(1 << 24)) > 10
 
 
-def test_one_seed_gives_one_result_whatever_the_hash_seed():
-    def run(hash_seed):
-        command = [sys.executable, "-c", "from planrl.commands import main; main()", "planq"]
-        environment = {**os.environ, "PYTHONHASHSEED": hash_seed}
-        output = subprocess.check_output([*command, "--steps=200", "--json"], env=environment)
+def test_one_seed_gives_one_result_whatever_the_hash_seed_and_when_interpreted():
+    def run(hash_seed, interpreted):
+        command = [
+            sys.executable,
+            "-Wignore",
+            "-c",
+            "from planrl.commands import main; main()",
+            "planq",
+        ]
+        environment = {**os.environ, "PYTHONHASHSEED": hash_seed, "NUMBA_DISABLE_JIT": interpreted}
+        output = subprocess.check_output(
+            [*command, "--nr=2", "--steps=200", "--json"], env=environment
+        )
         return json.loads(output)["optimality"]
 
-    assert run("1") == run("2") != planq("--steps", 200, "--seed", 1)["optimality"]
+    assert (
+        run("1", "0")
+        == run("2", "1")
+        != planq("--nr", 2, "--steps", 200, "--seed", 1)["optimality"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from planrl.agents.keys import find
 from planrl.agents.planq.learning import Skills, is_tiled
 from planrl.agents.planq.monitor import (
@@ -68,7 +70,9 @@ def act(actor: Actor) -> int:
     knows_a_way = state >= 0 and monitor.values.values[state] > 0
     wanders = knows_a_way and _wanders(actor)
     fixed = knows_a_way and not wanders
-    actor.rng[0] = extend_key(actor.seed ^ key, 0 if fixed else monitor.attempt_steps)
+    actor.rng.view(np.int64)[0] = extend_key(
+        actor.seed ^ key, 0 if fixed else monitor.attempt_steps
+    )
     if wanders:
         return any_good_action(monitor.values, state, actor.rng)
     if state >= 0:
