@@ -109,7 +109,7 @@ def growing_groups():
 
 
 def parallel(*options, launcher=()):
-    fixed = "parallel", "--domain", "grid-high", "--steps", "3000000", "--runs", "15", "--json"
+    fixed = "parallel", "--domain", "grid-high", "--steps", "4000000", "--runs", "15", "--json"
     command = [*launcher, *CLI, *fixed, "--processes", "1", *options]
     return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
 
