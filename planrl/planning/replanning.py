@@ -34,11 +34,11 @@ class Replanner:
         self._planner = make_planner(planner, task)
         self._cheaper = CheaperPlans(task) if cheapest else None
         self._cached = functools.lru_cache(CACHED_PLANS)(self._search)
-        # Load or compile the search now, so that no plan has to wait for that.
-        nothing = task.goal[:0]
-        self._planner.solve(task.initial, nothing)
+        # Load or compile the searches now, and let the A* grow its tables, so that no plan waits.
+        self._planner.solve(task.initial, task.goal[:0])
         if self._cheaper:
-            self._cheaper.find(task.initial, nothing, below=1.0, max_expansions=1)
+            everything = np.arange(len(task.atoms), dtype=np.int32)
+            self._cheaper.find(task.initial, everything, np.inf, _EXPANSIONS_TO_IMPROVE // 8)
 
     def set_costs(self, costs: Floats) -> None:
         if not np.array_equal(costs, self.costs):
