@@ -155,6 +155,9 @@ def _blaming(failure: str, only_users: bool = False) -> Iterator[None]:
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         places = [f" ({f.filename}:{f.lineno})" for f in frames if _is_users(Path(f.filename))]
+        # Compiled code leaves no frames, but only the user's is compiled with bounds checks.
+        if isinstance(error, IndexError) and str(error) == "index is out of bounds":
+            places.append(" (in a compiled function; is the state or the parameters too short?)")
         if only_users and not places:
             raise
         raise InputError(

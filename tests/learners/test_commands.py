@@ -155,3 +155,16 @@ def test_bad_input_is_named_with_status_2(line, message):
     result = invoke(line)
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
+
+
+def test_a_slip_in_a_compiled_environment_is_bad_input(tmp_path):
+    (tmp_path / "slip.py").write_text(
+        "import gymnasium, planrl\n"
+        "env = planrl.CompiledEnv(\n"
+        "    lambda state, parameters, rng: None,\n"
+        "    lambda state, action, parameters, rng: (state[5], False),\n"
+        "    gymnasium.spaces.Discrete(2), 2)\n"
+    )
+    result = CliRunner().invoke(main, ["train", f"{tmp_path / 'slip.py'}:env"])
+    assert result.exit_code == 2
+    assert "out of bounds (in a compiled function" in result.stderr
