@@ -92,7 +92,9 @@ class Session:
         """Return the command and the options that decide its result."""
         context = click.get_current_context()
         options = {name: v for name, v in context.params.items() if name not in _INCIDENTAL}
-        return {"command": context.command.name, **options}
+        # The whole path, since `budget planq` and `planq` have the same name and options.
+        command = context.command_path.removeprefix(context.find_root().command_path).strip()
+        return {"command": command, **options}
 
     @contextlib.contextmanager
     def progress(self, description: str) -> Iterator[Callable[[float], None]]:

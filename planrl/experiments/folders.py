@@ -94,7 +94,7 @@ def read_json(path: Path) -> dict[str, Any]:
         version = int(contents["format"])
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or not a planrl result: {error}") from None
     if version > FORMAT:
         raise InputError(

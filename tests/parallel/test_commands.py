@@ -94,6 +94,7 @@ def test_results_are_written_once_and_can_be_overlaid(tmp_path):
     ("text", "message"),
     [
         ("[", "damaged"),
+        ('{"format": 1e999}', "damaged"),
         ('{"format": 2}', "upgrade"),
         ('{"format": 1, "panels": {"": {"": {"x": [1], "y": [1, 2]}}}}', "no curves"),
     ],
@@ -101,6 +102,15 @@ def test_results_are_written_once_and_can_be_overlaid(tmp_path):
 def test_plot_names_a_bad_file(tmp_path, text, message):
     (tmp_path / "results.json").write_text(text)
     assert message in call("plot", tmp_path, "--out", tmp_path / "x.png", status=2)
+
+
+def test_a_search_does_not_resume_the_folder_of_the_command_it_repeats(tmp_path):
+    learn = "planq", "--nr", 3, "--steps", 2000, "--runs", 1, "--out", tmp_path
+    call(*learn)
+    before = (tmp_path / "results.json").read_bytes()
+    refusal = call("budget", *learn, "--resume", status=2)
+    assert "began with command planq, not budget planq" in refusal
+    assert (tmp_path / "results.json").read_bytes() == before
 
 
 @pytest.mark.parametrize("fault", [28, 30], ids=["full", "read-only"])
