@@ -28,6 +28,9 @@ OWNERS = {
 
 MOST_AGENTS = 16_384
 
+# A day: far below where the simulated clock would overflow.
+_LONGEST_DELAY_SECONDS = 86_400
+
 
 def _require_positive(name: str, value: Any) -> None:
     if number(name, value) <= 0:
@@ -54,6 +57,12 @@ class Network:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             _require_positive(name, value)
+        slowest = max(self.step_seconds, self.latency_seconds, 1 / self.bytes_per_second)
+        if slowest > _LONGEST_DELAY_SECONDS:
+            raise InputError(
+                f"a step, the latency and a byte may each take up to {_LONGEST_DELAY_SECONDS:,} "
+                f"seconds, found {slowest:g}"
+            )
 
     @property
     def entry_seconds(self) -> float:

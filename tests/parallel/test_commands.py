@@ -113,6 +113,11 @@ def test_a_search_does_not_resume_the_folder_of_the_command_it_repeats(tmp_path)
     assert (tmp_path / "results.json").read_bytes() == before
 
 
+@pytest.mark.parametrize("network", ["1e300,1,1", "1,1e300,1", "1,1,1e-300"])
+def test_a_network_too_slow_for_the_clock_is_refused(network):
+    assert "up to 86,400 seconds" in call("parallel", "--network", network, status=2)
+
+
 @pytest.mark.parametrize("fault", [28, 30], ids=["full", "read-only"])
 def test_a_bad_folder_is_refused_before_any_learning(tmp_path, monkeypatch, fault):
     def refuse(descriptor):
