@@ -67,6 +67,8 @@ def test_features_beyond_ours_are_refused_by_name():
         planrl.plan(problem)
     problem = robot()
     problem.action("Move").add_decrease_effect(problem.fluent("toll")(problem.object("home")), 1)
+    problem.clear_quality_metrics()
+    problem.add_quality_metric(up.MinimizeActionCosts({}))
     with pytest.raises(planrl.InputError, match="no cost for Move"):
         planrl.plan(problem)
     problem.clear_quality_metrics()
