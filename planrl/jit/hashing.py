@@ -38,5 +38,9 @@ def sequence_key(key: int, values: Ints) -> int:
 
 def text_key(text: str) -> int:
     """Return the key of a name."""
-    digest = hashlib.blake2b(text.encode(), digest_size=8).digest()
-    return int.from_bytes(digest, "little", signed=True)
+    return bytes_key(text.encode())
+
+
+def bytes_key(data: bytes) -> int:
+    """Return the key of some bytes."""
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), "little", signed=True)

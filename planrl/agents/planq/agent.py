@@ -183,8 +183,8 @@ class PlanQ(Agent):
 
 def _rates(classic: bool, **given: float | None) -> Rates:
     chosen = {name: rate for name, rate in given.items() if rate is not None}
-    for name in sorted(chosen.keys() - _DEFAULT_RATES[classic]):
-        raise InputError(f"the default learner has no {name}; only classic=True does")
+    if unused := chosen.keys() - _DEFAULT_RATES[classic]:
+        raise InputError(f"the default learner has no {min(unused)}; only classic=True does")
     rates = Rates(**{"alpha": 0.0, "epsilon": 0.0, **_DEFAULT_RATES[classic], **chosen})
     check_discount(rates.gamma)
     return rates

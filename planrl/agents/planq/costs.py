@@ -35,12 +35,10 @@ class Costs(Struct):
     entry_states: Journal
     entries: Floats  # by state: how often an operator became applicable there
     entrants: Ints  # by state: one of those operators, or -1 if they belong to another problem
-    family_totals: (
-        FloatTable  # scratch, by operator: entries, those with a known way, their steps, explored
-    )
-    schema_totals: (
-        FloatTable  # scratch, by schema: entries with a known way, their steps, the least
-    )
+
+    # Scratch.
+    family_totals: FloatTable  # by operator: entries, those with a known way, their steps, explored
+    schema_totals: FloatTable  # by schema: entries with a known way, their steps, the least
 
     def __init__(self, schemas: Int32s, schema_count: int) -> None:
         super().__init__(

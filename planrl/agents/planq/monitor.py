@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 from planrl.agents.planq.sweeping import Values, value_of
-from planrl.agents.symbolic.operators import all_hold, effects_hold
+from planrl.agents.symbolic.operators import effects_hold
 from planrl.agents.symbolic.perception import (
     IN_PROGRESS,
     SUCCEEDED,
     Perception,
+    goal_holds,
     is_active,
     key_after,
     outcome,
@@ -39,9 +40,7 @@ class Monitor(Struct):
     values: Values
     dead_end: bool
     takes_detours: bool  # whether an extra step back to the old plan may stand in for a new plan
-    foreseen_key: (
-        int  # of the atoms from which the plan is known to work after the running operator
-    )
+    foreseen_key: int  # of the atoms after the running operator, from which the rest will work
     stuck: bool  # set before a rethink if the running operator knows no way from here
     # replan(rethink): put a new plan in `plan`, and say if there is one.
     replan: Callable[[bool], bool]
@@ -77,7 +76,7 @@ def proceed(monitor: Monitor, standing: int, rethink: bool) -> None:
     if standing == SUCCEEDED:
         plan.position += 1
     as_foreseen = standing == SUCCEEDED and perception.key == monitor.foreseen_key
-    if rethink or senses.goal_changed or not as_foreseen or _goal_holds(perception):
+    if rethink or senses.goal_changed or not as_foreseen or goal_holds(perception):
         _secure_plan(monitor, monitor.operator != IDLE and standing == IN_PROGRESS, rethink)
     operator = IDLE
     while operator == IDLE and plan.position < plan.length:
@@ -92,11 +91,6 @@ def proceed(monitor: Monitor, standing: int, rethink: bool) -> None:
     if operator != IDLE:
         monitor.foreseen_key = key_after(perception, operator)
         monitor.last_schema = perception.operators.schemas[operator]
-
-
-@kernel
-def _goal_holds(perception: Perception) -> bool:
-    return all_hold(perception.holds, listed(perception.senses.goal))
 
 
 @kernel
@@ -126,7 +120,7 @@ def _secure_plan(monitor: Monitor, under_way: bool, rethink: bool) -> None:
     perception, plan = monitor.perception, monitor.plan
     holds, goal = perception.holds, listed(perception.senses.goal)
     monitor.dead_end = False
-    if _goal_holds(perception):
+    if goal_holds(perception):
         plan.position = plan.length
         return
     same_goal = not perception.senses.goal_changed

@@ -101,6 +101,11 @@ def is_active(perception: Perception, operator: int) -> bool:
 
 
 @kernel
+def goal_holds(perception: Perception) -> bool:
+    return all_hold(perception.holds, listed(perception.senses.goal))
+
+
+@kernel
 def state_key(perception: Perception, operator: int) -> int:
     """Return the key of an operator's abstract state.
 
@@ -120,10 +125,10 @@ def outcome(perception: Perception, operator: int, terminated: bool) -> int:
     """
     if is_active(perception, operator):
         return FAILED if terminated else IN_PROGRESS
-    senses, holds = perception.senses, perception.holds
-    if terminated and not (senses.goal_changed or all_hold(holds, listed(senses.goal))):
+    if terminated and not (perception.senses.goal_changed or goal_holds(perception)):
         return FAILED
-    return SUCCEEDED if effects_hold(perception.operators.strips, holds, operator) else FAILED
+    done = effects_hold(perception.operators.strips, perception.holds, operator)
+    return SUCCEEDED if done else FAILED
 
 
 @kernel

@@ -2,13 +2,12 @@
 
 import array
 import functools
-import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from planrl.jit.hashing import extend_key, text_key
+from planrl.jit.hashing import bytes_key, extend_key, text_key
 
 _text_key = functools.lru_cache(4096)(text_key)
 
@@ -21,10 +20,10 @@ def value_key(value: Any) -> int:
         if value.ndim == 0 or value.dtype.kind not in "biuf":
             return value_key(value.tolist())
         # Adding 0.0 gives one type, and turns -0.0 into 0.0.
-        return _bytes_key((value + np.float64(0.0)).tobytes())
+        return bytes_key((value + np.float64(0.0)).tobytes())
     if isinstance(value, tuple | list):
         try:
-            return _bytes_key(array.array("d", value).tobytes())
+            return bytes_key(array.array("d", value).tobytes())
         except (TypeError, OverflowError):
             return items_key(len(value), value)
     if isinstance(value, float | np.floating):
@@ -34,10 +33,6 @@ def value_key(value: Any) -> int:
     if isinstance(value, set | frozenset):
         return items_key(0, sorted(map(value_key, value)))
     return _text_key(str(value))
-
-
-def _bytes_key(data: bytes) -> int:
-    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), "little", signed=True)
 
 
 def items_key(key: int, items: Iterable[Any]) -> int:
