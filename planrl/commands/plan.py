@@ -1,6 +1,7 @@
 """`planrl plan`: solve a PDDL problem."""
 
 import time
+import warnings
 from typing import Any
 
 import click
@@ -34,21 +35,29 @@ def command(domain: str, problem: str, as_json: bool, **options: Any) -> None:
 
     Exits with 2 for a fault in the input, 3 if there is no plan, and 4 at a limit.
     """
+    from planrl.planning.notices import PlanningWarning
     from planrl.planning.solving import NoPlanError, plan
 
     announce_compiling()
     start = time.perf_counter()
 
+    warned: list[str] = []
+
+    def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+        warned.append(str(message))
+        click.echo(f"Warning: {message}", err=True)
+
     def report(status: str, **results: Any) -> None:
         if as_json:
             seconds = time.perf_counter() - start
-            print_json(
-                {"status": status, "plan": None, "cost": None, **results, "seconds": seconds}
-            )
+            outcome = {"status": status, "plan": None, "cost": None, **results}
+            print_json({**outcome, "warnings": warned, "seconds": seconds})
 
     given = {name: value for name, value in options.items() if value is not None}
     try:
-        solution = plan(domain, problem, **given)
+        with warnings.catch_warnings(action="always", category=PlanningWarning):
+            warnings.showwarning = show_warning
+            solution = plan(domain, problem, **given)
     except NoPlanError as error:
         report("unsolvable", unreachable=error.unreachable)
         raise

@@ -3,6 +3,7 @@
 from planrl.planning.budget import Budget
 from planrl.planning.grounding.grounder import ground
 from planrl.planning.grounding.pruning import unreachable_goals
+from planrl.planning.notices import PlanningWarning
 from planrl.planning.pddl.model import Atom, Problem, Schema, spell, undeclared
 from planrl.planning.pddl.reader import read
 from planrl.planning.pddl.syntax import Source, Text
@@ -17,6 +18,7 @@ __all__ = [
     "Budget",
     "CheaperPlans",
     "Planner",
+    "PlanningWarning",
     "Problem",
     "Schema",
     "Solution",

@@ -11,6 +11,7 @@ from planrl.planning.search.optimal import Optimal
 from planrl.planning.task import Task
 
 PLANNERS = ("auto", "greedy", "astar", "graphplan", "pyperplan")
+BLIND_TO_COSTS = ("graphplan", "pyperplan")
 _ENGINE_PREFIX = "up:"
 
 

@@ -13,10 +13,11 @@ from planrl.jit import Int32s
 from planrl.planning.budget import DEFAULT_MEMORY_MB, Budget
 from planrl.planning.grounding.grounder import ground
 from planrl.planning.grounding.pruning import unreachable_goals
-from planrl.planning.pddl.model import Atom, spell
+from planrl.planning.notices import notify
+from planrl.planning.pddl.model import Atom, Problem, spell
 from planrl.planning.pddl.reader import read
 from planrl.planning.pddl.syntax import Source
-from planrl.planning.planners import check_planner_name, make_planner
+from planrl.planning.planners import BLIND_TO_COSTS, check_planner_name, make_planner
 from planrl.planning.search.greedy import Greedy
 from planrl.planning.search.optimal import improve_briefly
 from planrl.planning.search.shortening import shorten
@@ -84,27 +85,32 @@ def plan(
         raise InputError(f"{planner} does not promise the cheapest plan: use auto or astar")
     planner = "astar" if optimal else planner
     budget = Budget(time_limit, memory_limit)
-    with budget.excusing_compilation():
+    with budget.excusing_compilation(), _memory_as_a_limit():
         if problem is not None:
-            return _solve(domain, problem, planner, budget)
-        from planrl.planning.bridges.up_problem import WrittenProblem
+            with _collector_paused():
+                lifted = read(domain, problem)
+            return _solve(lifted, planner, budget)
+        from planrl.planning.bridges.up_problem import ConvertedProblem
 
-        written = WrittenProblem(domain)
+        converted = ConvertedProblem(domain)
         try:
-            solution = _solve(written.domain, written.problem, planner, budget)
+            solution = _solve(converted.problem, planner, budget)
         except NoPlanError as error:
-            raise NoPlanError(list(map(written.original_names, error.args[0]))) from None
-        return replace(solution, steps=tuple(map(written.original_names, solution.steps)))
+            raise NoPlanError(list(map(converted.original_names, error.args[0]))) from None
+        return replace(solution, steps=tuple(map(converted.original_names, solution.steps)))
 
 
-def _solve(domain: Source, problem: Source, planner: str, budget: Budget) -> Solution:
-    try:
-        with _collector_paused():
-            lifted = read(domain, problem)
-            task = ground(lifted, budget=budget)
-        operators = _search(task, planner, budget)
-    except MemoryError as error:
-        raise LimitError("the machine ran out of memory before a plan was found") from error
+def _solve(lifted: Problem, planner: str, budget: Budget) -> Solution:
+    if not lifted.minimises_cost and any(schema.costs for schema in lifted.schemas):
+        notify(
+            f"the domain's action costs are not used, as problem {lifted.name} has no "
+            "(:metric minimize (total-cost)): every action costs 1"
+        )
+    with _collector_paused():
+        task = ground(lifted, budget=budget)
+    if planner in BLIND_TO_COSTS and lifted.minimises_cost:
+        notify(f"{planner} does not use action costs: auto and astar do")
+    operators = _search(task, planner, budget)
     steps = [task.operators[index] for index in operators]
     cost = math.fsum(task.strips.costs[operators])
     return Solution(
@@ -112,6 +118,14 @@ def _solve(domain: Source, problem: Source, planner: str, budget: Budget) -> Sol
         cost=int(cost) if cost.is_integer() else float(f"{cost:.15g}"),
         unit_costs=not lifted.minimises_cost,
     )
+
+
+@contextlib.contextmanager
+def _memory_as_a_limit() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise LimitError("the machine ran out of memory before a plan was found") from error
 
 
 @contextlib.contextmanager

@@ -13,6 +13,8 @@ ROADS = """(:objects a b c) (:goal (at c))
     (:init (at a) (= (toll a c) 10) (= (toll a b) 1) (= (toll b c) 2) (= (total-cost) 0))"""
 METRIC = "(:metric minimize (total-cost))"
 
+pytestmark = pytest.mark.filterwarnings("ignore::planrl.planning.PlanningWarning")
+
 
 def test_only_reachable_and_relevant_operators_are_kept():
     problem = read(*texts(CANAL, TRIP.replace("(:goal (moored q3))", "(:goal (moored q2))")))

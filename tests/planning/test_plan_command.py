@@ -35,6 +35,14 @@ def test_json_is_one_object_with_the_plan_and_its_cost(save):
     assert (report["plan"], report["cost"]) == (["(sail q1 q2)", "(sail q2 q3)"], 2)
 
 
+def test_a_warning_is_one_line_on_standard_error_and_is_in_the_json(save):
+    domain = CANAL.replace("(moored ?b)", "(moored ?b) (increase (total-cost) 5)")
+    result = run(*save(texts(domain, TRIP)), "--json")
+    (warning,) = json.loads(result.stdout)["warnings"]
+    assert "action costs are not used" in warning
+    assert f"Warning: {warning}" in result.stderr.splitlines()
+
+
 def test_unsolvable_names_just_the_goals_that_cannot_be_reached(save):
     goal = "(and (moored q2) (moored q3) (water q3 q1) (not (water q1 q2)))"
     problem = TRIP.replace("(water q2 q3)", "").replace("(moored q3)", goal)

@@ -1,3 +1,7 @@
+import functools
+import operator
+from fractions import Fraction
+
 import pytest
 from unified_planning import shortcuts as up
 from unified_planning.engines import Engine, PlanGenerationResult, PlanGenerationResultStatus
@@ -5,6 +9,8 @@ from unified_planning.engines.mixins import OneshotPlannerMixin
 from unified_planning.io import PDDLReader
 
 import planrl
+from planrl.planning import PlanningWarning
+from tests.planning import random_up_problems
 from tests.planning.helpers import CANAL, CASES, TRIP, blocks, is_valid, parse_with_up, texts
 
 
@@ -38,6 +44,52 @@ def test_a_problem_object_is_solved_in_its_own_names():
     assert solution.cost == 7
     assert is_valid(solution, problem)
     assert type(problem) is up.Problem
+
+
+def test_random_problems_agree_with_unified_plannings_simulator_and_validator():
+    solved = 0
+    for seed in range(120):
+        problem = random_up_problems.Builder(seed).problem
+        cheapest = random_up_problems.cheapest(problem)
+        if cheapest is None:
+            with pytest.raises(planrl.UnsolvableError):
+                planrl.plan(problem)
+            continue
+        best = planrl.plan(problem, optimal=True)
+        assert best.cost == pytest.approx(cheapest)
+        assert is_valid(best, problem)
+        assert is_valid(planrl.plan(problem, planner="greedy"), problem)
+        solved += bool(best.steps)
+    assert solved > 15
+
+
+def test_a_fluent_with_no_default_is_refused_only_where_false_would_differ_from_unknown():
+    problem = robot()
+    problem.clear_quality_metrics()
+    rested = problem.add_fluent("rested")
+    problem.action("Move").add_effect(rested, True)
+    problem.add_goal(rested)
+    assert planrl.plan(problem).cost == 2
+    problem.action("Move").add_precondition(up.Not(rested))
+    with pytest.raises(planrl.InputError, match="action Move: rested may have no value"):
+        planrl.plan(problem)
+
+
+def test_what_was_never_added_to_the_problem_is_named():
+    problem = robot()
+    problem.add_goal(problem.fluent("At")(up.Object("attic", problem.user_type("Place"))))
+    with pytest.raises(planrl.InputError, match="the goal: undeclared object attic"):
+        planrl.plan(problem)
+    problem = robot()
+    problem.add_goal(up.Fluent("rested"))
+    with pytest.raises(planrl.InputError, match="the goal: undeclared fluent rested"):
+        planrl.plan(problem)
+
+
+def test_a_long_chain_of_conjunctions_is_not_deep():
+    problem = robot()
+    problem.add_goal(functools.reduce(operator.and_, problem.goals * 400))
+    assert planrl.plan(problem).cost == 7
 
 
 def test_unreachable_goals_keep_their_own_names():
@@ -91,7 +143,11 @@ class Relay(Engine, OneshotPlannerMixin):
         OneshotPlannerMixin.__init__(self)
 
     supported_kind = staticmethod(up.ProblemKind)
-    supports = staticmethod(lambda kind: True)
+    unsupported = "REAL_NUMBERS_IN_ACTIONS_COST"
+
+    @classmethod
+    def supports(cls, kind):
+        return cls.unsupported not in kind.features
 
     def _solve(self, problem, heuristic=None, timeout=None, output_stream=None):
         status, plan = PlanGenerationResultStatus.SOLVED_OPTIMALLY, None
@@ -113,6 +169,31 @@ def relay():
 def test_an_engine_gets_the_task_and_its_costs(relay):
     assert is_valid(planrl.plan(*blocks(3), planner=relay), parse_with_up(*blocks(3)))
     assert planrl.plan(robot(), planner=relay).cost == 7
+
+
+def with_shortcut(toll):
+    """Two moves for 1/3 each, or one flight for `toll`."""
+    problem = robot()
+    fly = up.InstantaneousAction("Fly")
+    fly.add_effect(problem.goals[0], True)
+    problem.add_action(fly)
+    problem.clear_quality_metrics()
+    problem.add_quality_metric(up.MinimizeActionCosts({fly: toll}, default=Fraction(1, 3)))
+    return problem
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("toll", "step_count"), [(Fraction("0.66"), 1), (Fraction("0.67"), 2)])
+def test_an_engine_of_whole_numbers_honours_fractional_costs(relay, toll, step_count):
+    assert len(planrl.plan(with_shortcut(toll), planner=relay).steps) == step_count
+
+
+def test_costs_that_an_engine_rounds_or_ignores_are_reported(relay, monkeypatch):
+    with pytest.warns(PlanningWarning, match="relay gets costs rounded"):
+        assert len(planrl.plan(with_shortcut(Fraction(2**0.5)), planner=relay).steps) == 2
+    monkeypatch.setattr(Relay, "unsupported", "ACTIONS_COST")
+    with pytest.warns(PlanningWarning, match="relay does not use action costs"):
+        assert planrl.plan(with_shortcut(50), planner=relay).cost == 50
 
 
 def test_an_engine_keeps_a_proof_apart_from_a_limit(relay):

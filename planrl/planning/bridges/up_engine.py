@@ -9,9 +9,13 @@ from unified_planning import model
 from unified_planning.environment import get_environment
 
 from planrl.errors import InputError, LimitError, PlanrlError
-from planrl.jit import Int32s
+from planrl.jit import Floats, Int32s
 from planrl.planning.budget import Budget
+from planrl.planning.notices import notify
 from planrl.planning.task import Task, operator_rows
+
+# Engines add costs up in 32-bit integers, so this leaves room for a long plan.
+_MAX_COST = 10**6
 
 
 class UpEngine:
@@ -61,12 +65,35 @@ class UpEngine:
         for index in goal:
             problem.add_goal(self._atoms[index])
         if (self._strips.costs != 1).any():
-            costs = [Fraction(cost).limit_denominator() for cost in self._strips.costs]
-            metric = model.MinimizeActionCosts(dict(zip(self._actions, costs, strict=True)))
-            problem.add_quality_metric(metric)
-            if not self._engine.supports(problem.kind):
-                problem.clear_quality_metrics()
+            self._add_costs(problem)
         return problem
+
+    def _add_costs(self, problem: Any) -> None:
+        """Give the engine whole numbers in the costs' proportions, since few take fractions."""
+        costs, exact = _whole_numbers(self._strips.costs)
+        metric = model.MinimizeActionCosts(dict(zip(self._actions, costs, strict=True)))
+        problem.add_quality_metric(metric)
+        if not self._engine.supports(problem.kind):
+            problem.clear_quality_metrics()
+            notify(f"the engine {self._name} does not use action costs: auto and astar do")
+        elif not exact:
+            notify(
+                f"the engine {self._name} gets costs rounded to 1/{_MAX_COST:,} of the largest: "
+                "astar uses them as they are"
+            )
+
+
+def _whole_numbers(costs: Floats) -> tuple[list[int], bool]:
+    """Scale costs to whole numbers of at most _MAX_COST, and return whether that was exact."""
+    shares = costs / (costs.max() or 1.0)
+    scale = 1
+    for share in np.unique(shares).tolist():
+        scale = math.lcm(scale, Fraction(share).limit_denominator(_MAX_COST).denominator)
+        if scale > _MAX_COST:
+            scale = _MAX_COST
+            break
+    whole = np.rint(shares * scale)
+    return whole.astype(int).tolist(), np.allclose(whole, shares * scale, rtol=1e-14, atol=0)
 
 
 def _make_engine(name: str) -> Any:

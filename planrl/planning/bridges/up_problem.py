@@ -1,90 +1,124 @@
-"""Takes a unified-planning `Problem` in, by way of PDDL, and hands a plan back to it."""
+"""Takes a unified-planning `Problem` in, and hands a plan back to it.
 
-import copy
+The problem is converted directly. Its PDDL would not mean the same: the writer merges a type called
+`object` with the root type, rounds numbers, and cannot write constant conditions.
+"""
+
+import collections
 import itertools
-import re
+import math
 from collections.abc import Iterable
 from typing import Any
 
 from unified_planning import model
-from unified_planning.exceptions import UPException
-from unified_planning.io import PDDLWriter
-from unified_planning.model.fluent import get_all_fluent_exp
 from unified_planning.plans import ActionInstance, SequentialPlan
 
 from planrl.errors import InputError
-from planrl.planning.pddl.model import Atom
-from planrl.planning.pddl.syntax import Text
+from planrl.planning.bridges.up_expressions import Converter, Place, our_name
+from planrl.planning.grounding.size import TooLarge, check_size
+from planrl.planning.pddl.formulas import conjuncts
+from planrl.planning.pddl.model import Atom, Problem, Schema
 
-# An item of an atom is one name, or a whole formula in a disjunctive goal.
-_NAME = re.compile(r"[^\s()]+")
-
-# The writer drops or trips on these. Everything else reaches our reader, which refuses by name.
-_UNWRITABLE = {
-    "BOOL_ACTION_PARAMETERS",
-    "BOOL_FLUENT_PARAMETERS",
-    "BOUNDED_INT_ACTION_PARAMETERS",
-    "BOUNDED_INT_FLUENT_PARAMETERS",
-    "CONTINGENT",
-    "OBJECT_FLUENTS",
-    "OVERSUBSCRIPTION",
-    "SIMULATED_EFFECTS",
-    "TEMPORAL_OVERSUBSCRIPTION",
+# A feature that a later release of unified-planning adds is refused until it is listed here.
+_SUPPORTED = {
+    *("ACTION_BASED", "FLAT_TYPING", "HIERARCHICAL_TYPING"),
+    *("NEGATIVE_CONDITIONS", "DISJUNCTIVE_CONDITIONS", "EQUALITIES"),
+    *("EXISTENTIAL_CONDITIONS", "UNIVERSAL_CONDITIONS", "CONDITIONAL_EFFECTS", "FORALL_EFFECTS"),
+    *("STATIC_FLUENTS_IN_BOOLEAN_ASSIGNMENTS", "FLUENTS_IN_BOOLEAN_ASSIGNMENTS"),
+    *("SIMPLE_NUMERIC_PLANNING", "GENERAL_NUMERIC_PLANNING", "INT_FLUENTS", "REAL_FLUENTS"),
+    *("BOUNDED_TYPES", "INCREASE_EFFECTS", "DECREASE_EFFECTS"),
+    *("STATIC_FLUENTS_IN_NUMERIC_ASSIGNMENTS", "FLUENTS_IN_NUMERIC_ASSIGNMENTS"),
+    *("PLAN_LENGTH", "MAKESPAN", "ACTIONS_COST", "STATIC_FLUENTS_IN_ACTIONS_COST"),
+    *("INT_NUMBERS_IN_ACTIONS_COST", "REAL_NUMBERS_IN_ACTIONS_COST"),
+    *("UNDEFINED_INITIAL_NUMERIC", "UNDEFINED_INITIAL_SYMBOLIC"),
 }
 
 
-class _SparseProblem(model.Problem):  # type: ignore[misc]
-    """Leaves out of `initial_values` the atoms that are false by default, which may be billions."""
+class ConvertedProblem:
+    """Holds `problem`, our form of a unified-planning problem."""
 
-    @property
-    def initial_values(self) -> dict[Any, Any]:
-        defaults = {
-            atom: value
-            for fluent, value in self.fluents_defaults.items()
-            if not value.is_false()
-            for atom in get_all_fluent_exp(self, fluent)
-        }
-        return {**defaults, **self.explicit_initial_values}
-
-
-class WrittenProblem:
-    """A problem's PDDL, in which the writer may have changed names."""
-
-    def __init__(self, problem: Any) -> None:
-        if not isinstance(problem, model.Problem):
+    def __init__(self, source: Any) -> None:
+        if not isinstance(source, model.AbstractProblem):
             raise InputError(
                 "expected a domain and a problem file, or a unified-planning Problem, "
-                f"found one {type(problem).__name__}"
+                f"found one {type(source).__name__}"
             )
-        _check_writable(problem)
-        if type(problem) is model.Problem:
-            problem = copy.copy(problem)
-            problem.__class__ = _SparseProblem
-        self._writer = PDDLWriter(problem, rewrite_bool_assignments=True)
-        try:
-            self.domain = Text(f"<domain of {problem.name}>", self._writer.get_domain())
-            self.problem = Text(f"<problem {problem.name}>", self._writer.get_problem())
-        except UPException as error:
-            raise InputError(f"problem {problem.name}: {error}") from error
+        self._source, self._place = source, Place(f"problem {source.name}")
+        if features := sorted(source.kind.features - _SUPPORTED):
+            names = ", ".join(feature.lower().replace("_", " ") for feature in features)
+            raise self._place.error(f"not supported: {names}")
+        if len(source.quality_metrics) > 1:
+            raise self._place.error("not supported: several quality metrics")
+        self.problem = Problem(source.name, source.name)
+        self._declare()
+        self._unset = self._set_initial_state()
+        costs = [metric for metric in source.quality_metrics if metric.is_minimize_action_costs()]
+        self.problem.minimises_cost = bool(costs)
+        self.problem.schemas = [self._schema(action, costs) for action in source.actions]
+        self.problem.goal = conjuncts(map(self._converter("the goal").requirement, source.goals))
+        named = [*source.fluents, *source.actions, *source.all_objects]
+        self._names = {our_name(item): item.name for item in named}
 
     def original_names(self, atom: Atom) -> Atom:
-        """Undo the writer's changes to the names in an atom or a step."""
-        return tuple(_NAME.sub(self._original_name, item) for item in atom)
+        """Take the quotes off the names in an atom or a step."""
+        return tuple(self._names.get(name, name) for name in atom)
 
-    def _original_name(self, name: re.Match[str]) -> str:
-        try:
-            return str(self._writer.get_item_named(name[0]).name)
-        except UPException:
-            return name[0]  # A word of our own, such as "not".
+    def _converter(self, part: str) -> Converter:
+        return Converter(self.problem, Place(f"{self._place.name}, {part}"), self._unset)
 
+    def _declare(self) -> None:
+        source, problem = self._source, self.problem
+        for kind in source.user_types:
+            problem.subtypes.setdefault(our_name(kind), [])
+            if kind.father is not None:
+                problem.subtypes.setdefault(our_name(kind.father), []).append(our_name(kind))
+        problem.objects = {our_name(item): (our_name(item.type),) for item in source.all_objects}
+        for fluent in source.fluents:
+            signatures = problem.predicates if fluent.type.is_bool_type() else problem.functions
+            signatures[our_name(fluent)] = tuple((our_name(p.type),) for p in fluent.signature)
 
-def _check_writable(problem: Any) -> None:
-    if features := sorted(problem.kind.features & _UNWRITABLE):
-        names = ", ".join(feature.lower().replace("_", " ") for feature in features)
-        raise InputError(f"problem {problem.name}: not supported: {names}")
-    for metric, action in itertools.product(problem.quality_metrics, problem.actions):
-        if metric.is_minimize_action_costs() and metric.get_action_cost(action) is None:
-            raise InputError(f"problem {problem.name}: the metric has no cost for {action.name}")
+    def _set_initial_state(self) -> set[str]:
+        """Return the predicates that have atoms with no value."""
+        source, problem = self._source, self.problem
+        converter = Converter(problem, Place(f"{self._place.name}, the initial state"))
+        stated = {converter.atom(node): v for node, v in source.explicit_initial_values.items()}
+        stated_counts = collections.Counter(atom[0] for atom in stated)
+        defaults: dict[Atom, Any] = {}
+        unset = set()
+        for fluent in source.fluents:
+            name, default = our_name(fluent), source.fluents_defaults.get(fluent)
+            choices = [problem.members((our_name(p.type),)) for p in fluent.signature]
+            count = math.prod(map(len, choices))
+            if default is None:
+                if stated_counts[name] < count:
+                    unset.add(name)
+            elif not default.is_false():  # Atoms that are false by default may be billions.
+                try:
+                    check_size(count * (1 + len(choices)))
+                except TooLarge as error:
+                    error.place = f"the default value of {name}"
+                    raise
+                defaults |= dict.fromkeys(itertools.product([name], *choices), default)
+        for atom, value in (defaults | stated).items():
+            if atom[0] in problem.functions:
+                problem.function_values[atom] = float(value.constant_value())
+            elif value.is_true():
+                problem.initial.append(atom)
+        return unset
+
+    def _schema(self, action: Any, cost_metrics: list[Any]) -> Schema:
+        converter = self._converter(f"action {action.name}")
+        costs = [metric.get_action_cost(action) for metric in cost_metrics]
+        if any(cost is None for cost in costs):
+            raise self._place.error(f"the metric has no cost for {action.name}")
+        return Schema(
+            our_name(action),
+            converter.declare(action.parameters),
+            conjuncts(map(converter.requirement, action.preconditions)),
+            conjuncts(map(converter.effect, action.effects)),
+            tuple(map(converter.number, costs)),
+            self._place,
+        )
 
 
 def sequential_plan(steps: Iterable[Atom], problem: Any) -> Any:

@@ -10,16 +10,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from planrl.planning.budget import Budget
-from planrl.planning.grounding.expansion import Expander, is_strips, literals
+from planrl.planning.grounding.expansion import FALSE, Expander, is_strips, literals
 from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.joins import Pattern, Query, Row, Table, is_variable, substitution
 from planrl.planning.grounding.size import BYTES_PER_PART, TooLarge, check_expansion, check_size
+from planrl.planning.notices import notify
 from planrl.planning.pddl.model import (
     Arithmetic,
     Atom,
     Cost,
     FunctionTerm,
     Schema,
+    spell,
 )
 
 
@@ -51,6 +53,8 @@ def find_bindings(facts: Facts, reachable_only: bool, budget: Budget) -> list[li
         for predicate, table in news.items():
             facts.predicates[predicate].atoms += table.atoms
             jobs += [(rule, position, table) for rule, position in triggers[predicate]]
+    for rule in budget.watch(rules):
+        rule.report_missing_value()
     return [sorted(rule.matches) for rule in rules]
 
 
@@ -80,15 +84,33 @@ class _Rule:
             for position, (atom, _) in enumerate(joined)
             if atom[0] in facts.fluents
         ]
-        self._patterns = [Pattern(facts.predicates[a[0]], a[1:], sign) for a, sign in joined]
+        self._facts = facts
+        self._conditions = [Pattern(facts.predicates[a[0]], a[1:], sign) for a, sign in joined]
         # An action whose cost is undefined cannot apply.
-        terms = _function_terms(schema.costs if facts.problem.minimises_cost else ())
-        self._patterns += [Pattern(facts.functions[term[0]], term[1:]) for term in terms]
-        bound = {term for pattern in self._patterns if pattern.positive for term in pattern.terms}
-        for name, kind in schema.parameters:
-            table = facts.type_table(kind)
-            if name not in bound or len(table.atoms) < len(facts.problem.objects):
-                self._patterns.append(Pattern(table, (name,)))
+        self._terms = list(_function_terms(schema.costs if facts.problem.minimises_cost else ()))
+        values = [Pattern(facts.functions[term[0]], term[1:]) for term in self._terms]
+        self._patterns = self._with_types(self._conditions + values)
+
+    def _with_types(self, patterns: list[Pattern]) -> list[Pattern]:
+        bound = {term for pattern in patterns if pattern.positive for term in pattern.terms}
+        tables = {name: self._facts.type_table(kind) for name, kind in self.schema.parameters}
+        return patterns + [
+            Pattern(table, (name,))
+            for name, table in tables.items()
+            if name not in bound or len(table.atoms) < len(self._facts.problem.objects)
+        ]
+
+    def report_missing_value(self) -> None:
+        """Name one instance that only a function with no value has ruled out, if there is any."""
+        variables = self.schema.variables
+        for term in self._terms:
+            undefined = Pattern(self._facts.functions[term[0]], term[1:], positive=False)
+            for row in Query(variables, self._with_types([*self._conditions, undefined])).stream():
+                if not self._expander or self._expander.instantiate(row).precondition != FALSE:
+                    (missing,) = substitution(variables, term)([row])
+                    step = spell((self.schema.name, *row))
+                    notify(f"{spell(missing)} has no value, so {step} can never be used")
+                    return
 
     def new_matches(self, first: int | None, news: Table | None) -> list[Row]:
         """Join with pattern `first` held to `news`, and return the matches not seen before."""

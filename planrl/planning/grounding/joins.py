@@ -95,6 +95,21 @@ class Query:
                 break
         return list(map(self._arguments, rows))
 
+    def stream(self) -> Iterator[Row]:
+        """Yield the matches one by one: slower than `run`, for a caller who needs only a few."""
+        pending = [(0, self._constants)]
+        while pending:
+            depth, row = pending.pop()
+            if depth == len(self._steps):
+                yield self._arguments(row)
+                continue
+            pattern, shape, key, binds = self._steps[depth]
+            found = pattern.table.index(shape).get(key(row), [])
+            if binds:
+                pending += [(depth + 1, row + more) for more in reversed(found)]
+            elif bool(found) == pattern.positive:
+                pending.append((depth + 1, row))
+
     def _rank(self, pattern: Pattern) -> tuple[float, ...]:
         """Order patterns by how few rows they are likely to make: tests, joins, then products."""
         variables = set(filter(is_variable, pattern.terms))

@@ -1,5 +1,6 @@
 """Reads the sections that introduce names: types, objects, predicates and functions."""
 
+import re
 from collections.abc import Iterator
 
 from planrl.planning.pddl.model import (
@@ -11,18 +12,22 @@ from planrl.planning.pddl.model import (
     Type,
     undeclared,
 )
-from planrl.planning.pddl.syntax import Node
+from planrl.planning.pddl.syntax import Node, describe
 
 MAX_PARAMETERS = 200
 KEYWORDS = frozenset({"and", "or", "not", "imply", "forall", "exists", "when", EQUALS})
-# The dashes are what word processors make of the "-" before a type.
-_NOT_FIRST_IN_NAME = "?:\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}"
+_NAME = re.compile(r"[^\W\d_][\w-]*")
+_VARIABLE = re.compile(r"\?\w[\w-]*")
+_NAME_RULE = "a name starts with a letter, and goes on with letters, digits, - and _"
+_FOREIGN_COMMENT = re.compile(r"//|/\*|#|%|--")
 
 
 def read_types(section: Node, problem: Problem) -> None:
     """Add types. Naming a parent declares it, and a type listed twice has both parents."""
     for index, parents in _typed_list(section, 1, None):
         name = read_name(section, index, "a type's name")
+        if (name,) == OBJECT != parents:
+            raise section.error("object is the type of everything: give yours another name", index)
         problem.subtypes.setdefault(name, [])
         for parent in parents:
             problem.subtypes.setdefault(parent, []).append(name)
@@ -62,17 +67,19 @@ def read_parameters(node: Node, problem: Problem) -> tuple[Parameter, ...]:
     return tuple(parameters.values())
 
 
-def read_name(node: Node, index: int, what: str) -> str:
-    name = node.word(index, what)
-    if name[0] in _NOT_FIRST_IN_NAME or not name.isprintable() or "," in name:
-        raise node.expected(what, index)
+def read_name(node: Node, index: int, what: str, prefix: str = "") -> str:
+    """Read a name as PDDL defines one. Anything looser would turn `// a note` into objects."""
+    word = node.word(index, what)
+    if not _NAME.fullmatch(name := word.removeprefix(prefix)):
+        rule = "a comment starts with ;" if _FOREIGN_COMMENT.match(word) else _NAME_RULE
+        raise node.error(f"expected {what}, found {describe(word)}: {rule}", index)
     return name
 
 
 def _read_variable(node: Node, index: int) -> str:
     what = "a variable, such as ?x"
     name = node.word(index, what)
-    if name[0] != "?" or len(name) == 1 or "," in name:
+    if not _VARIABLE.fullmatch(name):
         raise node.expected(what, index)
     return name
 
@@ -110,4 +117,4 @@ def _typed_list(node: Node, first: int, problem: Problem | None) -> Iterator[tup
 def _read_type(node: Node, index: int) -> Type:
     if index < len(node) and isinstance(either := node[index], Node) and either.head == "either":
         return tuple(read_name(either, at, "a type") for at in range(1, max(2, len(either))))
-    return (read_name(node, index, "a type after '-'").removeprefix("-"),)
+    return (read_name(node, index, "a type after '-'", prefix="-"),)

@@ -9,6 +9,7 @@ from planrl.planning.pddl.declarations import KEYWORDS, read_parameters
 from planrl.planning.pddl.model import (
     EQUALS,
     OBJECT,
+    TOTAL_COST,
     Arithmetic,
     Atom,
     Cost,
@@ -24,8 +25,6 @@ from planrl.planning.pddl.model import (
     When,
 )
 from planrl.planning.pddl.syntax import Node, describe
-
-TOTAL_COST = "total-cost"
 
 _UNSUPPORTED = {
     **dict.fromkeys(["<", "<=", ">", ">="], "numeric conditions"),

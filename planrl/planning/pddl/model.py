@@ -1,16 +1,15 @@
 """A lifted planning problem: what the reader makes and the grounder takes.
 
-An atom is a tuple of lower-case strings, its predicate first. Variables keep their "?". A type is a
+An atom is a tuple of names, its predicate first. Variables keep their "?". A type is a
 tuple of type names, of which there are several for `either`.
 """
 
 import difflib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 from planrl.errors import InputError
-from planrl.planning.pddl.syntax import Node
 
 Atom: TypeAlias = tuple[str, ...]
 Type: TypeAlias = tuple[str, ...]
@@ -18,6 +17,14 @@ Signatures: TypeAlias = dict[str, tuple[Type, ...]]
 
 OBJECT: Type = ("object",)
 EQUALS = "="
+TOTAL_COST = "total-cost"
+
+
+class Origin(Protocol):
+    """Where a part of the problem was given."""
+
+    def error(self, message: str) -> InputError:
+        """Return an error that points there."""
 
 
 class Parameter(NamedTuple):
@@ -74,7 +81,7 @@ class Schema(NamedTuple):
     preconditions: tuple[Formula, ...]
     effects: tuple[Formula, ...]
     costs: tuple[Cost, ...]
-    source: Node
+    source: Origin
 
     @property
     def variables(self) -> list[str]:

@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 from planrl.planning.pddl import declarations
 from planrl.planning.pddl.formulas import (
-    TOTAL_COST,
     FormulaReader,
     conjuncts,
     read_number,
     unsupported,
 )
-from planrl.planning.pddl.model import EQUALS, Atom, Cost, Problem, Schema, spell
+from planrl.planning.pddl.model import EQUALS, TOTAL_COST, Atom, Cost, Problem, Schema, spell
 from planrl.planning.pddl.syntax import Node, Source, describe, parse
 
 _SECTIONS = {
@@ -49,7 +48,7 @@ def read(domain: Source, problem: Source) -> Problem:
     _read_actions(domain_file.sections[":action"], result)
     _read_initial_state(problem_file.sections[":init"], result)
     _read_goal(problem_file, result)
-    for section in problem_file.sections[":metric"]:
+    for section in _at_most_one(problem_file, ":metric"):
         _read_metric(section, result)
     return result
 
@@ -178,12 +177,17 @@ def _read_function_value(node: Node, reader: FormulaReader) -> None:
         raise node.error(f"{spell(term)} has two values in the initial state")
 
 
+def _at_most_one(file: _File, keyword: str) -> list[Node]:
+    sections = file.sections[keyword]
+    if len(sections) > 1:
+        raise sections[1].error(f"expected one ({keyword} ...), found a second")
+    return sections
+
+
 def _read_goal(file: _File, problem: Problem) -> None:
-    sections = file.sections[":goal"]
+    sections = _at_most_one(file, ":goal")
     if not sections:
         raise file.define.expected("(:goal ...)", len(file.define))
-    if len(sections) > 1:
-        raise sections[1].error("expected one (:goal ...), found a second")
     sections[0].child(1, "a condition")
     reader = FormulaReader(problem, "the goal")
     problem.goal = conjuncts(map(reader.condition, sections[0].children(1, "a condition")))
@@ -193,7 +197,7 @@ def _read_metric(section: Node, problem: Problem) -> None:
     section.require_end(3)
     direction = section.word(1, "minimize")
     measure = section[2] if len(section) == 3 else section.child(2, "(total-cost)")
-    name = measure if isinstance(measure, str) else measure.head
+    name = measure if isinstance(measure, str) else measure.head * (len(measure) == 1)
     if direction != "minimize" or name not in (TOTAL_COST, "total-time"):
         raise section.error(
             "numeric metrics are not supported: expected minimize (total-cost), "
