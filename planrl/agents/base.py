@@ -1,9 +1,13 @@
 """The agent contract: advance by some steps, act greedily, and expose what was learned."""
 
+import contextlib
+import functools
+import inspect
 import math
 import secrets
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +16,7 @@ import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.knowledge import Knowledge
+from planrl.agents.turns import Turn, in_turn, turn_of
 from planrl.arguments import whole
 from planrl.domains.adapter import Env, action_range, make_simulator, task_name
 from planrl.domains.simulator import Simulator
@@ -21,13 +26,40 @@ from planrl.jit.rng import make_rng
 # A kernel cannot see Ctrl-C, so it is left about this often.
 _BURST_SECONDS = 0.02
 
+_AGENT_IS_BUSY = (
+    "the agent cannot {0} from inside its own {0}, as in a signal handler or a callback"
+)
+_STEPPING = "stepping"
+_ENV_IS_BUSY = (
+    "this environment is in the middle of a step or an evaluation, which using it now would "
+    "spoil; use another, as in evaluate(agent, gymnasium.make(...))"
+)
+
 
 class Agent(ABC):
     """A learner in its own copy of an environment.
 
     One `seed` fixes agent and environment. Members of a group have one seed and different ranks:
     they draw alike from `group_seed`, and otherwise have separate random streams.
+
+    A subclass needs no code for threads: each of its public methods holds `turn`, so one thread at
+    a time is inside. The user's code may call back in to act, play or save, at any point at which
+    it could raise an exception. An attempt to learn from there is refused.
     """
+
+    def __init_subclass__(cls) -> None:
+        # A user's subclass reaches the kernels only through these methods, so it stays as written.
+        if not cls.__module__.startswith("planrl."):
+            return
+        for name, member in list(vars(cls).items()):
+            if name == "advance":
+                setattr(cls, name, _stepping(member))
+            elif name.startswith("_") or name in ("learn", "learning"):
+                continue
+            elif inspect.isfunction(member):
+                setattr(cls, name, in_turn(member))
+            elif isinstance(member, property) and member.fget:
+                setattr(cls, name, member.getter(in_turn(member.fget)))
 
     def __init__(self, env: Env, seed: int | None, rank: int, flatten: bool = True) -> None:
         self.env = env
@@ -39,6 +71,9 @@ class Agent(ABC):
         self.rng = make_rng(agent_seed)
         self._flatten = flatten
         self.simulator = make_simulator(env, env_seed, flatten)
+        self.turn = Turn(_AGENT_IS_BUSY)
+        self._env_turn = _turn_with(env, self.simulator)
+        self._is_learning = False
 
     @property
     def steps(self) -> int:
@@ -50,10 +85,11 @@ class Agent(ABC):
 
         Rates fall linearly to zero at step `total`, by default the end of this call.
         """
-        end = self.steps + whole("steps", steps)
-        total = end if total is None else whole("total", total, least=end)
-        burst = 64
-        with self.learning():
+        steps, burst = whole("steps", steps), 64
+        # Other threads may use the agent between bursts, but the environment only afterwards.
+        with self._env_turn.taken(), self.learning():
+            end = self.steps + steps
+            total = end if total is None else whole("total", total, least=end)
             while self.steps < end:
                 started = time.perf_counter()
                 self.advance(min(burst, end - self.steps), total)
@@ -61,16 +97,29 @@ class Agent(ABC):
                 burst = burst * 2 if quick else max(1, burst // 2)
         return self
 
-    def learning(self) -> AbstractContextManager[None]:
+    @contextlib.contextmanager
+    def learning(self) -> Iterator[None]:
         """Surround calls of `advance`.
 
         The episode under way goes on, unless someone else has stepped or reset the environment
         since the last time, or an exception cut a step short.
         """
-        return self.simulator.in_use()
+        if self._is_learning or self.turn.purposes():
+            raise InputError("the agent cannot begin to learn while it is learning or acting")
+        if _STEPPING in self._env_turn.purposes():
+            raise InputError(_ENV_IS_BUSY)
+        try:
+            self._is_learning, self._env_turn.last_user = True, self.turn
+            with self.simulator.in_use():
+                yield
+        finally:
+            self._is_learning = False
 
     def simulator_of(self, env: Env, seed: np.random.SeedSequence) -> Simulator:
-        """Return a simulator in which `play` is safe, or say why `env` does not suit the agent."""
+        """Return a simulator in which `play` is safe, or say why `env` does not suit the agent.
+
+        While it is `in_use`, other threads wait for both the environment and the agent.
+        """
         if action_range(env) != self.actions:
             raise InputError(
                 f"the agent's actions are {self.env.action_space}, found {env.action_space}"
@@ -79,7 +128,18 @@ class Agent(ABC):
         own, other = self.simulator.source.flattener, simulator.source.flattener
         if self._flatten and own.size != other.size:
             raise InputError(f"the agent observes {own.space}, found {other.space}")
+        simulator.in_use = functools.partial(  # type: ignore[method-assign]
+            self._playing, _turn_with(env, simulator), simulator.in_use
+        )
         return simulator
+
+    @contextlib.contextmanager
+    def _playing(
+        self, env_turn: Turn, in_use: Callable[[], AbstractContextManager[None]]
+    ) -> Iterator[None]:
+        with env_turn.taken(_STEPPING), self.turn.taken("evaluate"), in_use():
+            env_turn.last_user = None
+            yield
 
     @abstractmethod
     def advance(self, steps: int, total: int) -> None:
@@ -110,14 +170,18 @@ class Agent(ABC):
         """Write the agent to one file, atomically, for `planrl.load`. Learning is not disturbed."""
         from planrl.agents.saving import save
 
-        save(self, path)
+        with self.turn.taken():
+            save(self, path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Structs hold addresses, so `copy` and `multiprocessing` go the way of saving and loading.
         from planrl.agents.saving import rebuild, snapshot
 
         given = {"model": self.model} if hasattr(self, "model") else {}
-        return rebuild, (type(self), self.env, given, *snapshot(self))
+        with self.turn.taken():
+            header, arrays = snapshot(self)
+            copies = {name: array.copy() for name, array in arrays.items()}
+        return rebuild, (type(self), self.env, given, header, copies)
 
     def settings(self) -> dict[str, Any]:
         """Return the keyword arguments that rebuild the agent, as JSON: no seed, rank or code."""
@@ -144,3 +208,39 @@ class Agent(ABC):
 
     def recall(self, memory: Arrays) -> None:  # noqa: B027 (as `memory`)
         """Take back `memory()`, after the rest. The simulator runs only if its episode survived."""
+
+
+def _turn_with(env: Env, simulator: Simulator) -> Turn:
+    """All simulators of a Python environment step one object. Compiled ones share nothing."""
+    return turn_of(env.unwrapped, _ENV_IS_BUSY) if simulator.in_python else Turn(_ENV_IS_BUSY)
+
+
+def _stepping(advance: Callable[[Any, int, int], None]) -> Callable[[Agent, int, int], None]:
+    """Make `advance` hold both turns, the environment's first, as an evaluation does."""
+
+    @in_turn
+    @functools.wraps(advance)
+    def burst(agent: Agent, steps: int, total: int) -> None:
+        turn, env_turn = agent.turn, agent._env_turn
+        try:
+            turn.reentered = False
+            turn.progress = env_turn.progress = lambda: agent.steps
+            advance(agent, steps, total)
+        finally:
+            turn.progress = env_turn.progress = None
+        if turn.reentered:
+            # A policy that was derived from the values in mid-burst is out of date by now.
+            advance(agent, 0, total)
+
+    @functools.wraps(advance)
+    def guarded(agent: Agent, steps: int, total: int) -> None:
+        env_turn, simulator = agent._env_turn, agent.simulator
+        if not simulator.in_python:
+            return burst(agent, steps, total)
+        with env_turn.taken(_STEPPING):
+            if env_turn.last_user is not agent.turn and not simulator.source.claim():
+                simulator.running = False
+            env_turn.last_user = agent.turn
+            return burst(agent, steps, total)
+
+    return guarded

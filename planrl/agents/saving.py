@@ -91,7 +91,8 @@ def snapshot(agent: Agent) -> tuple[Header, NamedArrays]:
         "rank": agent.rank,
         "settings": agent.settings(),
         "task": agent.task(),
-        "dynamics": _dynamics(agent),
+        # A signal handler may save in the middle of a step, from which no episode can go on.
+        "dynamics": None if agent.turn.progress else _dynamics(agent),
     }
     return header, arrays
 
