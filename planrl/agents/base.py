@@ -91,8 +91,9 @@ class Agent(ABC):
             end = self.steps + steps
             total = end if total is None else whole("total", total, least=end)
             while self.steps < end:
-                started = time.perf_counter()
-                self.advance(min(burst, end - self.steps), total)
+                with self.turn.taken():  # so that waiting for it does not shorten the bursts
+                    started = time.perf_counter()
+                    self.advance(min(burst, end - self.steps), total)
                 quick = time.perf_counter() - started < _BURST_SECONDS
                 burst = burst * 2 if quick else max(1, burst // 2)
         return self

@@ -107,6 +107,16 @@ def test_a_learning_agent_can_be_played_saved_and_copied(tmp_path):
     assert np.array_equal(weights(agent), weights(planrl.QLearning(env, seed=0).learn(100_000)))
 
 
+def test_slow_visitors_do_not_cut_learning_into_single_steps():
+    agent, visits = COMPILED["pole"](0).learn(1), 0
+    with ThreadPoolExecutor(1) as pool:
+        learning = pool.submit(agent.learn, 20_000)
+        while not learning.done() and visits < 50:
+            visits += 1
+            planrl.evaluate(agent, episodes=1, max_steps=1, watch=lambda _: time.sleep(0.015))
+    assert visits < 50
+
+
 def test_a_second_call_of_learn_waits_for_the_first():
     agent = COMPILED["pole"](0)
     at_once(*[lambda: agent.learn(50_000, total=150_000)] * 3)
