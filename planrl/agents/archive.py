@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from planrl.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 _HEADER = "planrl.json"
 
 Header = dict[str, Any]
@@ -34,6 +34,11 @@ class Arrays:
     def within(self, folder: str) -> "Arrays":
         """Return those whose names begin with `folder`/, as `in_folder` named them."""
         return Arrays(self._arrays, self.origin, f"{self._prefix}{folder}/")
+
+    def updated(self, arrays: Mapping[str, Any]) -> "Arrays":
+        """Return these with some added or replaced."""
+        added = {self._prefix + name: np.asarray(array) for name, array in arrays.items()}
+        return Arrays({**self._arrays, **added}, self.origin, self._prefix)
 
     def take(
         self,

@@ -18,7 +18,14 @@ from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.knowledge import Knowledge
 from planrl.agents.turns import Turn, in_turn, turn_of
 from planrl.arguments import whole
-from planrl.domains.adapter import Env, action_range, make_simulator, task_name
+from planrl.domains.adapter import (
+    Env,
+    action_range,
+    describe_actions,
+    make_simulator,
+    numbered_actions,
+    task_name,
+)
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
 from planrl.jit.rng import make_rng
@@ -61,9 +68,16 @@ class Agent(ABC):
             elif isinstance(member, property) and member.fget:
                 setattr(cls, name, member.getter(in_turn(member.fget)))
 
-    def __init__(self, env: Env, seed: int | None, rank: int, flatten: bool = True) -> None:
+    def __init__(
+        self,
+        env: Env,
+        seed: int | None,
+        rank: int,
+        flatten: bool = True,
+        any_actions: bool = False,
+    ) -> None:
         self.env = env
-        self.actions = action_range(env)
+        self.actions = numbered_actions(env) if any_actions else action_range(env)
         self.seed = secrets.randbits(63) if seed is None else whole("seed", seed, most=math.inf)
         self.rank = whole("rank", rank)
         self.group_seed = np.random.SeedSequence(self.seed, spawn_key=(0,))
@@ -121,7 +135,7 @@ class Agent(ABC):
 
         While it is `in_use`, other threads wait for both the environment and the agent.
         """
-        if action_range(env) != self.actions:
+        if describe_actions(env) != describe_actions(self.env):
             raise InputError(
                 f"the agent's actions are {self.env.action_space}, found {env.action_space}"
             )
@@ -150,7 +164,7 @@ class Agent(ABC):
         """
 
     @abstractmethod
-    def act(self, observation: Any) -> int:
+    def act(self, observation: Any) -> Any:
         """Return the greedy action. Learns nothing, and needs no call between episodes."""
 
     @abstractmethod
@@ -195,7 +209,7 @@ class Agent(ABC):
         """
         return {
             "environment": task_name(self.env),
-            "actions": f"{self.actions[0]} to {self.actions[-1]}",
+            "actions": describe_actions(self.env),
             "observations": self.simulator.source.flattener.summary(),
         }
 
@@ -206,6 +220,10 @@ class Agent(ABC):
     def memory(self) -> NamedArrays:
         """Return what a resumed run needs besides the tables, `rng` and the simulator."""
         return {}
+
+    def upgrade(self, saved: Arrays) -> Arrays:
+        """Return a snapshot's arrays in today's format, whichever release saved them."""
+        return saved
 
     def recall(self, memory: Arrays) -> None:  # noqa: B027 (as `memory`)
         """Take back `memory()`, after the rest. The simulator runs only if its episode survived."""

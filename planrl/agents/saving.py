@@ -18,7 +18,7 @@ from planrl.agents.archive import (
 )
 from planrl.agents.base import Agent
 from planrl.agents.memory import recall_scalars, recall_table, scalars, table_arrays
-from planrl.domains.adapter import Env, action_range, compiled_core
+from planrl.domains.adapter import Env, compiled_core, numbered_actions
 from planrl.errors import InputError
 
 # The only classes that a file can name, with their modules.
@@ -44,7 +44,7 @@ def load(path: str | Path, env: Env, **given: Any) -> Any:
 
     A file holds no code, so a PlanQ or HSMQ agent is `given` its `model=` again.
     """
-    action_range(env)  # An unusable environment is no fault of the file.
+    numbered_actions(env)  # An unusable environment is no fault of the file.
     header, arrays = read_archive(path, "agent")
     _check_fields(header, arrays)
     name = header["agent"]
@@ -102,6 +102,7 @@ def restore(agent: Agent, header: Header, arrays: Arrays | NamedArrays) -> None:
     saved = arrays if isinstance(arrays, Arrays) else Arrays(arrays, "the snapshot")
     _check_fields(header, saved)
     _check_task(header, agent, saved.origin)
+    saved = agent.upgrade(saved)
     agent.rng[:] = saved.take("rng", np.uint64, (1,))
     for number, table in enumerate(agent.tables()):
         recall_table(table, saved.within(f"table{number}"))

@@ -20,8 +20,8 @@ Env = gymnasium.Env[Any, Any]
 _HARMLESS_WRAPPERS = wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.TimeLimit
 
 
-def action_range(env: Env) -> range:
-    """Return the environment's actions, refusing any but discrete ones."""
+def numbered_actions(env: Env) -> range:
+    """Return the environment's actions if they are discrete, and otherwise an empty range."""
     if not isinstance(env, gymnasium.Env):
         raise InputError(f"expected one environment, as from gymnasium.make, found {env!r}")
     for name in "action_space", "observation_space":
@@ -30,6 +30,20 @@ def action_range(env: Env) -> range:
     space = env.action_space
     if isinstance(space, gymnasium.spaces.Discrete):
         return range(int(space.start), int(space.start) + int(space.n))
+    return range(0)
+
+
+def describe_actions(env: Env) -> str:
+    """Return the text by which a saved agent knows its action space."""
+    actions = numbered_actions(env)
+    return f"{actions[0]} to {actions[-1]}" if actions else str(env.action_space)
+
+
+def action_range(env: Env) -> range:
+    """Return the environment's actions, refusing any but discrete ones."""
+    if actions := numbered_actions(env):
+        return actions
+    space = env.action_space
     continuous = isinstance(space, gymnasium.spaces.Box) and np.dtype(space.dtype).kind == "f"
     raise InputError(
         f"expected Discrete actions, found {'the continuous ' * continuous}{space}; "
@@ -106,7 +120,7 @@ class _PythonSource(Source):
     """Steps the user's own object, which others may use too between two spells of learning."""
 
     def __init__(self, env: Env, rng: UInts, flatten: bool) -> None:
-        self.actions = action_range(env)
+        self.actions = numbered_actions(env)
         flattener = Flattener(env.observation_space if flatten else gymnasium.spaces.Tuple(()))
         super().__init__(flattener, np.zeros(flattener.size))
         self._write = flattener.writer(self.state) if flatten else lambda observation: None
@@ -127,7 +141,8 @@ class _PythonSource(Source):
         self._write(self._observation)
 
     def step(self, action: int) -> tuple[float, bool, bool]:
-        witness, step, action = self._witness, self._env.step, self.actions[action]
+        witness, step = self._witness, self._env.step
+        action = self.actions[action] if self.actions else self.given_action
         result = witness.study(step, action) if witness.steps_to_study else step(action)
         try:
             self._observation, reward, terminated, truncated, _ = result

@@ -21,6 +21,9 @@ Step = Callable[[Floats, int, Floats, UInts], tuple[float, bool]]
 class Source:
     """Python's side of a simulator. As it stands, it suits a state that nobody else can touch."""
 
+    given_action: Any = None
+    """What the next step does, where actions are not discrete and so have no numbers."""
+
     def __init__(self, flattener: Flattener, state: Floats) -> None:
         self.flattener, self.state = flattener, state
 

@@ -140,7 +140,7 @@ def test_values_that_a_kernel_would_trip_on_are_refused(path, name, value):
 @pytest.mark.parametrize(
     ("header", "message"),
     [
-        ({"format": 2}, "upgrade planrl"),
+        ({"format": 3}, "upgrade planrl"),
         ({"kind": "checkpoint"}, "found a saved checkpoint"),
         ({"agent": "os.system"}, "a kind of agent that this release lacks"),
         ({"settings": None}, "is damaged"),
@@ -159,7 +159,7 @@ def test_pickles_and_missing_files_are_refused(path):
         planrl.load(path, lake())
     planrl.QLearning(lake()).save(path)
     with zipfile.ZipFile(path, "a") as archive:
-        assert json.loads(archive.read("planrl.json"))["format"] == 1
+        assert json.loads(archive.read("planrl.json"))["format"] == 2
         with archive.open("extra.npy", "w") as member:
             np.save(member, np.array([{}]), allow_pickle=True)
     with pytest.raises(planrl.InputError, match="is damaged"):
