@@ -1,4 +1,4 @@
-"""The `kernel` decorator, and a disk cache that cannot serve stale code.
+"""The `kernel` decorator, and a disk cache that cannot serve stale or damaged code.
 
 Numba drops a function's cache when its own file changes, but not when a callee's does. Here the
 stamp covers every planrl module that the file imports, directly or not.
@@ -7,7 +7,9 @@ stamp covers every planrl module that the file imports, directly or not.
 import contextlib
 import functools
 import hashlib
+import pickle
 import re
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
@@ -20,6 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (planrl[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_SEAL_BYTES = hashlib.sha256().digest_size
 
 
 @overload
@@ -83,6 +86,30 @@ class _KeyedFiles(caching.IndexDataCacheFile):
         name = self._data_name(int(hashlib.sha256(repr(key).encode()).hexdigest()[:12], 16))
         self._save_data(name, data)
         self._save_index({**self._load_index(), key: name})
+
+    def _load_index(self) -> dict[Any, str]:
+        return self._load_data(self._index_name) or {}
+
+    def _save_index(self, overloads: dict[Any, str]) -> None:
+        self._save_data(self._index_name, overloads)
+
+    def _save_data(self, name: str, data: Any) -> None:
+        contents = self._dump(data)
+        with self._open_for_write(self._data_path(name)) as file:
+            file.write(self._seal(name, contents) + contents)
+
+    def _load_data(self, name: str) -> Any:
+        """Return None for a file that is missing, stale or damaged: its code must never run."""
+        try:
+            stored = Path(self._data_path(name)).read_bytes()
+        except OSError:
+            return None
+        seal, contents = stored[:_SEAL_BYTES], stored[_SEAL_BYTES:]
+        return pickle.loads(contents) if seal == self._seal(name, contents) else None
+
+    def _seal(self, name: str, contents: bytes) -> bytes:
+        facts = name, self._version, self._source_stamp, len(contents), zlib.crc32(contents)
+        return hashlib.sha256(repr(facts).encode()).digest()
 
 
 @functools.cache

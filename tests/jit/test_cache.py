@@ -4,10 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
 import planrl
+from planrl.jit import kernel
 from planrl.jit.hashing import extend_key
 from planrl.jit.rng import uniform
 
@@ -37,6 +39,34 @@ def test_an_edit_to_a_callee_in_another_file_takes_effect(tmp_path):
             subprocess.check_output([sys.executable, "-B", "-c", ASK], cwd=tmp_path, text=True)
         )
     assert answers == ["2 0\n", "2 1\n", "41 0\n"]
+
+
+@pytest.mark.skipif("NUMBA_DISABLE_JIT" in os.environ, reason="nothing is cached")
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:-40] + bytes([data[-40] ^ 1]) + data[-39:],
+    ],
+    ids=["empty", "half", "one bit"],
+)
+def test_a_damaged_file_costs_one_compilation(tmp_path, monkeypatch, pattern, damage):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def answer_and_hits():
+        compiled = kernel(doubled)
+        return compiled(21), sum(compiled.stats.cache_hits.values())
+
+    assert answer_and_hits() == (42, 0)
+    (file,) = tmp_path.rglob(pattern)
+    file.write_bytes(damage(file.read_bytes()))
+    assert [answer_and_hits(), answer_and_hits()] == [(42, 0), (42, 1)]
+
+
+def doubled(number):
+    return 2 * number
 
 
 def test_keys_and_random_numbers_are_splitmix64():
