@@ -19,6 +19,8 @@ Env = gymnasium.Env[Any, Any]
 # What `gymnasium.make` adds. They change nothing that a kernel cannot do itself.
 _HARMLESS_WRAPPERS = wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.TimeLimit
 
+_BOOLEANS = bool, np.bool_
+
 
 def numbered_actions(env: Env) -> range:
     """Return the environment's actions if they are discrete, and otherwise an empty range."""
@@ -69,15 +71,25 @@ def task_name(env: Env) -> str | None:
 
 def working_wrappers(env: Env) -> list[Env]:
     """Return the wrappers that a kernel cannot do without."""
-    return [layer for layer in _wrappers(env) if type(layer) not in _HARMLESS_WRAPPERS]
+    return [
+        layer
+        for layer in layers(env)[:-1]
+        if type(layer) not in _HARMLESS_WRAPPERS or patched(layer)
+    ]
 
 
-def _wrappers(env: Env) -> list[Env]:
-    return [env, *_wrappers(env.env)] if isinstance(env, gymnasium.Wrapper) else []
+def layers(env: Env) -> list[Env]:
+    """Return the wrappers from the outside in, and then the environment itself."""
+    return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
+
+
+def patched(layer: Env) -> bool:
+    """Whether this very object has been given another `step` or `reset` than its class has."""
+    return not vars(layer).keys().isdisjoint(["step", "reset"])
 
 
 def _time_limits(env: Env) -> list[wrappers.TimeLimit[Any, Any]]:
-    return [layer for layer in _wrappers(env) if isinstance(layer, wrappers.TimeLimit)]
+    return [layer for layer in layers(env) if isinstance(layer, wrappers.TimeLimit)]
 
 
 def compiled_core(env: Env) -> CompiledEnv | None:
@@ -86,7 +98,7 @@ def compiled_core(env: Env) -> CompiledEnv | None:
     if not isinstance(core, CompiledEnv):
         return None
     overridden = (type(core).step, type(core).reset) != (CompiledEnv.step, CompiledEnv.reset)
-    return None if overridden or working_wrappers(env) else core
+    return None if overridden or patched(core) or working_wrappers(env) else core
 
 
 def make_simulator(env: Env, seed: np.random.SeedSequence, flatten: bool = True) -> Simulator:
@@ -114,6 +126,17 @@ def _number(reward: Any) -> float:
         return float(reward.item() if isinstance(reward, np.ndarray) else reward)
     except (TypeError, ValueError):
         raise InputError(f"expected a reward that is one number, found {reward!r}") from None
+
+
+def _flag(name: str, flag: Any) -> bool:
+    """A list, a dict or text would count as true whatever it holds."""
+    value = flag.item() if hasattr(flag, "item") and np.shape(flag) in [(), (1,)] else flag
+    if value is None or (isinstance(value, int | float) and value in (0, 1)):
+        return bool(value)
+    raise InputError(
+        f"expected True or False for {name}, found {flag!r}; "
+        "step returns (observation, reward, terminated, truncated, info)"
+    )
 
 
 class _PythonSource(Source):
@@ -152,6 +175,8 @@ class _PythonSource(Source):
                 f"found {result!r}"
             ) from None
         self._write(self._observation)
+        if type(terminated) not in _BOOLEANS or type(truncated) not in _BOOLEANS:
+            terminated, truncated = _flag("terminated", terminated), _flag("truncated", truncated)
         return _number(reward), terminated, truncated
 
     def claim(self) -> bool:

@@ -18,6 +18,7 @@ from planrl.domains.spaces import Flattener
 from planrl.errors import InputError
 from planrl.jit import Floats
 from planrl.jit.rng import make_rng
+from planrl.jit.user_code import UserFunction, place_of
 
 _FORMS = {
     "compiled_reset": "reset(state, parameters, rng) -> None",
@@ -69,7 +70,7 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
         flattener = Flattener(self.observation_space)
         state = np.zeros(flattener.size + self._hidden)
         copy = Simulator(
-            Source(flattener, state),
+            _CompiledSource(flattener, state, self),
             state=state,
             action_count=self._actions,
             parameters=self.parameters,
@@ -99,6 +100,7 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
         """Begin an episode, from `options["state"]` if that is given."""
         super().reset(seed=seed)
         own = self._own
+        own.source.refresh(own)
         self._state, self._elapsed = own.state, 0
         self._rng[0] = self.np_random.integers(2**63)
         simulator.reset(own)
@@ -148,19 +150,35 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
         return self._own.observe()
 
 
+class _CompiledSource(Source):
+    """Follows changes to the parameters, and to the globals that the user's functions read."""
+
+    def __init__(self, flattener: Flattener, state: Floats, env: CompiledEnv) -> None:
+        super().__init__(flattener, state)
+        self._env = env
+
+    def refresh(self, simulator: Simulator) -> None:
+        for field, function in self._env._functions.items():
+            installed = getattr(simulator, field)
+            if isinstance(installed, UserFunction) and installed.is_stale():
+                _install(simulator, field, function)
+        if (parameters := self._env.parameters) is not simulator.parameters:
+            if np.size(parameters) != len(simulator.parameters):
+                raise InputError(
+                    f"the environment is in use with {len(simulator.parameters)} parameters, "
+                    f"found {np.size(parameters)}: make a new one"
+                )
+            simulator.parameters = np.ravel(parameters)
+            self._env.parameters = simulator.parameters
+
+
 def _install(target: Simulator, field: str, function: Any) -> None:
     """Compile `function` into a field, or say why Numba cannot."""
-    source = getattr(function, "py_func", function)
-    if not inspect.isfunction(source):
+    if not inspect.isfunction(getattr(function, "py_func", function)):
         raise InputError(f"expected a plain function {_FORMS[field]}, found {function!r}")
-    code = source.__code__
-    place = f"{code.co_filename}:{code.co_firstlineno}: {source.__name__}"
-    if "random" in code.co_names:
-        raise InputError(
-            f"{place} draws from a `random` module, which no seed reaches in compiled code; "
-            "use planrl.uniform(rng), planrl.integer(rng, count) or planrl.normal(rng)"
-        )
     try:
         setattr(target, field, function)
     except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
-        raise InputError(f"{place} does not compile as {_FORMS[field]}:\n{error}") from None
+        raise InputError(
+            f"{place_of(function)} does not compile as {_FORMS[field]}:\n{error}"
+        ) from None

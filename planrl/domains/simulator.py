@@ -31,6 +31,9 @@ class Source:
         """Return the current observation as Gymnasium would."""
         return self.flattener.read(self.state)
 
+    def refresh(self, simulator: "Simulator") -> None:
+        """Give the simulator whatever the user has changed in the environment's definition."""
+
     def claim(self) -> bool:
         """Take the environment up again, and tell whether it is as `release` left it."""
         return True
@@ -76,9 +79,15 @@ class Simulator(Struct):
         self.source = source
         self.observe = source.observe
 
+    @property
+    def total_reward(self) -> float:
+        """Of the episodes that have ended, and of the one under way."""
+        return self.finished_return + self.episode_return * self.running
+
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
         """Surround kernels' runs, abandoning an episode that an outsider or a fault has spoilt."""
+        self.source.refresh(self)
         if not self.source.claim():
             self.running = False
         try:

@@ -5,7 +5,14 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from planrl.domains.adapter import Env, action_range, episode_limit, task_name, working_wrappers
+from planrl.domains.adapter import (
+    Env,
+    action_range,
+    episode_limit,
+    patched,
+    task_name,
+    working_wrappers,
+)
 from planrl.domains.compiled import CompiledEnv
 from planrl.errors import InputError
 from planrl.jit import Floats, UInts, kernel
@@ -64,6 +71,8 @@ def _check_described_by_table(env: Env, core: Any) -> None:
         cause = f"its table leaves out the wrapper {type(wrappers[0]).__name__}"
     elif redefined:
         cause = f"its table leaves out what {redefined[0].__name__} does in step or reset"
+    elif patched(core):
+        cause = "its table leaves out the step or reset that this object was given"
     elif getattr(core, "fickle_passenger", False):
         cause = "its table leaves out the fickle passenger"
     else:

@@ -24,8 +24,8 @@ import numba
 import numpy as np
 from numba import types
 
-from planrl.jit.cache import is_compiled
 from planrl.jit.lowering import FunctionField, StructType, word_count
+from planrl.jit.user_code import address_of, compile_present, is_kernel
 
 COMPILED = "compiled"
 
@@ -115,17 +115,12 @@ def _pin(value: Any, kind: Any) -> tuple[Any, tuple[int, ...]]:
     return value, (id(value),)
 
 
-@functools.lru_cache(maxsize=256)
+_kernel_address = functools.lru_cache(maxsize=256)(address_of)
+
+
 def _compile(function: Any, kind: FunctionField) -> tuple[Any, tuple[int]]:
-    options = function.targetoptions if is_compiled(function) else {}
-    if "_nrt" not in options:
-        # Not a kernel of ours. Compile it afresh, so that an edit always takes effect, and with
-        # bounds checks, so that a slip raises IndexError and does not corrupt what was learned.
-        options = {**options, "nopython": True, "boundscheck": True}
-        function = numba.jit(getattr(function, "py_func", function), **options)
     signature = kind.result(*kind.arguments)
-    function.compile(signature)
-    code = function.overloads[kind.arguments]
-    if code.signature.return_type != kind.result:
-        raise TypeError(f"{function.__name__} is compiled as {code.signature}, not {signature}")
-    return function, (code.library.get_pointer_to_function(code.fndesc.llvm_func_name),)
+    if is_kernel(function):
+        return function, (_kernel_address(function, signature),)
+    compiled = compile_present(function, signature)
+    return compiled, (compiled.address,)
