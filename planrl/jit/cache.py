@@ -18,6 +18,8 @@ import numba
 from numba.core import caching
 from numba.core.runtime import rtsys
 
+from planrl.jit.callees import Callee
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parents[2]
@@ -41,18 +43,11 @@ def kernel(function: Any = None, /, *, allocates: bool = False, **options: Any) 
         function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=allocates, **options
     )
     if is_compiled(compiled):
-        resolve = compiled.get_call_template
-        compiled.get_call_template = lambda args, kws: resolve(tuple(map(_general, args)), kws)
+        Callee(compiled)
         # With no writable folder anywhere, Numba refuses to cache; compile in each process then.
         with contextlib.suppress(RuntimeError):
             compiled._cache = _KernelCache(function)
     return compiled
-
-
-def _general(kind: Any) -> Any:
-    """Numba would compile a callee anew for each constant argument, and for each integer width."""
-    kind = numba.types.unliteral(kind)
-    return numba.int64 if kind == numba.int32 else kind
 
 
 def is_compiled(function: object) -> bool:

@@ -34,6 +34,10 @@ class StructType(types.Type):
         super().__init__(f"{name}_{hashlib.sha256(repr(fields).encode()).hexdigest()[:8]}")
 
 
+OWNER = StructType("Owner", ())
+"""The first argument of a method, before the class that sets the method is known."""
+
+
 class FunctionField(types.Callable):
     """A function with one signature: `compiled` code's address, or a Python callable."""
 
@@ -41,14 +45,18 @@ class FunctionField(types.Callable):
         self.result, self.arguments, self.compiled = result, arguments, compiled
         super().__init__(f"{'compiled' if compiled else 'python'}{arguments}->{result}")
 
+    def owned_by(self, owner: Any) -> "FunctionField":
+        """Return a method's type with `owner` in the place of OWNER."""
+        arguments = tuple(owner if kind == OWNER else kind for kind in self.arguments)
+        return FunctionField(self.result, arguments, self.compiled)
+
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
         if kws or len(args) != len(self.arguments):
             return None
-        if any(
-            context.can_convert(*pair) is None for pair in zip(args, self.arguments, strict=True)
-        ):
+        arguments = self.owned_by(args[0]).arguments if args else ()
+        if any(context.can_convert(*pair) is None for pair in zip(args, arguments, strict=True)):
             return None
-        return templates.signature(self.result, *self.arguments, recvr=self)
+        return templates.signature(self.result, *arguments, recvr=self)
 
     def get_call_signatures(self) -> tuple[list[Any], bool]:
         return [self.result(*self.arguments)], False

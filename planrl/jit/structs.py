@@ -9,6 +9,11 @@ it needs, and it compiles once for every function that a field may hold.
         table: Table                                          # another struct
         score: Annotated[Callable[[Floats], float], COMPILED]  # called by its address
         grow: Callable[[int], None]                           # Python, called with the GIL
+        tables: list[Table]                                   # to index; kernels see no length
+        add: Annotated[Callable[[Self, int], None], COMPILED]  # a method: counter.add(counter, 3)
+
+A subclass's fields follow its base's, so a field or list can hold a subclass of its type. A method
+is compiled for the class that sets it, which lets one compiled loop call any of several kinds.
 
 Kernels assign to scalar fields only. Python owns the arrays: when a callback replaces one, the
 kernel must read the field again, since an array that it took earlier is gone. Attributes with no
@@ -18,13 +23,13 @@ annotation in the class body are ordinary Python ones.
 import functools
 import typing
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numba
 import numpy as np
 from numba import types
 
-from planrl.jit.lowering import FunctionField, StructType, word_count
+from planrl.jit.lowering import OWNER, FunctionField, StructType, word_count
 from planrl.jit.user_code import address_of, compile_present, is_kernel
 
 COMPILED = "compiled"
@@ -67,6 +72,10 @@ def _numba_type(hint: Any) -> Any:
         return _function_type(inner, compiled=True) if marker is COMPILED else marker
     if typing.get_origin(hint) is Callable:
         return _function_type(hint, compiled=False)
+    if hint is Self:
+        return OWNER
+    if typing.get_origin(hint) is list:
+        return types.CPointer(_numba_type(*typing.get_args(hint)))
     if typing.get_origin(hint) is tuple:
         return types.Tuple([_numba_type(item) for item in typing.get_args(hint)])
     return hint._numba_type_
@@ -92,7 +101,13 @@ def _field(name: str, kind: Any, offset: int) -> property:
         )
 
     def hold(struct: Struct, value: Any) -> None:
-        struct._held[name], words = _pin(value, kind)
+        if isinstance(kind, types.CPointer):
+            addresses = np.array([_pin(item, kind.dtype)[1] for item in value], np.int64)
+            struct._held[name], struct._held[f"{name} addresses"] = list(value), addresses
+            struct._ints[offset] = addresses.ctypes.data
+            return
+        own = kind.owned_by(struct._numba_type_) if isinstance(kind, FunctionField) else kind
+        struct._held[name], words = _pin(value, own)
         for position, word in enumerate(words, offset):
             struct._ints[position] = word
 
@@ -107,7 +122,7 @@ def _pin(value: Any, kind: Any) -> tuple[Any, tuple[int, ...]]:
             raise TypeError(f"expected {kind.ndim} dimensions, found {array.ndim}")
         return array, (array.__array_interface__["data"][0], *array.shape)
     if isinstance(kind, StructType):
-        if value._numba_type_ != kind:
+        if all(vars(base).get("_numba_type_") != kind for base in type(value).__mro__):
             raise TypeError(f"expected {kind}, found {value._numba_type_}")
         return value, (value._address,)
     if kind.compiled and not numba.config.DISABLE_JIT:

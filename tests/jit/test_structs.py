@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 import pytest
@@ -72,3 +72,44 @@ def test_an_exception_in_a_callback_reaches_the_caller():
 def test_a_field_refuses_what_a_kernel_would_misread(fields):
     with pytest.raises(TypeError):
         Outer(**fields)
+
+
+class Shape(Struct):
+    area: Annotated[Callable[[Self, float], float], COMPILED]
+
+
+class Square(Shape):
+    side: float
+
+
+class Oblong(Shape):
+    width: int
+    height: int
+
+
+class Drawing(Struct):
+    shapes: list[Shape]
+
+
+@kernel
+def square_area(square, scale):
+    return scale * square.side**2
+
+
+@kernel
+def oblong_area(oblong, scale):
+    return scale * oblong.width * oblong.height
+
+
+@kernel
+def area_of(drawing, index, scale):
+    shape = drawing.shapes[index]
+    return shape.area(shape, scale)
+
+
+def test_one_kernel_calls_the_methods_of_several_kinds():
+    shapes = [Square(area=square_area, side=1.5), Oblong(area=oblong_area, width=2, height=5)]
+    drawing = Drawing(shapes=shapes)
+    assert [area_of(drawing, index, 2.0) for index in range(2)] == [4.5, 20.0]
+    with pytest.raises(TypeError, match="expected Shape"):
+        Drawing(shapes=[drawing])
