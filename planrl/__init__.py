@@ -65,6 +65,9 @@ _EXPORTS = {
 }
 __all__ = list(_EXPORTS)
 
+# From here on, an MPI rank that fails ends its job and does not leave the others waiting.
+import_module("planrl.parallel.launcher")
+
 # Gymnasium takes long to import, so the built-in tasks register only if it is here already.
 if "gymnasium" in sys.modules:
     import_module("planrl.envs")

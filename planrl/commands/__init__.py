@@ -3,12 +3,14 @@
 A command's module imports the library inside its function, so that `--help` answers at once.
 """
 
+import signal
 from importlib import import_module
 from typing import Any
 
 import click
 
 from planrl.errors import PlanrlError
+from planrl.experiments.signals import stop_signals
 from planrl.parallel.world import fail_together
 
 # Each is the function `command` in the module of that name.
@@ -24,7 +26,8 @@ _COMMANDS = [
     "plot",
 ]
 
-_INTERRUPTED = 130
+# As in a shell, the signal's number is added.
+_STOPPED_BY_SIGNAL = 128
 
 
 class _Commands(click.Group):
@@ -38,17 +41,18 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except click.UsageError as error:
-            fail_together(error.format_message())
-            raise
-        except PlanrlError as error:
-            click.echo(f"Error: {error}", err=True)
-            ctx.exit(error.exit_status)
-        except KeyboardInterrupt:
-            click.echo("Interrupted.", err=True)
-            ctx.exit(_INTERRUPTED)
+        with stop_signals() as stop:
+            try:
+                return super().invoke(ctx)
+            except click.UsageError as error:
+                fail_together(error.format_message())
+                raise
+            except PlanrlError as error:
+                click.echo(f"Error: {error}", err=True)
+                ctx.exit(error.exit_status)
+            except KeyboardInterrupt:
+                click.echo("Interrupted.", err=True)
+                ctx.exit(_STOPPED_BY_SIGNAL + (stop.signal or signal.SIGINT))
 
 
 @click.group(cls=_Commands, context_settings={"show_default": True, "max_content_width": 100})

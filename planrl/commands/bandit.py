@@ -9,8 +9,8 @@ import click
 from planrl.commands.common import json_option, out_option, seed_option
 from planrl.commands.group_options import processes_option
 from planrl.commands.session import Session
+from planrl.parallel.launcher import launched_ranks
 from planrl.parallel.settings import AUTO, TRANSPORTS
-from planrl.parallel.world import launched_ranks
 
 _COUNT = click.IntRange(min=1)
 _DEFAULT_AGENTS = 5
@@ -44,9 +44,7 @@ def command(processes: int | None, out: Path | None, as_json: bool, **options: A
         title = (
             f"{experiment.runs:,} bandits of {experiment.arms} arms, group of {results['agents']}"
         )
-        session.show(title, _rows(results), results)
-        if out:
-            session.save(results, panels({"": results}))
+        session.publish(title, _rows(results), results, panels({"": results}))
 
 
 def _rows(results: dict[str, Any]) -> dict[str, str]:

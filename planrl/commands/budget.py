@@ -38,6 +38,9 @@ class _Searching(Session):
     target: float | None = None
     _found: "LeastBudget | None" = None
 
+    def ensure_folder(self, name: str) -> None:
+        """A search keeps no agent."""
+
     def run(self, study: "Study", files: Iterable[str] = ()) -> None:
         from planrl.experiments.budgets import least_budget
         from planrl.experiments.runner import Runner
@@ -84,15 +87,13 @@ class _Searching(Session):
         if group.agents != 1:
             rows["group"] = f"{group.agents} agents, {group.method}, {group.transport}"
         title = f"Least budget for a median of {self.target:g}"
-        self.show(title, rows, fields)
-        if self.out:
-            line = {
-                "x_label": label,
-                "y_label": "share of the runs on target",
-                "x": [trial.budget for trial in found.trials],
-                "y": [trial.hits / len(trial.scores) for trial in found.trials],
-            }
-            self.save(fields, {title: {"": line}})
+        line = {
+            "x_label": label,
+            "y_label": "share of the runs on target",
+            "x": [trial.budget for trial in found.trials],
+            "y": [trial.hits / len(trial.scores) for trial in found.trials],
+        }
+        self.publish(title, rows, fields, {title: {"": line}})
 
 
 def _usual_target(options: dict[str, Any]) -> float:

@@ -2,9 +2,12 @@
 
 import contextlib
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import click
@@ -34,6 +37,19 @@ def print_summary(title: str, rows: Mapping[str, str]) -> None:
     width = max(map(len, rows))
     for label, figure in rows.items():
         click.echo(f"  {label:<{width}}  {figure}")
+
+
+def load_plots() -> ModuleType:
+    """Import `planrl.experiments.plots`, which draws into files and so takes no backend.
+
+    A notebook passes its own on to `!planrl`, and Matplotlib fails to import if it lacks that one.
+    """
+    backend = os.environ.pop("MPLBACKEND", None)
+    try:
+        return import_module("planrl.experiments.plots")
+    finally:
+        if backend is not None:
+            os.environ["MPLBACKEND"] = backend
 
 
 def duration(seconds: float) -> str:

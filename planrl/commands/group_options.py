@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from planrl.commands.common import json_option, out_option, seed_option
 from planrl.commands.session import Session
@@ -14,6 +15,11 @@ from planrl.parallel import settings
 from planrl.parallel.settings import AUTO, Group
 
 Command = Callable[..., None]
+
+_SESSION_OPTIONS = (
+    *("runs", "processes", "seed", "out", "as_json"),
+    *("checkpoint_every", "resume", "accept_changes"),
+)
 
 
 class _CountOrAuto(click.ParamType):  # type: ignore[type-arg]
@@ -51,7 +57,8 @@ _GROUP_OPTIONS = [
     _choice(
         "method",
         settings.METHODS,
-        "How the agents share. auto is async for up to 16 agents, and then selective.",
+        "How the agents share. auto is the method whose options are given, or else async for up "
+        "to 16 agents and selective for more.",
     ),
     _choice(
         "transport",
@@ -102,12 +109,17 @@ processes_option = click.option(
     type=click.IntRange(min=1),
     help="Runs to perform at once.  [default: as the cores allow]",
 )
+_accept_changes_option = click.option(
+    "--accept-changes",
+    is_flag=True,
+    help="Resume although the task's files have changed, as after mending a bug in them.",
+)
 _checkpoint_option = click.option(
     "--checkpoint-every",
     type=click.FloatRange(min=0),
     default=60.0,
     metavar="SECONDS",
-    help="With --out, save the group's state this often, and on Ctrl-C.",
+    help="Save the group's state to the folder this often, and on Ctrl-C or SIGTERM.",
 )
 
 
@@ -125,15 +137,18 @@ def learning_options(runs: int = 1) -> Callable[[Command], Command]:
         "--runs", type=click.IntRange(1, 10**6), default=runs, help="Repeat with other seeds."
     )
     options = [*_GROUP_OPTIONS, runs_option, processes_option, seed_option, out_option]
-    options += [_checkpoint_option, resume_option, json_option]
+    options += [_checkpoint_option, resume_option, _accept_changes_option, json_option]
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def in_session(session_class: Callable[..., Session] = Session, **given: Any) -> None:
-            names = [each.name for each in dataclasses.fields(Group)]
-            group = {name: value for name in names if (value := given.pop(name)) is not None}
-            own = "runs", "processes", "seed", "out", "checkpoint_every", "resume", "as_json"
-            with session_class(group, **{name: given.pop(name) for name in own}) as session:
+            source = click.get_current_context().get_parameter_source
+            values = {each.name: given.pop(each.name) for each in dataclasses.fields(Group)}
+            group = {
+                name: v for name, v in values.items() if source(name) != ParameterSource.DEFAULT
+            }
+            own = {name: given.pop(name) for name in _SESSION_OPTIONS}
+            with session_class(group, **own) as session:
                 command(session=session, **given)
 
         return with_options(options, in_session)

@@ -8,7 +8,7 @@ import click
 from planrl.agents.tasks import TASKS
 from planrl.commands.group_options import Command, learning_options, with_options
 from planrl.commands.session import Session, describe
-from planrl.parallel.settings import Budget, Group
+from planrl.parallel.settings import AUTO, Budget, Group
 
 if TYPE_CHECKING:
     from planrl.experiments.studies import Study
@@ -51,8 +51,10 @@ def study_of(
     task = suited_to(TASKS[domain], group.method).changed(**settings)
     study = task_study(task, budget, group).changed(runs=session.runs, seed=session.seed)
     if group.transport == "simulated" and not group.network:
-        defaults = thesis_exchange(task)
-        return study.changed(**{name: options.get(name, defaults[name]) for name in defaults})
+        usual = thesis_exchange(task)
+        return study.changed(
+            **{name: usual[name] for name in usual if getattr(group, name) == AUTO}
+        )
     return study
 
 

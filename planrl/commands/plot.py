@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from planrl.commands.common import json_option, print_json
+from planrl.commands.common import json_option, load_plots, print_json
 from planrl.errors import InputError
 
 
@@ -24,7 +24,6 @@ def command(
 ) -> None:
     """Draw the curves of RESULTS together: --out folders, or the JSON files in them."""
     from planrl.experiments.folders import read_panels
-    from planrl.experiments.plots import draw, overlay
 
     if labels and len(labels) != len(results):
         raise InputError(
@@ -33,8 +32,9 @@ def command(
     if out.exists():
         raise InputError(f"{out} exists already: choose another name with --out")
     names = labels or map(str, results)
-    panels = overlay(list(zip(names, map(read_panels, results), strict=True)), title)
-    draw(out, panels)
+    plots = load_plots()
+    panels = plots.overlay(list(zip(names, map(read_panels, results), strict=True)), title)
+    plots.draw(out, panels)
     if as_json:
         print_json({"plot": str(out), "panels": {name: list(p) for name, p in panels.items()}})
     else:

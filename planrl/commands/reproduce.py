@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from planrl.commands.common import json_option, print_json, print_summary, seed_option
+from planrl.commands.common import json_option, load_plots, print_json, print_summary, seed_option
 from planrl.commands.group_options import processes_option, resume_option
 from planrl.commands.session import Session
 from planrl.errors import InputError
@@ -44,7 +44,6 @@ def command(names: tuple[str, ...], quick: bool, listing: bool, **options: Any) 
 
 
 def _reproduce(session: Session, chosen: dict[str, Any], quick: bool) -> None:
-    from planrl.experiments.plots import draw
     from planrl.experiments.spreading import core_count
     from planrl.experiments.sweeps import Sweep
 
@@ -59,7 +58,8 @@ def _reproduce(session: Session, chosen: dict[str, Any], quick: bool) -> None:
     for name, experiment in chosen.items():
         figures[name] = {panel.title: sweep.lines(panel, results) for panel in experiment.panels}
         folder.write(f"{name}.json", {"title": experiment.title, "panels": figures[name]})
-        draw(folder.path / f"{name}.png", figures[name])
+    for name in chosen:
+        load_plots().draw(folder.path / f"{name}.png", figures[name])
     if session.as_json:
         print_json({"out": str(folder.path), "quick": quick, "experiments": figures})
         return

@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -12,12 +13,14 @@ import click
 from planrl.commands.common import (
     announce_compiling,
     duration,
+    load_plots,
     print_json,
     print_summary,
     progress_bar,
 )
 from planrl.errors import InputError
-from planrl.parallel.settings import Budget, Group
+from planrl.experiments.task_files import TaskFiles
+from planrl.parallel.settings import AUTO, OWNERS, Budget, Group
 from planrl.parallel.world import current_world
 
 if TYPE_CHECKING:
@@ -26,7 +29,18 @@ if TYPE_CHECKING:
     from planrl.experiments.studies import Study
 
 # Options that may change when a run is resumed.
-_INCIDENTAL = ("out", "as_json", "resume", "checkpoint_every", "processes", "names")
+_INCIDENTAL = {
+    "out",
+    "as_json",
+    "resume",
+    "accept_changes",
+    "checkpoint_every",
+    "processes",
+    "names",
+}
+
+# Where a command that must keep its agent makes a folder, if it is given none.
+_NEW_FOLDERS = Path("runs")
 
 
 @dataclass
@@ -34,34 +48,39 @@ class Session:
     """One call of a command. Every MPI rank has one, and only that of rank 0 `speaks`."""
 
     group_options: dict[str, Any] = field(default_factory=dict)
-    """Those that have a value. A command may add defaults of its own before it makes a study."""
+    """Those that the user gave."""
     runs: int = 1
     processes: int | None = None
     seed: int = 0
     out: Path | None = None
     checkpoint_every: float = 60.0
     resume: bool = False
+    accept_changes: bool = False
     as_json: bool = False
 
     def __enter__(self) -> Self:
         if self.resume and not self.out:
             raise InputError("--resume needs --out, the folder of the work to go on with")
+        if self.accept_changes and not self.resume:
+            raise InputError("--accept-changes needs --resume")
         self.world = current_world(mpi=self.group_options.get("transport") == "mpi")
         self.speaks = self.world.rank == 0
-        self._stack = contextlib.ExitStack()
-        self._stack.enter_context(self.world.guard())
+        self.task_files = TaskFiles()
+        self._folder: Folder | None = None
+        self._has_new_folder = False
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self.world.guard())
+            self._check_ranks_agree()
+            self._stack = stack.pop_all()
         if self.speaks:
             announce_compiling()
         return self
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         self._stack.__exit__(kind, error, traceback)
-        if isinstance(error, KeyboardInterrupt):
-            if not self.speaks:
-                # Quietly, since a launcher may kill rank 0 as soon as another rank fails.
-                raise click.exceptions.Exit(0)
-            if self.out and any(self.out.glob("settings.json")):
-                click.echo(f"The work so far is in {self.out}; go on with --resume.", err=True)
+        if isinstance(error, KeyboardInterrupt) and not self.speaks:
+            # Quietly, since a launcher may kill rank 0 as soon as another rank fails.
+            raise click.exceptions.Exit(0)
 
     def study(
         self,
@@ -76,15 +95,34 @@ class Session:
         group = Group(**self.group_options)
         return Study(make_agent, score, budget, group, self.runs, self.seed, **fields)
 
+    def ensure_folder(self, name: str) -> None:
+        """Without --out, make a new folder for the results, with `name` in its own."""
+        from planrl.experiments.folders import Folder
+
+        if self.out:
+            return
+        made = Folder.new(_NEW_FOLDERS, name) if self.speaks else None
+        self.out, self._has_new_folder = self.world.everyones(made)[0], True
+        if made:
+            self._stack.callback(_remove_if_empty, made, _NEW_FOLDERS)
+            click.echo(f"Saving to {made}", err=True)
+
     def folder(self, files: Iterable[str] = ()) -> "Folder | None":
         """Claim the --out folder, for the usual files and those that match the patterns `files`."""
         from planrl.experiments.folders import Folder
 
         if not self.out:
             return None
-        folder = Folder(self.out)
+        self._folder = folder = Folder(self.out, self.task_files)
         if self.speaks:
-            self._stack.enter_context(folder.claimed(self.settings(), self.resume, files))
+            settings = self.settings()
+            self.task_files.add_modules()
+            for name, value in settings.items():
+                if isinstance(value, Path):
+                    self.task_files.add(value, f"--{name}")
+            claim = folder.claimed(settings, self.resume, files, self.accept_changes)
+            self._stack.enter_context(claim)
+            self._stack.push(self._say_how_to_go_on)
         self.world.everyones(None)
         return folder
 
@@ -92,6 +130,10 @@ class Session:
         """Return the command and the options that decide its result."""
         context = click.get_current_context()
         options = {name: v for name, v in context.params.items() if name not in _INCIDENTAL}
+        given = {name: self.group_options[name] for name in OWNERS if name in self.group_options}
+        if given and options["method"] == AUTO and Group(**given) == Group():
+            # Nothing else here would tell an option that is given its default from one left out.
+            options["method"] = Group(**given).implied_method
         # The whole path, since `budget planq` and `planq` have the same name and options.
         command = context.command_path.removeprefix(context.find_root().command_path).strip()
         return {"command": command, **options}
@@ -99,9 +141,16 @@ class Session:
     @contextlib.contextmanager
     def progress(self, description: str) -> Iterator[Callable[[float], None]]:
         """Yield a function that takes the share done."""
-        process = os.getpid()  # a forked helper must leave the bar alone
+        process = os.getpid()
+
+        def report(share: float) -> None:
+            if os.getpid() == process:  # a forked helper must leave the bar and the folder alone
+                show(share)
+                if self._folder:
+                    self._folder.note_task_files()
+
         with progress_bar(description, self.speaks) as show:
-            yield lambda share: show(share) if os.getpid() == process else None
+            yield report
 
     def run(self, study: "Study", files: Iterable[str] = ()) -> "Results | None":
         """Perform a study, and return its results on rank 0. `files` are as for `folder`."""
@@ -117,11 +166,33 @@ class Session:
     def report(
         self, results: "Results", title: str, rows: Mapping[str, str], fields: Mapping[str, Any]
     ) -> None:
-        """Print the command's `rows` or JSON `fields` with the usual ones, and fill the folder."""
+        """Publish the command's `rows` and JSON `fields` with the usual ones."""
         summary = {**results.summary(), **fields}
-        self.show(title, {**rows, **_usual_rows(summary)}, summary)
-        if self.out:
-            self.save(summary, {title: {"": results.curve()}})
+        panels = {title: {"": results.curve()}}
+        self.publish(title, {**rows, **_usual_rows(summary)}, summary, panels, results.failures)
+
+    def publish(
+        self,
+        title: str,
+        rows: Mapping[str, str],
+        fields: Mapping[str, Any],
+        panels: Mapping[str, Any],
+        failures: Sequence[str] = (),
+    ) -> None:
+        """Save, print and draw, in that order. If any saving has failed, so does the command."""
+        from planrl.experiments.folders import PLOT, RESULTS
+
+        try:
+            if self._folder:
+                self._folder.write(RESULTS, {"results": fields, "panels": panels})
+        except InputError as error:
+            failures = [*failures, str(error)]
+        self.show(title, rows, fields)
+        if failures:
+            raise InputError(failures[0])
+        # Loading Matplotlib takes as long as many a run, so a picture comes only with --out.
+        if self._folder and not self._has_new_folder:
+            load_plots().draw(self._folder.path / PLOT, panels)
 
     def show(self, title: str, rows: Mapping[str, str], fields: Mapping[str, Any]) -> None:
         """Print `rows` for a person, or `fields` as JSON."""
@@ -130,15 +201,26 @@ class Session:
         else:
             print_summary(title, rows)
 
-    def save(self, fields: Mapping[str, Any], panels: Mapping[str, Any]) -> None:
-        """Write the results and their picture into the claimed folder."""
-        from planrl.experiments.folders import PLOT, RESULTS, Folder
-        from planrl.experiments.plots import draw
+    def _check_ranks_agree(self) -> None:
+        """Ranks share one group or one study, which would mix up the work of unlike commands."""
+        first, *others = self.world.everyones(self.settings()) if self.world.size > 1 else [{}]
+        for rank, settings in enumerate(others, 1):
+            for name in (name for name in first if repr(settings.get(name)) != repr(first[name])):
+                raise InputError(
+                    f"MPI ranks run one command together, but rank 0 has {name} {first[name]} "
+                    f"and rank {rank} has {settings.get(name)}"
+                )
 
-        assert self.out
-        folder = Folder(self.out)
-        folder.write(RESULTS, {"results": fields, "panels": panels})
-        draw(folder.path / PLOT, panels)
+    def _say_how_to_go_on(self, kind: Any, error: Any, traceback: Any) -> None:
+        if error and self._folder and self._folder.has_work():
+            option = f"--out {shlex.quote(str(self.out))} " * self._has_new_folder
+            click.echo(f"The work so far is in {self.out}; go on with {option}--resume.", err=True)
+
+
+def _remove_if_empty(*folders: Path) -> None:
+    with contextlib.suppress(OSError):
+        for folder in folders:
+            folder.rmdir()
 
 
 def describe(figures: Mapping[str, Any], style: str = ",.1f") -> str:

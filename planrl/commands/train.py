@@ -1,19 +1,23 @@
 """`planrl train`: any of the learners on the user's own environment."""
 
+import contextlib
 import math
+import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import planrl
-from planrl.commands import environments
+from planrl.commands import task_options
 from planrl.commands.group_options import learning_options
 from planrl.commands.session import Session, describe
 from planrl.errors import InputError
 from planrl.parallel.settings import Budget
 
 if TYPE_CHECKING:
-    from planrl.domains.adapter import Env
+    from planrl.commands.task import Task
+    from planrl.experiments.results import Results
 
 _AGENTS = {"q": "QLearning", "sarsa": "Sarsa", "planq": "PlanQ", "hsmq": "HSMQ"}
 _WITH_MODEL = "planq", "hsmq"
@@ -25,14 +29,14 @@ _MOST_TABULAR_STATES = 1_000_000
 
 @click.command("train")
 @click.argument("env")
-@environments.env_arguments_option
+@task_options.env_arguments_option
 @click.option(
     "--agent",
     type=click.Choice(["auto", *_AGENTS]),
     default="auto",
     help="auto is planq given a model, q for discrete observations, and otherwise sarsa.",
 )
-@environments.model_option
+@task_options.model_option
 @click.option(
     "--steps",
     type=click.IntRange(min=1),
@@ -45,25 +49,27 @@ _MOST_TABULAR_STATES = 1_000_000
 @click.option("--epsilon", type=float, help="First rate of exploration.")
 @click.option("--gamma", type=float, help="Discount.")
 @click.option("--lambda", "lambda_", type=float, help="Decay of sarsa's traces.")
-@environments.episodes_option
+@task_options.episodes_option
+@task_options.max_steps_option
 @learning_options()
 def command(session: Session, env: str, **options: Any) -> None:
     """Learn in ENV: a Gymnasium id, or MODULE:ATTRIBUTE naming an environment or its maker.
 
-    MODULE may be the path of a .py file. With --out, the agent is saved as DIR/agent.planrl.
+    MODULE may be the path of a .py file. The agent is saved as agent.planrl in the --out folder,
+    by default a new one in runs/.
     """
-    with environments.running_users_code():
-        recipe = _Recipe(env, options)
-        results = session.run(session.study(recipe.make_agent, recipe.score, recipe.budget()))
+    from planrl.commands.task import Task
+    from planrl.commands.user_code import running_users_code
+
+    task = Task(env, options["env_arguments"], options["model"], compiled=options["compile"])
+    with running_users_code(), session.task_files.recording(), task:
+        recipe = _Recipe(task, session.seed, options)
+        study = session.study(recipe.make_agent, recipe.score, recipe.budget(), scope=recipe.scope)
+        session.ensure_folder(_short_name(env))
+        results = session.run(study)
     if not results:
         return
-    scores = results.summary()["scores"]
-    saved = session.out and str(session.out / "agent.planrl")
-    rows = {
-        "greedy return": describe(scores["return"], ",.3f"),
-        "greedy episode": describe(scores["episode_length"]),
-        "agent": saved or "not saved; pass --out DIR to keep it",
-    }
+    saved = results.agent_file and str(results.agent_file)
     fields = {
         "env": env,
         "agent": recipe.kind,
@@ -71,54 +77,90 @@ def command(session: Session, env: str, **options: Any) -> None:
         "mean_episode_length": results.mean("episode_length"),
         "saved": saved,
     }
-    session.report(results, f"{_AGENTS[recipe.kind]} on {env}", rows, fields)
+    rows = _rows(results)
+    if "reward_per_step" in results.summary()["scores"]:
+        fields |= {name: results.mean(name) for name in ("reward_per_step", "share_cut")}
+    title = f"{_AGENTS[recipe.kind]} on {env}"
+    session.report(results, title, {**rows, "agent": saved or "not saved"}, fields)
+
+
+def _short_name(env: str) -> str:
+    """Return a folder's name for the task: `maze-make` for `tasks/maze.py:make`."""
+    return "-".join(re.findall(r"\w+", re.sub(r".*[/\\]|\.py(?=:)", "", env)))[:50]
+
+
+def _rows(results: "Results") -> dict[str, str]:
+    scores = results.summary()["scores"]
+    rows = {
+        "greedy return": describe(scores["return"], ",.3f"),
+        "greedy episode": describe(scores["episode_length"]),
+    }
+    if "share_cut" in scores and (share := results.mean("share_cut")):
+        rows["cut short"] = f"{share:.0%} of the greedy episodes, which had not ended"
+        rows["reward per step"] = describe(scores["reward_per_step"], ",.6g")
+    return rows
 
 
 class _Recipe:
     """Makes and scores the agents that the options ask for."""
 
-    def __init__(self, env: str, options: dict[str, Any]) -> None:
-        self._env, self._options = env, options
+    def __init__(self, task: "Task", seed: int, options: dict[str, Any]) -> None:
+        self._task, self._first_seed, self._options = task, seed, options
         kind, model = options["agent"], options["model"]
         if kind != "auto" and bool(model) != (kind in _WITH_MODEL):
             raise InputError(f"--agent {kind} {'takes no' if model else 'needs a'} --model")
         rates = "alpha", "epsilon", "gamma", "lambda_"
-        self._arguments = {name: options[name] for name in rates if options[name] is not None}
-        if model:
-            self._arguments["model"] = environments.find_model(model)
+        self._rates = {name: options[name] for name in rates if options[name] is not None}
         self.kind = self._suitable_kind() if kind == "auto" else kind
-        if "lambda_" in self._arguments and self.kind != "sarsa":
+        if "lambda_" in self._rates and self.kind != "sarsa":
             raise InputError(f"--lambda is for --agent sarsa, not {self.kind}")
 
     def budget(self) -> Budget:
         steps, seconds = self._options["steps"], self._options["seconds"]
         return Budget(self._usual_steps() if steps is None and seconds is None else steps, seconds)
 
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        from planrl.commands.user_code import running_users_code
+
+        # Here too, since an exception that comes from a helper process has lost its traceback.
+        with running_users_code(), self._task.scope():
+            yield
+
     def make_agent(self, seed: int, rank: int) -> Any:
-        kind = getattr(planrl, _AGENTS[self.kind])
-        return kind(self._make_env(), seed=seed, rank=rank, **self._arguments)
+        env, model = self._task.make(seed, rank, is_first_run=seed == self._first_seed)
+        given = {} if model is None else {"model": model}
+        return getattr(planrl, _AGENTS[self.kind])(
+            env, seed=seed, rank=rank, **given, **self._rates
+        )
 
     def score(self, agent: Any, seed: int) -> dict[str, float]:
-        played = planrl.evaluate(agent, self._make_env(), self._options["episodes"], seed)
-        return {"return": played.mean_return, "episode_length": played.mean_length}
-
-    def _make_env(self) -> "Env":
-        env = environments.make_env(self._env, self._options["env_arguments"])
-        return planrl.compile_table(env) if self._options["compile"] else env
+        # In its own environment, which its model may read and whose wrappers may have adapted.
+        self._task.seed(agent.env, ("scoring", seed))
+        played = planrl.evaluate(
+            agent, None, self._options["episodes"], seed, self._options["max_steps"]
+        )
+        return {
+            "return": played.mean_return,
+            "episode_length": played.mean_length,
+            "reward_per_step": played.reward_per_step,
+            "share_cut": played.cut.mean(),
+        }
 
     def _usual_steps(self) -> int:
         from planrl.domains.adapter import compiled_core
 
         if self.kind in _WITH_MODEL:
             return _PLANQ_STEPS if self.kind == "planq" else _STEPS
-        return _COMPILED_STEPS if compiled_core(self._make_env()) else _STEPS
+        return _COMPILED_STEPS if compiled_core(self._task.first.env) else _STEPS
 
     def _suitable_kind(self) -> str:
         from planrl.domains.spaces import Flattener
 
-        if "model" in self._arguments:
-            return "hsmq" if isinstance(self._arguments["model"], planrl.Subtask) else "planq"
-        space = Flattener(self._make_env().observation_space)
+        env, model = self._task.first
+        if model is not None:
+            return "hsmq" if isinstance(model, planrl.Subtask) else "planq"
+        space = Flattener(env.observation_space)
         states = math.prod((space.high - space.low + 1).tolist())
         # Tiles cannot generalise between the values of one category, however many there are.
         tabular = states <= _MOST_TABULAR_STATES or space.categorical.tolist() == [True]

@@ -89,7 +89,7 @@ def panels(results: dict[str, dict[str, Any]]) -> dict[str, dict[str, dict[str, 
             name: {
                 "x_label": "trial",
                 "y_label": title.lower(),
-                "x": list(range(len(result[field]))),
+                "x": list(range(1, len(result[field]) + 1)),
                 "y": result[field],
             }
             for name, result in results.items()

@@ -1,39 +1,68 @@
 """Keeps a group's state in one file, so that a run that is cut short can go on."""
 
+import contextlib
 import dataclasses
+import inspect
 import json
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from planrl.agents.archive import Header, read_archive, write_archive
+from planrl.agents.base import Agent
 from planrl.arguments import number
 from planrl.errors import InputError
+from planrl.experiments.ownership import owning
+from planrl.experiments.task_files import TaskFiles
+from planrl.jit.hashing import text_key
+from planrl.parallel.likeness import env_settings
 from planrl.parallel.team import Team
+
+_REMEDY = "pass Checkpoint(path, accept_changes=True)"
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A file that is written every so often and on Ctrl-C, and resumed from if it exists.
+    """A file that is written every so often and when learning stops, and resumed from if it exists.
 
     Rank 0 alone reads and writes it, in one piece: a kill cannot leave members of different ages.
+
+    Args:
+        path: The file. One job at a time may use it.
+        every_seconds: The time between two writes.
+        accept_changes: Go on although the task's code, files or arguments have changed.
     """
 
     path: str | Path
     every_seconds: float = 60.0
+    accept_changes: bool = False
 
     def __post_init__(self) -> None:
         number("the time between checkpoints", self.every_seconds, least=0)
 
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[TaskFiles]:
+        """Own the file, and record the files that the task reads meanwhile."""
+        path, files = Path(self.path).expanduser(), TaskFiles()
+        files.ignore(path)
+        with owning(path, path.parent / f".{path.name}.lock"), files.recording():
+            yield files
+
 
 class Keeper:
-    """Saves and restores one team. Under MPI all ranks call every method."""
+    """Saves and restores one team. Under MPI all ranks call every method.
 
-    def __init__(self, checkpoint: Checkpoint, team: Team) -> None:
-        self._path, self._team = Path(checkpoint.path).expanduser(), team
+    Without `files` it leaves the task unchecked, for a caller that has checked it already.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, team: Team, files: TaskFiles | None = None) -> None:
+        self._checkpoint, self._team, self._files = checkpoint, team, files
+        self._path = Path(checkpoint.path).expanduser()
         self.every_seconds = checkpoint.every_seconds
         self._settings = _settings(team)
+        self._task = _describe_task(team.agents[0], files) if files else {}
         self._warned = False
 
     def resume(self) -> bool:
@@ -41,13 +70,15 @@ class Keeper:
         world, found = self._team.world, None
         if world.rank == 0 and self._path.exists():
             found = read_archive(self._path, "checkpoint")
-            check_same_settings(self._path, found[0].get("settings", {}), self._settings)
-        found = world.everyones(found)[0]
-        if found:
-            try:
+        try:
+            if found:
+                self._check(found[0])
+            if found := world.everyones(found)[0]:
                 self._team.restore(*found)
-            except (KeyError, IndexError, TypeError) as error:
-                raise found[1].damaged(f"its header is incomplete ({error})") from None
+        except (AttributeError, LookupError, TypeError) as error:
+            raise InputError(
+                f"{self._path} is damaged: its header is incomplete ({error})"
+            ) from None
         return bool(found)
 
     def save(self) -> None:
@@ -55,14 +86,28 @@ class Keeper:
         state = self._team.state()
         if not state:
             return
+        header = {"settings": self._settings, **state[0]}
+        if self._files:
+            self._files.add_modules()
+            header |= {"task": self._task, "files": self._files.digests.copy()}
         try:
-            write_archive(
-                self._path, "checkpoint", {"settings": self._settings, **state[0]}, state[1]
-            )
+            write_archive(self._path, "checkpoint", header, state[1])
         except InputError as error:
             if not self._warned:
                 print(f"Warning: no checkpoint was saved: {error}", file=sys.stderr)
             self._warned = True
+
+    def _check(self, header: Header) -> None:
+        check_same_settings(self._path, header.get("settings", {}), self._settings)
+        if not self._files or self._checkpoint.accept_changes:
+            return
+        self._files.check(header.get("files", {}), self._path, _REMEDY)
+        for aspect, began_with in header.get("task", {}).items():
+            if self._task.get(aspect, began_with) != began_with:
+                raise InputError(
+                    f"cannot resume {self._path}: it began with {aspect} {began_with}, not "
+                    f"{self._task[aspect]}. If the task is still the same, {_REMEDY}"
+                )
 
 
 def _settings(team: Team) -> Header:
@@ -70,6 +115,22 @@ def _settings(team: Team) -> Header:
     learner = {**first.settings(), "seed": first.seed}
     settings = {**learner, **dataclasses.asdict(team.group), **dataclasses.asdict(team.budget)}
     return dict(json.loads(json.dumps(settings)))
+
+
+def _describe_task(agent: Agent, files: TaskFiles) -> dict[str, str]:
+    """Note the task's code, and describe what may have been read before recording began."""
+    files.add_modules()
+    kind = type(agent.env.unwrapped)
+    if not kind.__module__.startswith(("planrl.", "gymnasium.")):
+        with contextlib.suppress(TypeError, OSError):  # a notebook's class has no file
+            files.add(inspect.getfile(kind))
+    task = env_settings(agent.env)
+    if problem := getattr(getattr(agent, "model", None), "problem", None):
+        schemas = [schema._replace(source=None) for schema in problem.schemas]
+        task["PDDL"] = (
+            f"{text_key(repr(dataclasses.replace(problem, schemas=schemas))) % 2**32:08x}"
+        )
+    return task
 
 
 def check_same_settings(path: Path, saved: dict[str, Any], given: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """A folder of results. docs/experiments.md describes its files."""
 
 import contextlib
+import itertools
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,6 +13,8 @@ import numpy as np
 from planrl.agents.archive import replacing
 from planrl.errors import InputError
 from planrl.experiments.checkpoints import check_same_settings
+from planrl.experiments.ownership import owning
+from planrl.experiments.task_files import TaskFiles
 
 FORMAT = 1
 
@@ -22,35 +25,86 @@ AGENT = "agent.planrl"
 class Folder:
     """Holds the results of one command, and what is needed to resume it."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, task_files: TaskFiles | None = None) -> None:
         self.path = Path(path).expanduser()
+        self._task_files = task_files or TaskFiles()
+        self._task_files.ignore(self.path / SETTINGS, self.path / JOURNAL)
+        self._claim: dict[str, Any] = {}
+
+    @staticmethod
+    def new(parent: Path, name: str) -> Path:
+        """Make the first of `parent`/`name`-1, -2, ... that does not exist, and return its path."""
+        for number in itertools.count(1):
+            path = parent / f"{name}-{number}"
+            try:
+                parent.mkdir(exist_ok=True)
+                with contextlib.suppress(FileExistsError):
+                    path.mkdir()
+                    break
+            except OSError as error:
+                raise InputError(
+                    f"cannot make {path}: {error.strerror}; choose a folder with --out"
+                ) from None
+        return path
 
     @contextlib.contextmanager
     def claimed(
-        self, settings: Mapping[str, Any], resume: bool, files: Iterable[str] = ()
+        self,
+        settings: Mapping[str, Any],
+        resume: bool,
+        files: Iterable[str] = (),
+        accept_changes: bool = False,
     ) -> Iterator[None]:
-        """Make sure, before any work, that the folder can be written and that nothing is lost.
+        """Make sure, before any work, that the folder is ours and that nothing in it is lost.
 
         `files` are patterns for what the caller will write besides the usual. If it fails before
         it has anything to resume from, the folder is free to be used again.
         """
-        settings = json.loads(json.dumps(settings, default=str))
+        # JSON has no infinity and no NaN, so they become text.
+        settings = json.loads(json.dumps(settings, default=str), parse_constant=str)
         patterns = [JOURNAL, RESULTS, PLOT, AGENT, "checkpoint-*.planrl", *files]
-        if resume and (self.path / SETTINGS).exists():
-            check_same_settings(
-                self.path, read_json(self.path / SETTINGS).get("settings", {}), settings
-            )
-        elif found := self._find([SETTINGS, *patterns]):
-            raise InputError(
-                f"{self.path} already holds {found[0].name}: choose another folder"
-                + ", or go on with --resume" * (found[0].name == SETTINGS)
-            )
-        self.write(SETTINGS, {"settings": settings})
-        try:
-            yield
-        finally:
-            if not self._find(patterns):
-                (self.path / SETTINGS).unlink(missing_ok=True)
+        with owning(self.path, self.path / ".lock"):
+            if resume and (self.path / SETTINGS).exists():
+                self._check_resuming(settings, accept_changes)
+            elif found := self._find([SETTINGS, *patterns]):
+                raise InputError(
+                    f"{self.path} already holds {found[0].name}: choose another folder"
+                    + ", or go on with --resume" * (found[0].name == SETTINGS)
+                )
+            self._claim = {"settings": settings, "files": self._task_files.digests.copy()}
+            self.write(SETTINGS, self._claim)
+            try:
+                yield
+            finally:
+                self._task_files.add_modules()
+                self.note_task_files()
+                if not self._find(patterns):
+                    (self.path / SETTINGS).unlink(missing_ok=True)
+
+    def has_work(self) -> bool:
+        """Whether resuming would save any time."""
+        return bool(self._find([JOURNAL, "checkpoint-*.planrl"]))
+
+    def note_task_files(self) -> None:
+        """Add to the settings those of the task's files that it has read since the claim."""
+        if self._claim and self._claim["files"] != (digests := self._task_files.digests.copy()):
+            self._claim["files"] = digests
+            with contextlib.suppress(InputError):  # a full disk must not stop the learning
+                self.write(SETTINGS, self._claim)
+
+    def _check_resuming(self, settings: dict[str, Any], accept_changes: bool) -> None:
+        saved = read_json(self.path / SETTINGS)
+        began_with, files = saved.get("settings"), saved.get("files", {})
+        if not (isinstance(began_with, dict) and isinstance(files, dict)):
+            raise InputError(f"{self.path / SETTINGS} is damaged: it has no settings")
+        # An option that names a file is known by what the file holds.
+        moved = {name for name, value in settings.items() if value and f"--{name}" in files}
+        check_same_settings(
+            self.path, began_with, {n: settings[n] for n in settings if n not in moved}
+        )
+        if not accept_changes:
+            digests = {path: str(digest) for path, digest in files.items()}
+            self._task_files.check(digests, self.path, "add --accept-changes")
 
     def write(self, name: str, contents: Mapping[str, Any]) -> None:
         """Write a JSON file, atomically."""
@@ -67,8 +121,10 @@ class Folder:
         # The leading newline ends any line that a kill or a full disk has left unfinished.
         line = "\n" + json.dumps({"format": FORMAT, "name": name, "result": result})
         try:
-            with (self.path / JOURNAL).open("ab", buffering=0) as file:
+            self.path.mkdir(parents=True, exist_ok=True)  # on another node than rank 0's
+            with (self.path / JOURNAL).open("ab") as file:
                 file.write(line.encode())
+                file.flush()
                 os.fsync(file.fileno())
         except OSError as error:
             raise InputError(f"cannot write {self.path / JOURNAL}: {error.strerror}") from None

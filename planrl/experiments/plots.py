@@ -27,7 +27,8 @@ _MOST_MARKERS = 16
 _MOST_TICKS = 8
 _DASHES = ("-", "--", ":")
 
-# An axis of positive values that spans more than this factor is logarithmic.
+# An axis of positive values that spans more than this factor is logarithmic, unless they
+# are evenly spaced along x, as trials are.
 _LOG_RATIO = 12
 
 
@@ -79,7 +80,8 @@ def _draw_panel(axes: Axes, title: str, panel: Panel) -> None:
     for name, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
         numbers = np.concatenate([[], *(np.array(line[name], float) for line in panel.values())])
         values = numbers[np.isfinite(numbers)].tolist()
-        if values and min(values) > 0 and max(values) > _LOG_RATIO * min(values):
+        wide = values and min(values) > 0 and max(values) > _LOG_RATIO * min(values)
+        if wide and not (name == "x" and _evenly_spaced(values)):
             axes.set(
                 **{f"{name}scale": "log", f"{name}lim": (min(values) / 1.3, max(values) * 1.3)}
             )
@@ -94,6 +96,11 @@ def _draw_panel(axes: Axes, title: str, panel: Panel) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     if any(panel):
         axes.legend(handles, list(panel), fontsize=8, framealpha=0.6)
+
+
+def _evenly_spaced(values: Sequence[float]) -> bool:
+    gaps = np.diff(np.unique(values))
+    return len(gaps) > 1 and np.allclose(gaps, gaps[0])
 
 
 def _short(value: float, position: int) -> str:

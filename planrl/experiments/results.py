@@ -1,14 +1,15 @@
 """The results of a study, summed up over its runs."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from planrl.agents.base import Agent
 from planrl.experiments.statistics import mean_and_margin, plain, summarise
-from planrl.experiments.studies import Run, Study
+from planrl.experiments.studies import REWARD_PER_STEP, Run, Study
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,10 @@ class Results:
     runs: list[Run]
     agent: Agent | None = None
     """Of the first run."""
+    agent_file: Path | None = None
+    """Where that agent is, if it was saved."""
+    failures: list[str] = field(default_factory=list)
+    """What could not be saved, and why."""
 
     @property
     def steps(self) -> int:
@@ -59,17 +64,28 @@ class Results:
             "scores": {
                 name: {**summarise(self.scores(name)), "runs": self.scores(name)}
                 for name in runs[0].scores
+                if all(name in run.scores for run in runs)  # an earlier release's may have fewer
             },
         }
 
     def curve(self) -> dict[str, Any]:
-        """Return the mean learning curve with its 95% margin, as `plots.draw` takes a line."""
-        budget = self.study.budget
-        mean, margin = mean_and_margin(np.array([run.curve for run in self.runs], float))
+        """Return the mean learning curve with its 95% margin, as `plots.draw` takes a line.
+
+        If some run ended no episode in its first half, the curve is of the reward per step.
+        """
+        budget, label, curves = (
+            self.study.budget,
+            self.study.curve,
+            [run.curve for run in self.runs],
+        )
+        rates = [run.rewards_per_step for run in self.runs]
+        if all(rates) and any(curve[len(curve) // 2] is None for curve in curves):
+            label, curves = REWARD_PER_STEP, rates
+        mean, margin = mean_and_margin(np.array(curves, float))
         clock = "simulated seconds" if self.study.group.network else "seconds"
         return {
             "x_label": clock if budget.seconds else "steps per agent",
-            "y_label": self.study.curve,
+            "y_label": label,
             "x": np.linspace(0, budget.seconds or budget.steps or 0, len(mean)).tolist(),
             "y": plain(mean),
             "low": plain(mean - margin),

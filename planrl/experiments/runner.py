@@ -1,9 +1,13 @@
 """Performs all the runs of a study: on every core, and so that it can be resumed."""
 
+import contextlib
 import dataclasses
+import secrets
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from planrl.agents.archive import read_archive
 from planrl.agents.base import Agent
@@ -16,7 +20,7 @@ from planrl.experiments.spreading import Result, core_count, spread
 from planrl.experiments.studies import Run, Study
 from planrl.parallel.choices import place
 from planrl.parallel.settings import Group
-from planrl.parallel.world import Interrupted, World, current_world
+from planrl.parallel.world import World, current_world
 
 
 @dataclass(frozen=True)
@@ -37,32 +41,31 @@ class Runner:
         study = study.changed(group=place(study.group, study.budget))
         world = World() if self.alone else current_world(mpi=study.group.transport == "mpi")
         with world.guard():
-            journal = self.folder.finished() if self.folder and world.rank == 0 else {}
-            runs = {int(name): Run(**run) for name, run in world.everyones(journal)[0].items()}
+            runs = world.everyones(self._finished() if world.rank == 0 else {})[0]
+            saving = _Saving(
+                self.folder if world.rank == 0 or study.group.transport != "mpi" else None
+            )
+            # Before any more work, since the file may turn out not to suit the task.
+            agents = {0: self._saved_agent(study)} if 0 in runs and world.rank == 0 else {}
             pending = [run for run in range(study.runs) if run not in runs]
-            agents: dict[int, Agent] = {}
 
-            def perform(run: int) -> Run:
+            def perform(run: int) -> tuple[Run, str | None]:
                 def progress(share: float) -> None:
                     self.progress((run + share) / study.runs)
 
-                try:
-                    record, agent = study.perform(run, self._checkpoint(run), progress)
-                except Interrupted as interrupted:
-                    if self.folder and run == 0 and world.rank == 0:
-                        save(interrupted.training.agent, self.folder.path / AGENT)
-                    raise
+                keep = saving.keep_agent if run == 0 else lambda agent: None
+                record, agent = study.perform(run, self._checkpoint(run), progress, keep)
                 if run == 0:
                     agents[0] = agent
-                if self.folder and (world.rank == 0 or study.group.transport != "mpi"):
-                    _keep(self.folder, run, record, agent)
-                return record
+                return record, saving.keep_record(run, record)
 
-            runs |= zip(pending, self.spread(study, perform, pending), strict=True)
-            if self.folder and world.rank == 0 and not agents:
-                agents[0] = study.make_agent(study.seed, 0)
-                restore(agents[0], *read_archive(self.folder.path / AGENT, "agent"))
-        return Results(study, [runs[run] for run in range(study.runs)], agents.get(0))
+            outcomes = dict(zip(pending, self.spread(study, perform, pending), strict=True))
+        runs |= {run: record for run, (record, _) in outcomes.items()}
+        failures = [failure for _, failure in outcomes.values() if failure]
+        file = self.folder.path / AGENT if self.folder and not saving.agent_failure else None
+        return Results(
+            study, [runs[run] for run in range(study.runs)], agents.get(0), file, failures
+        )
 
     def remembered(self, name: str, kind: type[Result], work: Callable[[], Result]) -> Result:
         """Return the dataclass that the journal has under `name`, or else do and record `work`."""
@@ -87,6 +90,23 @@ class Runner:
             _compile_once(study, world)
         return spread(perform, runs, world, processes)
 
+    def _finished(self) -> dict[int, Run]:
+        """A run whose record is damaged, or whose agent has gone, is done again."""
+        runs = {}
+        for name, record in self.folder.finished().items() if self.folder else ():
+            with contextlib.suppress(TypeError, ValueError):
+                runs[int(name)] = Run(**record)
+        if self.folder and not (self.folder.path / AGENT).exists():
+            runs.pop(0, None)
+        return runs
+
+    def _saved_agent(self, study: Study) -> Agent:
+        assert self.folder
+        with study.scope():
+            agent = study.make_agent(study.seed, 0)
+            restore(agent, *read_archive(self.folder.path / AGENT, "agent"))
+        return agent
+
     def _checkpoint(self, run: int) -> Checkpoint | None:
         if not self.folder:
             return None
@@ -98,17 +118,47 @@ def _room_for(group: Group) -> int:
 
 
 def _compile_once(study: Study, world: World) -> None:
-    with world.leader_first():
+    with world.leader_first(), study.scope():
         study.changed(agents=min(2, study.group.agents or 1)).team(0)
 
 
-def _keep(folder: Folder, run: int, record: Run, agent: Agent) -> None:
-    """If the disk is full the study still ends, and its results are still printed."""
+class _Saving:
+    """If the disk is full the study still ends, so that its results can be printed."""
+
+    def __init__(self, folder: Folder | None) -> None:
+        self._folder = folder
+        self.agent_failure: str | None = None
+
+    def keep_agent(self, agent: Agent) -> None:
+        if not self._folder:
+            return
+        try:
+            save(agent, self._folder.path / AGENT)
+            self.agent_failure = None
+        except InputError as error:
+            self.agent_failure = f"the agent was not saved: {error}"
+            # Said at once, since scoring or a signal may yet end the command.
+            print(f"Warning: {self.agent_failure}{_rescue(agent)}", file=sys.stderr)
+
+    def keep_record(self, run: int, record: Run) -> str | None:
+        """Mark a run as finished, or return why it cannot be. Its checkpoint then stays."""
+        if not self._folder:
+            return None
+        if run == 0 and self.agent_failure:
+            return self.agent_failure
+        try:
+            self._folder.record(str(run), dataclasses.asdict(record))
+        except InputError as error:
+            return f"run {run} was not saved: {error}"
+        self._folder.checkpoint(run).unlink(missing_ok=True)
+        return None
+
+
+def _rescue(agent: Agent) -> str:
+    """Try the temporary folder, which is often on another disk, and say how that went."""
     try:
-        if run == 0:
-            save(agent, folder.path / AGENT)
-        folder.record(str(run), dataclasses.asdict(record))
-    except InputError as error:
-        print(f"Warning: run {run} was not saved: {error}", file=sys.stderr)
-    else:
-        folder.checkpoint(run).unlink(missing_ok=True)
+        path = Path(tempfile.gettempdir(), f"rescued-{secrets.token_hex(4)}.planrl")
+        save(agent, path)
+    except (InputError, OSError):
+        return ""
+    return f"; it is in {path} instead"

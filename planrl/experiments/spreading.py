@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from planrl.errors import PlanrlError
+from planrl.experiments.signals import stop_signals
 from planrl.parallel.world import World
 
 Job = TypeVar("Job")
@@ -59,11 +60,10 @@ class _Pool:
                 done |= _receive(receiver)
             return done
         except BaseException:
-            # Ask them to stop as Ctrl-C would, so that they save their checkpoints.
+            # Ask them to stop, so that they save their checkpoints.
             for process, receiver in started:
                 receiver.close()
-                if process.pid and process.is_alive():
-                    os.kill(process.pid, signal.SIGINT)
+                process.terminate()
             raise
         finally:
             for process, _ in started:
@@ -82,10 +82,11 @@ class _Pool:
     def _help(self, sender: Any) -> None:
         try:
             os.setpgrp()  # the terminal's Ctrl-C goes to the parent alone, which passes it on once
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
             threading.Thread(target=self._end_with_parent, daemon=True).start()
             try:
-                sender.send(self._take_jobs())
+                with stop_signals():
+                    sender.send(self._take_jobs())
             except Exception as error:
                 self._next.value = self._count
                 sender.send(error)

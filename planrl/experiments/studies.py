@@ -1,7 +1,9 @@
 """A study: one setting, run several times with different seeds, scored and summed up."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,14 +11,16 @@ import numpy as np
 
 from planrl.agents.base import Agent
 from planrl.errors import DivergenceError
-from planrl.experiments.checkpoints import Checkpoint
-from planrl.experiments.training import train
+from planrl.experiments.checkpoints import Checkpoint, Keeper
+from planrl.experiments.training import Training, train
+from planrl.jit import Floats
 from planrl.jit.hashing import text_key
 from planrl.parallel.pace import Probe
 from planrl.parallel.settings import Budget, Group
 from planrl.parallel.team import Team
 
 EPISODE_LENGTH, EPISODE_RETURN = "episode length", "episode return"
+REWARD_PER_STEP = "reward per step"
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Run:
     scores: dict[str, float]
     curve: list[float | None]
     """At 0%, 1%, ... 100% of the budget."""
+    rewards_per_step: list[float | None] = field(default_factory=list)
+    """Likewise, for a curve of returns: it stands in if too few episodes end."""
 
     @property
     def score(self) -> float:
@@ -56,6 +62,8 @@ class Study:
     """What the learning curve shows: a mean over the first agent's episodes, or the `probe`."""
     probe: Probe | None = None
     """Scores the first agent at every 1% of a run, off the clock. It must not change the agent."""
+    scope: Callable[[], AbstractContextManager[object]] = contextlib.nullcontext
+    """Surrounds the life of each run's agents, say to close their environments."""
 
     def changed(self, **fields: Any) -> "Study":
         """Return a copy with other values of its own fields or of its group's."""
@@ -77,29 +85,26 @@ class Study:
         run: int,
         checkpoint: Checkpoint | None = None,
         progress: Callable[[float], None] = lambda share: None,
+        keep: Callable[[Agent], None] = lambda agent: None,
     ) -> tuple[Run, Agent]:
-        """Train and score one run. All of the group's ranks call this, and get the same record."""
-        seed, team = self.seed_of(run), self.team(run)
+        """Train and score one run. All of the group's ranks call this, and get the same record.
+
+        `keep` is given the agent before any scoring, as `train` says.
+        """
+        seed = self.seed_of(run)
 
         def judge(agent: Agent) -> float:
             # With another seed than the score's, so that best-of's winner is evaluated afresh.
             quality = next(iter(self.score(agent, seed + 1).values()))
             return -quality if self.lower_is_better else quality
 
-        training = train(team, judge, checkpoint, progress)
-        group, record = training.group, None
-        if training.rank == 0:
-            record = Run(
-                seed=seed,
-                steps=training.steps,
-                seconds=training.seconds,
-                communication_share=training.communication_share,
-                period=int(group.period) if group.shares else None,
-                message_size=int(group.message_size) if group.selects else None,
-                scores={name: float(v) for name, v in self.score(training.agent, seed).items()},
-                curve=self._curve(training.curve),
-            )
-        record = team.world.everyones(record)[0]
+        with self.scope():
+            team = self.team(run)
+            keeper = Keeper(checkpoint, team) if checkpoint else None
+            training = train(team, judge, keeper, progress, keep)
+            record = team.world.everyones(None if training.rank else self._record(training, seed))[
+                0
+            ]
         assert record
         return record, training.agent
 
@@ -113,13 +118,27 @@ class Study:
                 raise
             return None
 
-    def _curve(self, points: list[list[float]]) -> list[float | None]:
-        _, _, episodes, lengths, returns, probed = np.array(points).T
-        if self.probe:
-            return list(probed.tolist())
-        totals = lengths if self.curve == EPISODE_LENGTH else returns
-        curve: list[float | None] = [None]
-        for total, count in zip(np.diff(totals).tolist(), np.diff(episodes).tolist(), strict=True):
-            # Where no episode has ended the last value stands; a gap would favour short episodes.
-            curve.append(total / count if count else curve[-1])
-        return curve
+    def _record(self, training: Training, seed: int) -> Run:
+        group = training.group
+        steps, _, episodes, lengths, returns, probed, rewards = np.array(training.curve).T
+        curve = _means(lengths if self.curve == EPISODE_LENGTH else returns, episodes)
+        return Run(
+            seed=seed,
+            steps=training.steps,
+            seconds=training.seconds,
+            communication_share=training.communication_share,
+            period=int(group.period) if group.shares else None,
+            message_size=int(group.message_size) if group.selects else None,
+            scores={name: float(v) for name, v in self.score(training.agent, seed).items()},
+            curve=probed.tolist() if self.probe else curve,
+            rewards_per_step=_means(rewards, steps) if self.curve == EPISODE_RETURN else [],
+        )
+
+
+def _means(totals: Floats, counts: Floats) -> list[float | None]:
+    """Return the mean since the point before, at each point of two running sums."""
+    means: list[float | None] = [None]
+    for total, count in zip(np.diff(totals).tolist(), np.diff(counts).tolist(), strict=True):
+        # Where no episode has ended the last value stands; a gap would favour short episodes.
+        means.append(total / count if count else means[-1])
+    return means

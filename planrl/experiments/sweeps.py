@@ -147,7 +147,7 @@ def _curve(measure: str, found: dict[str, Any]) -> dict[str, Any]:
     if measure == "curve":
         nothing = {"x_label": "", "y_label": "", "x": [], "y": []}
         return {**found.get("curve", nothing), "cells": [_brief(found)]}
-    trials = list(range(len(found[measure])))
+    trials = list(range(1, len(found[measure]) + 1))
     return {"x_label": "trial", "y_label": _LABELS[measure], "x": trials, "y": found[measure]}
 
 

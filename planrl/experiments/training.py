@@ -2,10 +2,8 @@
 
 import contextlib
 import math
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,14 +12,16 @@ from planrl.agents.base import Agent
 from planrl.errors import DivergenceError
 from planrl.experiments.checkpoints import Checkpoint, Keeper
 from planrl.experiments.evaluation import evaluate
+from planrl.experiments.signals import StopRequest, stop_signals
 from planrl.parallel.choices import place
-from planrl.parallel.settings import Budget, Group
+from planrl.parallel.settings import AUTO, Budget, Group
 from planrl.parallel.team import Team
-from planrl.parallel.world import Interrupted, current_world
+from planrl.parallel.world import Interrupted, World, current_world
 
 _PROGRESS_SECONDS = 0.1
 
-# A run that fails sooner than this leaves no checkpoint, so its folder is free for the next try.
+# A run that fails or ends sooner than this leaves no checkpoint. It is quickly done again, and a
+# slip in the first steps leaves its folder free for the next try.
 _WORTH_KEEPING_SECONDS = 0.25
 
 
@@ -58,66 +58,131 @@ def train_group(
 ) -> Training:
     """Train the agents `make_agent(rank)` together, for so many `steps` each or so many `seconds`.
 
-    The agents must have one seed, their own ranks, and their own Python environments. The other
-    keywords are those of `Group`, such as `agents=4, method="async", transport="threads"`.
-    Best-of returns the agent that `judge` scores highest, by default by its mean greedy return.
-    Ctrl-C raises a KeyboardInterrupt whose `training` holds what was learned.
+    Args:
+        make_agent: The agents must be alike, with one seed, their own ranks, and their own Python
+            environments.
+        steps: The budget, for each agent.
+        seconds: A budget in time instead.
+        checkpoint: Where to keep the group's state, and to resume from. Under MPI, rank 0's counts.
+        judge: Best-of returns the agent that this scores highest: by default, on its mean return.
+        **group: The fields of `Group`, such as `agents=4, method="async", transport="threads"`.
+
+    Raises:
+        KeyboardInterrupt: On Ctrl-C, SIGTERM or SIGHUP. Its `training` holds what was learned.
+        InputError: The agents are unlike, or the checkpoint is in use or for other work.
     """
-    budget = Budget(steps, seconds)
-    placed = place(Group(**group), budget)
-    if isinstance(checkpoint, str | Path):
-        checkpoint = Checkpoint(checkpoint)
-    guard = current_world(mpi=True).guard if placed.transport == "mpi" else contextlib.nullcontext
-    with guard():
-        return train(Team(make_agent, placed, budget), judge, checkpoint)
+    transport = group.get("transport", AUTO)
+    over_ranks = transport == "mpi" or (transport == AUTO and not group.get("network"))
+    world = current_world(mpi=transport == "mpi") if over_ranks else World()
+    # Even a bad argument may strike one rank alone.
+    with world.guard():
+        budget = Budget(steps, seconds)
+        placed = place(Group(**group), budget)
+        if isinstance(checkpoint, str | Path):
+            checkpoint = Checkpoint(checkpoint)
+        checkpoint = world.everyones(checkpoint)[0]
+        owner = checkpoint.claimed() if checkpoint and world.rank == 0 else contextlib.nullcontext()
+        with owner as files:
+            team = Team(make_agent, placed, budget)
+            return train(team, judge, Keeper(checkpoint, team, files) if checkpoint else None)
 
 
 def train(
     team: Team,
     judge: Callable[[Agent], float] | None = None,
-    checkpoint: Checkpoint | None = None,
+    keeper: Keeper | None = None,
     progress: Callable[[float], None] = lambda share: None,
+    keep: Callable[[Agent], None] = lambda agent: None,
 ) -> Training:
-    """Run a new team to the end of its budget. All ranks call this."""
-    keeper = Keeper(checkpoint, team) if checkpoint else None
+    """Run a new team to the end of its budget. All ranks call this.
+
+    `keep` is given the agent as soon as learning stops, for whatever reason, and then best-of's
+    winner. A signal waits until the checkpoint is written and `keep` has returned.
+    """
     resumed = keeper and keeper.resume()
-    with _Watch(team, progress) as watch, _saving_on_failure(team, keeper), team.learning():
-        if not resumed:
-            team.start()
-        _run_to_the_end(team, watch, keeper)
-    team.members[0].pace.close()
-    contest = team.group.method == "best-of" and team.group.agents != 1
-    return _outcome(team, team.best(judge or _mean_return) if contest else team.agents[0])
+    with stop_signals(deferred=True) as stop:
+        sitting = _Sitting(team, keeper, _Watch(team, progress, stop))
+        try:
+            with team.learning():
+                if not resumed:
+                    team.start()
+                sitting.run()
+        except (Exception, SystemExit) as error:
+            if sitting.save_after(error):
+                keep(team.agents[0])
+            if isinstance(error, _AnotherRankFailed):
+                team.world.everyones(None)  # which waits for that rank to end the job
+            raise
+        sitting.save()
+        agent = team.agents[0]
+        keep(agent)
+        if not sitting.interrupted:
+            team.members[0].pace.close()
+            if team.group.method == "best-of" and team.group.agents != 1:
+                keep(agent := team.best(judge or _mean_return))
+        training = _outcome(team, agent)
+        if any(team.world.everyones(stop.signal)):
+            raise Interrupted(training)
+    return training
 
 
-def _run_to_the_end(team: Team, watch: "_Watch", keeper: Keeper | None) -> None:
-    finished, saving_seconds = False, 0.0
-    while not finished:
-        if keeper and team.world.rank == 0:
-            # However often checkpoints are asked for, learning gets at least half the time.
-            watch.pause_in(max(keeper.every_seconds, saving_seconds))
-        finished = team.run(watch.should_pause)
-        began = time.perf_counter()
-        interrupted = any(team.world.everyones(watch.interrupted))
-        if keeper and (interrupted or not finished):
-            keeper.save()
-        if interrupted:
-            raise Interrupted(_outcome(team, team.agents[0]))
-        saving_seconds = time.perf_counter() - began
+class _AnotherRankFailed(Exception):
+    """The group has paused, and the rank that met an exception is about to report it."""
 
 
-@contextlib.contextmanager
-def _saving_on_failure(team: Team, keeper: Keeper | None) -> Iterator[None]:
-    """Keep the work if the user's code raises. Other MPI ranks cannot be asked to stop and help."""
-    began = time.perf_counter()
-    try:
-        yield
-    except Exception as error:
-        worth_keeping = time.perf_counter() - began > _WORTH_KEEPING_SECONDS and team.started
-        sound = team.world.size == 1 and not isinstance(error, DivergenceError)
-        if keeper and worth_keeping and sound:
-            keeper.save()
-        raise
+class _Sitting:
+    """One spell of a team's learning, with its checkpoints. All ranks call every method."""
+
+    def __init__(self, team: Team, keeper: Keeper | None, watch: "_Watch") -> None:
+        self._team, self._keeper, self._watch = team, keeper, watch
+        self._began = time.perf_counter()
+        self._in_step = team.world.size == 1  # whether every rank knows of a failure
+        self.interrupted = False
+
+    def run(self) -> None:
+        """Learn until the budget is spent or a signal comes."""
+        team, keeper, watch, saving_seconds = self._team, self._keeper, self._watch, 0.0
+        while True:
+            if keeper and team.world.rank == 0:
+                # However often checkpoints are asked for, learning gets at least half the time.
+                watch.pause_in(max(keeper.every_seconds, saving_seconds))
+            if keeper and team.world.size > 1:
+                finished = self._run_in_step()
+            else:
+                finished = team.run(watch.should_pause)
+            began = time.perf_counter()
+            self.interrupted = any(team.world.everyones(watch.stop.signal))
+            if finished or self.interrupted:
+                return
+            if keeper:
+                keeper.save()
+            saving_seconds = time.perf_counter() - began
+
+    def save(self) -> None:
+        """Write the last checkpoint, which stands if scoring or saving then fails."""
+        if self._keeper and (self.interrupted or self._is_worth_keeping()):
+            self._keeper.save()
+
+    def save_after(self, error: BaseException) -> bool:
+        """Write a checkpoint although the user's code has raised, and tell whether there is one."""
+        if not (self._keeper and self._in_step and self._team.started):
+            return False
+        diverged = any(self._team.world.everyones(isinstance(error, DivergenceError)))
+        if diverged or not self._is_worth_keeping():
+            return False
+        self._keeper.save()
+        return True
+
+    def _run_in_step(self) -> bool:
+        finished, failure = self._team.run_and_catch(self._watch.should_pause)
+        self._in_step = any(self._team.world.everyones(failure is not None))
+        if self._in_step:
+            raise failure or _AnotherRankFailed()
+        return finished
+
+    def _is_worth_keeping(self) -> bool:
+        seconds = time.perf_counter() - self._began
+        return self._team.world.everyones(seconds > _WORTH_KEEPING_SECONDS)[0]
 
 
 def _mean_return(agent: Agent) -> float:
@@ -130,28 +195,11 @@ def _outcome(team: Team, agent: Agent) -> Training:
 
 
 class _Watch:
-    """Shows progress, and tells the transport when a checkpoint is due or Ctrl-C was pressed.
+    """Shows progress, and tells the transport when a checkpoint is due or a signal has come."""
 
-    The first Ctrl-C only sets a flag, so that no step or merge is cut in half. A second one raises.
-    """
-
-    def __init__(self, team: Team, progress: Callable[[float], None]) -> None:
-        self._pace, self._progress = team.members[0].pace, progress
+    def __init__(self, team: Team, progress: Callable[[float], None], stop: StopRequest) -> None:
+        self._pace, self._progress, self.stop = team.members[0].pace, progress, stop
         self._pause_at, self._show_at = math.inf, 0.0
-        self.interrupted = False
-
-    def __enter__(self) -> "_Watch":
-        in_main_thread = threading.current_thread() is threading.main_thread()
-        self._defers = (
-            in_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        )
-        if self._defers:
-            signal.signal(signal.SIGINT, self._note)
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self._defers:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def pause_in(self, seconds: float) -> None:
         self._pause_at = time.perf_counter() + seconds
@@ -161,9 +209,4 @@ class _Watch:
         if now > self._show_at:
             self._show_at = now + _PROGRESS_SECONDS
             self._progress(self._pace.share_done)
-        return self.interrupted or now > self._pause_at
-
-    def _note(self, *signal_and_frame: object) -> None:
-        if self.interrupted:
-            raise KeyboardInterrupt
-        self.interrupted = True
+        return self.stop.signal is not None or now > self._pause_at

@@ -5,14 +5,15 @@ import gc
 from collections.abc import Sequence
 
 from planrl.agents.base import Agent
-from planrl.agents.knowledge import Estimates, Tallies
+from planrl.agents.knowledge import Tallies
 from planrl.agents.rates import check_room
 from planrl.domains.adapter import compiled_core
 from planrl.errors import InputError
-from planrl.parallel.settings import ASYNCHRONOUS_METHODS, AUTO, OWNERS, Budget, Group
+from planrl.parallel.launcher import launched_ranks
+from planrl.parallel.settings import ASYNCHRONOUS_METHODS, AUTO, Budget, Group
 from planrl.parallel.simulated import SimulatedTransport
 from planrl.parallel.transport import Transport
-from planrl.parallel.world import current_world, launched_ranks
+from planrl.parallel.world import current_world
 
 # Up to this size, sending selected changes straight to everyone is quicker than a tree.
 _LARGEST_DIRECT_GROUP = 16
@@ -45,8 +46,8 @@ def place(group: Group, budget: Budget, agents: int = 1) -> Group:
 def _method(group: Group, agents: int) -> str:
     if group.method != AUTO:
         return group.method
-    if group.special_options:
-        return OWNERS[group.special_options[0]][0]
+    if group.implied_method:
+        return group.implied_method
     large = group.topology == AUTO and agents > _LARGEST_DIRECT_GROUP
     return "selective" if large or group.topology == "tree" else "async"
 
@@ -97,32 +98,3 @@ def check_own_environments(agents: Sequence[Agent]) -> None:
     envs = [id(agent.env.unwrapped) for agent in agents if not compiled_core(agent.env)]
     if len(set(envs)) < len(envs):
         raise InputError("the agents of a group cannot share an environment: make one for each")
-
-
-def fingerprint(agent: Agent, rank: int, group: Group) -> dict[str, object]:
-    """Return what the members of a group must have in common for their weights to mean the same."""
-    if agent.rank != rank:
-        raise InputError(f"agent {rank} of the group was made with rank={agent.rank}")
-    if not group.shares:
-        return {}
-    parts = agent.knowledge()
-    return {
-        "kind": type(agent).__name__,
-        "seed": agent.seed,
-        "task": agent.task(),
-        "table sizes": [len(part) for part in parts],
-        "sum of starting weights": [
-            float(part.weights[: len(part)].sum()) for part in parts if isinstance(part, Estimates)
-        ],
-    }
-
-
-def check_alike(fingerprints: Sequence[dict[str, object]]) -> None:
-    """Refuse a group whose members differ."""
-    for rank, found in enumerate(fingerprints):
-        for aspect, expected in fingerprints[0].items():
-            if found[aspect] != expected:
-                raise InputError(
-                    f"the agents of a group must differ only in rank, but agent 0 has {aspect} "
-                    f"{expected} and agent {rank} has {found[aspect]}"
-                )

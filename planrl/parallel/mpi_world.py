@@ -13,11 +13,14 @@ from typing import Any, NoReturn, cast
 import numpy as np
 
 from planrl.errors import InputError, PlanrlError
-from planrl.parallel.world import Interrupted, Item, World, launched_ranks
+from planrl.parallel import launcher
+from planrl.parallel.world import Interrupted, Item, World
 
 # MPI's own waits spin, which starves the awaited rank when there are more ranks than cores.
 _SPIN_SECONDS = 1e-3
 _LONGEST_NAP_SECONDS = 5e-3
+
+_LOOK_SECONDS = 1.0
 
 # Most faults strike every rank. The others hold back their report, so that rank 0's is the one.
 _DEFERENCE_SECONDS = 2.0
@@ -27,13 +30,14 @@ _DEFERENCE_SECONDS = 2.0
 def mpi_world() -> "MpiWorld":
     """Return the world of this job. All ranks call this."""
     try:
-        from mpi4py import MPI
+        with launcher.watching_for_missing_ranks():
+            from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise InputError(
             "found no MPI library: load your cluster's MPI, or install one with "
             "`pip install mpich`, or run without mpiexec and with --transport threads"
         ) from error
-    launched, found = launched_ranks(), MPI.COMM_WORLD.size
+    launched, found = launcher.launched_ranks(), MPI.COMM_WORLD.size
     if launched not in (None, found):
         library = " ".join(MPI.get_vendor()[0].split())
         raise InputError(
@@ -58,9 +62,12 @@ class MpiWorld(World):
     """Has its own communicator, so that a user's messages and ours never meet."""
 
     def __init__(self, mpi: Any) -> None:
-        self.mpi, self.comm = mpi, mpi.COMM_WORLD.Dup()
-        self.rank, self.size = self.comm.rank, self.comm.size
-        atexit.register(self._leave)
+        self.mpi, self.rank, self.size = mpi, mpi.COMM_WORLD.rank, mpi.COMM_WORLD.size
+        self.comm, joining = mpi.COMM_WORLD.Idup()
+        with self.guard():
+            self._join(joining)
+        atexit.unregister(launcher.leave_without_joining)
+        atexit.register(self._leave, os.getpid())
 
     def gather(self, item: Item) -> list[Item]:
         self.meet()
@@ -90,13 +97,24 @@ class MpiWorld(World):
                 raise
             self._abort(error)
 
+    def _join(self, joining: Any) -> None:
+        """Wait for every rank's first call, however late, unless one has exited instead."""
+        while True:
+            look_at = time.perf_counter() + _LOOK_SECONDS
+            wait_until(lambda: joining.Test() or time.perf_counter() > look_at)  # noqa: B023
+            if joining.Test():
+                return
+            with contextlib.suppress(self.mpi.Exception):  # nobody has published that name
+                self.mpi.Lookup_name(launcher.LEAVING_NOTICE)
+                raise PlanrlError(launcher.LEFT_EARLY)
+
     def _count(self, leaving: bool) -> int:
         count = np.array([leaving], np.int64)
         wait_until(self.comm.Iallreduce(self.mpi.IN_PLACE, count).Test)
         return int(count[0])
 
-    def _leave(self) -> None:
-        if self.size > 1 and not self.mpi.Is_finalized():
+    def _leave(self, process: int) -> None:
+        if self.size > 1 and os.getpid() == process and not self.mpi.Is_finalized():
             self._count(leaving=True)
 
     def _abort(self, error: BaseException) -> NoReturn:
@@ -116,7 +134,7 @@ class MpiWorld(World):
                 )
             sys.stdout.flush()
             sys.stderr.flush()
-            time.sleep(0.2)  # the launcher drops output that it has not passed on yet
+            time.sleep(launcher.OUTPUT_SECONDS)
         finally:
             self.mpi.COMM_WORLD.Abort(status)
             os._exit(status)  # Abort can return

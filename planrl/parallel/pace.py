@@ -9,7 +9,15 @@ from planrl.parallel.port import Port
 from planrl.parallel.settings import Budget
 
 CURVE_POINTS = 100
-CURVE_COLUMNS = ("steps", "seconds", "episodes", "finished_steps", "finished_return", "probe")
+CURVE_COLUMNS = (
+    "steps",
+    "seconds",
+    "episodes",
+    "finished_steps",
+    "finished_return",
+    "probe",
+    "reward",
+)
 
 # Stands for the length of a timed run until there is a rate to judge by.
 _UNKNOWN = 2**60
@@ -39,6 +47,8 @@ class Pace:
         self.reserve_seconds = 0.0  # of a timed budget, kept back for the last exchange
         self.curve: list[list[float]] = []  # rank 0 alone keeps one
         self._burst = 64
+        # Makes up for the reward of an episode that was abandoned on resuming.
+        self._reward_offset = 0.0
 
     @property
     def spent(self) -> bool:
@@ -85,12 +95,19 @@ class Pace:
 
     def state(self) -> dict[str, Any]:
         """Return the counters, as JSON can hold them."""
-        return {name: getattr(self, name) for name in self._SAVED}
+        return {**{name: getattr(self, name) for name in self._SAVED}, "reward": self._reward}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Undo `state`."""
         for name in self._SAVED:
             setattr(self, name, state[name])
+        # Format 1 has no column for the reward, and counted it only as episodes ended.
+        self.curve = [[*point, point[4]][: len(CURVE_COLUMNS)] for point in self.curve]
+        self._reward_offset = state.get("reward", self._reward) - self._reward
+
+    @property
+    def _reward(self) -> float:
+        return self.agent.simulator.total_reward + self._reward_offset
 
     def _take_stock(self) -> None:
         if self.budget.seconds:
@@ -121,4 +138,5 @@ class Pace:
             with self._port.stopwatch.set_running(False):
                 score = float(self._probe(self.agent))
         totals = simulator.episodes, simulator.finished_steps, simulator.finished_return
-        self.curve += [[self.steps, self._port.now(), *totals, score]] * (points - len(self.curve))
+        point = [self.steps, self._port.now(), *totals, score, self._reward]
+        self.curve += [point] * (points - len(self.curve))

@@ -127,7 +127,9 @@ class Synchronous(Protocol):
 
     def _end_merge(self, merged: Message) -> None:
         for share, rows, offered in zip(self.shares, merged.parts, self._offer.parts, strict=True):
-            share.adopt(rows, offered)
+            # In a timed run, an agent that had a moment left may have offered something.
+            if not (merged.last and share.needs_learning):
+                share.adopt(rows, offered)
         self.agent.absorb()
         self.port.charge_entries(merged.entries)
         self.pace.exchanged(self.port.now() - self.began)

@@ -32,6 +32,10 @@ MOST_AGENTS = 16_384
 _LONGEST_DELAY_SECONDS = 86_400
 
 
+class _Default(str):
+    """An option's value when the user has given none. The same word, given, implies a method."""
+
+
 def _require_positive(name: str, value: Any) -> None:
     if number(name, value) <= 0:
         raise InputError(f"{name} must be more than zero, found {value!r}")
@@ -103,17 +107,18 @@ class Group:
     agents: int | None = None
     """By default one for each MPI rank, or just one."""
     method: str = AUTO
-    """`auto` is async for up to 16 agents, and for more selective, along a tree."""
+    """`auto` is the method of any option below that is given. Otherwise it is async for up to 16
+    agents, and for more selective, along a tree."""
     transport: str = AUTO
     period: int | str = AUTO
     """Steps that an agent takes between two of its exchanges."""
     message_size: int | str = AUTO
     """The most changes that an agent sends at once, for the methods that select."""
-    combination: str = "capped-sum"
+    combination: str = _Default("capped-sum")
     """How `selective` combines several changes to one weight."""
-    update: str = "filter-cancel"
+    update: str = _Default("filter-cancel")
     """How `async` takes in a change."""
-    schedule: str = "staggered"
+    schedule: str = _Default("staggered")
     """When the asynchronous methods broadcast."""
     topology: str = AUTO
     """`direct` sends to every other agent; a `tree` takes at most 2 log2(agents) messages."""
@@ -139,9 +144,15 @@ class Group:
         number("tolerance", self.tolerance, 0, 1)
         if self.limit is not None:
             number("limit", self.limit)
-        for option in self.special_options:
-            if self.method not in (AUTO, *OWNERS[option]):
-                owners = " and ".join(OWNERS[option])
+        for option in self._given_options():
+            owners = " and ".join(OWNERS[option])
+            if self.method == AUTO and self.implied_method not in OWNERS[option]:
+                raise InputError(
+                    f"{option} is an option of {owners}, and {self._given_options()[0]} of "
+                    f"{self.implied_method}: leave one out, or choose a method"
+                )
+            changed = getattr(self, option) != getattr(Group, option)
+            if changed and self.method not in (AUTO, *OWNERS[option]):
                 raise InputError(f"{option} is an option of {owners}, not of {self.method}")
         if self.topology == "tree" and self.method in ASYNCHRONOUS_METHODS:
             raise InputError(f"{self.method} broadcasts directly; for a tree, use selective")
@@ -149,9 +160,9 @@ class Group:
             raise InputError(f"a network model needs the simulated transport, not {self.transport}")
 
     @property
-    def special_options(self) -> list[str]:
-        """Those that belong to certain methods, and are not at their defaults."""
-        return [option for option in OWNERS if getattr(self, option) != getattr(Group, option)]
+    def implied_method(self) -> str | None:
+        """The method that the given options belong to, whatever their values."""
+        return next((OWNERS[option][0] for option in self._given_options()), None)
 
     @property
     def cluster(self) -> Network | None:
@@ -170,3 +181,9 @@ class Group:
     def selects(self) -> bool:
         """Whether a message holds only the largest changes."""
         return self.shares and self.method not in ALL_REDUCE_METHODS
+
+    def _given_options(self) -> list[str]:
+        values = {option: getattr(self, option) for option in OWNERS}
+        return [
+            option for option, value in values.items() if not isinstance(value, _Default | None)
+        ]

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from planrl.agents.base import Agent
 from planrl.agents.saving import restore, snapshot
 from planrl.parallel import choices
 from planrl.parallel.costs import Measurement, compile_sharing
+from planrl.parallel.likeness import check_alike, fingerprint
 from planrl.parallel.member import Member
 from planrl.parallel.pace import Pace, Probe
 from planrl.parallel.settings import AUTO, Budget, Group
@@ -43,8 +45,8 @@ class Team:
             self.agents[0].advance(0, 1)
             if group.shares:
                 compile_sharing(self.members[0], self.group)
-        choices.check_alike(
-            self._everyones(lambda m: choices.fingerprint(m.agent, m.port.rank, self.group))
+        check_alike(
+            self._everyones(lambda m: fingerprint(m.agent, m.port.rank, self.group, budget))
         )
 
     @contextlib.contextmanager
@@ -69,6 +71,24 @@ class Team:
     def run(self, should_pause: Callable[[], bool]) -> bool:
         """Learn until the budget is spent, and return True, or until asked to pause."""
         return self.transport.run([member.protocol.turn for member in self.members], should_pause)
+
+    def run_and_catch(self, should_pause: Callable[[], bool]) -> tuple[bool, BaseException | None]:
+        """Like `run`, but an exception only pauses the group, and is returned.
+
+        That way the other MPI ranks are still there to help with a checkpoint.
+        """
+        failures: list[BaseException] = []
+
+        def turn_of(member: Member) -> int:
+            try:
+                return 1 if failures else member.protocol.turn()
+            except (Exception, SystemExit) as error:
+                failures.append(error)
+                return 1
+
+        turns = [functools.partial(turn_of, member) for member in self.members]
+        finished = self.transport.run(turns, lambda: bool(failures) or should_pause())
+        return finished, next(iter(failures), None)
 
     def best(self, judge: Callable[[Agent], float]) -> Agent:
         """Return, on rank 0, the agent that `judge` gives the highest score."""

@@ -1,15 +1,13 @@
 """The processes that were started together: the ranks of an MPI job, or just this one."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from planrl.errors import InputError
+from planrl.parallel.launcher import is_child_of_rank, launched_ranks
 
 Item = TypeVar("Item")
-
-_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
 
 
 class World:
@@ -53,17 +51,15 @@ class Interrupted(KeyboardInterrupt):
         """What had been learned by then."""
 
 
-def launched_ranks() -> int | None:
-    """Return how many ranks an MPI launcher says it has started, or None without a launcher."""
-    names = [*_SIZE_VARIABLES, *["SLURM_STEP_NUM_TASKS"] * ("PMIX_RANK" in os.environ)]
-    sizes = [int(os.environ[name]) for name in names if os.environ.get(name, "").isdecimal()]
-    return max(sizes, default=None)
-
-
 def current_world(mpi: bool = False) -> World:
     """Return the MPI world if a launcher started several ranks or `mpi` is set."""
     if not mpi and (launched_ranks() or 1) == 1:
         return World()
+    if is_child_of_rank():
+        raise InputError(
+            "this process was started by an MPI rank and is not one itself, so it cannot use the "
+            "mpi transport: choose threads or simulated"
+        )
     from planrl.parallel.mpi_world import mpi_world
 
     return mpi_world()

@@ -45,7 +45,6 @@ class Lamp(gymnasium.Env):
         return self.picture
 
 gymnasium.register("Lamp-v0", Lamp)
-locked = Lamp(picture=(row for row in []))
 """
 
 
@@ -136,7 +135,6 @@ def test_a_model_brings_planq():
         ("train own_task:typo", "has no attribute 'typo'"),
         ("train own_task:broken", "own_task.py:11"),
         ("train own_task:failing", "own_task.py:14"),
-        ("train own_task:locked", "name a function that makes it"),
         ("train own_task", "as in own_task:make_env"),
         ("train own_task:gymnasium", "expected an environment"),
         ("train own_task:made --env-arg size=8", "takes no --env-arg"),

@@ -1,16 +1,20 @@
 """Small agents and launchers for the tests of groups."""
 
+import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 from planrl.agents.keys import note
 from planrl.agents.knowledge import Estimates
 from planrl.agents.tasks import TASKS
+from planrl.commands import main
 
 ROOT = Path(__file__).parents[2]
 CLI = [sys.executable, str(ROOT / "cli.py")]
@@ -62,3 +66,14 @@ def finish(process, timeout=150):
 
 def run(*command, **options):
     return finish(start(*command, **options))
+
+
+def invoke(line, status=0):
+    """Run a command in this process, and return click's result."""
+    result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def printed(line):
+    return json.loads(invoke(f"{line} --json").stdout)

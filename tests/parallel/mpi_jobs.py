@@ -94,12 +94,15 @@ def smooth():
         print("all done")
 
 
-def raises(method):
+def raises(method, checkpoint=None):
     def hook(agent):
         if agent.rank == 1 and agent.steps > 1000:
+            time.sleep(0.3)
             raise ZeroDivisionError("in the environment")
 
-    planrl.train_group(hooked(car(), hook), 10**9, method=method, period=500, message_size=9)
+    settings = {"method": method, "period": 500, "message_size": 9}
+    checkpoint = None if WORLD.rank else checkpoint
+    planrl.train_group(hooked(car(), hook), 10**9, checkpoint=checkpoint, **settings)
 
 
 def leaves():
@@ -109,7 +112,7 @@ def leaves():
 
 
 def checkpointed(path, fate):
-    """Rank 1 dies, or gets Ctrl-C, half way; otherwise the result must be an unbroken run's."""
+    """Rank 1 dies, or gets a signal, half way; otherwise the result must be an unbroken run's."""
     task = TASKS["grid-low"]
     settings = {"method": "selective", "period": 1000, "message_size": 2000}
 

@@ -147,7 +147,7 @@ def test_a_refused_run_leaves_its_folder_free(tmp_path):
     call("parallel", "--steps", 100, "--out", tmp_path)
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=lambda how: how.name)
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=lambda how: how.name)
 def test_a_stopped_command_resumes_to_the_same_results(tmp_path, how):
     arguments = "parallel", "--domain", "grid-low", "--method", "async", "--runs", 3, "--json"
     arguments += "--steps", 400_000, "--processes", 2, "--checkpoint-every", 0.01
@@ -159,7 +159,7 @@ def test_a_stopped_command_resumes_to_the_same_results(tmp_path, how):
         time.sleep(0.002)
     process.send_signal(how)
     status, _, errors = finish(process)
-    assert status == (130 if how == signal.SIGINT else -how)
+    assert status == (143 if how == signal.SIGTERM else -how)
     assert "Traceback" not in errors
 
     for _ in ("cut short", "finished"):
@@ -189,6 +189,8 @@ def test_bandit(tmp_path):
     assert (rewards[0], rates[0]) == pytest.approx((1.0, 0.1), abs=0.1)
     assert rewards[-1] > 2
     assert (tmp_path / "curve.png").exists()
+    line = json.loads((tmp_path / "results.json").read_text())["panels"]["Mean reward"][""]
+    assert line["x"] == list(range(1, 51))
 
 
 def test_budget(tmp_path):

@@ -36,8 +36,10 @@ def test_simulated_runs_are_spread_over_the_ranks():
 
 
 @pytest.mark.parametrize("method", ["selective", "async"])
-def test_an_exception_on_one_rank_ends_the_job(method):
-    status, _, errors = run(*JOB, "raises", method, ranks=2)
+def test_an_exception_on_one_rank_ends_the_job(method, tmp_path):
+    checkpoint = [tmp_path / "group.planrl"] * (method == "selective")
+    status, _, errors = run(*JOB, "raises", method, *checkpoint, ranks=2)
+    assert list(tmp_path.glob("*.planrl")) == checkpoint
     assert status == 1
     assert "Failed on rank 1" in errors
     assert "ZeroDivisionError: in the environment" in errors
@@ -47,6 +49,48 @@ def test_a_rank_that_leaves_early_ends_the_job():
     status, _, errors = run(*JOB, "leaves", ranks=2)
     assert status == 1
     assert "1 of the 2 MPI ranks ended before the others" in errors
+
+
+@pytest.mark.parametrize("start", ["", "from mpi4py import MPI"], ids=["before MPI", "in MPI"])
+@pytest.mark.parametrize(
+    ("fate", "message"),
+    [("1 / 0", "ZeroDivisionError"), ("sys.exit()", "ended before it had joined")],
+)
+def test_a_rank_that_never_reaches_the_group_ends_the_job(start, fate, message):
+    script = f"""
+import os, sys, planrl
+{start}
+if os.environ["PMI_RANK"] == "1":
+    {fate}
+planrl.train_group(None, 10)
+"""
+    status, _, errors = run(sys.executable, "-c", script, ranks=2)
+    assert status != 0
+    assert message in errors
+
+
+def test_a_ranks_children_work_alone_but_a_wrappers_child_is_the_rank():
+    ask = "from planrl.parallel.world import current_world; print(current_world().size, end='')"
+    script = f"""
+import os, subprocess, sys, planrl
+for close_fds in (True, False):
+    subprocess.run([sys.executable, "-c", {ask!r}], close_fds=close_fds, check=True)
+    from mpi4py import MPI
+if not os.fork():
+    {ask}; sys.stdout.flush(); os._exit(0)
+os.wait()
+"""
+    status, output, errors = run(sys.executable, "-c", script, ranks=2)
+    assert (status, output, errors) == (0, "1" * 6, "")
+    wrapped = "sh", "-c", '"$0" -c "$1"; true', sys.executable, ask
+    assert run(*wrapped, ranks=2)[:2] == (0, "22")
+
+
+def test_ranks_with_unlike_commands_are_refused():
+    other = ":", "-n", 1, *CLI, "parallel", "--method", "mean"
+    status, _, errors = run(*CLI, "parallel", *other, ranks=1)
+    assert status == 2
+    assert "rank 0 has method auto and rank 1 has mean" in errors
 
 
 def test_a_bad_option_on_one_rank_ends_the_job():
@@ -75,7 +119,7 @@ def test_a_missing_mpi_library(tmp_path):
     assert "pip install mpich" in errors
 
 
-@pytest.mark.parametrize("fate", ["SIGKILL", "SIGINT"])
+@pytest.mark.parametrize("fate", ["SIGKILL", "SIGTERM"])
 def test_a_job_whose_rank_was_stopped_resumes_exactly(tmp_path, fate):
     path = tmp_path / "group.planrl"
     assert run(*JOB, "checkpointed", path, fate, ranks=2)[0] != 0

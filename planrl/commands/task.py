@@ -1,0 +1,174 @@
+"""Makes the environments and models that a command line names, and closes the environments.
+
+Nothing is copied: a label or a wrapper may read the very object that its module made. Where an
+agent needs another such object, the module is imported again.
+"""
+
+import contextlib
+import functools
+import inspect
+import weakref
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import gymnasium
+
+import planrl
+import planrl.envs
+from planrl.commands.generators import find_generators, seed_generators
+from planrl.commands.user_code import REFERENCE, Importer, blaming
+from planrl.domains.adapter import Env, compiled_core, numbered_actions
+from planrl.errors import InputError
+
+
+class Instance(NamedTuple):
+    """What one agent needs."""
+
+    env: Env
+    model: Any
+    """None without --model."""
+
+
+class Task:
+    """A context manager, which makes the `first` instance on entry and leaves nothing open.
+
+    Args:
+        name: A Gymnasium id, or a reference to an environment or to a function that makes one.
+        arguments: For that function.
+        model: A reference to a model, or to a function that makes one.
+        compiled: Whether to compile the environment from its table.
+        filmed: Whether it must render.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        model: str | None = None,
+        *,
+        compiled: bool = False,
+        filmed: bool = False,
+    ) -> None:
+        self._name, self._arguments, self._model_name = name, arguments, model
+        self._compiled, self._filmed = compiled, filmed
+        self._importer = Importer()
+        self._open = contextlib.ExitStack()
+        self._made: weakref.WeakValueDictionary[int, Env] = weakref.WeakValueDictionary()
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as undo:
+            undo.callback(self.__exit__)
+            self.first = self._import_and_make()
+            undo.pop_all()
+        self._is_first_unused = True
+        self._is_shared = compiled_core(self.first.env) is not None
+        # Objects, a model's functions and generators belong to one import of their module.
+        found = find_generators(self._modules)
+        has_generators = any(not isinstance(each, gymnasium.Space) for each in found)
+        has_state = not callable(self._maker) or bool(self._model_name) or has_generators
+        self._needs_own_import = ":" in self._name and has_state
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._importer.forget()
+        self._open.close()
+
+    def make(self, seed: int, rank: int, is_first_run: bool) -> Instance:
+        """Return an instance for one agent, with random streams of its own. Call it in a `scope`.
+
+        The first agent of the first run, which is the one that is saved, gets just the
+        environment that a script or `planrl evaluate` would make.
+        """
+        if self._is_shared:
+            return self.first
+        if self._is_first_unused:
+            instance, self._is_first_unused = self.first, False
+        elif self._needs_own_import or (is_first_run and not rank and ":" in self._name):
+            instance = self._import_and_make()
+        else:
+            seed_generators(("making", seed, rank), self._modules)
+            env = self._call_maker()
+            fresh = id(env.unwrapped) not in self._made
+            instance = self._adopt(env) if fresh else self._import_and_make()
+        self.seed(instance.env, ("learning", seed, rank))
+        return instance
+
+    def seed(self, env: Env, key: object) -> None:
+        """Give whatever `env` may draw from a stream that depends on `key` alone."""
+        if not compiled_core(env):
+            seed_generators(key, self._modules, env)
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """Close the environments of a run as it ends, in whichever process performs it."""
+        try:
+            yield
+        finally:
+            if not self._is_shared:
+                self._open.close()
+
+    def _import_and_make(self) -> Instance:
+        self._importer.forget()
+        seed_generators("importing", ())  # so that a layout drawn at random is always the same one
+        self._maker = self._find_maker()
+        env = self._call_maker()
+        if id(env.unwrapped) in self._made:
+            raise InputError(
+                f"{self._name} is the same object each time, but every agent and run needs its "
+                "own: name a function that makes a new one"
+            )
+        instance = self._adopt(env, new_model=True)
+        self._modules = list(self._importer.modules().values())
+        return instance
+
+    def _adopt(self, env: Env, new_model: bool = False) -> Instance:
+        self._made[id(env.unwrapped)] = env.unwrapped
+        self._open.callback(env.close)
+        numbered_actions(env)  # refuses one that lacks a space
+        if new_model:
+            self._model = self._find_model(self._model_name) if self._model_name else None
+        return Instance(planrl.compile_table(env) if self._compiled else env, self._model)
+
+    def _find_maker(self) -> Any:
+        name = self._name
+        if not REFERENCE.fullmatch(name):
+            if name.endswith(".py") or Path(f"{name}.py").is_file():
+                raise InputError(f"name the environment inside {name} too, as in {name}:make_env")
+            if ":" in name:  # Gymnasium's own form, module:Id-v0
+                self._importer.load(name.partition(":")[0], name)
+            return functools.partial(gymnasium.make, name)
+        found = self._importer.find(name)
+        if isinstance(found, gymnasium.Env) and self._arguments:
+            raise InputError(f"{name} is already made, so it takes no --env-arg")
+        return found
+
+    def _call_maker(self) -> Env:
+        maker = self._maker
+        rendering = {"render_mode": "rgb_array"} if self._filmed and _can_render(maker) else {}
+        with blaming(f"cannot make {self._name}"):
+            env = maker(**{**self._arguments, **rendering}) if callable(maker) else maker
+        if not isinstance(env, gymnasium.Env):
+            raise InputError(
+                f"{self._name}: expected an environment or a function for one, found {env!r}"
+            )
+        if self._filmed and not rendering:
+            env.unwrapped.render_mode = "rgb_array"
+        return env
+
+    def _find_model(self, reference: str) -> Any:
+        found = self._importer.find(reference)
+        with blaming(f"cannot make {reference}"):
+            model = found() if callable(found) else found
+        if not isinstance(model, planrl.SymbolicModel | planrl.CompiledModel | planrl.Subtask):
+            raise InputError(f"{reference}: expected a SymbolicModel or a Subtask, found {model!r}")
+        return model
+
+
+def _can_render(maker: Any) -> bool:
+    """Whether `maker` takes a `render_mode`."""
+    try:
+        inspect.signature(maker).bind_partial(render_mode=None)
+    except (TypeError, ValueError):
+        return False
+    return True

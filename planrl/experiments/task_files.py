@@ -1,0 +1,147 @@
+"""Notes what the files of a task hold, so that work is not resumed on a task that has changed.
+
+They are the user's own Python modules, and whatever the task opens for reading: PDDL, maps, data.
+"""
+
+import ast
+import contextlib
+import functools
+import hashlib
+import os
+import sys
+import sysconfig
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from planrl.errors import InputError
+
+_NOT_THE_USERS = tuple(
+    os.path.join(os.path.realpath(folder), "")  # noqa: PTH118 (with the closing separator)
+    for folder in [
+        str(Path(__file__).parents[1]),
+        sysconfig.get_path("stdlib"),
+        os.path.expanduser("~/.cache"),  # noqa: PTH111 (which does not mind having no home)
+        *["/dev", "/etc", "/proc", "/sys", "/usr/share"],
+    ]
+)
+_CACHES_AND_RESULTS = ".pyc", ".nbi", ".nbc", ".planrl"
+
+_recorders: list["TaskFiles"] = []
+
+
+@functools.lru_cache(maxsize=8192)
+def is_users(file: str) -> bool:
+    """Whether a file is no part of Python, an installed package, planrl or the system."""
+    if "site-packages" in file or "dist-packages" in file:
+        return False
+    return not os.path.realpath(file).startswith(_NOT_THE_USERS)
+
+
+def users_modules() -> dict[str, str]:
+    """Return the source file of each of the user's own modules that is loaded, by name."""
+    namespaces = {
+        name: getattr(module, "__dict__", {}) for name, module in sys.modules.copy().items()
+    }
+    files = {name: str(namespace.get("__file__")) for name, namespace in namespaces.items()}
+    return {name: file for name, file in files.items() if file.endswith(".py") and is_users(file)}
+
+
+class TaskFiles:
+    """Digests by path, each taken when the file was first read."""
+
+    def __init__(self) -> None:
+        self.digests: dict[str, str] = {}
+        self._seen: set[str] = set()
+
+    def add(self, file: str | Path, name: str | None = None) -> None:
+        """Note a file under its path, or under a `name` that stands for it wherever it lies."""
+        path = str(Path(file).expanduser().absolute())
+        if name or path not in self._seen:
+            self._seen.add(path)
+            if digest := _digest(path):
+                self.digests[name or path] = digest
+
+    def ignore(self, *files: str | Path) -> None:
+        """Never note these files."""
+        for path in (str(Path(file).absolute()) for file in files):
+            self._seen.add(path)
+            self.digests.pop(path, None)
+
+    def add_modules(self) -> None:
+        """Note all of the user's modules that are loaded by now."""
+        for file in users_modules().values():
+            self.add(file)
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        """Note the user's files that are read meanwhile, bar those that are written too."""
+        _watch_opening()
+        _recorders.append(self)
+        try:
+            yield
+        finally:
+            _recorders.remove(self)
+
+    def check(self, saved: Mapping[str, str], work: Path, remedy: str) -> None:
+        """Refuse to resume `work` if its files have changed. They may have moved."""
+        present, began_with = set(self.digests.values()), set(saved.values())
+        # Each of these has changed, or has not been read yet, as with a level that `reset` loads.
+        unread = {path: digest for path, digest in saved.items() if digest not in present}
+        names = {Path(path).name for path in unread}
+        changed = [
+            path
+            for path, digest in self.digests.copy().items()
+            if Path(path).name in names and digest not in began_with
+        ]
+        changed += [path for path, digest in unread.items() if _digest(path) not in (None, digest)]
+        if changed:
+            raise InputError(
+                f"cannot resume {work}: {changed[0]} has changed since the work began. "
+                f"If the task is still the same, {remedy}"
+            )
+        self._seen |= unread.keys()
+        self.digests = unread | self.digests
+
+    def _opened(self, path: str, flags: int) -> None:
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            self.ignore(path)
+        elif not path.endswith(_CACHES_AND_RESULTS) and is_users(path):
+            self.add(path)
+
+
+@functools.cache
+def _watch_opening() -> None:
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and _recorders and not isinstance(arguments[0], int):
+            # An error here would come out of the user's `open`.
+            with contextlib.suppress(OSError, ValueError):
+                path = str(Path(os.fsdecode(arguments[0])).absolute())
+                for recorder in _recorders:
+                    recorder._opened(path, arguments[2])
+
+    sys.addaudithook(audit)
+
+
+def _digest(path: str) -> str | None:
+    """Return None for what is no readable file. Reading a pipe would take the user's data."""
+    file = Path(path)
+    try:
+        if not file.is_file():
+            return None
+        if file.suffix == ".py":
+            return _code_digest(file.read_bytes())
+        with file.open("rb") as contents:
+            return hashlib.file_digest(contents, "sha256").hexdigest()[:32]
+    except OSError:
+        return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _code_digest(source: bytes) -> str:
+    """Comments, layout and line endings do not count."""
+    with warnings.catch_warnings(), contextlib.suppress(SyntaxError, ValueError, RecursionError):
+        warnings.simplefilter("ignore")
+        source = ast.unparse(ast.parse(source)).encode()
+    return hashlib.sha256(source).hexdigest()[:32]

@@ -1,0 +1,135 @@
+"""What an MPI launcher has started, and how to end a job whose ranks have not all joined MPI.
+
+Open MPI and Slurm end such a job themselves. MPICH's launcher does so only if a rank dies of a
+signal: after a plain exit, the others wait in MPI_Init for ever.
+"""
+
+import atexit
+import contextlib
+import functools
+import os
+import signal
+import stat
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
+_IMPORTED_IN = os.getpid()
+
+LEFT_EARLY = "an MPI rank ended before it had joined the others"
+LEAVING_NOTICE = "planrl-rank-left"
+"""The name that a rank publishes if it exits with MPI started, but without having met the rest."""
+
+_LOOK_SECONDS = 0.2
+
+# The launcher drops output that it has not passed on yet.
+OUTPUT_SECONDS = 0.2
+
+
+def launched_ranks() -> int | None:
+    """Return how many ranks a launcher has started, or None if this process is not one of them."""
+    names = [*_SIZE_VARIABLES, *["SLURM_STEP_NUM_TASKS"] * ("PMIX_RANK" in os.environ)]
+    sizes = [int(os.environ[name]) for name in names if os.environ.get(name, "").isdecimal()]
+    return None if not sizes or is_child_of_rank() else max(sizes)
+
+
+def is_child_of_rank() -> bool:
+    """Whether the launcher's variables were only inherited, so that starting MPI would abort.
+
+    A wrapper such as `sh -c` or `time` is different: it leaves the rank's place to its child.
+    """
+    if not any(name in os.environ for name in (*_SIZE_VARIABLES, "PMIX_RANK")):
+        return False
+    return os.getpid() != _IMPORTED_IN or _was_started_by_rank()
+
+
+@functools.cache
+def _was_started_by_rank() -> bool:
+    if _started_mpi():
+        return False
+    if (descriptor := os.environ.get("PMI_FD", "")).isdecimal():
+        try:
+            if not stat.S_ISSOCK(os.fstat(int(descriptor)).st_mode):
+                return True
+        except OSError:  # the connection to the launcher was not passed on
+            return True
+    return any(b"/libmpi" in _about(process, "maps") for process in _ancestors()[:-1])
+
+
+def _ancestors() -> list[int]:
+    """Return those that have a rank's variables, nearest first, and last the launcher's agent."""
+    processes = [os.getppid()]
+    while any(name in _about(processes[-1], "environ") for name in (b"PMI_RANK=", b"PMIX_RANK=")):
+        processes.append(int(_about(processes[-1], "stat").rpartition(b")")[2].split()[1]))
+    return processes
+
+
+def _about(process: int, name: str) -> bytes:
+    """Return what Linux says of a process, or nothing."""
+    try:
+        return Path(f"/proc/{process}/{name}").read_bytes()
+    except OSError:
+        return b""
+
+
+def _started_mpi() -> Any:
+    """Return mpi4py's module if MPI is running in this process."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    return mpi if mpi and mpi.Is_initialized() and not mpi.Is_finalized() else None
+
+
+@contextlib.contextmanager
+def watching_for_missing_ranks() -> Iterator[None]:
+    """Surround MPI_Init, and end the job if MPICH has lost a rank on this node.
+
+    The watcher is a process, since mpi4py holds the GIL meanwhile.
+    """
+    expected, agent = os.environ.get("MPI_LOCALNRANKS", ""), _ancestors()[-1]
+    ranks = functools.partial(_about, agent, f"task/{agent}/children")
+    if _started_mpi() or not (expected.isdecimal() and _about(agent, "comm").startswith(b"hydra")):
+        yield
+        return
+    rank = os.getpid()
+    if not (watcher := os.fork()):
+        try:
+            misses = 0  # several in a row, since the launcher may still be starting ranks
+            while misses < 10 and os.getppid() == rank:
+                time.sleep(_LOOK_SECONDS)
+                alive = [each for each in ranks().split() if _about(int(each), "cmdline")]
+                misses = misses + 1 if 0 < len(alive) < int(expected) else 0
+            if os.getppid() == rank:
+                os.write(2, f"Error: {LEFT_EARLY}\n".encode())
+                time.sleep(OUTPUT_SECONDS)
+                os.kill(rank, signal.SIGKILL)
+        finally:
+            os._exit(0)
+    try:
+        yield
+    finally:
+        os.kill(watcher, signal.SIGKILL)
+        os.waitpid(watcher, 0)
+
+
+def leave_without_joining() -> None:
+    """At a rank's exit, see that no other waits for it. `MpiWorld` takes this over."""
+    if (launched_ranks() or 1) == 1:
+        return
+    mpi, failed = _started_mpi(), isinstance(getattr(sys, "last_value", None), Exception)
+    if failed:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        time.sleep(OUTPUT_SECONDS)
+        if mpi:
+            mpi.COMM_WORLD.Abort(1)
+        elif "PMI_FD" in os.environ:
+            os.kill(os.getpid(), signal.SIGKILL)
+    elif mpi:
+        # This harms no program whose other ranks never look for it.
+        with contextlib.suppress(mpi.Exception):
+            mpi.Publish_name(LEAVING_NOTICE, "left")
+
+
+atexit.register(leave_without_joining)
