@@ -4,14 +4,17 @@ They are the user's own Python modules, and whatever the task opens for reading:
 """
 
 import ast
+import builtins
 import contextlib
 import functools
 import hashlib
+import io
 import os
 import sys
 import sysconfig
+import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +32,7 @@ _NOT_THE_USERS = tuple(
 _CACHES_AND_RESULTS = ".pyc", ".nbi", ".nbc", ".planrl"
 
 _recorders: list["TaskFiles"] = []
+_recorders_lock = threading.Lock()
 
 
 @functools.lru_cache(maxsize=8192)
@@ -77,12 +81,14 @@ class TaskFiles:
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
         """Note the user's files that are read meanwhile, bar those that are written too."""
-        _watch_opening()
-        _recorders.append(self)
-        try:
+        with contextlib.ExitStack() as undo:
+            with _recorders_lock:
+                undo.callback(_stop_recording, self)
+                _recorders.append(self)
+                for module in _opening_modules():
+                    if not isinstance(module.open, _WatchedOpen):
+                        module.open = _WatchedOpen(module.open)
             yield
-        finally:
-            _recorders.remove(self)
 
     def check(self, saved: Mapping[str, str], work: Path, remedy: str) -> None:
         """Refuse to resume `work` if its files have changed. They may have moved."""
@@ -104,24 +110,44 @@ class TaskFiles:
         self._seen |= unread.keys()
         self.digests = unread | self.digests
 
-    def _opened(self, path: str, flags: int) -> None:
-        if flags & (os.O_WRONLY | os.O_RDWR):
+    def _opened(self, path: str, mode: str) -> None:
+        if "r" not in mode or "+" in mode:
             self.ignore(path)
         elif not path.endswith(_CACHES_AND_RESULTS) and is_users(path):
             self.add(path)
 
 
-@functools.cache
-def _watch_opening() -> None:
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and _recorders and not isinstance(arguments[0], int):
-            # An error here would come out of the user's `open`.
-            with contextlib.suppress(OSError, ValueError):
-                path = str(Path(os.fsdecode(arguments[0])).absolute())
-                for recorder in _recorders:
-                    recorder._opened(path, arguments[2])
+class _WatchedOpen:
+    """Stands in for `open` while recording.
 
-    sys.addaudithook(audit)
+    An audit hook would see more, but can never be removed, and is called for every `id()`: that
+    made an environment which uses `copy.deepcopy` nearly twice as slow.
+    """
+
+    def __init__(self, original: Callable[..., Any]) -> None:
+        self.original = original
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        file = self.original(*arguments, **keywords)
+        name, mode = getattr(file, "name", None), getattr(file, "mode", None)
+        if isinstance(name, str | bytes) and isinstance(mode, str):
+            for recorder in _recorders.copy():
+                recorder._opened(str(Path(os.fsdecode(name)).absolute()), mode)
+        return file
+
+
+def _opening_modules() -> list[Any]:
+    """`numpy.loadtxt` and its kin have an `open` of their own."""
+    modules = builtins, io, sys.modules.get("numpy.lib._datasource")
+    return [module for module in modules if hasattr(module, "open")]
+
+
+def _stop_recording(recorder: TaskFiles) -> None:
+    with _recorders_lock:
+        _recorders.remove(recorder)
+        for module in _opening_modules():
+            if not _recorders and isinstance(module.open, _WatchedOpen):
+                module.open = module.open.original
 
 
 def _digest(path: str) -> str | None:

@@ -25,7 +25,7 @@ pytestmark = pytest.mark.usefixtures("users_folder")
 
 TASK = """
 import os, pathlib, signal
-import gymnasium
+import gymnasium, numpy
 from levers_rules import BEST
 
 class Levers(gymnasium.Env):
@@ -33,7 +33,9 @@ class Levers(gymnasium.Env):
     steps, prize = 0, None
 
     def __init__(self, limit=None):
-        self.fee = float(pathlib.Path("fee.txt").read_text())
+        self.fee = float(numpy.loadtxt("fee.txt"))
+        with open("log.txt", "a") as log:
+            print(len(pathlib.Path("log.txt").read_text()), file=log)
 
     def reset(self, *, seed=None, options=None):
         self.prize = self.prize or float(pathlib.Path("prize.txt").read_text())
