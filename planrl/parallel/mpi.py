@@ -9,11 +9,13 @@ import numpy as np
 from planrl.jit import Floats
 from planrl.parallel.mpi_world import MpiWorld, wait_until
 from planrl.parallel.port import Message, Port, Stopwatch
+from planrl.parallel.routes import everyone_else
 from planrl.parallel.transport import FINISHED, Transport, Turn
 
 # An agent stops learning while this many of its messages to each other rank are undelivered.
 _MOST_IN_FLIGHT = 16
 
+# A message has at least three words. None asks for a pause, and one is the length of a break.
 _PAUSE = np.zeros(0)
 
 
@@ -36,10 +38,13 @@ class MpiTransport(Transport):
             return port.pausing or (len(port.inbox) >= wanted and not port.congested)
 
         self.world.meet()
+        port.forget_breaks()
         with port.stopwatch.set_running(True):
             while (awaited := turn()) != FINISHED:
                 wanted = len(port.inbox) + awaited
+                port.note_turn(awaited)
                 wait_until(ready)
+                port.share_breaks()
                 if port.pausing:
                     break
         port.settle()
@@ -65,7 +70,10 @@ class _Port(Port):
 
     def ask_for_pause(self) -> None:
         self.pausing = True
-        self._post(_PAUSE, [rank for rank in range(self.agents) if rank != self.rank])
+        self._post(_PAUSE, everyone_else(self.rank, self.agents))
+
+    def announce_break(self, seconds: float) -> None:
+        self._post(np.array([seconds]), everyone_else(self.rank, self.agents))
 
     def progress(self) -> None:
         """Let transfers move on, and put the messages that are complete in the inbox."""
@@ -78,8 +86,10 @@ class _Port(Port):
         while self._receiving and self._receiving[0][0].Test():
             words = self._receiving.popleft()[1]
             self._received += 1
-            if len(words):
+            if len(words) > 1:
                 self.inbox.append(Message.unpack(words))
+            elif len(words):
+                self.breaks.append(float(words[0]))
             else:
                 self.pausing = True
 

@@ -135,7 +135,7 @@ class Pace:
             return
         score, simulator = 0.0, self.agent.simulator
         if self._probe:
-            with self._port.stopwatch.set_running(False):
+            with self._port.taking_break():
                 score = float(self._probe(self.agent))
         totals = simulator.episodes, simulator.finished_steps, simulator.finished_return
         point = [self.steps, self._port.now(), *totals, score, self._reward]

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -67,6 +68,11 @@ class Stopwatch:
         self.seconds = 0.0  # up to the last start
         self._started: float | None = None
 
+    @property
+    def is_running(self) -> bool:
+        """Whether time is being counted."""
+        return self._started is not None
+
     def now(self) -> float:
         """Return the seconds counted so far."""
         return self.seconds + (time.perf_counter() - self._started if self._started else 0.0)
@@ -74,7 +80,7 @@ class Stopwatch:
     @contextlib.contextmanager
     def set_running(self, running: bool) -> Iterator[None]:
         """Count, or leave out, the time spent inside."""
-        was_running = self._started is not None
+        was_running = self.is_running
         self._switch(running)
         try:
             yield
@@ -92,6 +98,9 @@ class Port(ABC):
         self.rank, self.agents, self.stopwatch = rank, agents, stopwatch
         self.inbox: list[Message] = []
         """The transport appends to this between turns; the protocol removes what it uses."""
+        self.breaks: deque[float] = deque()
+        """The lengths of other agents' breaks, which this one has yet to share."""
+        self._idle_since: float | None = None
 
     @abstractmethod
     def send(self, message: Message, recipients: Sequence[int]) -> None:
@@ -100,6 +109,38 @@ class Port(ABC):
     def now(self) -> float:
         """Return the seconds since the run began."""
         return self.stopwatch.now()
+
+    @contextlib.contextmanager
+    def taking_break(self) -> Iterator[None]:
+        """Leave the time spent inside off the clock, and have the other agents lose as much."""
+        began, at_work = time.perf_counter(), self.stopwatch.is_running
+        with self.stopwatch.set_running(False):
+            yield
+        if at_work:
+            self.announce_break(time.perf_counter() - began)
+
+    def announce_break(self, seconds: float) -> None:  # noqa: B027 (as where all share one clock)
+        """Add to the `breaks` of every other agent."""
+
+    def note_turn(self, awaited: int) -> None:
+        """Note whether the turn that has just ended leaves the agent waiting for messages."""
+        self._idle_since = (self._idle_since or time.perf_counter()) if awaited else None
+
+    def share_breaks(self) -> None:
+        """Stand still as long as the others did. Time already spent waiting for them counts."""
+        while self.breaks:
+            seconds, now = self.breaks.popleft(), time.perf_counter()
+            waited = min(seconds, now - (self._idle_since or now))
+            with self.stopwatch.set_running(False):
+                self.stopwatch.seconds -= waited
+                time.sleep(seconds - waited)
+            if self._idle_since:
+                self._idle_since += seconds
+
+    def forget_breaks(self) -> None:
+        """Begin afresh, after a pause in which all have stood still."""
+        self.breaks.clear()
+        self._idle_since = None
 
     def charge_steps(self, steps: int, real_seconds: float) -> float:
         """Account for some learning, and return how long it took by this clock."""

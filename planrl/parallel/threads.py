@@ -17,12 +17,14 @@ class ThreadTransport(Transport):
 
     def __init__(self, agents: int) -> None:
         self.world = World()
-        queues: list[queue.SimpleQueue[Message]] = [queue.SimpleQueue() for _ in range(agents)]
-        self.ports: list[_Port] = [_Port(rank, queues) for rank in range(agents)]
+        self.ports: list[_Port] = []
+        self.ports += [_Port(rank, agents, self.ports) for rank in range(agents)]
         self._going = False
 
     def run(self, turns: Sequence[Turn], should_pause: Callable[[], bool]) -> bool:
         self._going = True
+        for port in self.ports:
+            port.forget_breaks()
         with futures.ThreadPoolExecutor(len(turns)) as pool:
             try:
                 threads = [
@@ -42,9 +44,11 @@ class ThreadTransport(Transport):
         with port.stopwatch.set_running(True):
             while self._going:
                 port.collect()
+                port.share_breaks()
                 awaited = turn()
                 if awaited == FINISHED:
                     return True
+                port.note_turn(awaited)
                 with contextlib.suppress(queue.Empty):
                     for _ in range(awaited):
                         port.inbox.append(port.queue.get(timeout=_PATIENCE_SECONDS))
@@ -52,13 +56,19 @@ class ThreadTransport(Transport):
 
 
 class _Port(Port):
-    def __init__(self, rank: int, queues: Sequence[queue.SimpleQueue[Message]]) -> None:
-        super().__init__(rank, len(queues), Stopwatch())
-        self.queue, self._queues = queues[rank], queues
+    def __init__(self, rank: int, agents: int, everyones: Sequence["_Port"]) -> None:
+        super().__init__(rank, agents, Stopwatch())
+        self.queue: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._everyones = everyones
 
     def send(self, message: Message, recipients: Sequence[int]) -> None:
         for recipient in recipients:
-            self._queues[recipient].put(message)
+            self._everyones[recipient].queue.put(message)
+
+    def announce_break(self, seconds: float) -> None:
+        for port in self._everyones:
+            if port is not self:
+                port.breaks.append(seconds)
 
     def collect(self) -> None:
         """Move what has arrived to the inbox."""

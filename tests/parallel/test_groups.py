@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import types
 
 import gymnasium
 import numpy as np
@@ -18,6 +19,7 @@ from planrl.parallel.port import Message, pack_all, unpack_all
 from planrl.parallel.routes import tree_route
 from planrl.parallel.settings import ALL_REDUCE_METHODS, METHODS, Budget, Group
 from planrl.parallel.team import Team
+from planrl.parallel.threads import ThreadTransport
 from tests.parallel.helpers import car, change, weights
 
 SYNCHRONOUS = [*ALL_REDUCE_METHODS, "selective"]
@@ -132,6 +134,34 @@ def test_tables_that_grow_agree_by_key(method):
 def test_no_selected_weights_arrive_once_learning_is_over(method):
     training = planrl.train_group(car(), 1000, agents=2, method=method, period=5000)
     assert weights(training.agent) == weights(car()(0).learn(1000))
+
+
+def test_the_last_merge_of_a_timed_run_brings_no_selected_weights():
+    team = Team(Scribe, Group(2, "selective", period=10, message_size=99), Budget(100))
+    team.start()
+    team.members[1].pace.total = 25  # as when its clock runs out first
+    team.run(lambda: False)
+    heard = [key for key, weight in weights(team.agents[1]).items() if weight and key < 10**6]
+    assert sorted(heard) == list(range(1, 21))
+
+
+def test_a_break_for_scoring_is_off_every_agents_clock(monkeypatch):
+    clock = [1.0]
+
+    def sleep(seconds):
+        clock[0] += seconds
+
+    fake_time = types.SimpleNamespace(perf_counter=lambda: clock[0], sleep=sleep)
+    monkeypatch.setattr("planrl.parallel.port.time", fake_time)
+    scoring, waiting = ThreadTransport(2).ports
+    with waiting.stopwatch.set_running(True):
+        with scoring.stopwatch.set_running(True), scoring.taking_break():
+            sleep(2)  # the other agent learns
+            waiting.note_turn(awaited=1)
+            sleep(3)
+        waiting.share_breaks()
+    # It had waited for 3 of the 5 seconds, and stands still for 2 more.
+    assert (scoring.now(), waiting.now(), clock[0]) == (0, 2, 1 + 5 + 2)
 
 
 def test_a_time_budget_too_short_for_useful_exchanges_is_spent_alone():
