@@ -51,7 +51,7 @@ class _Searching(Session):
             study = study.changed(budget=Budget(_HEADROOM * (study.budget.steps or 0)))
         self._study = study = study.changed(group=place(study.group, study.budget))
         self.target = _usual_target(options) if self.target is None else self.target
-        folder = self.folder()
+        folder = self.folder(group=study.group)
         with self.progress("Searching") as show:
             runner = Runner(folder, processes=self.processes, progress=show)
             self._found = least_budget(study, self.target, runner)

@@ -107,8 +107,11 @@ class Session:
             self._stack.callback(_remove_if_empty, made, _NEW_FOLDERS)
             click.echo(f"Saving to {made}", err=True)
 
-    def folder(self, files: Iterable[str] = ()) -> "Folder | None":
-        """Claim the --out folder, for the usual files and those that match the patterns `files`."""
+    def folder(self, files: Iterable[str] = (), group: Group | None = None) -> "Folder | None":
+        """Claim the --out folder, for the usual files and those that match the patterns `files`.
+
+        Give the placed `group`, since under a launcher no option tells its size.
+        """
         from planrl.experiments.folders import Folder
 
         if not self.out:
@@ -120,7 +123,8 @@ class Session:
             for name, value in settings.items():
                 if isinstance(value, Path):
                     self.task_files.add(value, f"--{name}")
-            claim = folder.claimed(settings, self.resume, files, self.accept_changes)
+            placed = {"agents": group.agents, "transport": group.transport} if group else {}
+            claim = folder.claimed(settings, self.resume, files, self.accept_changes, placed)
             self._stack.enter_context(claim)
             self._stack.push(self._say_how_to_go_on)
         self.world.everyones(None)
@@ -155,8 +159,9 @@ class Session:
     def run(self, study: "Study", files: Iterable[str] = ()) -> "Results | None":
         """Perform a study, and return its results on rank 0. `files` are as for `folder`."""
         from planrl.experiments.runner import Runner
+        from planrl.parallel.choices import place
 
-        folder = self.folder(files)
+        folder = self.folder(files, place(study.group, study.budget))
         if not folder:
             study = study.changed(probe=None)
         with self.progress("Learning") as show:

@@ -4,6 +4,7 @@ They decide what an observation means to the agent, so they are part of what it 
 """
 
 import contextlib
+import copy
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -41,18 +42,17 @@ def set_statistics(env: Env, given: Mapping[str, NDArray[Any]]) -> None:
 def normalizing_as(env: Env, trained_in: Env) -> Iterator[None]:
     """Hold `env`'s statistics at those of `trained_in`, and then put its own back.
 
-    A wrapper that the user has frozen keeps its own throughout.
+    Where training has left none, as for an agent from a file without them, `env` goes its own way.
     """
-    own, learned = statistics(env), statistics(trained_in)
-    updating = [
-        (name, layer)
-        for name, layer, _ in _running_statistics(env)
-        if vars(layer).get("_update_running_mean", True)
-    ]
-    prefixes = tuple(f"{name}/" for name, _ in updating)
-    fitting = {name for name in own.keys() & learned if own[name].shape == learned[name].shape}
-    set_statistics(env, {name: learned[name] for name in fitting if name.startswith(prefixes)})
-    freezable = [layer for _, layer in updating if hasattr(layer, "update_running_mean")]
+    own = statistics(env)
+    sources = {name: running for name, _, running in _running_statistics(trained_in)}
+    freezable = []
+    for name, layer, running in _running_statistics(env):
+        source = sources.get(name, running)
+        if source.count >= 1 and np.shape(source.mean) == np.shape(running.mean):
+            vars(running).update(copy.deepcopy(vars(source)))
+        if running.count >= 1 and vars(layer).get("_update_running_mean"):
+            freezable.append(layer)
     try:
         for layer in freezable:
             layer.update_running_mean = False

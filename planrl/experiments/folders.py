@@ -39,7 +39,7 @@ class Folder:
             try:
                 parent.mkdir(exist_ok=True)
                 with contextlib.suppress(FileExistsError):
-                    path.mkdir()
+                    path.mkdir(parents=True)  # a failed job may have just removed the parent
                     break
             except OSError as error:
                 raise InputError(
@@ -54,24 +54,27 @@ class Folder:
         resume: bool,
         files: Iterable[str] = (),
         accept_changes: bool = False,
+        group: Mapping[str, Any] | None = None,
     ) -> Iterator[None]:
         """Make sure, before any work, that the folder is ours and that nothing in it is lost.
 
         `files` are patterns for what the caller will write besides the usual. If it fails before
-        it has anything to resume from, the folder is free to be used again.
+        it has anything to resume from, the folder is free to be used again. `group` is what the
+        launcher has decided, and not the settings.
         """
         # JSON has no infinity and no NaN, so they become text.
         settings = json.loads(json.dumps(settings, default=str), parse_constant=str)
         patterns = [JOURNAL, RESULTS, PLOT, AGENT, "checkpoint-*.planrl", *files]
-        with owning(self.path, self.path / ".lock"):
+        with owning(self.path, self.path / ".planrl.lock"):
             if resume and (self.path / SETTINGS).exists():
-                self._check_resuming(settings, accept_changes)
+                self._check_resuming(settings, group or {}, accept_changes)
             elif found := self._find([SETTINGS, *patterns]):
                 raise InputError(
                     f"{self.path} already holds {found[0].name}: choose another folder"
                     + ", or go on with --resume" * (found[0].name == SETTINGS)
                 )
-            self._claim = {"settings": settings, "files": self._task_files.digests.copy()}
+            digests = self._task_files.digests.copy()
+            self._claim = {"settings": settings, "group": group or {}, "files": digests}
             self.write(SETTINGS, self._claim)
             try:
                 yield
@@ -92,16 +95,22 @@ class Folder:
             with contextlib.suppress(InputError):  # a full disk must not stop the learning
                 self.write(SETTINGS, self._claim)
 
-    def _check_resuming(self, settings: dict[str, Any], accept_changes: bool) -> None:
+    def _check_resuming(
+        self, settings: dict[str, Any], group: Mapping[str, Any], accept_changes: bool
+    ) -> None:
         saved = read_json(self.path / SETTINGS)
         began_with, files = saved.get("settings"), saved.get("files", {})
-        if not (isinstance(began_with, dict) and isinstance(files, dict)):
+        began_as = saved.get("group", dict(group))
+        if not (
+            isinstance(began_with, dict) and isinstance(files, dict) and isinstance(began_as, dict)
+        ):
             raise InputError(f"{self.path / SETTINGS} is damaged: it has no settings")
         # An option that names a file is known by what the file holds.
         moved = {name for name, value in settings.items() if value and f"--{name}" in files}
         check_same_settings(
             self.path, began_with, {n: settings[n] for n in settings if n not in moved}
         )
+        check_same_settings(self.path, began_as, dict(group))
         if not accept_changes:
             digests = {path: str(digest) for path, digest in files.items()}
             self._task_files.check(digests, self.path, "add --accept-changes")

@@ -141,3 +141,10 @@ def test_scoring_normalizes_as_training_did_and_changes_no_statistics(normalized
         assert planrl.evaluate(normalized, env, episodes=3).returns.tolist() == [6, 6, 6]
         np.testing.assert_equal(statistics(env), before)
         assert env.update_running_mean
+
+
+def test_statistics_that_training_has_not_left_are_gathered_as_the_agent_plays():
+    env, seen = NormalizeObservation(Dial()), []
+    agent = planrl.Sarsa(env)
+    planrl.evaluate(agent, episodes=3, watch=lambda simulator: seen.append(simulator.state[0]))
+    assert max(seen) < 10  # and not the dial's 100

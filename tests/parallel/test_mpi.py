@@ -27,6 +27,8 @@ def test_the_command_learns_and_speaks_once(tmp_path):
     assert (results["agents"], results["transport"], results["steps"]) == (4, "mpi", 90_000)
     assert results["median_episode_length"] < 250
     assert len((tmp_path / "runs.jsonl").read_text().split("\n")) == 1 + 3
+    status, _, errors = run(*CLI, "parallel", *arguments, "--resume", ranks=2)
+    assert (status, "began with agents 4, not 2" in errors) == (2, True)
 
 
 def test_simulated_runs_are_spread_over_the_ranks():
