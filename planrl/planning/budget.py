@@ -36,11 +36,11 @@ class Budget:
             AbstractContextManager[object], event.install_listener("numba:compile", self._compiling)
         )
 
-    def halved(self) -> "Budget":
-        """Return the budget of one of two searches that run side by side."""
-        half = copy.copy(self)
-        half._bytes /= 2
-        return half
+    def shared_by(self, count: int) -> "Budget":
+        """Return the budget of one of `count` searches that run side by side."""
+        share = copy.copy(self)
+        share._bytes /= count
+        return share
 
     @property
     def seconds_left(self) -> float:

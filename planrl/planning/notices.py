@@ -9,3 +9,7 @@ class PlanningWarning(UserWarning):
 
 def notify(message: str) -> None:
     warnings.warn(message, PlanningWarning, stacklevel=2)
+
+
+def notify_missing_value(term: str, step: str) -> None:
+    notify(f"{term} has no value, so {step} can never be used")

@@ -6,8 +6,8 @@ from planrl.errors import InputError
 from planrl.jit import Int32s
 from planrl.planning.budget import DEFAULT_BUDGET, Budget
 from planrl.planning.search.graphplan import GraphPlan
-from planrl.planning.search.greedy import Greedy
 from planrl.planning.search.optimal import Optimal
+from planrl.planning.search.portfolio import Portfolio
 from planrl.planning.task import Task
 
 PLANNERS = ("auto", "greedy", "astar", "graphplan", "pyperplan")
@@ -30,12 +30,19 @@ def check_planner_name(name: str) -> None:
         raise InputError(f"expected a planner ({', '.join(PLANNERS)} or up:NAME), found {name!r}")
 
 
+def check_features(name: str, features: list[str]) -> None:
+    """Refuse what a planner cannot handle."""
+    if features and name not in ("auto", "greedy", "astar"):
+        raise InputError(f"{name} cannot handle {' or '.join(features)}: use auto, greedy or astar")
+
+
 def make_planner(name: str, task: Task, budget: Budget = DEFAULT_BUDGET) -> Planner:
     """Return one of PLANNERS, or for "up:NAME" that unified-planning engine."""
     check_planner_name(name)
+    check_features(name, task.extension.features if task.extension else [])
     match name:
         case "auto" | "greedy":
-            return Greedy(task, budget)
+            return Portfolio(task, budget)
         case "astar":
             return Optimal(task, budget)
         case "graphplan":

@@ -17,10 +17,14 @@ from planrl.planning.notices import notify
 from planrl.planning.pddl.model import Atom, Problem, spell
 from planrl.planning.pddl.reader import read
 from planrl.planning.pddl.syntax import Source
-from planrl.planning.planners import BLIND_TO_COSTS, check_planner_name, make_planner
-from planrl.planning.search.greedy import Greedy
-from planrl.planning.search.optimal import improve_briefly
-from planrl.planning.search.shortening import shorten
+from planrl.planning.planners import (
+    BLIND_TO_COSTS,
+    check_features,
+    check_planner_name,
+    make_planner,
+)
+from planrl.planning.search.improving import improve
+from planrl.planning.search.portfolio import Portfolio
 from planrl.planning.task import HELPER, Task
 
 _MAX_GOALS_NAMED = 20
@@ -101,13 +105,14 @@ def plan(
 
 
 def _solve(lifted: Problem, planner: str, budget: Budget) -> Solution:
+    check_features(planner, lifted.features)
     if not lifted.minimises_cost and any(schema.costs for schema in lifted.schemas):
         notify(
             f"the domain's action costs are not used, as problem {lifted.name} has no "
             "(:metric minimize (total-cost)): every action costs 1"
         )
     with _collector_paused():
-        task = ground(lifted, budget=budget)
+        task = ground(lifted, budget=budget, extended=planner in ("auto", "greedy"))
     if planner in BLIND_TO_COSTS and lifted.minimises_cost:
         notify(f"{planner} does not use action costs: auto and astar do")
     operators = _search(task, planner, budget)
@@ -148,10 +153,6 @@ def _search(task: Task, name: str, budget: Budget) -> Int32s:
     operators = planner.solve(task.initial, task.goal)
     if operators is None:
         raise NoPlanError([])
-    if isinstance(planner, Greedy):
-        # There is a plan in hand, so a limit reached while improving it is no failure.
-        with contextlib.suppress(LimitError):
-            operators = shorten(planner.search, task.initial, task.goal, operators)
-            if name == "auto":
-                operators = improve_briefly(task, operators, budget)
+    if isinstance(planner, Portfolio):
+        return improve(task, operators, planner, budget, thorough=name == "auto")
     return operators

@@ -1,15 +1,19 @@
-"""The ground task that every planner takes: STRIPS with costs and no negative conditions."""
+"""The ground task that planners take: STRIPS with costs and no negative conditions.
+
+Conditional effects, derived atoms and numbers are in an extension, which not every planner handles.
+"""
 
 import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from planrl.jit import Floats, Int32s, Ints, Struct
-from planrl.planning.pddl.model import Atom
+from planrl.planning.pddl.arithmetic import Inequality, Linear
+from planrl.planning.pddl.model import Atom, Number
 
 Operator: TypeAlias = tuple[str, tuple[str, ...]]
 
@@ -17,6 +21,8 @@ Operator: TypeAlias = tuple[str, tuple[str, ...]]
 HELPER: Operator = ("", ())
 # Holds while helpers finish a step. No name in PDDL has a space.
 BUSY: Atom = ("in a chain",)
+NEVER_TRUE: Atom = ("a part of the goal that is false in every state",)
+NO_OWNER = -1
 
 
 class Strips(Struct):
@@ -40,6 +46,63 @@ class Strips(Struct):
     costs: Floats
 
 
+class Change(NamedTuple):
+    """When `row` takes place, `amount` is added to `variable` or, if it `assigns`, replaces it."""
+
+    row: int
+    variable: Atom
+    amount: Linear
+    assigns: bool
+
+    @property
+    def reads(self) -> list[Atom]:
+        return [*self.amount.weights] if self.assigns else [*self.amount.weights, self.variable]
+
+
+@dataclass(eq=False)
+class Extension:
+    """What a task has beyond STRIPS.
+
+    `rows` has the task's operators, and after them conditional effects and rules. `owners` gives
+    each row's operator, or NO_OWNER for a rule. An effect takes place if its own preconditions hold
+    when its operator starts. Rules run after each step, in the order of their `levels`.
+
+    An atom in `inequalities` holds when its inequality does. `values` are the variables' initial
+    ones; a variable that it lacks has no value until one is assigned.
+    """
+
+    rows: Strips
+    owners: Int32s
+    levels: Int32s
+    inequalities: dict[int, Inequality]
+    changes: list[Change]
+    values: dict[Atom, Number]
+
+    @functools.cached_property
+    def variables(self) -> list[Atom]:
+        forms = [test.margin for test in self.inequalities.values()]
+        forms += [change.amount for change in self.changes]
+        read = {variable for form in forms for variable in form.weights}
+        return sorted(read | {change.variable for change in self.changes})
+
+    @functools.cached_property
+    def changes_by_operator(self) -> dict[int, list[Change]]:
+        groups: dict[int, list[Change]] = {}
+        for change in self.changes:
+            groups.setdefault(int(self.owners[change.row]), []).append(change)
+        return groups
+
+    @property
+    def features(self) -> list[str]:
+        is_effect = (self.owners != NO_OWNER) & (self.owners != np.arange(len(self.owners)))
+        used = {
+            "numeric fluents": bool(self.variables),
+            "derived predicates": NO_OWNER in self.owners,
+            "conditional effects": is_effect.any(),
+        }
+        return [name for name, is_used in used.items() if is_used]
+
+
 @dataclass(eq=False)
 class Task:
     """A `Strips` with its names. A state or a goal is a sorted int32 array of atom ids."""
@@ -50,6 +113,7 @@ class Task:
     initial: Int32s
     goal: Int32s
     strips: Strips
+    extension: Extension | None = None
 
     @functools.cached_property
     def atom_ids(self) -> dict[Atom, int]:
@@ -79,6 +143,37 @@ def operator_rows(strips: Strips) -> Iterator[tuple[list[int], list[int], list[i
         rows(strips.delete_starts, strips.delete_effects),
         strict=True,
     )
+
+
+def first_rows(strips: Strips, count: int) -> Strips:
+    """Return the first `count` operators, sharing the memory."""
+    return Strips(
+        atom_count=strips.atom_count,
+        positive_count=strips.positive_count,
+        operator_count=count,
+        precondition_starts=strips.precondition_starts[: count + 1],
+        preconditions=strips.preconditions[: strips.precondition_starts[count]],
+        add_starts=strips.add_starts[: count + 1],
+        add_effects=strips.add_effects[: strips.add_starts[count]],
+        delete_starts=strips.delete_starts[: count + 1],
+        delete_effects=strips.delete_effects[: strips.delete_starts[count]],
+        complement=strips.complement,
+        costs=strips.costs[:count],
+    )
+
+
+def rows_of(rows: Ints | Int32s, items: Ints | Int32s, row_count: int) -> tuple[Int32s, Int32s]:
+    """Return the starts and the items of sorted rows, in which each item lies once."""
+    pairs = np.sort(rows.astype(np.int64) << 32 | items)
+    pairs = np.compress(np.diff(pairs, prepend=-1), pairs)
+    return row_starts(pairs >> 32, row_count), pairs.astype(np.int32)
+
+
+def positions_in(starts: Int32s, rows: Ints | Int32s) -> tuple[Ints, Ints]:
+    """For each item of each of `rows`, return the row's index in `rows` and the item's position."""
+    sizes = np.diff(starts)[rows]
+    indices = np.repeat(np.arange(len(rows)), sizes)
+    return indices, np.arange(len(indices)) + (starts[rows] - (np.cumsum(sizes) - sizes))[indices]
 
 
 def row_starts(rows: Ints | Int32s, row_count: int) -> Int32s:

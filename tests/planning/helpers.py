@@ -1,13 +1,23 @@
-"""Small PDDL texts, and unified-planning's validator."""
+"""Small PDDL texts, ways to run a search, and unified-planning's validator."""
 
 from pathlib import Path
 
 from unified_planning.engines.plan_validator import SequentialPlanValidator
 from unified_planning.io import PDDLReader
 
-from planrl.planning import Text
+from planrl.planning import Budget, Text
+from planrl.planning.search.greedy import Greedy
+from planrl.planning.search.heuristics import short_relaxed_plan
+from planrl.planning.search.landmarks import landmark_count
+from planrl.planning.search.width import WidthSearch
 
 CASES = Path(__file__).parent / "cases"
+
+# The searches that small tasks would never reach through `auto`.
+SEARCHES = {
+    "width": lambda task: WidthSearch(task, Budget(), short_relaxed_plan),
+    "landmarks": lambda task: Greedy(task, Budget(), short_relaxed_plan, landmark_count, True),
+}
 
 CANAL = """(define (domain canal)
   (:types quay boat)
@@ -72,6 +82,18 @@ def pigeons(count):
         f"(:init {' '.join(f'(empty h{index})' for index in range(1, count))})"
         "(:goal (forall (?p - pigeon) (housed ?p)))",
     )
+
+
+def steps_of(task, plan):
+    return [(task.operators[index][0], *task.operators[index][1]) for index in plan]
+
+
+def run_in_short_turns(search, task):
+    search.start(task.initial, task.goal)
+    plan = search.advance(1)
+    while not search.finished:
+        plan = search.advance(1)
+    return plan
 
 
 def parse_with_up(domain, problem):

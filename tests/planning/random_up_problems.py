@@ -1,5 +1,6 @@
 """Random unified-planning problems, built through its own interface and solved by its simulator."""
 
+import contextlib
 import heapq
 import itertools
 import random
@@ -7,6 +8,7 @@ from fractions import Fraction
 
 from unified_planning import shortcuts as up
 from unified_planning.engines.sequential_simulator import UPSequentialSimulator
+from unified_planning.exceptions import UPInvalidActionError
 from unified_planning.model.fluent import get_all_fluent_exp
 from unified_planning.model.walkers import StateEvaluator
 
@@ -26,17 +28,21 @@ class Builder:
         self.narrow = up.UserType(next(self.names), self.wide)
         self.types = [self.wide, self.narrow, up.UserType(next(self.names))]
         problem.add_objects([up.Object(next(self.names), kind) for kind in self.types])
-        self.predicates = [
-            self.fluent(up.BoolType(), kinds, lambda: rng.random() < 0.4)
-            for kinds in ([], [self.wide], [rng.choice(self.types)])
-        ]
-        self.toll = self.fluent(up.RealType(), [self.wide], lambda: Fraction(rng.randint(0, 9), 3))
+        self.declare()
         actions = [self.action() for _ in range(3)]
         problem.add_actions(actions)
         problem.add_goal(self.condition([], 2))
         problem.add_goal(self.condition([], 0))
         costs = {action: self.term(self.toll, action.parameters) for action in actions[1:]}
         problem.add_quality_metric(up.MinimizeActionCosts(costs, default=up.Int(2)))
+
+    def declare(self):
+        rng = self.rng
+        self.predicates = [
+            self.fluent(up.BoolType(), kinds, lambda: rng.random() < 0.4)
+            for kinds in ([], [self.wide], [rng.choice(self.types)])
+        ]
+        self.toll = self.fluent(up.RealType(), [self.wide], lambda: Fraction(rng.randint(0, 9), 3))
 
     def fluent(self, kind, parameter_types, make_value):
         signature = {f"p{index}": kind for index, kind in enumerate(parameter_types)}
@@ -89,6 +95,41 @@ class Builder:
         return action
 
 
+class NumericBuilder(Builder):
+    """Adds numbers, whose bounds keep the states few."""
+
+    def declare(self):
+        super().declare()
+        self.level = self.fluent(up.IntType(0, 2), [self.wide], lambda: self.rng.randint(0, 2))
+        self.depth = self.fluent(up.RealType(0, Fraction(1, 2)), [], lambda: Fraction(1, 10))
+
+    def leaf(self, scope):
+        rng = self.rng
+        if rng.random() < 0.5:
+            return super().leaf(scope)
+        left = rng.choice([self.term(self.level, scope), self.depth * 10])
+        right = rng.choice([1, 2, self.term(self.toll, scope), 3 - self.term(self.level, scope)])
+        return rng.choice([up.LT, up.LE, up.Equals, up.GE, up.GT])(left, right)
+
+    def action(self):
+        action, rng = super().action(), self.rng
+        condition = self.condition(action.parameters, 0) if rng.random() < 0.3 else True
+        change = rng.choice(
+            [action.add_increase_effect, action.add_decrease_effect, action.add_effect]
+        )
+        change(self.term(self.level, action.parameters), 1, condition)
+        if rng.random() < 0.5:
+            change = rng.choice([action.add_increase_effect, action.add_decrease_effect])
+            change(self.depth, Fraction(rng.choice([1, 2]), 10))
+        return action
+
+
+def apply(simulator, state, action, item):
+    # `is_applicable` trips on a conditional change to a bounded number.
+    with contextlib.suppress(UPInvalidActionError):
+        return simulator.apply(state, action, [item])
+
+
 def cheapest(problem):
     """Return the least cost of a plan by Dijkstra's algorithm, or None."""
     simulator, evaluator = UPSequentialSimulator(problem), StateEvaluator(problem)
@@ -106,8 +147,7 @@ def cheapest(problem):
         for action in problem.actions:
             (parameter,) = action.parameters
             for item in problem.objects(parameter.type):
-                if simulator.is_applicable(state, action, [item]):
-                    successor = simulator.apply(state, action, [item])
+                if (successor := apply(simulator, state, action, item)) is not None:
                     price = metric.get_action_cost(action).substitute({parameter: item})
                     total = cost + evaluator.evaluate(price, state).constant_value()
                     heapq.heappush(queue, (total, next(order), successor))

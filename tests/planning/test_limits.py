@@ -27,8 +27,9 @@ def test_the_time_limit_ends_a_search(planner):
 
 @pytest.mark.parametrize("planner", PLANNERS)
 def test_the_memory_limit_ends_a_search(planner):
-    with pytest.raises(planrl.LimitError, match=r"the search needs .* limit of 4 MB"):
-        planrl.plan(*blocks(34, ring=True), planner=planner, memory_limit=4)
+    files, limit = (blocks(34, ring=True), 4) if planner == "graphplan" else (ENDLESS, 1)
+    with pytest.raises(planrl.LimitError, match=f"the search needs .* limit of {limit} MB"):
+        planrl.plan(*files, planner=planner, memory_limit=limit)
 
 
 @pytest.mark.parametrize("name", ["greedy", "astar", "graphplan"])
@@ -92,7 +93,7 @@ def test_a_grounding_that_would_not_fit_is_refused(action):
         f"{OBJECTS} (:goal (p o1))",
     )
     with pytest.raises(planrl.LimitError, match=r"too large at action big: .* limit is \d"):
-        planrl.plan(*files)
+        planrl.plan(*files, optimal=True)
 
 
 @pytest.mark.parametrize(

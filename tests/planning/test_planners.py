@@ -8,10 +8,20 @@ import pytest
 
 import planrl
 from planrl.planning import PLANNERS, CheaperPlans, ground, make_planner, read
+from planrl.planning.search import portfolio
 from planrl.planning.search.astar import AStar
-from planrl.planning.search.lmcut import LandmarkCut
+from planrl.planning.search.lmcut import landmark_cut
 from tests.planning import random_tasks
-from tests.planning.helpers import blocks, is_valid, parse_with_up, pigeons, tiny
+from tests.planning.helpers import (
+    SEARCHES,
+    blocks,
+    is_valid,
+    parse_with_up,
+    pigeons,
+    run_in_short_turns,
+    steps_of,
+    tiny,
+)
 
 DISTINCT_PLANNERS = [name for name in PLANNERS if name != "auto"]
 CHORES = tiny(
@@ -21,10 +31,6 @@ CHORES = tiny(
     "(:action all :precondition (ready) :effect (forall (?j) (done ?j)))",
     "(:objects a b c) (:goal (forall (?j) (done ?j)))",
 )
-
-
-def steps_of(task, plan):
-    return [(task.operators[index][0], *task.operators[index][1]) for index in plan]
 
 
 def grid(size):
@@ -68,13 +74,36 @@ def test_planner_agrees_with_brute_force(name, random_problems):
     assert min(solvable[True], solvable[False]) > 150
 
 
+@pytest.mark.parametrize("make", SEARCHES.values(), ids=SEARCHES)
+def test_each_search_of_the_portfolio_agrees_with_brute_force(make, random_problems):
+    for problem, task, cheapest in random_problems:
+        plan = run_in_short_turns(make(task), task)
+        assert (plan is None) == (cheapest is None)
+        assert plan is None or problem.cost_of(steps_of(task, plan)) >= cheapest
+
+
+def test_reinforcements_answer_as_new_ones_do(monkeypatch):
+    monkeypatch.setattr(portfolio, "_HEAD_START_WORK", 0)
+    monkeypatch.setattr(portfolio, "_HEAD_START_WORK_PER_OPERATOR", 0)
+    files = blocks(9)
+    assert is_valid(planrl.plan(*files), parse_with_up(*files))
+    task = ground(read(*files))
+    reused = make_planner("greedy", task)
+    for count in (8, 3, 6):
+        fresh = make_planner("greedy", task).solve(task.initial, task.goal[:count])
+        np.testing.assert_equal(reused.solve(task.initial, task.goal[:count]), fresh)
+
+
+def test_an_easy_task_builds_no_reinforcements(monkeypatch):
+    monkeypatch.setattr(portfolio, "WidthSearch", None)
+    assert planrl.plan(*blocks(6)).cost == 10
+
+
 def test_landmark_cut_alone_finds_the_cheapest_plan(random_problems):
     for problem, task, cheapest in random_problems:
-        astar = AStar(task)
-        heuristic = LandmarkCut(astar.search)
-        heuristic.aim_at(task.goal)
+        astar = AStar(task, heuristic=landmark_cut)
         astar.start(task.initial, task.goal)
-        plan = astar.advance(heuristic)
+        plan = astar.advance()
         assert (plan if plan is None else problem.cost_of(steps_of(task, plan))) == cheapest
 
 
@@ -177,7 +206,7 @@ def test_greedy_counts_goals_where_the_relaxed_plan_misleads():
     route = ["c12-12", *(to for *_, to in steps_of(task, planner.solve(task.initial, task.goal)))]
     assert set(itertools.pairwise(route)) <= roads
     assert set(route[1:]) == set(cells.values())
-    assert planner.search.registry.size < 1000
+    assert planner.first.search.registry.size < 1000
 
 
 @pytest.mark.parametrize("name", ["greedy", "astar"])

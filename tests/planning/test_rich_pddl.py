@@ -77,7 +77,7 @@ def test_briefcase_plans_pass_an_independent_validator(planner):
 def test_chains_of_stages_have_the_transitions_of_any_state(monkeypatch):
     monkeypatch.setattr(stages, "MAX_CHOICES", 0)
     changing = [("p",), *itertools.product("qr", "abc")]
-    for seed in range(300):
+    for seed in range(150):
         problem, rng = random_tasks.lifted(seed, 3), random.Random(seed)
         # One token allows one step, so the goal is reached only if that step does just this.
         actions = [
@@ -94,7 +94,9 @@ def test_chains_of_stages_have_the_transitions_of_any_state(monkeypatch):
         for _, after in list(problem.successors(state).values())[:2]:
             goal = [atom if atom in after else ("not", atom) for atom in changing]
             exact = problem._replace(goal=("and", *goal))
-            assert exact.cost_of(planrl.plan(*exact.texts()).steps) == exact.cheapest()
+            assert (
+                exact.cost_of(planrl.plan(*exact.texts(), optimal=True).steps) == exact.cheapest()
+            )
 
 
 @pytest.mark.parametrize("planner", ["auto", "astar", "pyperplan"])

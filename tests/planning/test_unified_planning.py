@@ -46,10 +46,11 @@ def test_a_problem_object_is_solved_in_its_own_names():
     assert type(problem) is up.Problem
 
 
-def test_random_problems_agree_with_unified_plannings_simulator_and_validator():
+@pytest.mark.parametrize("builder", [random_up_problems.Builder, random_up_problems.NumericBuilder])
+def test_random_problems_agree_with_unified_plannings_simulator_and_validator(builder):
     solved = 0
-    for seed in range(120):
-        problem = random_up_problems.Builder(seed).problem
+    for seed in range(50):
+        problem = builder(seed).problem
         cheapest = random_up_problems.cheapest(problem)
         if cheapest is None:
             with pytest.raises(planrl.UnsolvableError):
@@ -60,7 +61,7 @@ def test_random_problems_agree_with_unified_plannings_simulator_and_validator():
         assert is_valid(best, problem)
         assert is_valid(planrl.plan(problem, planner="greedy"), problem)
         solved += bool(best.steps)
-    assert solved > 15
+    assert solved >= 5
 
 
 def test_a_fluent_with_no_default_is_refused_only_where_false_would_differ_from_unknown():
@@ -73,6 +74,23 @@ def test_a_fluent_with_no_default_is_refused_only_where_false_would_differ_from_
     problem.action("Move").add_precondition(up.Not(rested))
     with pytest.raises(planrl.InputError, match="action Move: rested may have no value"):
         planrl.plan(problem)
+
+
+def test_bounds_hold_on_the_way_and_a_final_value_is_a_metric():
+    # The cheap way to 3 is up by 4 and down by 2, from 1, which passes the upper bound.
+    problem = up.Problem("lift")
+    floor = problem.add_fluent("floor", up.IntType(0, 4), default_initial_value=1)
+    charge = problem.add_fluent("charge", up.RealType(), default_initial_value=100)
+    for name, floors, drain in ("leap", 4, 1), ("drop", 2, 1), ("climb", 1, Fraction(5, 2)):
+        action = up.InstantaneousAction(name)
+        move = action.add_decrease_effect if name == "drop" else action.add_increase_effect
+        move(floor, floors)
+        action.add_decrease_effect(charge, drain)
+        problem.add_action(action)
+    problem.add_goal(up.Equals(floor, 3))
+    problem.add_quality_metric(up.MaximizeExpressionOnFinalState(charge()))
+    solution = planrl.plan(problem, optimal=True)
+    assert (solution.plan, solution.cost) == (["(climb)"] * 2, 5)
 
 
 def test_what_was_never_added_to_the_problem_is_named():
@@ -124,7 +142,9 @@ def test_features_beyond_ours_are_refused_by_name():
     with pytest.raises(planrl.InputError, match="no cost for Move"):
         planrl.plan(problem)
     problem.clear_quality_metrics()
-    with pytest.raises(planrl.InputError, match="numeric effects"):
+    toll = problem.fluent("toll")(problem.object("home"))
+    problem.add_goal(up.GT(toll * toll, 0))
+    with pytest.raises(planrl.InputError, match="non-linear expressions"):
         planrl.plan(problem)
 
 

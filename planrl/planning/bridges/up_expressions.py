@@ -1,18 +1,21 @@
 """Turns unified-planning's expressions and effects into our formulas, node for node."""
 
+import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from planrl.errors import InputError
+from planrl.planning.pddl.arithmetic import exact
 from planrl.planning.pddl.declarations import KEYWORDS
+from planrl.planning.pddl.metric import TOTAL_TIME
 from planrl.planning.pddl.model import (
     EQUALS,
     OBJECT,
     TOTAL_COST,
     Arithmetic,
     Atom,
-    Cost,
+    Expression,
     Formula,
     FunctionTerm,
     Junction,
@@ -20,14 +23,17 @@ from planrl.planning.pddl.model import (
     Parameter,
     Problem,
     Quantified,
+    Update,
     When,
+    compare,
     undeclared,
 )
 from planrl.planning.pddl.syntax import MAX_NESTING
 
-_RESERVED = {*KEYWORDS, *OBJECT, TOTAL_COST}
+_RESERVED = {*KEYWORDS, *OBJECT, TOTAL_COST, TOTAL_TIME}
 _PLAIN_NAME = re.compile(r"\w[\w-]*")
 _ARITHMETIC = {"PLUS": "+", "MINUS": "-", "TIMES": "*", "DIV": "/"}
+_COMPARISONS = {"EQUALS": EQUALS, "LE": "<=", "LT": "<"}
 _ASSOCIATIVE = {"AND", "OR", "PLUS", "TIMES"}
 
 
@@ -51,18 +57,14 @@ class Converter:
 
     def __init__(self, problem: Problem, place: Place, unset: Collection[str] = ()) -> None:
         self._problem, self._place, self._unset = problem, place, unset
-        # A parameter and any number of variables may share a name, so each gets a number.
         self._variables: dict[Any, str] = {}
+        # A parameter and any number of variables may share a name, so each gets a number.
+        self._numbers = itertools.count()
 
-    def declare(self, variables: Iterable[Any]) -> tuple[Parameter, ...]:
+    def declare(self, variables: Sequence[Any]) -> tuple[Parameter, ...]:
         """Return our parameters for an action's, or for a quantifier's variables."""
-        return tuple(
-            Parameter(
-                self._variables.setdefault(variable, f"?{len(self._variables)}"),
-                (our_name(variable.type),),
-            )
-            for variable in variables
-        )
+        self._variables |= {variable: f"?{next(self._numbers)}" for variable in variables}
+        return tuple(Parameter(self._variables[v], (our_name(v.type),)) for v in variables)
 
     def requirement(self, node: Any) -> Formula:
         """Convert a precondition or a goal.
@@ -101,8 +103,10 @@ class Converter:
                 neither = Junction(True, (part(0, False), part(1, not positive)))
                 return Junction(False, (both, neither))
             case "FORALL" | "EXISTS":
-                parameters = self.declare(node.variables())
-                return Quantified((kind == "FORALL") == positive, parameters, part(0, positive))
+                outer = dict(self._variables)
+                parameters, body = self.declare(node.variables()), part(0, positive)
+                self._variables = outer
+                return Quantified((kind == "FORALL") == positive, parameters, body)
             case "EQUALS" if node.arg(0).type.is_user_type():
                 return Literal((EQUALS, *map(self._term, node.args)), positive)
             case "FLUENT_EXP":
@@ -111,15 +115,20 @@ class Converter:
                         f"{node} may have no value: give {atom[0]} a default_initial_value"
                     )
                 return Literal(atom, positive)
-        raise self._place.error(f"numeric conditions are not supported, found {node}")
+            case "EQUALS" | "LE" | "LT":
+                sides = (self.number(side, depth + 1) for side in node.args)
+                return compare(_COMPARISONS[kind], next(sides), next(sides), positive)
+        raise self._place.error(f"not supported: {node}")
 
     def effect(self, effect: Any) -> Formula:
         parameters = self.declare(effect.forall)
         atom = self.atom(effect.fluent)
         change: Formula
         if not effect.fluent.type.is_bool_type():
-            raise self._place.error(f"numeric effects are not supported, found {effect}")
-        if effect.value.is_bool_constant():
+            amount = self.number(effect.value)
+            signed = Arithmetic("-", (0, amount)) if effect.is_decrease() else amount
+            change = Update(atom, signed, assigns=effect.is_assignment())
+        elif effect.value.is_bool_constant():
             change = Literal(atom, effect.value.is_true())
         else:
             outcomes = [
@@ -131,10 +140,10 @@ class Converter:
             change = When(self.condition(effect.condition), change)
         return Quantified(True, parameters, change) if parameters else change
 
-    def number(self, node: Any, depth: int = 0) -> Cost:
+    def number(self, node: Any, depth: int = 0) -> Expression:
         self._check_depth(depth)
         if node.is_constant():
-            return float(node.constant_value())
+            return exact(node.constant_value())
         if node.is_fluent_exp():
             return FunctionTerm(self.atom(node))
         operands = [self.number(operand, depth + 1) for operand in _operands(node)]

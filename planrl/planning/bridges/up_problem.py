@@ -16,8 +16,21 @@ from unified_planning.plans import ActionInstance, SequentialPlan
 from planrl.errors import InputError
 from planrl.planning.bridges.up_expressions import Converter, Place, our_name
 from planrl.planning.grounding.size import TooLarge, check_size
+from planrl.planning.pddl.arithmetic import check_linear, exact
 from planrl.planning.pddl.formulas import conjuncts
-from planrl.planning.pddl.model import Atom, Problem, Schema
+from planrl.planning.pddl.metric import Metric, set_costs
+from planrl.planning.pddl.model import (
+    TOTAL_COST,
+    Arithmetic,
+    Atom,
+    Formula,
+    FunctionTerm,
+    Literal,
+    Problem,
+    Schema,
+    Update,
+    compare,
+)
 
 # A feature that a later release of unified-planning adds is refused until it is listed here.
 _SUPPORTED = {
@@ -28,10 +41,13 @@ _SUPPORTED = {
     *("SIMPLE_NUMERIC_PLANNING", "GENERAL_NUMERIC_PLANNING", "INT_FLUENTS", "REAL_FLUENTS"),
     *("BOUNDED_TYPES", "INCREASE_EFFECTS", "DECREASE_EFFECTS"),
     *("STATIC_FLUENTS_IN_NUMERIC_ASSIGNMENTS", "FLUENTS_IN_NUMERIC_ASSIGNMENTS"),
-    *("PLAN_LENGTH", "MAKESPAN", "ACTIONS_COST", "STATIC_FLUENTS_IN_ACTIONS_COST"),
+    *("PLAN_LENGTH", "MAKESPAN", "FINAL_VALUE", "ACTIONS_COST", "STATIC_FLUENTS_IN_ACTIONS_COST"),
     *("INT_NUMBERS_IN_ACTIONS_COST", "REAL_NUMBERS_IN_ACTIONS_COST"),
     *("UNDEFINED_INITIAL_NUMERIC", "UNDEFINED_INITIAL_SYMBOLIC"),
 }
+
+# A derived predicate. The names that come from the problem have a space only inside quotes.
+_OUT_OF_BOUNDS = "a number is out of its bounds"
 
 
 class ConvertedProblem:
@@ -52,10 +68,12 @@ class ConvertedProblem:
         self.problem = Problem(source.name, source.name)
         self._declare()
         self._unset = self._set_initial_state()
-        costs = [metric for metric in source.quality_metrics if metric.is_minimize_action_costs()]
-        self.problem.minimises_cost = bool(costs)
-        self.problem.schemas = [self._schema(action, costs) for action in source.actions]
-        self.problem.goal = conjuncts(map(self._converter("the goal").requirement, source.goals))
+        self._limits = self._define_limits()
+        self.problem.schemas = list(map(self._schema, source.actions))
+        goal = conjuncts(map(self._converter("the goal").requirement, source.goals))
+        self.problem.goal = goal + self._limits
+        set_costs(self.problem, self._metric())
+        check_linear(self.problem, self._place)
         named = [*source.fluents, *source.actions, *source.all_objects]
         self._names = {our_name(item): item.name for item in named}
 
@@ -101,24 +119,59 @@ class ConvertedProblem:
                 defaults |= dict.fromkeys(itertools.product([name], *choices), default)
         for atom, value in (defaults | stated).items():
             if atom[0] in problem.functions:
-                problem.function_values[atom] = float(value.constant_value())
+                problem.function_values[atom] = exact(value.constant_value())
             elif value.is_true():
                 problem.initial.append(atom)
         return unset
 
-    def _schema(self, action: Any, cost_metrics: list[Any]) -> Schema:
+    def _define_limits(self) -> tuple[Formula, ...]:
+        """Return a condition that holds while every number is within its type's bounds.
+
+        Each action needs it, and so does the goal. So no plan passes through any other state.
+        """
+        source, problem = self._source, self.problem
+        changed = {effect.fluent.fluent() for action in source.actions for effect in action.effects}
+        for fluent in source.fluents:
+            if fluent in changed and not fluent.type.is_bool_type():
+                variables = Converter(problem, self._place).declare(fluent.signature)
+                term = FunctionTerm((our_name(fluent), *(name for name, _ in variables)))
+                bounds = {"<": fluent.type.lower_bound, ">": fluent.type.upper_bound}
+                problem.rules += [
+                    Schema(
+                        _OUT_OF_BOUNDS,
+                        variables,
+                        (compare(symbol, term, exact(bound)),),
+                        (Literal((_OUT_OF_BOUNDS,)),),
+                        (),
+                        self._place,
+                    )
+                    for symbol, bound in bounds.items()
+                    if bound is not None
+                ]
+        return (Literal((_OUT_OF_BOUNDS,), False),) if problem.rules else ()
+
+    def _schema(self, action: Any) -> Schema:
         converter = self._converter(f"action {action.name}")
-        costs = [metric.get_action_cost(action) for metric in cost_metrics]
-        if any(cost is None for cost in costs):
-            raise self._place.error(f"the metric has no cost for {action.name}")
-        return Schema(
-            our_name(action),
-            converter.declare(action.parameters),
-            conjuncts(map(converter.requirement, action.preconditions)),
-            conjuncts(map(converter.effect, action.effects)),
-            tuple(map(converter.number, costs)),
-            self._place,
-        )
+        parameters = converter.declare(action.parameters)
+        preconditions = conjuncts(map(converter.requirement, action.preconditions)) + self._limits
+        effects = conjuncts(map(converter.effect, action.effects))
+        for metric in self._source.quality_metrics:
+            if metric.is_minimize_action_costs():
+                if (cost := metric.get_action_cost(action)) is None:
+                    raise self._place.error(f"the metric has no cost for {action.name}")
+                effects += (Update((TOTAL_COST,), converter.number(cost), assigns=False),)
+        return Schema(our_name(action), parameters, preconditions, effects, (), self._place)
+
+    def _metric(self) -> Metric | None:
+        for metric in self._source.quality_metrics:
+            if metric.is_minimize_action_costs():
+                return Metric(FunctionTerm((TOTAL_COST,)), self._place)
+            if metric.is_minimize_expression_on_final_state():
+                return Metric(self._converter("the metric").number(metric.expression), self._place)
+            if metric.is_maximize_expression_on_final_state():
+                gain = self._converter("the metric").number(metric.expression)
+                return Metric(Arithmetic("-", (0, gain)), self._place)
+        return None
 
 
 def sequential_plan(steps: Iterable[Atom], problem: Any) -> Any:

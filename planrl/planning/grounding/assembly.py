@@ -6,7 +6,7 @@ adders delete. A set of (operator, atom) pairs is a sorted array of operator * 2
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -40,11 +40,23 @@ class Assembly:
 
     def add_operator(
         self, name: Operator, cost: float, preconditions: _Literals, effects: _Literals
-    ) -> None:
+    ) -> int:
         operator = self.add_operators([name], [cost])
         for effect, literals in ((False, preconditions), (True, effects)):
             for atom, positive in literals:
                 self.link(operator, [atom], effect=effect, positive=positive)
+        return operator[0]
+
+    def ids(self, atoms: Iterable[Atom]) -> list[int]:
+        """Return provisional ids, which makes the atoms part of the task."""
+        return list(map(self._ids.__getitem__, atoms))
+
+    def atoms_as_they_come(self) -> Iterator[Atom]:
+        """Yield every atom, including those that are added meanwhile."""
+        done = 0
+        while fresh := list(itertools.islice(reversed(self._ids), len(self._ids) - done)):
+            done += len(fresh)
+            yield from reversed(fresh)
 
     def make_exclusive(self, lock: Atom) -> list[Literal]:
         """Bar each operator that does not need `lock` while it holds. Return the goal's bar."""

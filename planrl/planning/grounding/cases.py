@@ -6,7 +6,7 @@ and to decide every effect's condition.
 
 from typing import NamedTuple, TypeAlias
 
-from planrl.planning.grounding.expansion import Condition, Instance, literals
+from planrl.planning.grounding.expansion import Instance, literals, negate
 from planrl.planning.grounding.size import check_expansion
 from planrl.planning.pddl.model import Atom, Formula, Junction, Literal
 
@@ -26,7 +26,7 @@ def cases(instance: Instance) -> list[Case]:
     """Return STRIPS operators that, between them, do just what the instance does."""
     found = [Case(assignment, ()) for assignment in satisfy(instance.precondition, [{}])]
     for condition, group in instance.effects.items():
-        outcomes = (condition, tuple(group)), (_negate(condition), ())
+        outcomes = (condition, tuple(group)), (negate(condition), ())
         found = [
             Case(assignment, case.effects + more)
             for case in found
@@ -59,10 +59,3 @@ def satisfy(condition: Formula, assignments: list[Assignment]) -> list[Assignmen
 def _require(needed: list[Literal], assignments: list[Assignment]) -> list[Assignment]:
     extended = (assignment | dict(needed) | assignment for assignment in assignments)
     return [way for way in extended if all(way[atom] == positive for atom, positive in needed)]
-
-
-def _negate(condition: Formula) -> Condition:
-    if isinstance(condition, Literal):
-        return Literal(condition.atom, not condition.positive)
-    assert isinstance(condition, Junction)
-    return Junction(not condition.conjunctive, tuple(map(_negate, condition.parts)))

@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from planrl.planning.grounding.facts import Facts
-from planrl.planning.grounding.joins import Row
+from planrl.planning.grounding.joins import Row, picker
+from planrl.planning.pddl.arithmetic import Inequality
 from planrl.planning.pddl.model import (
-    Atom,
+    Arithmetic,
+    Comparison,
     Formula,
     Junction,
     Literal,
     Quantified,
     Schema,
     When,
-    leaves,
+    mentioned,
 )
 
 Binding: TypeAlias = Mapping[str, str]
@@ -31,35 +33,27 @@ class Instance(NamedTuple):
     precondition: Condition
     effects: dict[Condition, list[Literal]]
 
-    def possible_adds(self) -> Iterator[Atom]:
-        """Yield the atoms that it adds in some state that static facts allow."""
-        if self.precondition != FALSE:
-            for group in self.effects.values():
-                yield from (atom for atom, positive in group if positive)
-
 
 class Expander:
     """Makes the instances of one schema."""
 
     def __init__(self, schema: Schema, facts: Facts) -> None:
-        self._variables = schema.variables
-        self._preconditions = [_Memo(simplify, f, schema, facts) for f in schema.preconditions]
-        self._effects = [_Memo(_changes, effect, schema, facts) for effect in schema.effects]
+        self._preconditions = [Memo(simplify, f, schema, facts) for f in schema.preconditions]
+        self._effects = [Memo(_changes, effect, schema, facts) for effect in schema.effects]
 
     def size(self, count: int) -> int:
         """Return the most parts that `count` instances make it write out."""
         return sum(memo.size(count) for memo in self._preconditions + self._effects)
 
     def instantiate(self, row: Row) -> Instance:
-        binding = dict(zip(self._variables, row, strict=True))
         groups: dict[Condition, list[Literal]] = {}
         for memo in self._effects:
-            for condition, literal in memo.expand(binding):
+            for condition, literal in memo.expand(row):
                 groups.setdefault(condition, []).append(literal)
-        return Instance(join(True, (memo.expand(binding) for memo in self._preconditions)), groups)
+        return Instance(join(True, (memo.expand(row) for memo in self._preconditions)), groups)
 
 
-class _Memo(Generic[Result]):
+class Memo(Generic[Result]):
     """A formula, written out just once for all instances that agree on the variables in it."""
 
     def __init__(
@@ -69,8 +63,9 @@ class _Memo(Generic[Result]):
         schema: Schema,
         facts: Facts,
     ) -> None:
-        terms = {term for atom, _ in leaves([formula]) for term in atom}
+        terms = {term for atom in mentioned(formula) for term in atom}
         self._used = {name: kind for name, kind in schema.parameters if name in terms}
+        self.key = picker(*map(schema.variables.index, self._used))
         self._write_out, self._formula, self._facts = write_out, formula, facts
         self._size = expanded_size([formula], facts)
         self._most = math.prod(len(facts.problem.members(kind)) for kind in self._used.values())
@@ -79,9 +74,10 @@ class _Memo(Generic[Result]):
     def size(self, count: int) -> int:
         return min(count, self._most) * self._size
 
-    def expand(self, binding: Binding) -> Result:
-        key = tuple([binding[name] for name in self._used])
+    def expand(self, row: Row) -> Result:
+        key = self.key(row)
         if key not in self._results:
+            binding = dict(zip(self._used, key, strict=True))
             self._results[key] = self._write_out(self._formula, binding, self._facts)
         return self._results[key]
 
@@ -113,9 +109,23 @@ def simplify(formula: Formula, binding: Binding, facts: Facts) -> Condition:
         if literal.atom[0] in facts.fluents:
             return literal
         return TRUE if facts.agrees_with(literal) else FALSE
-    assert not isinstance(formula, When)
+    if isinstance(formula, Comparison):
+        margin = facts.linearise(Arithmetic("-", (formula.left, formula.right)), binding)
+        inequality = Inequality(margin, formula.strict)
+        if margin.weights:
+            return Literal(facts.atom_of(inequality))
+        return TRUE if inequality.holds({}) else FALSE
+    assert isinstance(formula, Junction | Quantified)
     parts = (simplify(*part, facts) for part in _parts(formula, binding, facts))
     return join(formula[0], parts)
+
+
+def negate(condition: Formula) -> Condition:
+    """Return the negation of a simplified condition."""
+    if isinstance(condition, Literal):
+        return Literal(condition.atom, not condition.positive)
+    assert isinstance(condition, Junction)
+    return Junction(not condition.conjunctive, tuple(map(negate, condition.parts)))
 
 
 def literals(formulas: Iterable[Formula]) -> list[Literal]:
@@ -134,6 +144,7 @@ def _changes(
     if isinstance(effect, When):
         condition = join(True, [condition, simplify(effect.condition, binding, facts)])
         return [] if condition == FALSE else _changes(effect.effect, binding, facts, condition)
+    assert isinstance(effect, Junction | Quantified)
     parts = _parts(effect, binding, facts)
     return [change for part in parts for change in _changes(*part, facts, condition)]
 

@@ -1,8 +1,8 @@
 """Turns a goal into a list of literals.
 
-Each disjunction in it becomes an atom of our own. A free helper operator adds that atom wherever
-the disjunction holds, and any operator that could make it false deletes the atom. So n disjunctions
-cost n atoms, where multiplying them out would make 2**n goals.
+In a STRIPS task, each disjunction in it becomes an atom of our own. A free helper operator adds
+that atom wherever the disjunction holds, and any operator that could make it false deletes the
+atom. So n disjunctions cost n atoms, where multiplying them out would make 2**n goals.
 """
 
 from collections import defaultdict
@@ -13,29 +13,31 @@ from planrl.planning.grounding.expansion import expanded_size, literals, simplif
 from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.size import check_expansion
 from planrl.planning.pddl.formulas import conjuncts
-from planrl.planning.pddl.model import Atom, Literal, spell
-from planrl.planning.task import HELPER
-
-_NEVER_TRUE: Atom = ("a part of the goal that is false in every state",)
+from planrl.planning.pddl.model import Atom, Formula, Literal, spell
+from planrl.planning.task import HELPER, NEVER_TRUE
 
 
-def ground_goal(facts: Facts, assembly: Assembly) -> list[Literal]:
-    """Return the goal. Every other operator must be in `assembly` already."""
+def goal_parts(facts: Facts) -> tuple[Formula, ...]:
+    """Return the goal as a conjunction of ground literals and disjunctions."""
     check_expansion(expanded_size(facts.problem.goal, facts))
     # A static literal that fails stays, as an atom that nothing changes, so that it can be named.
-    parts = conjuncts(
+    return conjuncts(
         formula
         if isinstance(formula, Literal) and not facts.agrees_with(formula)
         else simplify(formula, {}, facts)
         for formula in facts.problem.goal
     )
+
+
+def compile_goal(parts: tuple[Formula, ...], assembly: Assembly) -> list[Literal]:
+    """Return the goal of a STRIPS task. Every other operator must be in `assembly` already."""
     goal = literals(parts)
     spoilt_by: defaultdict[Literal, list[Atom]] = defaultdict(list)
     for part in parts:
         if not isinstance(part, Literal):
             ways = satisfy(part, [{}])
             # One string, which keeps its hash; a long tuple would be hashed again for each way.
-            flag = ("or", " ".join(map(_spell_way, ways))) if ways else _NEVER_TRUE
+            flag = ("or", " ".join(map(_spell_way, ways))) if ways else NEVER_TRUE
             goal.append(Literal(flag))
             for way in ways:
                 assembly.add_operator(HELPER, 0.0, way.items(), [Literal(flag)])

@@ -1,33 +1,32 @@
 """Grounds a problem: finds each schema's arguments, instantiates it, and prunes the result."""
 
-import functools
 from collections.abc import Collection
 
-import numpy as np
-
 from planrl.errors import InputError
-from planrl.jit import Floats
 from planrl.planning.budget import DEFAULT_BUDGET, Budget
 from planrl.planning.grounding.assembly import Assembly
-from planrl.planning.grounding.bindings import find_bindings
-from planrl.planning.grounding.expansion import Expander, is_strips, literals
+from planrl.planning.grounding.bindings import Matcher, find_bindings
+from planrl.planning.grounding.costs import instance_costs
+from planrl.planning.grounding.expansion import Expander, is_strips
 from planrl.planning.grounding.facts import Facts
-from planrl.planning.grounding.goals import ground_goal
-from planrl.planning.grounding.joins import Row, substitution
+from planrl.planning.grounding.goals import compile_goal, goal_parts
+from planrl.planning.grounding.joins import Row
+from planrl.planning.grounding.normal_form import split_effects, split_rule
 from planrl.planning.grounding.pruning import prune
-from planrl.planning.grounding.size import TooLarge, check_expansion
+from planrl.planning.grounding.rows import RowWriter
+from planrl.planning.grounding.size import blaming, check_expansion
 from planrl.planning.grounding.stages import chain, split
 from planrl.planning.pddl.model import (
-    Arithmetic,
-    Cost,
-    FunctionTerm,
+    Atom,
+    Comparison,
+    Literal,
     Problem,
     Schema,
-    spell,
+    Update,
+    function_terms,
+    mentioned,
 )
 from planrl.planning.task import BUSY, HELPER, Task
-
-_ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
 
 def ground(
@@ -35,76 +34,107 @@ def ground(
     from_any_state: bool = False,
     observed: Collection[str] = frozenset(),
     budget: Budget = DEFAULT_BUDGET,
+    extended: bool = False,
 ) -> Task:
     """Return the ground task, with operators ordered by schema and then by their arguments.
 
-    With `from_any_state`, only static facts rule operators out, and nothing is pruned: the task
-    serves any state and goal. `observed` predicates are not static, though no action changes them.
+    Args:
+        from_any_state: Let only static facts rule operators out, and prune nothing, so that the
+            task serves any state and goal.
+        observed: Predicates that are not static, though no action changes them.
+        extended: Keep `or` and `when` in the task's `extension`, and do not compile them to STRIPS.
+            A problem with numeric fluents or derived predicates is always ground in this way.
+
+    Raises:
+        InputError: For a negative cost, or a feature that `from_any_state` does not allow.
+        LimitError: If the task is too large, or the budget runs out.
     """
-    facts, assembly = Facts(problem, observed), Assembly()
-    bindings = find_bindings(facts, not from_any_state, budget)
-    operators = _Operators(facts, assembly, budget, may_chain=not from_any_state)
-    for schema, rows in budget.watch(zip(problem.schemas, bindings, strict=True)):
-        operators.add(schema, rows)
-    goal = ground_goal(facts, assembly) + assembly.make_exclusive(BUSY)
-    in_goal = {literal.atom for literal in goal}
-    initial = [atom for atom in facts.initial if atom[0] in facts.fluents or atom in in_goal]
-    task = assembly.finish(initial, goal, frozenset(problem.predicates) - facts.fluents)
-    if from_any_state and task.operators[-1:] == [HELPER]:
+    if from_any_state and problem.features:
+        names = " and ".join(problem.features)
+        raise InputError(f"problem {problem.name}: {names} are not supported for replanning")
+    grounder = _Grounder(Facts(problem, observed), not from_any_state, budget)
+    if not from_any_state:
+        return prune(grounder.extend() if extended or problem.features else grounder.compile())
+    task = grounder.compile()
+    if task.operators[-1:] == [HELPER]:
         raise InputError(f"problem {problem.name}: replanning needs a goal without or and exists")
-    return task if from_any_state else prune(task)
+    return task
 
 
-class _Operators:
-    """Puts the instances of schemas into an assembly."""
+class _Grounder:
+    """Finds the arguments of every action, effect and rule, and then writes them out."""
 
-    def __init__(self, facts: Facts, assembly: Assembly, budget: Budget, may_chain: bool) -> None:
-        self._facts, self._assembly, self._budget = facts, assembly, budget
-        self._may_chain = may_chain
+    def __init__(self, facts: Facts, reachable_only: bool, budget: Budget) -> None:
+        self._facts, self._reachable_only, self._budget = facts, reachable_only, budget
+        self._assembly = Assembly()
+        self._writer = RowWriter(facts, self._assembly, budget)
+        self._effects: dict[Matcher, list[Matcher]] = {}
+        for schema in facts.problem.schemas:
+            bare, nested = split_effects(schema)
+            place = f"action {schema.name}"
+            action = Matcher(bare, facts, place, reachable_only, _needed_values(bare, facts))
+            self._effects[action] = [
+                Matcher(effect, facts, place, owner=action) for effect in nested if reachable_only
+            ]
+        self._rules = [
+            Matcher(way, facts, f"the rule for {rule.name}")
+            for rule in facts.problem.rules
+            for way in split_rule(rule)
+        ]
+        effects = [effect for group in self._effects.values() for effect in group]
+        find_bindings([*self._effects, *effects, *self._rules], facts, budget)
 
-    def add(self, schema: Schema, rows: list[Row]) -> None:
-        add = self._add_strips if is_strips(schema) else self._add_cases
-        try:
-            add(schema, rows, _costs(schema, rows, self._facts.problem))
-        except TooLarge as error:
-            error.place = f"action {schema.name}"
-            raise
+    def extend(self) -> Task:
+        """Return a task whose extension holds whatever is not STRIPS."""
+        writer, operators = self._writer, {}
+        for action in self._effects:
+            with blaming(action.place):
+                operators[action] = writer.add_operators(action)
+        for action, effects in self._effects.items():
+            with blaming(action.place):
+                for effect in effects:
+                    writer.add_conditional_effects(effect, operators[action])
+        for rule in self._rules:
+            writer.add_rules(rule)
+        return writer.extend(self._finish(writer.add_goal(goal_parts(self._facts))))
 
-    def _add_strips(self, schema: Schema, rows: list[Row], costs: list[float]) -> None:
-        operators = self._assembly.add_operators([(schema.name, row) for row in rows], costs)
-        for effect, formulas in ((False, schema.preconditions), (True, schema.effects)):
-            for atom, positive in self._budget.watch(literals(formulas)):
-                if atom[0] in self._facts.fluents:
-                    atoms = substitution(schema.variables, atom)(rows)
-                    self._assembly.link(operators, atoms, effect=effect, positive=positive)
+    def compile(self) -> Task:
+        """Return a STRIPS task, in which an instance may have several operators."""
+        for schema, action in zip(self._facts.problem.schemas, self._effects, strict=True):
+            with blaming(action.place):
+                if is_strips(schema := schema._replace(preconditions=action.schema.preconditions)):
+                    self._writer.add_operators(action)
+                else:
+                    self._add_cases(schema, action.rows())
+        goal = compile_goal(goal_parts(self._facts), self._assembly)
+        return self._finish(goal + self._assembly.make_exclusive(BUSY))
 
-    def _add_cases(self, schema: Schema, rows: list[Row], costs: list[float]) -> None:
+    def _add_cases(self, schema: Schema, rows: list[Row]) -> None:
         expander, size = Expander(schema, self._facts), 0
+        check_expansion(expander.size(len(rows)))
+        costs = instance_costs(schema, rows, self._facts.problem)
         for row, cost in self._budget.watch(zip(rows, costs, strict=True)):
             instance = expander.instantiate(row)
-            stages = split(instance) if self._may_chain else [instance]
+            stages = split(instance) if self._reachable_only else [instance]
             for is_step, case in chain(stages, (schema.name, *row)):
                 check_expansion(size := size + case.size)
                 label = ((schema.name, row), cost) if is_step else (HELPER, 0.0)
                 self._assembly.add_operator(*label, case.preconditions.items(), case.effects)
 
+    def _finish(self, goal: list[Literal]) -> Task:
+        facts, in_goal = self._facts, {literal.atom for literal in goal}
+        initial = [atom for atom in facts.initial if atom[0] in facts.fluents or atom in in_goal]
+        static = frozenset(facts.problem.predicates) - facts.fluents
+        return self._assembly.finish(initial, goal, static)
 
-def _costs(schema: Schema, rows: list[Row], problem: Problem) -> list[float]:
-    """Return each instance's cost, which is 1 unless the problem minimises total-cost."""
 
-    def evaluate(cost: Cost) -> Floats:
-        if isinstance(cost, FunctionTerm):
-            terms = substitution(schema.variables, cost.atom)(rows)
-            return np.array([problem.function_values[term] for term in terms])
-        if isinstance(cost, Arithmetic):
-            return functools.reduce(_ARITHMETIC[cost.symbol], map(evaluate, cost.operands))
-        return np.full(len(rows), cost)
-
-    with np.errstate(all="ignore"):
-        costs = evaluate(Arithmetic("+", (0.0, *schema.costs)) if problem.minimises_cost else 1.0)
-    if len(wrong := np.flatnonzero(~np.isfinite(costs) | (costs < 0))):
-        operator = spell((schema.name, *rows[wrong[0]]))
-        raise schema.source.error(
-            f"expected a cost of at least 0, found {costs[wrong[0]]:g} for {operator}"
-        )
-    return list(map(float, costs))
+def _needed_values(action: Schema, facts: Facts) -> list[Atom]:
+    """Return the function terms without whose initial value an action can never apply."""
+    terms = [
+        term
+        for formula in action.preconditions + action.effects
+        if isinstance(formula, Comparison | Update)
+        for term in mentioned(formula)
+        if term[0] not in facts.assigned
+    ]
+    return terms + list(function_terms(action.costs if facts.problem.minimises_cost else ()))

@@ -26,6 +26,18 @@ class Table:
     def __init__(self, atoms: Iterable[Atom] = ()) -> None:
         self.atoms = list(atoms)
         self._indexes: dict[_Shape, tuple[int, dict[Row, list[Row]]]] = {}
+        self._variety: dict[int, tuple[int, int]] = {}
+
+    def fan_out(self, known: Iterable[int]) -> float:
+        """Estimate how many atoms match given values at the `known` positions."""
+        size, keys = len(self.atoms), 1
+        for position in known:
+            counted, variety = self._variety.get(position, (0, 1))
+            if size > 2 * counted:
+                variety = len(set(map(operator.itemgetter(position), self.atoms)))
+                self._variety[position] = size, variety
+            keys *= variety
+        return max(1.0, size / keys)
 
     def index(self, shape: "_Shape") -> dict[Row, list[Row]]:
         covered, index = self._indexes.get(shape) or (0, {})
@@ -64,7 +76,10 @@ class _Step(NamedTuple):
 
 
 class Query:
-    """A fixed order in which to join `patterns`, starting from `first` if that is given."""
+    """A fixed order in which to join `patterns`, starting from `first` if that is given.
+
+    The order suits the tables as they are now. `work` counts the partial matches made so far.
+    """
 
     def __init__(
         self, variables: Sequence[str], patterns: Sequence[Pattern], first: int | None = None
@@ -72,6 +87,7 @@ class Query:
         terms = dict.fromkeys(term for pattern in patterns for term in pattern.terms)
         self._constants = tuple(term for term in terms if not is_variable(term))
         self._slots = {term: slot for slot, term in enumerate(self._constants)}
+        self.work = 0
         pending = list(patterns)
         self._steps = [] if first is None else [self._step(pending.pop(first))]
         while pending:
@@ -79,7 +95,7 @@ class Query:
             # Tests bind nothing, so all that are ready can go at once.
             chosen = [at for at, rank in enumerate(ranks) if not rank] or [ranks.index(min(ranks))]
             self._steps += [self._step(pending.pop(at)) for at in reversed(chosen)]
-        self._arguments = _picker(*(self._slots[variable] for variable in variables))
+        self._arguments = picker(*(self._slots[variable] for variable in variables))
 
     def run(self, news: Table | None = None) -> list[Row]:
         """Return the variables' values in each match. `news` stands in for the first table."""
@@ -91,6 +107,7 @@ class Query:
                 rows = _extend(rows, list(map(index.get, map(key, rows))))
             else:
                 rows = [row for row in rows if (key(row) in index) == pattern.positive]
+            self.work += len(rows)
             if not rows:
                 break
         return list(map(self._arguments, rows))
@@ -119,7 +136,8 @@ class Query:
         is_product = fresh == variables
         # A unary pattern soon becomes a test, if a wider one goes first and binds its variable.
         is_unary = len(variables) == 1
-        return not pattern.positive, is_product, is_unary, len(fresh), len(pattern.table.atoms)
+        known = [at for at, term in enumerate(pattern.terms, 1) if term in self._slots]
+        return not pattern.positive, is_product, is_unary, pattern.table.fan_out(known), len(fresh)
 
     def _step(self, pattern: Pattern) -> _Step:
         known, repeats = [], []
@@ -129,10 +147,10 @@ class Query:
                 known.append(position)
             elif fresh.setdefault(term, position) != position:
                 repeats.append((fresh[term], position))
-        key = _picker(*(self._slots[pattern.terms[position - 1]] for position in known))
+        key = picker(*(self._slots[pattern.terms[position - 1]] for position in known))
         for term in fresh:
             self._slots[term] = len(self._slots)
-        shape = _Shape(_picker(*known), _picker(*fresh.values()), tuple(repeats))
+        shape = _Shape(picker(*known), picker(*fresh.values()), tuple(repeats))
         return _Step(pattern, shape, key, bool(fresh))
 
 
@@ -141,7 +159,7 @@ def substitution(
 ) -> Callable[[Iterable[Row]], Iterator[Atom]]:
     """Return a function that makes of `lifted` one ground atom for each row of values."""
     slots = {variable: slot for slot, variable in enumerate(variables, len(lifted))}
-    pick = _picker(*(slots.get(term, position) for position, term in enumerate(lifted)))
+    pick = picker(*(slots.get(term, position) for position, term in enumerate(lifted)))
     return lambda rows: map(pick, map(lifted.__add__, rows))
 
 
@@ -151,7 +169,7 @@ def _extend(rows: list[Row], matches: list[list[Row] | None]) -> list[Row]:
 
 
 @functools.lru_cache(maxsize=4096)  # Equal shapes are then equal keys, and share an index.
-def _picker(*positions: int) -> _Picker:
+def picker(*positions: int) -> _Picker:
     if len(positions) > 1:
         return operator.itemgetter(*positions)
     return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))

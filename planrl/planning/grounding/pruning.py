@@ -1,12 +1,30 @@
 """Drops the operators and atoms that cannot matter between a task's initial state and its goal."""
 
+import collections
+import dataclasses
 import itertools
+from typing import TypeAlias
 
 import numpy as np
 
-from planrl.jit import Bools, Int32s, Struct, kernel
+from planrl.jit import Bools, Int32s, Ints, Struct, kernel
+from planrl.planning.pddl.arithmetic import Inequality
 from planrl.planning.pddl.model import Atom
-from planrl.planning.task import Strips, Task, item_rows, transpose
+from planrl.planning.relaxed_task import RelaxedTask
+from planrl.planning.task import (
+    NO_OWNER,
+    Change,
+    Extension,
+    Strips,
+    Task,
+    first_rows,
+    item_rows,
+    rows_of,
+    transpose,
+)
+
+_Rows: TypeAlias = tuple[Int32s, Int32s]
+_NEVER = np.iinfo(np.int32).max
 
 
 class _Closure(Struct):
@@ -40,7 +58,7 @@ def _close(closure: _Closure, pending_count: int) -> None:
 
 
 def _spread(
-    marked: Bools, triggers: tuple[Int32s, Int32s], results: tuple[Int32s, Int32s], unmet: Int32s
+    marked: Bools, triggers: _Rows, results: _Rows, unmet: Int32s | Ints
 ) -> tuple[Bools, Bools]:
     """Return the atoms that are marked in the end, and the operators that fired."""
     marked[results[1][unmet[item_rows(results[0])] == 0]] = True
@@ -52,7 +70,7 @@ def _spread(
     return closure.marked, closure.unmet <= 0
 
 
-def _mask(ids: Int32s, count: int) -> Bools:
+def _mask(ids: Int32s | list[int], count: int) -> Bools:
     mask = np.zeros(count, np.bool_)
     mask[ids] = True
     return mask
@@ -69,29 +87,146 @@ def _reachable(strips: Strips, state: Int32s) -> tuple[Bools, Bools]:
 
 def unreachable_goals(task: Task, state: Int32s, goal: Int32s) -> list[Atom]:
     """Return the atoms of `goal` that `state` cannot reach even if nothing were ever deleted."""
-    reached, _ = _reachable(task.strips, state)
+    reached, _ = _reachable(RelaxedTask(task).rows if task.extension else task.strips, state)
     return [task.atoms[atom] for atom in goal[~reached[goal]]]
 
 
 def prune(task: Task) -> Task:
     """Keep what is reachable from the initial state and relevant to the goal, and the goal."""
+    if task.extension:
+        return _prune_extended(task, task.extension)
     strips = task.strips
     _, possible = _reachable(strips, task.initial)
-    deleted = strips.delete_effects[possible[item_rows(strips.delete_starts)]]
-    initial = _mask(task.initial, strips.atom_count)
-    varies = ~initial | _mask(deleted, strips.atom_count)
+    varies = ~_mask(task.initial, strips.atom_count) | _deleted(strips, possible)
     relevant, useful = _spread(
         _mask(task.goal, strips.atom_count) & varies,
         triggers=(strips.add_starts, strips.add_effects),
         results=_restrict(strips.precondition_starts, strips.preconditions, varies),
-        unmet=np.where(possible, 1, np.iinfo(np.int32).max).astype(np.int32),
+        unmet=np.where(possible, 1, _NEVER),
     )
-    new_ids = np.where(relevant, np.cumsum(relevant) - 1, -1).astype(np.int32)
+    return _subtask(task, strips, relevant, useful)
+
+
+def _deleted(strips: Strips, operators: Bools) -> Bools:
+    atoms = strips.delete_effects[operators[item_rows(strips.delete_starts)]]
+    return _mask(atoms, strips.atom_count)
+
+
+def _prune_extended(task: Task, extension: Extension) -> Task:
+    rows, owners, values = extension.rows, extension.owners, extension.values
+    relaxed = RelaxedTask(task).rows
+    possible = _reachable(relaxed, task.initial)[1][: rows.operator_count]
+    changes = [change for change in extension.changes if possible[change.row]]
+    changing = {change.variable for change in changes}
+    constants = {variable: value for variable, value in values.items() if variable not in changing}
+    extension = dataclasses.replace(
+        extension,
+        changes=[change._replace(amount=change.amount.given(constants)) for change in changes],
+        inequalities={
+            atom: Inequality(margin.given(constants), strict)
+            for atom, (margin, strict) in extension.inequalities.items()
+            if not changing.isdisjoint(margin.weights)
+        },
+    )
+    losable = _deleted(rows, possible) | _mask(list(extension.inequalities), rows.atom_count)
+    always, _ = _spread(
+        _mask(task.initial, rows.atom_count) & ~losable,
+        triggers=(rows.precondition_starts, rows.preconditions),
+        results=_restrict(rows.add_starts, rows.add_effects, ~losable),
+        unmet=np.where(owners == NO_OWNER, np.diff(rows.precondition_starts), _NEVER),
+    )
+    relevant, useful, variables = _relevance(task, extension, relaxed, possible, ~always)
+    useful[owners[useful & (owners != NO_OWNER)]] = True
+    pruned = _subtask(task, rows, relevant, useful)
+    row_ids, atom_ids = _new_ids(useful), _new_ids(relevant)
+    extension = Extension(
+        pruned.strips,
+        owners=np.where(owners == NO_OWNER, NO_OWNER, row_ids[owners])[useful],
+        levels=extension.levels[useful],
+        inequalities={
+            int(atom_ids[a]): x for a, x in extension.inequalities.items() if relevant[a]
+        },
+        changes=[
+            change._replace(row=int(row_ids[change.row]))
+            for change in extension.changes
+            if change.variable in variables
+        ],
+        values={variable: values[variable] for variable in variables if variable in values},
+    )
+    if len(pruned.operators) < len(extension.owners) or variables:
+        pruned.strips, pruned.extension = (
+            first_rows(pruned.strips, len(pruned.operators)),
+            extension,
+        )
+    return pruned
+
+
+def _relevance(
+    task: Task, extension: Extension, relaxed: Strips, possible: Bools, varies: Bools
+) -> tuple[Bools, Bools, dict[Atom, int]]:
+    """Return the atoms, rows and variables that the goal depends on.
+
+    Conditions of effects and rules matter when they are false too, so here a row is useful if it
+    changes something relevant in any way. Variables count as further atoms, and each inequality as
+    a further row, which leads from its atom to its variables.
+    """
+    rows, atom_count = extension.rows, extension.rows.atom_count
+    ids = {variable: atom_count + index for index, variable in enumerate(extension.variables)}
+    tests = list(enumerate(extension.inequalities.items(), rows.operator_count))
+    writes = [(change.row, ids[change.variable]) for change in extension.changes]
+    writes += [(row, atom) for row, (atom, _) in tests]
+    reads = [(change.row, ids[v]) for change in extension.changes for v in change.amount.weights]
+    reads += [(row, ids[v]) for row, (_, test) in tests for v in test.margin.weights]
+    needs = first_rows(relaxed, rows.operator_count)
+    row_count = rows.operator_count + len(tests)
+
+    def merged(pairs: list[tuple[int, int]], *parts: _Rows) -> _Rows:
+        owners, items = np.array(pairs, np.int32).reshape(-1, 2).T
+        return rows_of(
+            np.concatenate([owners, *(item_rows(starts) for starts, _ in parts)]),
+            np.concatenate([items, *(atoms for _, atoms in parts)]),
+            row_count,
+        )
+
+    seeds = [*task.goal[varies[task.goal]], *(ids[v] for v in _may_block(extension))]
+    relevant, useful = _spread(
+        _mask(seeds, atom_count + len(ids)),
+        triggers=merged(
+            writes, (rows.add_starts, rows.add_effects), (rows.delete_starts, rows.delete_effects)
+        ),
+        results=merged(reads, _restrict(needs.precondition_starts, needs.preconditions, varies)),
+        unmet=np.where(np.append(possible, np.ones(len(tests), np.bool_)), 1, _NEVER),
+    )
+    variables = {variable: index for variable, index in ids.items() if relevant[index]}
+    return relevant[:atom_count], useful[: rows.operator_count], variables
+
+
+def _may_block(extension: Extension) -> list[Atom]:
+    """Return the variables whose changes may clash, or may read a number that has no value."""
+
+    def slot(change: Change) -> tuple[int, Atom]:
+        return extension.owners[change.row], change.variable
+
+    counts = collections.Counter(map(slot, extension.changes))
+    return [
+        change.variable
+        for change in extension.changes
+        if (change.assigns and counts[slot(change)] > 1)
+        or any(variable not in extension.values for variable in change.reads)
+    ]
+
+
+def _new_ids(kept: Bools) -> Int32s:
+    return np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
+
+
+def _subtask(task: Task, strips: Strips, relevant: Bools, useful: Bools) -> Task:
+    new_ids = _new_ids(relevant)
     return Task(
         list(itertools.compress(task.atoms, relevant.tolist())),
         list(itertools.compress(task.operators, useful.tolist())),
         task.static_predicates,
-        initial=new_ids[initial & relevant],
+        initial=new_ids[task.initial[relevant[task.initial]]],
         goal=new_ids[task.goal[relevant[task.goal]]],
         strips=_subset(strips, new_ids, useful),
     )

@@ -3,6 +3,9 @@
 A part is one argument, precondition or effect of one ground operator.
 """
 
+import contextlib
+from collections.abc import Iterator
+
 from planrl.errors import LimitError
 
 MAX_PARTS = 20_000_000
@@ -12,7 +15,7 @@ BYTES_PER_PART = 150
 
 
 class TooLarge(LimitError):
-    """Whoever is grounding an action sets `place` as the error passes."""
+    """`blaming` sets `place` as the error passes."""
 
     place = "the goal"
 
@@ -23,6 +26,15 @@ class TooLarge(LimitError):
             f"the ground task is too large at {self.place}: it would have at least {size} parts "
             f"(arguments, conditions and effects), and the limit is {limit:,}"
         )
+
+
+@contextlib.contextmanager
+def blaming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except TooLarge as error:
+        error.place = place
+        raise
 
 
 def check_size(count: int, limit: int = MAX_PARTS) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from planrl.planning.grounding.cases import Case, cases
 from planrl.planning.grounding.expansion import FALSE, TRUE, Condition, Instance, join, literals
 from planrl.planning.pddl.formulas import conjuncts
-from planrl.planning.pddl.model import Atom, Junction, Literal, leaves
+from planrl.planning.pddl.model import Atom, Junction, Literal, all_literals
 from planrl.planning.task import BUSY
 
 # Names with a space, which none in PDDL can have.
@@ -48,7 +48,7 @@ def _independent_effects(instance: Instance) -> list[dict[Condition, list[Litera
     """Part the effects so that no part changes what a later one tests, or undoes its changes."""
     conditional = {test: group for test, group in instance.effects.items() if test != TRUE}
     written = {literal for group in instance.effects.values() for literal in group}
-    read = {atom for atom, _ in leaves(conditional)}
+    read = {atom for atom, _ in all_literals(conditional)}
     contested = {
         atom
         for group in conditional.values()
@@ -56,7 +56,7 @@ def _independent_effects(instance: Instance) -> list[dict[Condition, list[Litera
         if atom in read or (atom, not positive) in written
     }
     touched = {
-        test: [atom for atom, _ in leaves([test, *group]) if atom in contested]
+        test: [atom for atom, _ in all_literals([test, *group]) if atom in contested]
         for test, group in conditional.items()
     }
     part_of = _components(touched)

@@ -54,10 +54,10 @@ def read_functions(section: Node, problem: Problem) -> None:
         _read_signature(node, problem, problem.functions)
 
 
-def read_parameters(node: Node, problem: Problem) -> tuple[Parameter, ...]:
-    """Read the variables of an action or a quantifier."""
+def read_parameters(node: Node, problem: Problem, first: int = 0) -> tuple[Parameter, ...]:
+    """Read the variables of an action, a rule or a quantifier, from item `first` on."""
     parameters: dict[str, Parameter] = {}
-    for index, kind in _typed_list(node, 0, problem):
+    for index, kind in _typed_list(node, first, problem):
         name = _read_variable(node, index)
         if name in parameters:
             raise node.error(f"the variable {name} is declared twice", index)

@@ -1,10 +1,12 @@
-"""Reads conditions, effects and costs, checking every name in them."""
+"""Reads conditions, effects and numeric expressions, checking every name in them."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from planrl.errors import InputError
+from planrl.planning.pddl.arithmetic import exact
 from planrl.planning.pddl.declarations import KEYWORDS, read_parameters
 from planrl.planning.pddl.model import (
     EQUALS,
@@ -12,29 +14,32 @@ from planrl.planning.pddl.model import (
     TOTAL_COST,
     Arithmetic,
     Atom,
-    Cost,
+    Expression,
     Formula,
     FunctionTerm,
     Junction,
     Literal,
+    Number,
     Parameter,
     Problem,
     Quantified,
     Signatures,
     Type,
+    Update,
     When,
+    compare,
 )
 from planrl.planning.pddl.syntax import Node, describe
 
+_COMPARISONS = ("<", "<=", EQUALS, ">=", ">")
+_UPDATES = ("increase", "decrease", "assign", "scale-up", "scale-down")
 _UNSUPPORTED = {
-    **dict.fromkeys(["<", "<=", ">", ">="], "numeric conditions"),
-    **dict.fromkeys(
-        ["increase", "decrease", "assign", "scale-up", "scale-down"], "numeric effects"
-    ),
     **dict.fromkeys(["oneof", "probabilistic"], "non-deterministic effects"),
     "unknown": "uncertain initial states",
     "preference": "preferences",
+    "is-violated": "preferences",
 }
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 
 
 def unsupported(node: Node, feature: str) -> InputError:
@@ -54,14 +59,26 @@ def conjuncts(formulas: Iterable[Formula]) -> tuple[Formula, ...]:
 
 @dataclass(frozen=True)
 class FormulaReader:
-    """Reads formulas at one `place`, such as "the goal", with the variables of `scope` in view."""
+    """Reads formulas at one `place`, such as "the goal", with the variables of `scope` in view.
+
+    A quantifier that reuses a variable's name gets an alias for it. `uses` counts each name.
+    """
 
     problem: Problem
     place: str
     scope: Mapping[str, Type] = field(default_factory=dict)
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    uses: dict[str, int] = field(default_factory=dict)
 
     def within(self, parameters: Iterable[Parameter]) -> "FormulaReader":
-        return replace(self, scope={**self.scope, **dict(parameters)})
+        scope, aliases = dict(self.scope), dict(self.aliases)
+        for name, kind in parameters:
+            alias = name
+            while alias in self.uses:
+                self.uses[name] += 1
+                alias = f"{name}-{self.uses[name]}"
+            scope[name], aliases[name], self.uses[alias] = kind, alias, 1
+        return replace(self, scope=scope, aliases=aliases)
 
     def condition(self, node: Node, positive: bool = True) -> Formula:
         """Read a condition, or its negation unless `positive`."""
@@ -78,35 +95,31 @@ class FormulaReader:
                 conclusion = self.condition(node.child(2, "a condition"), positive)
                 return Junction(not positive, (premise, conclusion))
             case "forall" | "exists":
-                parameters = self._variables(node)
-                body = self.within(parameters).condition(node.child(2, "a condition"), positive)
+                parameters, inner = self._quantify(node)
+                body = inner.condition(node.child(2, "a condition"), positive)
                 return Quantified((node.head == "forall") == positive, parameters, body)
-            case "=":
-                if any(isinstance(item, Node) for item in node):
-                    raise unsupported(node, "numeric conditions")
+            case "=" if not any(map(self._is_numeric, node)):
                 return Literal(self._term(node, {EQUALS: (OBJECT, OBJECT)}), positive)
+            case symbol if symbol in _COMPARISONS:
+                node.require_end(3)
+                return compare(symbol, self.number(node, 1), self.number(node, 2), positive)
         return Literal(self.atom(node), positive)
 
-    def effect(self, node: Node, costs: list[Cost] | None) -> Formula:
-        """Read an effect. What it adds to the total cost goes to `costs`, where that is allowed."""
+    def effect(self, node: Node) -> Formula:
         match node.head if node else "and":
             case "and":
-                parts = [self.effect(part, costs) for part in node.children(1, "an effect")]
-                return Junction(True, tuple(parts))
+                return Junction(True, tuple(map(self.effect, node.children(1, "an effect"))))
             case "forall":
-                parameters = self._variables(node)
-                body = self.within(parameters).effect(node.child(2, "an effect"), None)
-                return Quantified(True, parameters, body)
+                parameters, inner = self._quantify(node)
+                return Quantified(True, parameters, inner.effect(node.child(2, "an effect")))
             case "when":
                 node.require_end(3)
                 condition = self.condition(node.child(1, "a condition"))
-                return When(condition, self.effect(node.child(2, "an effect"), None))
-            case "increase" if node[1:2] in ([[TOTAL_COST]], [TOTAL_COST]):
-                if costs is None:
-                    raise unsupported(node, "costs under forall or when")
-                node.require_end(3)
-                costs.append(self._cost(node, 2))
-                return Junction(True, ())
+                return When(condition, self.effect(node.child(2, "an effect")))
+            case head if head in _UPDATES and (
+                head not in self.problem.predicates or any(isinstance(item, Node) for item in node)
+            ):
+                return self._update(node)
         return self.literal(node)
 
     def literal(self, node: Node) -> Literal:
@@ -119,47 +132,70 @@ class FormulaReader:
         if node.head not in self.problem.predicates:
             if node.head in _UNSUPPORTED:
                 raise unsupported(node, _UNSUPPORTED[node.head])
-            if node.head in KEYWORDS:
+            if node.head in (*KEYWORDS, *_COMPARISONS, *_UPDATES):
                 raise node.error(f"in {self.place}: expected an atom, found {describe(node)}")
         return self._term(node, self.problem.predicates)
 
-    def function_term(self, node: Node) -> Atom:
+    def function_term(self, parent: Node, index: int) -> Atom:
+        """Read item `index`. A function with no arguments needs no parentheses."""
+        item = parent[index] if index < len(parent) else ""
+        if isinstance(item, str) and self.problem.functions.get(item) == ():
+            return (item,)
+        node = parent.child(index, "a function term, such as (distance a b)")
+        if node.head in _UNSUPPORTED and node.head not in self.problem.functions:
+            raise unsupported(node, _UNSUPPORTED[node.head])
         return self._term(node, self.problem.functions)
 
-    def _term(self, node: Node, signatures: Signatures) -> Atom:
-        atom = tuple([node.word(index, "a name") for index in range(len(node) or 1)])
-        if fault := self.problem.find_fault(atom, signatures, self.scope, self.place):
-            raise node.error(fault.message, fault.position)
-        return atom
-
-    def _variables(self, quantifier: Node) -> tuple[Parameter, ...]:
-        quantifier.require_end(3)
-        return read_parameters(quantifier.child(1, "a list of variables"), self.problem)
-
-    def _cost(self, parent: Node, index: int) -> Cost:
-        if index >= len(parent) or isinstance(node := parent[index], str):
-            return read_cost(parent, index)
-        if node.head == TOTAL_COST:
-            raise unsupported(node, "costs that depend on the state")
-        if node.head not in ("+", "-", "*", "/"):
-            return FunctionTerm(self.function_term(node))
-        operands = [self._cost(node, at) for at in range(1, max(3, len(node)))]
+    def number(self, parent: Node, index: int) -> Expression:
+        """Read item `index` as a numeric expression."""
+        node = parent[index] if index < len(parent) else ""
+        if isinstance(node, str) and node not in self.problem.functions:
+            return read_number(parent, index)
+        if isinstance(node, str) or node.head not in ("+", "-", "*", "/"):
+            return FunctionTerm(self.function_term(parent, index))
+        if node.head == "-" and len(node) == 2:
+            return Arithmetic("-", (0, self.number(node, 1)))
+        operands = [self.number(node, at) for at in range(1, max(3, len(node)))]
         return Arithmetic(node.head, tuple(operands))
 
+    def _is_numeric(self, item: Node | str) -> bool:
+        if isinstance(item, Node) or _NUMBER.fullmatch(item):
+            return True
+        return item in self.problem.functions and item not in self.problem.objects
 
-def read_number(node: Node, index: int) -> float:
+    def _update(self, node: Node) -> Update:
+        node.require_end(3)
+        target, amount = self.function_term(node, 1), self.number(node, 2)
+        match node.head:
+            case "increase":
+                if target == (TOTAL_COST,) and isinstance(amount, Number) and amount < 0:
+                    raise node.expected("a cost of at least 0", 2)
+            case "decrease":
+                amount = Arithmetic("-", (0, amount))
+            case "scale-up" | "scale-down":
+                symbol = "*" if node.head == "scale-up" else "/"
+                amount = Arithmetic(symbol, (FunctionTerm(target), amount))
+        return Update(target, amount, assigns=node.head not in ("increase", "decrease"))
+
+    def _term(self, node: Node, signatures: Signatures) -> Atom:
+        atom = tuple([item for item in node if isinstance(item, str)])
+        if not atom or len(atom) < len(node):
+            raise node.expected("a name", [*map(type, node), Node].index(Node))
+        if fault := self.problem.find_fault(atom, signatures, self.scope, self.place):
+            raise node.error(fault.message, fault.position)
+        return tuple([self.aliases.get(term, term) for term in atom]) if self.aliases else atom
+
+    def _quantify(self, node: Node) -> tuple[tuple[Parameter, ...], "FormulaReader"]:
+        """Return a quantifier's variables, and the reader of its body."""
+        node.require_end(3)
+        parameters = read_parameters(node.child(1, "a list of variables"), self.problem)
+        inner = self.within(parameters)
+        return tuple(Parameter(inner.aliases[name], kind) for name, kind in parameters), inner
+
+
+def read_number(node: Node, index: int) -> Number:
     word = node.word(index, "a number")
-    try:
-        value = float(word)
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
+    if not (_NUMBER.fullmatch(word) and math.isfinite(float(word))):
         raise node.expected("a number", index)
-    return value
-
-
-def read_cost(node: Node, index: int) -> float:
-    cost = read_number(node, index)
-    if cost < 0:
-        raise node.expected("a cost of at least 0", index)
-    return cost
+    # Through a float, whose range keeps an exponent from making a number of a billion digits.
+    return int(word) if word.lstrip("+-").isdecimal() and len(word) < 400 else exact(float(word))

@@ -7,12 +7,14 @@ tuple of type names, of which there are several for `either`.
 import difflib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import NamedTuple, Protocol, TypeAlias
 
 from planrl.errors import InputError
 
 Atom: TypeAlias = tuple[str, ...]
 Type: TypeAlias = tuple[str, ...]
+Number: TypeAlias = int | Fraction
 Signatures: TypeAlias = dict[str, tuple[Type, ...]]
 
 OBJECT: Type = ("object",)
@@ -57,30 +59,52 @@ class When(NamedTuple):
     effect: "Formula"
 
 
-# A condition or an effect. Negation has been pushed down to the literals.
-Formula: TypeAlias = Literal | Junction | Quantified | When
-
-
 class Arithmetic(NamedTuple):
+    """`symbol` is one of + - * /, applied from left to right to two or more operands."""
+
     symbol: str
-    operands: tuple["Cost", ...]
+    operands: tuple["Expression", ...]
 
 
 class FunctionTerm(NamedTuple):
     atom: Atom
 
 
-Cost: TypeAlias = float | FunctionTerm | Arithmetic
+Expression: TypeAlias = Number | FunctionTerm | Arithmetic
+
+
+class Comparison(NamedTuple):
+    """left > right if `strict`, else left >= right."""
+
+    left: Expression
+    right: Expression
+    strict: bool
+
+
+class Update(NamedTuple):
+    """Adds `amount` to the function term `target` or, if it `assigns`, sets the term to it."""
+
+    target: Atom
+    amount: Expression
+    assigns: bool
+
+
+# A condition or an effect. Negation has been pushed down to the literals, and no two quantifiers
+# of one action, rule or goal share a variable.
+Formula: TypeAlias = Literal | Comparison | Update | Junction | Quantified | When
 
 
 class Schema(NamedTuple):
-    """An action. `preconditions` and `effects` are conjunctions, and `costs` is a sum."""
+    """An action. `preconditions` and `effects` are conjunctions, and `costs` is a sum.
+
+    The rule of a derived predicate has this form too, with the derived atom as its one effect.
+    """
 
     name: str
     parameters: tuple[Parameter, ...]
     preconditions: tuple[Formula, ...]
     effects: tuple[Formula, ...]
-    costs: tuple[Cost, ...]
+    costs: tuple[Expression, ...]
     source: Origin
 
     @property
@@ -100,10 +124,23 @@ class Problem:
     functions: Signatures = field(default_factory=dict)
     schemas: list[Schema] = field(default_factory=list)
     initial: list[Atom] = field(default_factory=list)
-    function_values: dict[Atom, float] = field(default_factory=dict)
+    function_values: dict[Atom, Number] = field(default_factory=dict)
     goal: tuple[Formula, ...] = ()
     minimises_cost: bool = False
+    rules: list[Schema] = field(default_factory=list)
     _members: dict[Type, dict[str, None]] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def formulas(self) -> list[Formula]:
+        """Every precondition, effect and goal."""
+        schemas = self.schemas + self.rules
+        return [*(part for s in schemas for part in s.preconditions + s.effects), *self.goal]
+
+    @property
+    def features(self) -> list[str]:
+        """The names of what it uses that cannot be compiled to STRIPS."""
+        is_numeric = any(not isinstance(leaf, Literal) for leaf in leaves(self.formulas))
+        return ["numeric fluents"] * is_numeric + ["derived predicates"] * bool(self.rules)
 
     def descendants(self, kind: Type) -> set[str]:
         """Return the names in `kind`, and those of all types below them."""
@@ -167,15 +204,71 @@ class Fault(NamedTuple):
     message: str
 
 
-def leaves(formulas: Iterable[Formula]) -> Iterator[Literal]:
-    """Yield every literal in the formulas, however deep it lies."""
+def leaves(formulas: Iterable[Formula]) -> Iterator[Literal | Comparison | Update]:
+    """Yield every literal, comparison and update in the formulas, however deep it lies."""
     for formula in formulas:
-        if isinstance(formula, Literal):
-            yield formula
+        if isinstance(formula, Junction):
+            yield from leaves(formula.parts)
+        elif isinstance(formula, Quantified):
+            yield from leaves([formula.body])
         elif isinstance(formula, When):
             yield from leaves(formula)
         else:
-            yield from leaves(formula.parts if isinstance(formula, Junction) else [formula.body])
+            yield formula
+
+
+def all_literals(formulas: Iterable[Formula]) -> Iterator[Literal]:
+    return (leaf for leaf in leaves(formulas) if isinstance(leaf, Literal))
+
+
+def all_updates(formulas: Iterable[Formula]) -> Iterator[Update]:
+    return (leaf for leaf in leaves(formulas) if isinstance(leaf, Update))
+
+
+def changed_predicates(effects: Iterable[Formula]) -> Iterator[str]:
+    for effect in effects:
+        if isinstance(effect, Literal):
+            yield effect.atom[0]
+        elif isinstance(effect, Junction):
+            yield from changed_predicates(effect.parts)
+        elif isinstance(effect, Quantified | When):
+            yield from changed_predicates([effect[-1]])
+
+
+def expressions(formulas: Iterable[Formula]) -> Iterator[Expression]:
+    """Yield the sides of every comparison, and the amount of every update."""
+    for leaf in leaves(formulas):
+        if isinstance(leaf, Comparison):
+            yield from (leaf.left, leaf.right)
+        elif isinstance(leaf, Update):
+            yield leaf.amount
+
+
+def function_terms(among: Iterable[Expression]) -> Iterator[Atom]:
+    for expression in among:
+        if isinstance(expression, FunctionTerm):
+            yield expression.atom
+        elif isinstance(expression, Arithmetic):
+            yield from function_terms(expression.operands)
+
+
+def mentioned(formula: Formula) -> list[Atom]:
+    """Return every atom and function term in a formula."""
+    return [
+        *(literal.atom for literal in all_literals([formula])),
+        *(update.target for update in all_updates([formula])),
+        *function_terms(expressions([formula])),
+    ]
+
+
+def compare(symbol: str, left: Expression, right: Expression, positive: bool = True) -> Formula:
+    """Return the condition that one of < <= = >= > makes, or its negation unless `positive`."""
+    if symbol == EQUALS:
+        halves = compare(">=", left, right, positive), compare("<=", left, right, positive)
+        return Junction(positive, halves)
+    if symbol.startswith(">") != positive:
+        left, right = right, left
+    return Comparison(left, right, strict=symbol.endswith("=") != positive)
 
 
 def undeclared(what: str, name: str, known: Iterable[str], place: str = "") -> str:

@@ -4,26 +4,42 @@
 """
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import NamedTuple
 
 from planrl.planning.pddl import declarations
+from planrl.planning.pddl.arithmetic import check_linear
 from planrl.planning.pddl.formulas import (
     FormulaReader,
     conjuncts,
     read_number,
     unsupported,
 )
-from planrl.planning.pddl.model import EQUALS, TOTAL_COST, Atom, Cost, Problem, Schema, spell
+from planrl.planning.pddl.metric import TOTAL_TIME, Metric, set_costs
+from planrl.planning.pddl.model import (
+    EQUALS,
+    OBJECT,
+    TOTAL_COST,
+    Arithmetic,
+    Atom,
+    Literal,
+    Problem,
+    Schema,
+    spell,
+)
+from planrl.planning.pddl.strata import stratify
 from planrl.planning.pddl.syntax import Node, Source, describe, parse
 
 _SECTIONS = {
-    "domain": (":requirements", ":types", ":constants", ":predicates", ":functions", ":action"),
+    "domain": (
+        *(":requirements", ":types", ":constants", ":predicates", ":functions"),
+        *(":derived", ":action"),
+    ),
     "problem": (":domain", ":requirements", ":objects", ":init", ":goal", ":metric", ":length"),
 }
 _UNSUPPORTED_SECTIONS = {
     ":durative-action": "durative actions",
-    ":derived": "derived predicates",
-    ":axiom": "derived predicates",
+    ":axiom": "axioms in the form of PDDL 1.2 (write :derived)",
     ":constraints": "trajectory constraints",
     ":process": "processes",
     ":event": "events",
@@ -45,11 +61,13 @@ def read(domain: Source, problem: Source) -> Problem:
     domain_file, problem_file = _open_both(domain, problem)
     result = Problem(domain_file.name, problem_file.name)
     _read_declarations(domain_file, problem_file, result)
+    result.rules = [_read_rule(section, result) for section in domain_file.sections[":derived"]]
     _read_actions(domain_file.sections[":action"], result)
     _read_initial_state(problem_file.sections[":init"], result)
     _read_goal(problem_file, result)
-    for section in _at_most_one(problem_file, ":metric"):
-        _read_metric(section, result)
+    _read_metric(_at_most_one(problem_file, ":metric"), result)
+    check_linear(result, problem_file.sections[":goal"][0])
+    stratify(result)
     return result
 
 
@@ -141,15 +159,33 @@ def _read_action(section: Node, problem: Problem) -> Schema:
     listed, condition, effect = (parts.get(key, Node()) for key in _ACTION_KEYS)
     parameters = declarations.read_parameters(listed, problem)
     reader = FormulaReader(problem, f"action {name}").within(parameters)
-    costs: list[Cost] = []
     preconditions = conjuncts([reader.condition(condition)])
-    effects = conjuncts([reader.effect(effect, costs)])
-    return Schema(name, parameters, preconditions, effects, tuple(costs), section)
+    effects = conjuncts([reader.effect(effect)])
+    return Schema(name, parameters, preconditions, effects, (), section)
+
+
+def _read_rule(section: Node, problem: Problem) -> Schema:
+    section.require_end(3)
+    head = section.child(1, "a predicate with its variables, such as (above ?x ?y)")
+    name = declarations.read_name(head, 0, "a predicate")
+    parameters = declarations.read_parameters(head, problem, first=1)
+    atom, place = (name, *(variable for variable, _ in parameters)), f"the rule for {name}"
+    if fault := problem.find_fault(atom, problem.predicates, dict(parameters), place):
+        raise head.error(fault.message)
+    # A variable with no type of its own has the one that the predicate declares.
+    parameters = tuple(
+        parameter._replace(type=declared) if parameter.type == OBJECT else parameter
+        for parameter, declared in zip(parameters, problem.predicates[name], strict=True)
+    )
+    reader = FormulaReader(problem, place).within(parameters)
+    body = conjuncts([reader.condition(section.child(2, "a condition"))])
+    return Schema(name, parameters, body, (Literal(atom),), (), section)
 
 
 def _read_initial_state(sections: list[Node], problem: Problem) -> None:
     reader = FormulaReader(problem, "the initial state")
     truths: dict[Atom, bool] = {}
+    derived = {rule.name for rule in problem.rules}
     for section in sections:
         for node in _facts(section):
             if node.head == EQUALS:
@@ -158,6 +194,8 @@ def _read_initial_state(sections: list[Node], problem: Problem) -> None:
                 raise unsupported(node, "timed initial literals")
             else:
                 atom, positive = reader.literal(node)
+                if atom[0] in derived:
+                    raise node.error(f"{atom[0]} is derived, so the initial state cannot give it")
                 if truths.setdefault(atom, positive) != positive:
                     raise node.error(f"{spell(atom)} is both true and false in the initial state")
     problem.initial = [atom for atom, positive in truths.items() if positive]
@@ -170,7 +208,7 @@ def _facts(section: Node) -> list[Node]:
 
 
 def _read_function_value(node: Node, reader: FormulaReader) -> None:
-    term = reader.function_term(node.child(1, "a function term, such as (distance a b)"))
+    term = reader.function_term(node, 1)
     value = read_number(node, 2)
     node.require_end(3)
     if reader.problem.function_values.setdefault(term, value) != value:
@@ -193,14 +231,16 @@ def _read_goal(file: _File, problem: Problem) -> None:
     problem.goal = conjuncts(map(reader.condition, sections[0].children(1, "a condition")))
 
 
-def _read_metric(section: Node, problem: Problem) -> None:
-    section.require_end(3)
-    direction = section.word(1, "minimize")
-    measure = section[2] if len(section) == 3 else section.child(2, "(total-cost)")
-    name = measure if isinstance(measure, str) else measure.head * (len(measure) == 1)
-    if direction != "minimize" or name not in (TOTAL_COST, "total-time"):
-        raise section.error(
-            "numeric metrics are not supported: expected minimize (total-cost), "
-            f"found {direction} {describe(measure)}"
-        )
-    problem.minimises_cost = name == TOTAL_COST
+def _read_metric(sections: list[Node], problem: Problem) -> None:
+    if not sections:
+        set_costs(problem, None)
+    for section in sections:
+        section.require_end(3)
+        direction = section.word(1, "minimize or maximize")
+        if direction not in ("minimize", "maximize"):
+            raise section.expected("minimize or maximize", 1)
+        timed = replace(problem, functions={**problem.functions, TOTAL_TIME: ()})
+        measure = FormulaReader(timed, "the metric").number(section, 2)
+        if direction == "maximize":
+            measure = Arithmetic("-", (0, measure))
+        set_costs(problem, Metric(measure, section))

@@ -15,12 +15,12 @@ import numpy as np
 
 from planrl.jit import Floats, Int32s, Struct, kernel
 from planrl.planning.budget import DEFAULT_BUDGET, Budget
-from planrl.planning.search.core import NO_PLAN, ROUNDING, Search, as_ids, restart
-from planrl.planning.search.lmcut import LandmarkCut, landmark_cut
+from planrl.planning.search.core import NO_PLAN, ROUNDING, Search, advance_state, as_ids, restart
+from planrl.planning.search.heuristic import Heuristic, HeuristicMaker
 from planrl.planning.search.meter import tick
 from planrl.planning.search.queue import PAYLOAD_BITS, PAYLOAD_MASK, Queue, clear, pop, push
 from planrl.planning.search.registry import NO_STEP, extend, register, trace
-from planrl.planning.search.states import apply, contains, copy, find_applicable, wide
+from planrl.planning.search.states import contains, copy, find_applicable, wide
 from planrl.planning.task import Task
 
 _NOT_FOUND = -2
@@ -37,18 +37,19 @@ class AStar(Struct):
     last_step: int
     finished: bool
 
-    def __init__(self, task: Task, budget: Budget = DEFAULT_BUDGET) -> None:
+    def __init__(
+        self, task: Task, budget: Budget = DEFAULT_BUDGET, heuristic: HeuristicMaker | None = None
+    ) -> None:
         search = Search(task, budget, ("last_steps", "path_costs", "estimates", "closed"))
         super().__init__(search=search, queue=Queue(search.meter))
+        self._heuristic = heuristic(task, search) if heuristic else None
 
     def start(self, state: Int32s, goal: Int32s, below: float = math.inf) -> None:
         _start(self, as_ids(state), as_ids(goal), float(below))
 
-    def advance(
-        self, heuristic: LandmarkCut | None, expansions: int = _UNLIMITED, work: int = _UNLIMITED
-    ) -> Int32s | None:
+    def advance(self, work: int = _UNLIMITED, expansions: int = _UNLIMITED) -> Int32s | None:
         """Search on within both limits. Once `finished`, return the cheapest plan, if any."""
-        return self.search.trail.plan(_advance(self, heuristic, expansions, work))
+        return self.search.trail.plan(_advance(self, self._heuristic, expansions, work))
 
 
 class CheaperPlans:
@@ -60,16 +61,21 @@ class CheaperPlans:
     def find(self, state: Int32s, goal: Int32s, below: float, max_expansions: int) -> Int32s | None:
         """Return the cheapest plan, if it costs less than `below` and is proved in time."""
         self._astar.start(state, goal, below)
-        return self._astar.advance(None, int(max_expansions))
+        return self._astar.advance(expansions=int(max_expansions))
 
 
 @kernel
 def _start(astar: AStar, state: Int32s, goal: Int32s, below: float) -> None:
+    restart(astar.search, state, goal)
+    astar.ceiling, astar.finished = below, False
+
+
+@kernel
+def _queue_root(astar: AStar) -> None:
     search, registry = astar.search, astar.search.registry
-    restart(search, state, goal)
     clear(astar.queue)
-    astar.ceiling, astar.last_step, astar.finished = below, _NOT_FOUND, False
-    if below > 0 and contains(search.state, search.goal):
+    astar.last_step = _NOT_FOUND
+    if astar.ceiling > 0 and contains(search.state, search.goal):
         astar.ceiling, astar.last_step = 0.0, NO_STEP
     root = register(registry, search.state)
     registry.last_steps[root], registry.closed[root] = NO_STEP, False
@@ -78,9 +84,11 @@ def _start(astar: AStar, state: Int32s, goal: Int32s, below: float) -> None:
 
 
 @kernel
-def _advance(astar: AStar, heuristic: LandmarkCut | None, expansions: int, work: int) -> int:
+def _advance(astar: AStar, heuristic: Heuristic | None, expansions: int, work: int) -> int:
     search, queue, registry = astar.search, astar.queue, astar.search.registry
     last_work = search.meter.work + work
+    if registry.size == 0:
+        _queue_root(astar)
     while queue.size:
         node = pop(queue) & PAYLOAD_MASK
         if queue.key * ROUNDING >= astar.ceiling:
@@ -99,7 +107,8 @@ def _advance(astar: AStar, heuristic: LandmarkCut | None, expansions: int, work:
         if heuristic is None:
             estimate, spare_costs = 0.0, search.strips.costs
         else:
-            estimate, spare_costs = landmark_cut(heuristic, search), heuristic.spare_costs
+            estimate = heuristic.evaluate(heuristic.memory, search)
+            spare_costs = heuristic.advice.spare_costs
         _expand(astar, node, estimate, spare_costs)
     astar.finished = True
     return NO_PLAN if astar.last_step == _NOT_FOUND else trace(search.trail, astar.last_step)
@@ -111,16 +120,16 @@ def _expand(astar: AStar, node: int, estimate: float, spare_costs: Floats) -> No
     operators, successor = search.operators, search.successor
     known = registry.estimates[node] = max(registry.estimates[node], estimate)
     path_cost, step = registry.path_costs[node], wide(registry.last_steps[node])
-    count = find_applicable(operators, search.state)
+    count = find_applicable(operators, search.state, search.applicable)
     tick(search.meter, (count + 1) * (_SUCCESSOR_WORK + operators.word_count))
     for index in range(count):
-        operator = operators.applicable[index]
+        operator = search.applicable[index]
         cost = search.strips.costs[operator]
         left = max(max(known, estimate + spare_costs[operator]) - cost, 0.0)
         if not (path_cost + cost + left) * ROUNDING < astar.ceiling:
             continue
         copy(search.state, successor)
-        apply(operators, operator, successor)
+        advance_state(search, operator, successor)
         if contains(successor, search.goal):
             astar.ceiling, astar.last_step = path_cost + cost, extend(search.trail, step, operator)
             continue
@@ -140,5 +149,5 @@ def _enqueue(astar: AStar, node: int) -> None:
     """Queue by f = g + h; among equals, the state nearest to the goal goes first."""
     estimate = astar.search.registry.estimates[node]
     total = astar.search.registry.path_costs[node] + estimate
-    tie_breaker = int(estimate / total * 2**30) if 0 < estimate < np.inf else 0
+    tie_breaker = wide(estimate / total * 2**30) if 0 < estimate < np.inf else 0
     push(astar.queue, total, (tie_breaker << PAYLOAD_BITS) + node)

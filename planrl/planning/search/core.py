@@ -1,12 +1,23 @@
 """The state that every compiled planner keeps, and reuses from one call to the next."""
 
+from collections.abc import Callable
+from typing import Annotated
+
 import numpy as np
 
-from planrl.jit import Int32s, Ints, Struct, kernel
+from planrl.jit import COMPILED, Int32s, Ints, Struct, kernel
 from planrl.planning.budget import Budget
 from planrl.planning.search.meter import Meter, tick
 from planrl.planning.search.registry import Registry, Trail, extend, forget
-from planrl.planning.search.states import Operators, apply, find_applicable, holds, pack
+from planrl.planning.search.states import (
+    Ids,
+    Operators,
+    apply,
+    indexed_operators,
+    pack,
+    wide,
+)
+from planrl.planning.search.transitions import START, Transitions, transit
 from planrl.planning.task import Strips, Task
 
 NO_PLAN = -1
@@ -16,7 +27,11 @@ ROUNDING = 1 + 1e-12
 
 
 class Search(Struct):
-    """`state` is the one being looked at, and `successor` is scratch space of the same size."""
+    """`state` is the one being looked at, and `successor` is scratch space of the same size.
+
+    A best-first search numbers the state `node`, and came to it from `parent` (-1 at the start).
+    `transit` is set, and so compiled, only for a task that `is_extended`.
+    """
 
     strips: Strips
     operators: Operators
@@ -26,11 +41,18 @@ class Search(Struct):
     state: Ints
     successor: Ints
     goal: Ints
+    applicable: Ids
+    node: int
+    parent: int
+    is_extended: bool
+    transitions: Transitions
+    transit: Annotated[Callable[[Transitions, int, Ints], None], COMPILED]
 
     def __init__(
         self, task: Task, budget: Budget, columns: tuple[str, ...], extra_words: int = 0
     ) -> None:
-        operators, meter = Operators(task), Meter(budget)
+        operators, meter = indexed_operators(task), Meter(budget)
+        extra_words += len(task.extension.variables) if task.extension else 0
         word_count = operators.word_count + extra_words
         super().__init__(
             strips=task.strips,
@@ -38,8 +60,12 @@ class Search(Struct):
             meter=meter,
             registry=Registry(meter, word_count, columns),
             trail=Trail(meter),
+            applicable=np.zeros(operators.count),
             **{name: np.zeros(word_count) for name in ("state", "successor", "goal")},
         )
+        if task.extension:
+            self.is_extended, self.transitions = True, Transitions(task.extension)
+            self.transit = transit
 
 
 @kernel
@@ -48,21 +74,25 @@ def restart(search: Search, state: Int32s, goal: Int32s) -> None:
     search.trail.size = search.meter.work = 0
     pack(search.operators, state, search.state)
     pack(search.operators, goal, search.goal)
+    if search.is_extended:
+        search.transit(search.transitions, START, search.state)
+
+
+@kernel(forceinline=True)
+def advance_state(search: Search, operator: np.uint32, state: Ints) -> None:
+    """Apply `operator` in place."""
+    if search.is_extended:
+        search.transit(search.transitions, wide(operator), state)
+        tick(search.meter, search.transitions.work)
+    else:
+        apply(search.operators, operator, state)
 
 
 @kernel
 def take_step(search: Search, operator: np.uint32, state: Ints, previous: int) -> int:
-    """Apply `operator` in place, and the helpers that finish it. Return the trail's last step."""
-    operators = search.operators
-    while True:
-        apply(operators, operator, state)
-        previous = extend(search.trail, previous, operator)
-        is_busy = operators.busy >= 0 and holds(state, np.uint32(operators.busy))
-        # All the helpers that apply lead to the same state.
-        if not (is_busy and find_applicable(operators, state)):
-            return previous
-        operator = operators.applicable[0]
-        tick(search.meter, operators.atom_count)
+    """Apply `operator` in place, and return the new step of the trail."""
+    advance_state(search, operator, state)
+    return extend(search.trail, previous, operator)
 
 
 def as_ids(atoms: Int32s) -> Int32s:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from planrl.jit import Floats, Ints, Struct, kernel
-from planrl.planning.search.core import Search
+from planrl.planning.search.meter import Meter
 from planrl.planning.search.queue import PAYLOAD_BITS, PAYLOAD_MASK, Queue, clear, pop, push
-from planrl.planning.search.states import Ids, lowest_atom, wide
+from planrl.planning.search.states import Ids, Operators, lowest_atom, wide
 
 
 class Frontier(Struct):
@@ -17,10 +17,9 @@ class Frontier(Struct):
     precondition_counts: Ids
     unmet: Ids
 
-    def __init__(self, search: Search) -> None:
-        operators = search.operators
+    def __init__(self, operators: Operators, meter: Meter) -> None:
         super().__init__(
-            queue=Queue(search.meter),
+            queue=Queue(meter),
             costs=np.zeros(operators.atom_count),
             precondition_counts=np.diff(operators.precondition_starts),
             unmet=np.zeros(operators.count),
@@ -33,10 +32,12 @@ def seed(frontier: Frontier, state: Ints) -> None:
     unmet, counts = frontier.unmet, frontier.precondition_counts
     for operator in range(len(unmet)):
         unmet[operator] = counts[operator]
-    frontier.costs[:] = np.inf
+    costs = frontier.costs
+    for atom in range(len(costs)):
+        costs[atom] = np.inf
     frontier.arrivals = 0
     clear(frontier.queue)
-    for index in range(len(state)):
+    for index in range((len(costs) + 63) >> 6):
         bits = state[index]
         while bits:
             reach(frontier, lowest_atom(index, bits), 0.0)

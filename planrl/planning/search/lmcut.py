@@ -11,16 +11,23 @@ them, which saves a pass over the whole task for each landmark.
 
 import numpy as np
 
-from planrl.jit import Bools, Floats, Int32s, Struct, kernel
+from planrl.jit import Bools, Floats, Struct, kernel
+from planrl.planning.relaxed_task import RelaxedTask
 from planrl.planning.search.core import Search
 from planrl.planning.search.frontier import Frontier, reach, seed, settle
+from planrl.planning.search.heuristic import Advice, Heuristic, as_heuristic
 from planrl.planning.search.meter import tick
-from planrl.planning.search.states import Ids, added_by, needed_by
+from planrl.planning.search.states import Ids, Operators, added_by, lowest_atom, needed_by
+from planrl.planning.task import Task
 
 
 class LandmarkCut(Struct):
-    """`zone` lists the atoms that are `in_zone`; likewise `cut`."""
+    """`zone` lists the atoms that are `in_zone`; likewise `cut`.
 
+    `operators` are the search's own, and then any rules, which cost nothing.
+    """
+
+    operators: Operators
     frontier: Frontier
     goal: Ids
     sources: Ids
@@ -30,28 +37,35 @@ class LandmarkCut(Struct):
     cut: Ids
     in_cut: Bools
 
-    def __init__(self, search: Search) -> None:
-        operators = search.operators
-        by_operator = ("sources", "spare_costs", "cut", "in_cut")
-        super().__init__(
-            frontier=Frontier(search),
-            **{name: np.zeros(operators.count) for name in by_operator},
-            **{name: np.zeros(operators.atom_count) for name in ("zone", "in_zone")},
-        )
 
-    def aim_at(self, goal: Int32s) -> None:
-        # With the atom that always holds, so that no goal is empty.
-        self.goal = np.append(goal, len(self.zone) - 1).astype(np.uint32)
+def landmark_cut(task: Task, search: Search) -> Heuristic:
+    operators = Operators(RelaxedTask(task).by_operator()) if task.extension else search.operators
+    advice = Advice(operators)
+    cuts = LandmarkCut(
+        operators=operators,
+        frontier=Frontier(operators, search.meter),
+        spare_costs=advice.spare_costs,
+        **{name: np.zeros(operators.count) for name in ("sources", "cut", "in_cut")},
+        **{name: np.zeros(operators.atom_count) for name in ("goal", "zone", "in_zone")},
+    )
+    return as_heuristic(cuts, _estimate, advice)
 
 
 @kernel
-def landmark_cut(cuts: LandmarkCut, search: Search) -> float:
+def _estimate(cuts: LandmarkCut, search: Search) -> float:
     """Return h for `search.state`, infinite at a dead end, and fill in `spare_costs`."""
+    goal_count = 0  # With the atom that always holds, no goal is empty.
+    for index in range(cuts.operators.word_count):
+        bits = search.goal[index]
+        while bits:
+            cuts.goal[goal_count] = lowest_atom(index, bits)
+            goal_count += 1
+            bits &= bits - 1
     spare_costs, atom_costs = cuts.spare_costs, cuts.frontier.costs
     _explore(cuts, search)
     total = 0.0
     while True:
-        hardest = _costliest(cuts.goal, atom_costs)
+        hardest = _costliest(cuts.goal[:goal_count], atom_costs)
         if atom_costs[hardest] == 0 or atom_costs[hardest] == np.inf:
             return float(total + atom_costs[hardest])
         cut = cuts.cut[: _find_cut(cuts, search, hardest)]
@@ -59,19 +73,20 @@ def landmark_cut(cuts: LandmarkCut, search: Search) -> float:
         for operator in cut:
             least = min(least, spare_costs[operator])
         total += least
+        tick(search.meter, 2 * goal_count)
         for operator in cut:
             spare_costs[operator] -= least
-            _fire(cuts, search, operator)
+            _fire(cuts, operator)
         _repair(cuts, search)
 
 
 @kernel
 def _explore(cuts: LandmarkCut, search: Search) -> None:
-    operators, unmet = search.operators, cuts.frontier.unmet
+    operators, unmet = cuts.operators, cuts.frontier.unmet
     starts, consumers = operators.consumer_starts, operators.consumers
     costs, spare_costs = search.strips.costs, cuts.spare_costs
     for operator in range(operators.count):
-        spare_costs[operator] = costs[operator]
+        spare_costs[operator] = costs[operator] if operator < len(costs) else 0.0
     seed(cuts.frontier, search.state)
     while True:
         settled = settle(cuts.frontier)
@@ -80,15 +95,15 @@ def _explore(cuts: LandmarkCut, search: Search) -> None:
         for at in range(starts[settled], starts[settled + 1]):
             unmet[consumers[at]] -= 1
             if unmet[consumers[at]] == 0:
-                _fire(cuts, search, consumers[at])
+                _fire(cuts, consumers[at])
     tick(search.meter, len(consumers))
 
 
 @kernel
 def _repair(cuts: LandmarkCut, search: Search) -> None:
     """Pass on the falls in h_max that are waiting in the queue."""
-    starts, consumers = search.operators.consumer_starts, search.operators.consumers
-    sources, unmet, work = cuts.sources, cuts.frontier.unmet, len(cuts.goal)
+    starts, consumers = cuts.operators.consumer_starts, cuts.operators.consumers
+    sources, unmet, work = cuts.sources, cuts.frontier.unmet, 1
     while True:
         settled = settle(cuts.frontier)
         if settled < 0:
@@ -96,14 +111,14 @@ def _repair(cuts: LandmarkCut, search: Search) -> None:
         work += starts[settled + 1] - starts[settled]
         for at in range(starts[settled], starts[settled + 1]):
             if sources[consumers[at]] == settled and unmet[consumers[at]] == 0:
-                _fire(cuts, search, consumers[at])
+                _fire(cuts, consumers[at])
     tick(search.meter, 2 * work)
 
 
 @kernel(forceinline=True)
-def _fire(cuts: LandmarkCut, search: Search, operator: np.uint32) -> None:
+def _fire(cuts: LandmarkCut, operator: np.uint32) -> None:
     """Choose the operator's source, and offer its cost to its effects."""
-    operators, atom_costs = search.operators, cuts.frontier.costs
+    operators, atom_costs = cuts.operators, cuts.frontier.costs
     source = _costliest(needed_by(operators, operator), atom_costs)
     cuts.sources[operator] = source
     cost = atom_costs[source] + cuts.spare_costs[operator]
@@ -125,7 +140,7 @@ def _costliest(atoms: Ids, atom_costs: Floats) -> np.uint32:
 def _find_cut(cuts: LandmarkCut, search: Search, goal: np.uint32) -> int:
     """List the operators that enter the zone of `goal`, and return how many there are."""
     zone, in_zone, cut, in_cut = cuts.zone, cuts.in_zone, cuts.cut, cuts.in_cut
-    operators = search.operators
+    operators = cuts.operators
     zone[0], in_zone[goal] = goal, True
     done, zone_size, candidates = 0, 1, 0
     while done < zone_size:

@@ -7,17 +7,19 @@ import numpy as np
 
 from planrl.jit import Int32s, Struct, kernel
 from planrl.planning.search.core import Search, take_step
+from planrl.planning.search.heuristic import Advice
 from planrl.planning.search.meter import tick
-from planrl.planning.search.relaxation import Relaxation
 from planrl.planning.search.states import (
     Ids,
     Operators,
     copy,
-    deleted_by,
+    empty,
     holds,
     is_applicable,
-    needed_by,
 )
+
+# An estimate may ask for billions of steps, where a search would find a short way.
+_MAX_REPEATS = 1000
 
 
 class Lookahead(Struct):
@@ -31,33 +33,36 @@ class Lookahead(Struct):
 
 
 @kernel
-def look_ahead(lookahead: Lookahead, search: Search, relaxation: Relaxation, step: int) -> int:
+def look_ahead(lookahead: Lookahead, search: Search, advice: Advice, step: int) -> int:
     """Go from `search.state`, reached by `step`, to `search.successor`; return the last step.
 
     An operator that deletes what another still needs waits until nothing else applies.
     """
     operators, state, waiting = search.operators, search.successor, lookahead.waiting
     copy(search.state, state)
-    count = relaxation.length
-    lookahead.demand[:] = 0
+    count = advice.length
+    empty(lookahead.demand)
     for index in range(count):
-        waiting[index] = relaxation.plan[index]
-        _change_demand(lookahead, operators, waiting[index], np.int32(1))
+        waiting[index] = advice.plan[index]
+        _change_demand(lookahead, operators, waiting[index], 1)
     stuck = False
     while count:
         tick(search.meter, count)
         kept, may_spoil = 0, stuck
         for index in range(count):
             operator = waiting[index]
-            if is_applicable(operators, operator, state):
-                _change_demand(lookahead, operators, operator, np.int32(-1))
-                if may_spoil or not _spoils(lookahead, search, operator):
-                    step = take_step(search, operator, state, step)
-                    may_spoil = False
-                    continue
-                _change_demand(lookahead, operators, operator, np.int32(1))
+            runs = 0
+            while runs < advice.repeats[operator] and is_applicable(operators, operator, state):
+                if runs == 0:
+                    _change_demand(lookahead, operators, operator, -1)
+                    if not may_spoil and _spoils(lookahead, search, operator):
+                        _change_demand(lookahead, operators, operator, 1)
+                        break
+                step, runs, may_spoil = take_step(search, operator, state, step), runs + 1, False
+                if runs == _MAX_REPEATS:
+                    break
             waiting[kept] = operator
-            kept += 1
+            kept += runs == 0
         if stuck and kept == count:
             break
         stuck, count = kept == count, kept
@@ -66,15 +71,18 @@ def look_ahead(lookahead: Lookahead, search: Search, relaxation: Relaxation, ste
 
 @kernel
 def _change_demand(
-    lookahead: Lookahead, operators: Operators, operator: np.uint32, change: np.int32
+    lookahead: Lookahead, operators: Operators, operator: np.uint32, change: int
 ) -> None:
-    for atom in needed_by(operators, operator):
-        lookahead.demand[atom] += change
+    starts = operators.precondition_starts
+    for at in range(starts[operator], starts[operator + 1]):
+        lookahead.demand[operators.preconditions[at]] += change
 
 
 @kernel
 def _spoils(lookahead: Lookahead, search: Search, operator: np.uint32) -> bool:
-    for atom in deleted_by(search.operators, operator):
+    starts = search.operators.delete_starts
+    for at in range(starts[operator], starts[operator + 1]):
+        atom = search.operators.delete_effects[at]
         if holds(search.successor, atom) and (lookahead.demand[atom] or holds(search.goal, atom)):
             return True
     return False

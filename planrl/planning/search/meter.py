@@ -1,6 +1,7 @@
 """Holds compiled search to its budget: a meter for time, and buffers that grow within bounds."""
 
 import functools
+import math
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from planrl.planning.budget import Budget
 
 # A unit of work is about one operator looked at, so this is some milliseconds.
 _WORK_BETWEEN_POLLS = 2**20
+_FIRST_BYTES, _SMALL_BYTES = 2**14, 2**17
 
 
 class Meter(Struct):
@@ -29,7 +31,7 @@ class Meter(Struct):
 
     def zeros(self, shape: tuple[int, ...], dtype: type[np.generic]) -> NDArray[Any]:
         """Return a new array, if the budget has room for it."""
-        self.claim(int(np.prod(shape)) * np.dtype(dtype).itemsize)
+        self.claim(math.prod(shape) * np.dtype(dtype).itemsize)
         return np.zeros(shape, dtype)
 
     def claim(self, size_bytes: int) -> None:
@@ -56,15 +58,21 @@ class Buffer(Struct):
 
     def __init__(self, meter: Meter, columns: tuple[str, ...], **fields: Any) -> None:
         # A weak reference, so that dropping a planner frees its memory at once.
-        super().__init__(grow=functools.partial(type(self).double, weakref.proxy(self)), **fields)
+        super().__init__(grow=functools.partial(type(self).enlarge, weakref.proxy(self)), **fields)
         self._meter, self._columns = meter, columns
-        self.double()
+        arrays = [getattr(self, name) for name in columns]
+        self._row_bytes = sum(array.itemsize * math.prod(array.shape[1:]) for array in arrays)
+        self.enlarge()
 
-    def double(self) -> None:
-        capacity = max(64, 2 * self.capacity)
+    def enlarge(self) -> None:
+        """Take more rows, a power of two in all. Few rows cost less than this call does."""
+        size = self.capacity * self._row_bytes
+        capacity = max(64, self.capacity * (8 if size < _SMALL_BYTES else 2))
+        while capacity * self._row_bytes < _FIRST_BYTES:
+            capacity *= 2
         for name in self._columns:
             column = getattr(self, name)
-            self._meter.claim(capacity * column.itemsize * int(np.prod(column.shape[1:])))
+            self._meter.claim(capacity * column.itemsize * math.prod(column.shape[1:]))
             setattr(self, name, grown(column, capacity))
             self._meter.claim(-column.nbytes)
         self.capacity = capacity

@@ -96,9 +96,9 @@ def plant(graph: PlanningGraph, search: Search) -> None:
     for atom in range(len(graph.partners)):
         if holds(search.state, np.uint32(atom)):
             # The list of applicable operators is free, and has room for a no-op of each atom.
-            graph.operators.applicable[count] = atom
+            search.applicable[count] = atom
             count += 1
-    _pair_all(graph, graph.operators.applicable[:count], graph.operators.applicable[:count])
+    _pair_all(graph, search.applicable[:count], search.applicable[:count])
     _finish_level(graph)
 
 

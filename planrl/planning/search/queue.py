@@ -6,6 +6,7 @@ first-out lane. Only the others pay for the binary heap.
 
 from planrl.jit import Floats, Ints, kernel
 from planrl.planning.search.meter import Buffer, Meter
+from planrl.planning.search.states import wide
 
 # Items are (tie-breaker << PAYLOAD_BITS) + payload.
 PAYLOAD_BITS = 32
@@ -68,7 +69,7 @@ def pop(queue: Queue) -> int:
         key, item = queue.lane_keys[start], queue.lane_items[start]
         if queue.heap_size == 0 or _before(key, item, keys[0], items[0]):
             queue.lane_start, queue.key = start + 1, key
-            return int(item)
+            return wide(item)
     queue.key, least = keys[0], items[0]
     size = queue.heap_size = queue.heap_size - 1
     key, item = keys[size], items[size]
@@ -80,4 +81,4 @@ def pop(queue: Queue) -> int:
         keys[at], items[at] = keys[child], items[child]
         at, child = child, 2 * child + 1
     keys[at], items[at] = key, item
-    return int(least)
+    return wide(least)

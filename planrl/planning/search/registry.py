@@ -19,6 +19,7 @@ class Registry(Buffer):
     size: int
     states: IntTable
     last_steps: Int32s
+    links: Int32s
     path_costs: Floats
     estimates: Floats
     closed: Bools
@@ -27,8 +28,8 @@ class Registry(Buffer):
     def __init__(self, meter: Meter, word_count: int, columns: tuple[str, ...]) -> None:
         super().__init__(meter, ("states", *columns), states=np.zeros((0, word_count)))
 
-    def double(self) -> None:
-        super().double()
+    def enlarge(self) -> None:
+        super().enlarge()
         self._meter.claim(-self.slots.nbytes)
         self.slots = self._meter.zeros((2 * self.capacity,), np.int32)
 

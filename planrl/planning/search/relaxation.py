@@ -7,75 +7,103 @@ Each atom is reached by its cheapest supporter under h_add (Keyder and Geffner 2
 
 import numpy as np
 
-from planrl.jit import Bools, Int32s, Ints, Struct, kernel
+from planrl.jit import Floats, Int32s, Ints, Struct, kernel
 from planrl.planning.search.core import ROUNDING, Search
 from planrl.planning.search.frontier import Frontier, reach, seed, settle
-from planrl.planning.search.states import Ids, holds, needed_by, wide
+from planrl.planning.search.heuristic import Advice
+from planrl.planning.search.meter import tick
+from planrl.planning.search.states import (
+    Operators,
+    empty,
+    holds,
+    include,
+    lowest_atom,
+    wide,
+)
 
 # h_add can double at each step. Capped, it never overflows and calls a reachable atom unreachable.
 _MAX_COST = 1e300
+# What these take beside looking at one consumer, which is a quarter of the meter's unit.
+_SETTLE_WORK, _FIRE_WORK = 16, 5
 
 
 class Relaxation(Struct):
-    """`plan[:length]` puts each supporter before the operators that need it, one goal at a time."""
+    """The advised plan puts each supporter before the operators that need it, one goal at a time.
 
+    With no `costs` of its own, it reads those of the search's task.
+    """
+
+    operators: Operators
+    costs: Floats
     frontier: Frontier
     supporters: Int32s
     stack: Ints
-    length: int
-    plan: Ids
-    in_plan: Bools
+    advice: Advice
 
-    def __init__(self, search: Search) -> None:
-        operators = search.operators
+    def __init__(self, search: Search, operators: Operators, costs: Floats | None = None) -> None:
         super().__init__(
-            frontier=Frontier(search),
+            operators=operators,
+            costs=np.zeros(0) if costs is None else costs,
+            frontier=Frontier(operators, search.meter),
             supporters=np.zeros(operators.atom_count),
-            stack=np.zeros(operators.count + len(operators.preconditions) + 1),
-            **{name: np.zeros(operators.count) for name in ("plan", "in_plan")},
+            stack=np.zeros(
+                operators.count + len(operators.preconditions) + operators.atom_count + 1
+            ),
+            advice=Advice(operators),
         )
 
 
 @kernel
-def relax(relaxation: Relaxation, search: Search, goal: Int32s) -> bool:
-    """Find a relaxed plan from `search.state`, and return whether there is one."""
+def relax(relaxation: Relaxation, search: Search) -> float:
+    """Find a relaxed plan from `search.state`, and return its length."""
+    advice, stack = relaxation.advice, relaxation.stack
+    for index in range(advice.length):
+        advice.repeats[advice.plan[index]] = 0
+    advice.length = goal_count = 0
+    for index in range(len(advice.subgoals)):
+        bits = search.goal[index] & ~search.state[index]
+        while bits:
+            stack[goal_count] = lowest_atom(index, bits)
+            goal_count += 1
+            bits &= bits - 1
     seed(relaxation.frontier, search.state)
-    _explore(relaxation, search, len(goal))
-    for index in range(relaxation.length):
-        relaxation.in_plan[relaxation.plan[index]] = False
-    relaxation.length = 0
-    for atom in goal:
-        if relaxation.frontier.costs[atom] == np.inf:
-            return False
-        _support(relaxation, search, wide(atom))
-    return True
+    if not _explore(relaxation, search, goal_count):
+        return np.inf
+    empty(advice.subgoals)
+    for index in range(goal_count):
+        _support(relaxation, search, stack[index], goal_count)
+    return float(advice.length)
 
 
 @kernel
-def _explore(relaxation: Relaxation, search: Search, goal_count: int) -> None:
+def _explore(relaxation: Relaxation, search: Search, goals_left: int) -> bool:
     """Settle atoms in order of cost, as Dijkstra's algorithm does, until the goal's are settled."""
-    operators, frontier, costs = search.operators, relaxation.frontier, search.strips.costs
+    operators, frontier = relaxation.operators, relaxation.frontier
+    costs = relaxation.costs if len(relaxation.costs) else search.strips.costs
     unmet, atom_costs, supporters = frontier.unmet, frontier.costs, relaxation.supporters
-    # Ranges over these, and not `needed_by`: slices make this loop two thirds slower.
     need_starts, needs = operators.precondition_starts, operators.preconditions
     add_starts, adds = operators.add_starts, operators.add_effects
-    goals_left = goal_count + 1  # The atom that always holds is in every goal.
+    work = operators.count // 4 + operators.atom_count
     while goals_left:
         found = settle(frontier)
         if found < 0:
             break
         atom = np.uint32(found)
         settled = atom_costs[atom]
-        goals_left -= holds(search.goal, atom)
+        work += _SETTLE_WORK + wide(
+            operators.consumer_starts[atom + 1] - operators.consumer_starts[atom]
+        )
+        goals_left -= holds(search.goal, atom) and not holds(search.state, atom)
         for at in range(operators.consumer_starts[atom], operators.consumer_starts[atom + 1]):
             operator = operators.consumers[at]
             unmet[operator] -= 1
             if unmet[operator]:
                 continue
+            work += _FIRE_WORK
             cost = costs[operator]
             for need in range(need_starts[operator], need_starts[operator + 1]):
                 cost += atom_costs[needs[need]]
-            cost = min(cost, _MAX_COST)
+            cost = cost if cost < _MAX_COST else _MAX_COST
             for add in range(add_starts[operator], add_starts[operator + 1]):
                 added = adds[add]
                 best = atom_costs[added]
@@ -85,25 +113,29 @@ def _explore(relaxation: Relaxation, search: Search, goal_count: int) -> None:
                 elif cost <= best * ROUNDING and best > settled and operator < supporters[added]:
                     # One rule for all ties keeps a route to one operator for as long as it can.
                     supporters[added] = operator
+    tick(search.meter, work // 4)
+    return goals_left == 0
 
 
 @kernel
-def _support(relaxation: Relaxation, search: Search, goal: int) -> None:
+def _support(relaxation: Relaxation, search: Search, goal: int, bottom: int) -> None:
     """Append the supporters of `goal`, depth first. On the stack, ~o stands for operator o."""
-    operators, stack = search.operators, relaxation.stack
-    stack[0], size = goal, 1
-    while size:
+    advice, stack = relaxation.advice, relaxation.stack
+    starts, needs = relaxation.operators.precondition_starts, relaxation.operators.preconditions
+    stack[bottom], size = goal, bottom + 1
+    while size > bottom:
         size -= 1
         top = stack[size]
         if top < 0:
-            relaxation.plan[relaxation.length] = ~top
-            relaxation.length += 1
-            continue
-        operator = relaxation.supporters[top]
-        if not holds(search.state, np.uint32(top)) and not relaxation.in_plan[operator]:
-            relaxation.in_plan[operator] = True
-            stack[size] = ~operator
-            size += 1
-            for atom in needed_by(operators, np.uint32(operator)):
-                stack[size] = atom
+            advice.plan[advice.length] = ~top
+            advice.length += 1
+        elif not holds(search.state, np.uint32(top)):
+            include(advice.subgoals, np.uint32(top))
+            operator = relaxation.supporters[top]
+            if not advice.repeats[operator]:
+                advice.repeats[operator] = 1
+                stack[size] = ~operator
                 size += 1
+                for at in range(starts[operator], starts[operator + 1]):
+                    stack[size] = needs[at]
+                    size += 1

@@ -7,9 +7,9 @@ reached, none of them was needed.
 import numpy as np
 
 from planrl.jit import Int32s, kernel
-from planrl.planning.search.core import Search, as_ids, restart
+from planrl.planning.search.core import Search, advance_state, as_ids, restart
 from planrl.planning.search.meter import tick
-from planrl.planning.search.states import Ids, apply, contains, copy, is_applicable
+from planrl.planning.search.states import Ids, contains, copy, is_applicable
 
 # The time is quadratic in the plan's length, so a very long plan is only shortened this far.
 _MAX_WORK = 2**23
@@ -32,7 +32,7 @@ def _shorten(search: Search, state: Int32s, goal: Int32s, plan: Ids, rest: Ids) 
         kept = 0
         for operator in plan[skipped + 1 : length]:
             if is_applicable(operators, operator, search.successor):
-                apply(operators, operator, search.successor)
+                advance_state(search, operator, search.successor)
                 rest[kept] = operator
                 kept += 1
         if contains(search.successor, search.goal):
@@ -40,6 +40,6 @@ def _shorten(search: Search, state: Int32s, goal: Int32s, plan: Ids, rest: Ids) 
                 plan[skipped + index] = rest[index]
             length = skipped + kept
         else:
-            apply(operators, plan[skipped], search.state)
+            advance_state(search, plan[skipped], search.state)
             skipped += 1
     return length

@@ -4,6 +4,7 @@ Every state also holds one atom of our own, number `atom_count`. It is the preco
 that have none, so that they need no special case.
 """
 
+import weakref
 from collections.abc import Callable
 from typing import Annotated, Any, cast
 
@@ -12,7 +13,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from planrl.jit import Int32s, Ints, Struct, kernel
-from planrl.planning.task import BUSY, Task, item_rows, row_starts, transpose
+from planrl.planning.task import Strips, Task, item_rows, row_starts, transpose
 
 # Unsigned, since Numba tests every signed index for wrapping round.
 Ids = Annotated[NDArray[np.uint32], types.uint32[::1]]
@@ -29,13 +30,12 @@ class Operators(Struct):
 
     `consumers` are the operators that need each atom. `watchers` files each operator once, under
     its rarest precondition, in runs that share the next rarest: one test of `guards[i]` rules out
-    everything up to `run_ends[i]`. `busy` is the id of BUSY, or -1.
+    everything up to `run_ends[i]`.
     """
 
     count: int
     atom_count: int
     word_count: int
-    busy: int
     precondition_starts: Ids
     preconditions: Ids
     add_starts: Ids
@@ -50,37 +50,32 @@ class Operators(Struct):
     watchers: Ids
     guards: Ids
     run_ends: Ids
-    applicable: Ids
 
-    def __init__(self, task: Task) -> None:
-        strips = task.strips
-        empty = np.diff(strips.precondition_starts) == 0
-        starts = strips.precondition_starts + np.concatenate([[0], np.cumsum(empty)])
+    def __init__(self, strips: Strips) -> None:
+        is_free = np.diff(strips.precondition_starts) == 0
+        starts = strips.precondition_starts + np.concatenate([[0], np.cumsum(is_free)])
         atoms = np.insert(
-            strips.preconditions, strips.precondition_starts[:-1][empty], strips.atom_count
+            strips.preconditions, strips.precondition_starts[:-1][is_free], strips.atom_count
         )
         super().__init__(
             count=strips.operator_count,
             atom_count=strips.atom_count + 1,
             word_count=strips.atom_count // 64 + 1,
-            busy=task.atoms.index(BUSY) if BUSY in task.atoms else -1,
             precondition_starts=starts,
             preconditions=atoms,
             add_starts=strips.add_starts,
             add_effects=strips.add_effects,
             delete_starts=strips.delete_starts,
             delete_effects=strips.delete_effects,
-            applicable=np.zeros(strips.operator_count),
         )
         self.consumer_starts, self.consumers = self._by_atom(starts, atoms)
         self.adder_starts, self.adders = self._by_atom(strips.add_starts, strips.add_effects)
-        self._file_watchers(starts, atoms[np.lexsort((_density(task)[atoms], item_rows(starts)))])
 
     def _by_atom(self, starts: Int32s, atoms: Int32s) -> tuple[Ids, Ids]:
         starts, operators = transpose(starts, atoms, self.atom_count)
         return starts.view("u4"), operators.view("u4")
 
-    def _file_watchers(self, starts: Int32s, rarest_first: Int32s) -> None:
+    def file_watchers(self, starts: Int32s, rarest_first: Int32s) -> None:
         watched = rarest_first[starts[:-1]].astype(np.int64)
         guards = rarest_first[np.minimum(starts[:-1] + 1, starts[1:] - 1)]
         keys = watched * self.atom_count + guards
@@ -88,6 +83,20 @@ class Operators(Struct):
         self.watcher_starts = row_starts(watched, self.atom_count).view("u4")
         self.watchers, self.guards = order.astype("u4"), guards[order].astype("u4")
         self.run_ends = np.searchsorted(keys[order], keys[order], side="right").astype("u4")
+
+
+_INDEXED: weakref.WeakKeyDictionary[Strips, Operators] = weakref.WeakKeyDictionary()
+
+
+def indexed_operators(task: Task) -> Operators:
+    """Return a task's operators, ready for `find_applicable`. All its searches share them."""
+    if (operators := _INDEXED.get(task.strips)) is None:
+        operators = Operators(task.strips)
+        starts, atoms = operators.precondition_starts.view("i4"), operators.preconditions.view("i4")
+        order = np.lexsort((_density(task)[atoms], item_rows(starts)))
+        operators.file_watchers(starts, atoms[order])
+        _INDEXED[task.strips] = operators
+    return operators
 
 
 def _density(task: Task) -> NDArray[np.float64]:
@@ -126,6 +135,13 @@ def copy(source: Ints, target: Ints) -> None:
 
 
 @kernel
+def empty(state: Ints | Int32s) -> None:
+    # Loops such as this compile several times faster than assigning to a slice.
+    for index in range(len(state)):
+        state[index] = 0
+
+
+@kernel
 def contains(state: Ints, subset: Ints) -> bool:
     for index in range(len(subset)):
         if subset[index] & ~state[index]:
@@ -147,7 +163,7 @@ def count_missing(state: Ints, wanted: Ints) -> int:
 @kernel
 def pack(operators: Operators, atoms: Int32s, state: Ints) -> None:
     """Overwrite `state` with the set of `atoms`."""
-    state[:] = 0
+    empty(state)
     include(state, np.uint32(operators.atom_count - 1))
     for atom in atoms:
         if not 0 <= atom < operators.atom_count - 1:
@@ -175,8 +191,10 @@ def deleted_by(operators: Operators, operator: np.uint32) -> Ids:
 
 @kernel
 def is_applicable(operators: Operators, operator: np.uint32, state: Ints) -> bool:
-    for atom in needed_by(operators, operator):
-        if not holds(state, atom):
+    # Ranges run and compile faster than the slices above, so the busiest kernels use them.
+    starts = operators.precondition_starts
+    for at in range(starts[operator], starts[operator + 1]):
+        if not holds(state, operators.preconditions[at]):
             return False
     return True
 
@@ -184,15 +202,15 @@ def is_applicable(operators: Operators, operator: np.uint32, state: Ints) -> boo
 @kernel
 def apply(operators: Operators, operator: np.uint32, state: Ints) -> None:
     """Change `state` in place."""
-    for atom in deleted_by(operators, operator):
-        exclude(state, atom)
-    for atom in added_by(operators, operator):
-        include(state, atom)
+    for at in range(operators.delete_starts[operator], operators.delete_starts[operator + 1]):
+        exclude(state, operators.delete_effects[at])
+    for at in range(operators.add_starts[operator], operators.add_starts[operator + 1]):
+        include(state, operators.add_effects[at])
 
 
 @kernel
-def find_applicable(operators: Operators, state: Ints) -> int:
-    """List the operators that apply in `operators.applicable`, and return how many there are."""
+def find_applicable(operators: Operators, state: Ints, applicable: Ids) -> int:
+    """List the operators that apply in `applicable`, and return how many there are."""
     starts, guards, run_ends = operators.watcher_starts, operators.guards, operators.run_ends
     count = 0
     for index in range(operators.word_count):
@@ -206,7 +224,7 @@ def find_applicable(operators: Operators, state: Ints) -> int:
                     for at in range(run, run_ends[run]):
                         operator = operators.watchers[at]
                         if is_applicable(operators, operator, state):
-                            operators.applicable[count] = operator
+                            applicable[count] = operator
                             count += 1
                 run = run_ends[run]
     return count

@@ -1,0 +1,64 @@
+"""Makes a plan cheaper, in some milliseconds or a part of the time that it took to find."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+
+from planrl.errors import LimitError
+from planrl.jit import Int32s
+from planrl.planning.budget import Budget
+from planrl.planning.search.astar import AStar
+from planrl.planning.search.exactness import vouch
+from planrl.planning.search.lmcut import landmark_cut
+from planrl.planning.search.neighbourhood import Neighbourhood
+from planrl.planning.search.portfolio import Portfolio
+from planrl.planning.search.race import WORK_PER_TURN
+from planrl.planning.search.shortening import shorten
+from planrl.planning.task import Task
+
+_SECOND_OPINION_WORK = 2**20
+_LEAST_NEIGHBOURHOOD_WORK, _MOST_NEIGHBOURHOOD_WORK = 2**17, 2**23
+
+
+def improve(task: Task, plan: Int32s, finder: Portfolio, budget: Budget, thorough: bool) -> Int32s:
+    """Remove needless steps and, if `thorough`, search for a cheaper plan."""
+    # There is a plan in hand, so a limit reached while improving it is no failure.
+    with contextlib.suppress(LimitError):
+        for cheaper in _ever_cheaper(task, plan, finder, budget):
+            plan = cheaper
+            if not thorough:
+                break
+    return plan
+
+
+def _ever_cheaper(task: Task, plan: Int32s, finder: Portfolio, budget: Budget) -> Iterator[Int32s]:
+    work = finder.first.search.meter.work
+
+    def cost_of(plan: Int32s) -> float:
+        return math.fsum(task.strips.costs[plan])
+
+    def shortened(plan: Int32s) -> Int32s:
+        search = finder.first.search
+        shorter = shorten(search, task.initial, task.goal, plan)
+        vouch(task, search, task.initial, shorter)
+        return shorter
+
+    yield (plan := shortened(plan))
+    # Even a perfect search evaluates a state for each step.
+    if len(plan) * len(task.strips.preconditions) <= WORK_PER_TURN:
+        astar = AStar(task, budget, landmark_cut)
+        astar.start(task.initial, task.goal, below=cost_of(plan))
+        if (cheapest := astar.advance(WORK_PER_TURN)) is not None:
+            yield shortened(cheapest)
+        if astar.finished:
+            return
+    # Looking ahead finds plans fast, and often long ones.
+    if work < _SECOND_OPINION_WORK:
+        finder.first.looks_ahead = False
+        other = finder.first.attempt(task.initial, task.goal, _SECOND_OPINION_WORK)
+        finder.first.looks_ahead = True
+        if other is not None:
+            yield (plan := min(plan, shortened(other), key=cost_of))
+    work = min(_LEAST_NEIGHBOURHOOD_WORK + work // 2, _MOST_NEIGHBOURHOOD_WORK)
+    nearby = Neighbourhood(task, budget).improve(task.initial, task.goal, plan, work)
+    yield min(plan, shortened(nearby), key=cost_of)

@@ -1,0 +1,51 @@
+"""Some plan, soon: one cheap search, which two others join if it does not succeed at once.
+
+Each of the three solves in a moment problems that the others cannot in minutes. Most tasks never
+need the last two, which are then neither built nor compiled.
+"""
+
+import functools
+
+from planrl.jit import Int32s
+from planrl.planning.budget import DEFAULT_BUDGET, Budget, OutOfMemory
+from planrl.planning.search.exactness import vouch
+from planrl.planning.search.greedy import Greedy
+from planrl.planning.search.heuristics import goal_count, relaxed_plan, short_relaxed_plan
+from planrl.planning.search.landmarks import landmark_count
+from planrl.planning.search.race import Runner, race
+from planrl.planning.search.width import WidthSearch
+from planrl.planning.task import Task
+
+# About a third of a second, and on a large task time for some hundreds of states.
+_HEAD_START_WORK = 2**25
+_HEAD_START_WORK_PER_OPERATOR = 100
+
+
+class Portfolio:
+    def __init__(self, task: Task, budget: Budget = DEFAULT_BUDGET) -> None:
+        self._task, self._budget = task, budget.shared_by(3)
+        self.first = Greedy(task, self._budget, relaxed_plan, goal_count)
+        self._search = self.first.search
+        self._head_start = _HEAD_START_WORK + _HEAD_START_WORK_PER_OPERATOR * len(task.operators)
+
+    def solve(self, state: Int32s, goal: Int32s) -> Int32s | None:
+        first = self.first
+        try:
+            plan = first.attempt(state, goal, self._head_start)
+        except OutOfMemory:
+            runners: list[Runner] = []
+        else:
+            if plan is not None or first.finished:
+                return vouch(self._task, self._search, state, plan)
+            runners = [first]
+        for runner in self._reinforcements:
+            runner.start(state, goal)
+        winner, plan = race(self._reinforcements + runners)
+        return vouch(self._task, winner.search, state, plan)
+
+    @functools.cached_property
+    def _reinforcements(self) -> list[Runner]:
+        return [
+            WidthSearch(self._task, self._budget, short_relaxed_plan),
+            Greedy(self._task, self._budget, short_relaxed_plan, landmark_count, allied=True),
+        ]
