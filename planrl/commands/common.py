@@ -12,6 +12,8 @@ from typing import Any
 
 import click
 
+from planrl.errors import InputError
+
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object and nothing else."
 )
@@ -28,15 +30,23 @@ out_option = click.option(
 
 def print_json(results: Mapping[str, Any]) -> None:
     """Print `results` as the one object that --json promises."""
-    click.echo(json.dumps(results, allow_nan=False))
+    _print(json.dumps(results, allow_nan=False))
 
 
 def print_summary(title: str, rows: Mapping[str, str]) -> None:
     """Print labelled figures for a person."""
-    click.secho(title, bold=True)
     width = max(map(len, rows))
-    for label, figure in rows.items():
-        click.echo(f"  {label:<{width}}  {figure}")
+    lines = [f"  {label:<{width}}  {figure}" for label, figure in rows.items()]
+    _print("\n".join([click.style(title, bold=True), *lines]))
+
+
+def _print(text: str) -> None:
+    try:
+        click.echo(text)
+    except BrokenPipeError:
+        raise  # click ends quietly, as after `| head`
+    except OSError as error:
+        raise InputError(f"cannot write to standard output: {error.strerror}") from None
 
 
 def load_plots() -> ModuleType:

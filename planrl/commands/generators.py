@@ -4,9 +4,10 @@ Otherwise a forked process inherits them, or a constructor seeds them alike, and
 independent draw the same numbers.
 """
 
+import contextlib
 import random
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import gymnasium
@@ -38,6 +39,29 @@ def seed_generators(
             generator.bit_generator.state = type(generator.bit_generator)(seed).state
         else:
             generator.seed(seed)
+
+
+@contextlib.contextmanager
+def fixed_entropy() -> Iterator[None]:
+    """Make what is drawn meanwhile the same every time, even from an unseeded `default_rng()`."""
+    seed_generators("importing", ())
+    source: Any = np.random.bit_generator
+    entropy, source.randbits = source.randbits, random.Random(0).getrandbits
+    try:
+        yield
+    finally:
+        source.randbits = entropy
+
+
+def global_states() -> Callable[[], None]:
+    """Return a function that puts the global generators back as they are now."""
+    pythons, numpys = random.getstate(), np.random.get_state()  # noqa: NPY002
+
+    def restore() -> None:
+        random.setstate(pythons)
+        np.random.set_state(numpys)  # noqa: NPY002
+
+    return restore
 
 
 def find_generators(modules: Iterable[types.ModuleType], held: Iterable[Any] = ()) -> Iterator[Any]:

@@ -20,6 +20,7 @@ from planrl.commands.common import (
 )
 from planrl.errors import InputError
 from planrl.experiments.task_files import TaskFiles
+from planrl.parallel.launcher import is_child_of_rank
 from planrl.parallel.settings import AUTO, OWNERS, Budget, Group
 from planrl.parallel.world import current_world
 
@@ -65,6 +66,8 @@ class Session:
             raise InputError("--accept-changes needs --resume")
         self.world = current_world(mpi=self.group_options.get("transport") == "mpi")
         self.speaks = self.world.rank == 0
+        if is_child_of_rank() and self.group_options.get("transport", AUTO) == AUTO:
+            click.echo("Note: this is an MPI rank's child process, so it works alone.", err=True)
         self.task_files = TaskFiles()
         self._folder: Folder | None = None
         self._has_new_folder = False

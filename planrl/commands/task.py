@@ -12,11 +12,17 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import click
 import gymnasium
 
 import planrl
 import planrl.envs
-from planrl.commands.generators import find_generators, seed_generators
+from planrl.commands.generators import (
+    find_generators,
+    fixed_entropy,
+    global_states,
+    seed_generators,
+)
 from planrl.commands.user_code import REFERENCE, Importer, blaming
 from planrl.domains.adapter import Env, compiled_core, numbered_actions
 from planrl.errors import InputError
@@ -84,13 +90,16 @@ class Task:
             return self.first
         if self._is_first_unused:
             instance, self._is_first_unused = self.first, False
-        elif self._needs_own_import or (is_first_run and not rank and ":" in self._name):
-            instance = self._import_and_make()
+        elif self._needs_own_import:
+            instance = self._import_and_make(installed_too=not callable(self._maker))
         else:
-            seed_generators(("making", seed, rank), self._modules)
+            if is_first_run and not rank:
+                self._rewind_to_import()
+            else:
+                seed_generators(("making", seed, rank), ())
             env = self._call_maker()
-            fresh = id(env.unwrapped) not in self._made
-            instance = self._adopt(env) if fresh else self._import_and_make()
+            is_new = id(env.unwrapped) not in self._made
+            instance = self._adopt(env) if is_new else self._import_and_make(installed_too=True)
         self.seed(instance.env, ("learning", seed, rank))
         return instance
 
@@ -108,10 +117,11 @@ class Task:
             if not self._is_shared:
                 self._open.close()
 
-    def _import_and_make(self) -> Instance:
-        self._importer.forget()
-        seed_generators("importing", ())  # so that a layout drawn at random is always the same one
-        self._maker = self._find_maker()
+    def _import_and_make(self, installed_too: bool = False) -> Instance:
+        self._importer.forget(installed_too)
+        with fixed_entropy():  # so that a layout which is drawn at import is always the same one
+            self._maker = self._find_maker()
+        self._rewind_to_import = global_states()
         env = self._call_maker()
         if id(env.unwrapped) in self._made:
             raise InputError(
@@ -124,7 +134,7 @@ class Task:
 
     def _adopt(self, env: Env, new_model: bool = False) -> Instance:
         self._made[id(env.unwrapped)] = env.unwrapped
-        self._open.callback(env.close)
+        self._open.callback(_close, env)
         numbered_actions(env)  # refuses one that lacks a space
         if new_model:
             self._model = self._find_model(self._model_name) if self._model_name else None
@@ -163,6 +173,15 @@ class Task:
         if not isinstance(model, planrl.SymbolicModel | planrl.CompiledModel | planrl.Subtask):
             raise InputError(f"{reference}: expected a SymbolicModel or a Subtask, found {model!r}")
         return model
+
+
+def _close(env: Env) -> None:
+    """A fault in tidying up must not cost the results."""
+    try:
+        with blaming("the environment did not close"):
+            env.close()
+    except InputError as error:
+        click.echo(f"Warning: {error}", err=True)
 
 
 def _can_render(maker: Any) -> bool:

@@ -52,19 +52,19 @@ class Importer:
         self._packages.add(module.__name__.partition(".")[0])
         return module
 
-    def modules(self) -> dict[str, ModuleType]:
-        """Return those that came from the searched folders, or from a package that was named."""
+    def modules(self, packages: bool = True) -> dict[str, ModuleType]:
+        """Return those from the searched folders, and from named, installed `packages`."""
         if not self._folders:
             return {}
         files = users_modules()
         local = {n for n in files if any(map(Path(files[n]).is_relative_to, self._folders))}
-        packages = self._packages - self._there_before
+        named = self._packages - self._there_before if packages else set()
         names = sorted(sys.modules.keys() - self._there_before)
-        return {n: sys.modules[n] for n in names if n in local or n.partition(".")[0] in packages}
+        return {n: sys.modules[n] for n in names if n in local or n.partition(".")[0] in named}
 
-    def forget(self) -> None:
+    def forget(self, packages: bool = False) -> None:
         """Make the next `find` run those modules again, and so make their objects anew."""
-        for name, module in self.modules().items():
+        for name, module in self.modules(packages).items():
             # An extension module cannot be loaded twice.
             if (getattr(module, "__file__", None) or ".py").endswith(".py"):
                 del sys.modules[name]

@@ -12,6 +12,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.typing.templates import builtin_registry
 
 from planrl.errors import InputError
 from planrl.jit.cache import is_compiled
@@ -56,6 +57,7 @@ class UserFunction:
     def __init__(self, function: Any, signature: Any) -> None:
         self._readings: list[tuple[Callable[[], Any], Any]] = []
         self._copies: dict[Any, Any] = {}
+        self._draws_in_python = False
         compiled = self._copy_function(function)
         if signature.return_type == _NUMBER_AND_FLAG:
             # Given the signature, Numba would turn any number in the flag's place into True.
@@ -66,7 +68,7 @@ class UserFunction:
                 signature = _NUMBER_AND_FLAG(numba.types.StarArgTuple.from_types(signature.args))
         self._compiled, self.address = compiled, address_of(compiled, signature)
         code = compiled.overloads[signature.args].library.get_llvm_str()
-        if any(name in code for name in _NUMBAS_OWN_GENERATORS):
+        if self._draws_in_python or any(name in code for name in _NUMBAS_OWN_GENERATORS):
             raise InputError(
                 f"{place_of(function)} draws from a `random` module, itself or in a helper, and no "
                 "seed reaches that in compiled code; use planrl.uniform(rng), "
@@ -85,6 +87,7 @@ class UserFunction:
         """Return a dispatcher that has compiled nothing yet, and whose helpers are copies too."""
         source = _source(function)
         names = _names_in(self._freeze(lambda: source.__code__, ()))
+        self._draws_in_python |= {"objmode", "random"} <= names
         namespace = {"__name__": source.__globals__.get("__name__")}
         cells = tuple(types.CellType() for _ in source.__closure__ or ())
         twin = types.FunctionType(source.__code__, namespace, None, source.__defaults__, cells)
@@ -109,7 +112,7 @@ class UserFunction:
 
     def _copy(self, value: Any, names: Collection[str]) -> Any:
         """Return what stands for `value` in a copy. Of a module, only these `names` count."""
-        if is_compiled(value) and not is_kernel(value):
+        if (is_compiled(value) and not is_kernel(value)) or _is_jitable(value):
             return self._copies.get(value) or self._copy_helper(value)
         if isinstance(value, types.ModuleType):
             return self._copies.get((value, names)) or self._copy_module(value, names)
@@ -122,7 +125,8 @@ class UserFunction:
 
     def _copy_helper(self, helper: Any) -> Any:
         copy = self._copy_function(helper)
-        if not helper._can_compile:  # it declares signatures, and Numba converts to those
+        # One that declares signatures has its arguments converted to those.
+        if not getattr(helper, "_can_compile", True):
             for signature in helper.nopython_signatures:
                 copy.compile(signature)
             copy.disable_compile()
@@ -165,6 +169,15 @@ def _checking_flag(function: Any) -> Any:
 
 def _source(function: Any) -> Any:
     return getattr(function, "py_func", function)
+
+
+def _is_jitable(value: Any) -> bool:
+    """Whether `value` is a helper of the user's under `numba.extending.register_jitable`."""
+    if not isinstance(value, types.FunctionType):
+        return False
+    kinds = [kind for function, kind in builtin_registry.globals if function is value]
+    overloads = [getattr(each, "_overload_func", None) for kind in kinds for each in kind.templates]
+    return "register_jitable" in repr(overloads)
 
 
 def _names_in(code: types.CodeType) -> frozenset[str]:

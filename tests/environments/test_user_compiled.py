@@ -53,6 +53,12 @@ def has_a_helper_that_ignores_the_seed(state, action, parameters, rng):
     return noise(), False
 
 
+def draws_in_python(state, action, parameters, rng):
+    with numba.objmode(reward="float64"):
+        reward = np.random.random()  # noqa: NPY002
+    return reward, False
+
+
 @pytest.mark.parametrize(
     "step",
     [
@@ -61,6 +67,7 @@ def has_a_helper_that_ignores_the_seed(state, action, parameters, rng):
         takes_too_little,
         ignores_the_seed,
         has_a_helper_that_ignores_the_seed,
+        draws_in_python,
     ],
 )
 def test_code_that_cannot_work_is_refused_by_file_and_line(step):
@@ -139,9 +146,14 @@ def test_a_flag_must_be_true_or_false():
 PRIZE, TABLE, settings = 1.0, np.zeros(1), types.ModuleType("settings")
 
 
+@numba.extending.register_jitable
+def looked_up():
+    return TABLE[0]
+
+
 @numba.njit("float64(int64)")
 def prize(times):
-    return times * PRIZE + TABLE[0]
+    return times * PRIZE + looked_up()
 
 
 def test_functions_and_their_helpers_see_present_values(monkeypatch):

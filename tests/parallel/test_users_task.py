@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.parallel.helpers import invoke, printed
@@ -138,7 +139,9 @@ def test_runs_are_independent_and_repeatable_whatever_generator_is_used(shared, 
 
 
 def test_an_object_drawn_at_random_is_one_task_for_all_runs():
-    source = NOISY.format(shared="PRIZE = np.random.random()", reward="PRIZE")
+    source = NOISY.format(
+        shared="PRIZE = random.random() + np.random.default_rng().random()", reward="PRIZE"
+    )
     Path("noisy.py").write_text(f"{source}\nenv = Noisy()")
     runs = printed("train noisy.py:env --steps 5 --runs 3 --processes 1")["scores"]["return"][
         "runs"
@@ -176,3 +179,19 @@ def test_a_forgotten_argument_is_pointed_out():
 def test_an_exit_in_the_environment_is_not_success():
     Path("noisy.py").write_text(NOISY.format(shared="import sys", reward="sys.exit()"))
     assert "SystemExit" in invoke("train noisy.py:Noisy", status=2).stderr
+
+
+def test_a_maker_is_imported_once_and_the_saved_run_has_a_scripts_task():
+    source = NOISY.format(shared="np.random.seed(7); print('imported')", reward="self.prize")
+    maker = "def make():\n    env = Noisy()\n    env.prize = np.random.random()\n    return env"
+    Path("noisy.py").write_text(f"{source}\n{maker}")
+    result = invoke("train noisy.py:make --steps 5 --episodes 1 --runs 2 --processes 2 --json")
+    assert result.stderr.count("imported") == 1
+    first, second = json.loads(result.stdout)["scores"]["return"]["runs"]
+    assert first == np.random.RandomState(7).random() != second
+
+
+def test_a_fault_in_closing_costs_no_results():
+    Path("noisy.py").write_text(NOISY.format(shared="", reward=3) + "    close = None")
+    result = invoke("train noisy.py:Noisy --steps 5 --json")
+    assert (json.loads(result.stdout)["mean_return"], "did not close" in result.stderr) == (3, True)
