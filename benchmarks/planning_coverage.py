@@ -44,7 +44,7 @@ def solve(case: Case, limit: float) -> tuple[Solution | None, float]:
         signal.setitimer(signal.ITIMER_PROF, limit)
         try:
             solution = planrl.plan(case.domain, case.problem, time_limit=10 * limit)
-        except planrl.LimitError:
+        except (planrl.LimitError, planrl.UnsolvableError):
             solution = None
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)

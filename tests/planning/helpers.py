@@ -17,6 +17,7 @@ CASES = Path(__file__).parent / "cases"
 SEARCHES = {
     "width": lambda task: WidthSearch(task, Budget(), short_relaxed_plan),
     "landmarks": lambda task: Greedy(task, Budget(), short_relaxed_plan, landmark_count, True),
+    "deepest": lambda task: Greedy(task, Budget(), short_relaxed_plan, landmark_count, True, True),
 }
 
 CANAL = """(define (domain canal)

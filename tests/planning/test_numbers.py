@@ -1,3 +1,4 @@
+import itertools
 import re
 
 import pytest
@@ -173,6 +174,27 @@ def test_rounding_gives_neither_a_false_plan_nor_a_false_proof(effect, start, go
 def test_what_is_not_supported_is_refused_by_name(effect, metric, message):
     with pytest.raises(planrl.InputError, match=re.escape(message)):
         planrl.plan(*counter(effect, goal="(> (x) 0)", more=metric and f"(:metric {metric})"))
+
+
+def test_a_wide_plateau_is_crossed():
+    # Putting one pair of numbers in order puts the next pair out of order.
+    names = [f"n{index}" for index in range(20)]
+    values = [f"(= (size {name}) {38 - 2 * index})" for index, name in enumerate(names)]
+    rising = [f"(< (size {a}) (size {b}))" for a, b in itertools.pairwise(names)]
+    files = tiny(
+        "(:functions (size ?n))"
+        "(:action up :parameters (?n) :precondition (< (size ?n) 40) "
+        "  :effect (increase (size ?n) 1))"
+        "(:action down :parameters (?n) :precondition (> (size ?n) 0)"
+        "  :effect (decrease (size ?n) 1))",
+        f"(:objects {' '.join(names)}) (:init {' '.join(values)}) (:goal {' '.join(rising)})",
+    )
+    steps = planrl.plan(*files, planner="greedy", memory_limit=400).steps
+    sizes = [
+        38 - 2 * index + steps.count(("up", name)) - steps.count(("down", name))
+        for index, name in enumerate(names)
+    ]
+    assert sizes == sorted(set(sizes))
 
 
 def test_costs_are_read_afresh_on_each_call():

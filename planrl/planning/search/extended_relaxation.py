@@ -10,10 +10,10 @@ import numpy as np
 from planrl.jit import Floats, Int32s, Ints, Struct, kernel
 from planrl.planning.relaxed_task import RelaxedTask
 from planrl.planning.search.core import Search
-from planrl.planning.search.heuristic import Advice, Heuristic, as_heuristic
+from planrl.planning.search.heuristic import HELPFUL, Advice, Heuristic, as_heuristic
 from planrl.planning.search.meter import tick
 from planrl.planning.search.relaxation import Relaxation, relax
-from planrl.planning.search.states import Operators, holds
+from planrl.planning.search.states import Operators, empty, holds
 from planrl.planning.search.transitions import Transitions, evaluate, values_in
 from planrl.planning.task import NO_OWNER, Task
 
@@ -28,6 +28,7 @@ class _ExtendedRelaxation(Struct):
     owners: Int32s
     cost_weight: float
     step_price: float
+    advises_all: bool
     repeats: Floats
     sources: Ints
     inequalities: Ints
@@ -36,9 +37,12 @@ class _ExtendedRelaxation(Struct):
 
 
 def extended_relaxed_plan(
-    task: Task, search: Search, cost_weight: float, step_price: float
+    task: Task, search: Search, *, cost_weight: float, step_price: float, advises_all: bool
 ) -> Heuristic:
-    """Each operator is priced at `cost_weight` times its cost, plus `step_price`."""
+    """Each operator is priced at `cost_weight` times its cost, plus `step_price`.
+
+    If it `advises_all`, every operator that helps an inequality of the plan is preferred.
+    """
     relaxed = RelaxedTask(task)
     rows, advice = Operators(relaxed.rows), Advice(search.operators)
     relaxation = Relaxation(search, rows, np.zeros(rows.count))
@@ -49,6 +53,7 @@ def extended_relaxed_plan(
         owners=relaxed.owners,
         cost_weight=cost_weight,
         step_price=step_price,
+        advises_all=advises_all,
         repeats=np.ones(rows.count),
         sources=relaxed.sources,
         inequalities=relaxed.inequalities,
@@ -61,8 +66,7 @@ def extended_relaxed_plan(
 @kernel
 def _estimate(memory: _ExtendedRelaxation, search: Search) -> float:
     advice, row_plan = memory.advice, memory.relaxation.advice
-    for index in range(advice.length):
-        advice.repeats[advice.plan[index]] = 0
+    empty(advice.repeats)
     advice.length = total = 0
     if search.registry.size <= 1:  # Costs may change from one search to the next.
         for row in range(len(memory.owners)):
@@ -80,7 +84,19 @@ def _estimate(memory: _ExtendedRelaxation, search: Search) -> float:
         more = max(int(memory.repeats[row_plan.plan[index]]) - advice.repeats[operator], 0)
         advice.repeats[operator] += more
         total += more
+    if memory.advises_all:
+        _advise_other_achievers(memory, search)
     return float(total)
+
+
+@kernel
+def _advise_other_achievers(memory: _ExtendedRelaxation, search: Search) -> None:
+    advice, first = memory.advice, len(memory.owners) - len(memory.gains)
+    for achiever in range(len(memory.gains)):
+        operator = memory.owners[first + achiever]
+        atom = search.transitions.numbers.atoms[memory.inequalities[achiever]]
+        if advice.repeats[operator] == 0 and holds(advice.subgoals, np.uint32(atom)):
+            advice.repeats[operator] = HELPFUL
 
 
 @kernel

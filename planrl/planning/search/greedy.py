@@ -43,7 +43,10 @@ class _Queues(Struct):
 
 
 class Greedy(Struct):
-    """Finds some plan quickly. Queued items are (state's number, operator to apply to it)."""
+    """Finds some plan quickly. Queued items are (state's number, operator to apply to it).
+
+    Ties go to the oldest state or, if `order_mask` inverts the numbers, to the newest.
+    """
 
     search: Search
     lookahead: Lookahead
@@ -51,6 +54,7 @@ class Greedy(Struct):
     side: _Queues
     allied: bool
     looks_ahead: bool
+    order_mask: int
     turn: int
     preferred_turns: int
     on_side: bool
@@ -64,6 +68,7 @@ class Greedy(Struct):
         guide: HeuristicMaker,
         side: HeuristicMaker,
         allied: bool = False,
+        newest_first: bool = False,
     ) -> None:
         search = Search(task, budget, ("last_steps",))
         super().__init__(
@@ -72,6 +77,7 @@ class Greedy(Struct):
             guided=_Queues(every=Queue(search.meter), preferred=Queue(search.meter)),
             side=_Queues(every=Queue(search.meter), preferred=Queue(search.meter)),
             allied=allied,
+            order_mask=(2**31 - 1) * newest_first,
             looks_ahead=not allied,
             best_with_atom=np.zeros(search.operators.atom_count),
         )
@@ -116,7 +122,7 @@ def _advance(
             if greedy.finished or search.meter.work >= last_work:
                 return NO_PLAN
             item = _next_item(greedy)
-            search.parent, to_beat = item >> PAYLOAD_BITS, np.inf
+            search.parent, to_beat = (item >> PAYLOAD_BITS) ^ greedy.order_mask, np.inf
             copy(registry.states[search.parent], search.state)
             step = wide(registry.last_steps[search.parent])
             step = take_step(search, np.uint32(item & PAYLOAD_MASK), search.state, step)
@@ -166,6 +172,7 @@ def _queue_successors(
     side_key = side_estimate + estimate / (estimate + 1)
     count = find_applicable(search.operators, search.state, search.applicable)
     tick(search.meter, (count + 1) * _SUCCESSOR_WORK)
+    rank = search.node ^ greedy.order_mask
     # One call of `push`, since each one is compiled in place.
     for queue, queue_key, is_open, takes_all in (
         (side.every, side_key, True, True),
@@ -176,7 +183,7 @@ def _queue_successors(
         for index in range(count if is_open else 0):
             operator = search.applicable[index]
             if takes_all or advice.repeats[operator]:
-                push(queue, queue_key, (search.node << PAYLOAD_BITS) + wide(operator))
+                push(queue, queue_key, (rank << PAYLOAD_BITS) + wide(operator))
 
 
 @kernel

@@ -27,14 +27,16 @@ from planrl.planning.task import Task
 
 Memory = TypeVar("Memory", bound=Struct)
 
+HELPFUL = -1
+
 
 class Advice(Struct):
     """What a heuristic found out beside its estimate.
 
     `plan[:length]` are the operators that it expects to run, in a likely order, and `repeats` says
-    how often; it is 0 for all others. `subgoals` are the atoms that they need and the state lacks.
-    A heuristic that never overestimates may say in `spare_costs` how much of each operator's cost
-    its estimate did not count.
+    how often; for any other it is 0, or HELPFUL if that is worth trying early too. `subgoals` are
+    the atoms that they need and the state lacks. A heuristic that never overestimates may say in
+    `spare_costs` how much of each operator's cost its estimate did not count.
     """
 
     length: int

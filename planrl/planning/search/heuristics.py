@@ -16,8 +16,9 @@ def relaxed_plan(task: Task, search: Search) -> Heuristic:
     if task.extension:
         # A metric often leaves most actions free, and their number must count for something.
         costs = task.strips.costs
+        least = costs[costs > 0].min() if costs.any() else 1.0
         return extended_relaxed_plan(
-            task, search, 1.0, costs[costs > 0].min() if costs.any() else 1.0
+            task, search, cost_weight=1, step_price=least, advises_all=False
         )
     relaxation = Relaxation(search, search.operators)
     return as_heuristic(relaxation, relax, relaxation.advice)
@@ -26,7 +27,7 @@ def relaxed_plan(task: Task, search: Search) -> Heuristic:
 def short_relaxed_plan(task: Task, search: Search) -> Heuristic:
     """The length of a relaxed plan of few operators, whatever they cost."""
     if task.extension:
-        return extended_relaxed_plan(task, search, 0.0, 1.0)
+        return extended_relaxed_plan(task, search, cost_weight=0, step_price=1, advises_all=True)
     relaxation = Relaxation(search, search.operators, np.ones(len(task.operators)))
     return as_heuristic(relaxation, relax, relaxation.advice)
 

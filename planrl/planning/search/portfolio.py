@@ -45,7 +45,16 @@ class Portfolio:
 
     @functools.cached_property
     def _reinforcements(self) -> list[Runner]:
+        # Numbers make plateaus too wide to cross breadth first.
+        has_numbers = bool(self._task.extension and self._task.extension.variables)
         return [
             WidthSearch(self._task, self._budget, short_relaxed_plan),
-            Greedy(self._task, self._budget, short_relaxed_plan, landmark_count, allied=True),
+            Greedy(
+                self._task,
+                self._budget,
+                short_relaxed_plan,
+                landmark_count,
+                allied=True,
+                newest_first=has_numbers,
+            ),
         ]
