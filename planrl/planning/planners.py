@@ -5,7 +5,6 @@ from typing import Protocol
 from planrl.errors import InputError
 from planrl.jit import Int32s
 from planrl.planning.budget import DEFAULT_BUDGET, Budget
-from planrl.planning.search.graphplan import GraphPlan
 from planrl.planning.search.optimal import Optimal
 from planrl.planning.search.portfolio import Portfolio
 from planrl.planning.task import Task
@@ -46,6 +45,8 @@ def make_planner(name: str, task: Task, budget: Budget = DEFAULT_BUDGET) -> Plan
         case "astar":
             return Optimal(task, budget)
         case "graphplan":
+            from planrl.planning.search.graphplan import GraphPlan
+
             return GraphPlan(task, budget)
         case "pyperplan":
             from planrl.planning.bridges.pyperplan_search import Pyperplan

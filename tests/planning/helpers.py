@@ -7,8 +7,8 @@ from unified_planning.io import PDDLReader
 
 from planrl.planning import Budget, Text
 from planrl.planning.search.greedy import Greedy
-from planrl.planning.search.heuristics import short_relaxed_plan
-from planrl.planning.search.landmarks import landmark_count
+from planrl.planning.search.landmarks import LandmarkCount
+from planrl.planning.search.relaxed_plans import short_relaxed_plan
 from planrl.planning.search.width import WidthSearch
 
 CASES = Path(__file__).parent / "cases"
@@ -16,8 +16,8 @@ CASES = Path(__file__).parent / "cases"
 # The searches that small tasks would never reach through `auto`.
 SEARCHES = {
     "width": lambda task: WidthSearch(task, Budget(), short_relaxed_plan),
-    "landmarks": lambda task: Greedy(task, Budget(), short_relaxed_plan, landmark_count, True),
-    "deepest": lambda task: Greedy(task, Budget(), short_relaxed_plan, landmark_count, True, True),
+    "landmarks": lambda task: Greedy(task, Budget(), short_relaxed_plan, LandmarkCount, True),
+    "deepest": lambda task: Greedy(task, Budget(), short_relaxed_plan, LandmarkCount, True, True),
 }
 
 CANAL = """(define (domain canal)

@@ -9,7 +9,7 @@ import planrl
 from planrl.planning import Budget, ground, make_planner, read
 from planrl.planning.search.astar import AStar
 from planrl.planning.search.core import Search, advance_state, restart
-from planrl.planning.search.lmcut import landmark_cut
+from planrl.planning.search.lmcut import LandmarkCut
 from planrl.planning.search.states import contains, find_applicable
 from tests.planning.helpers import SEARCHES, run_in_short_turns, steps_of, tiny
 from tests.planning.random_tasks import Derived, DerivedNumeric, Lifted, Numeric, holds
@@ -35,7 +35,7 @@ def test_every_search_agrees_with_brute_force(kind, depth):
         problem = kind(seed).problem(depth)
         cheapest, task = problem.cheapest(), ground(read(*problem.texts()), extended=True)
         searches = [
-            AStar(task, heuristic=landmark_cut),
+            AStar(task, heuristic=LandmarkCut),
             *(make(task) for make in SEARCHES.values()),
         ]
         plans = [run_in_short_turns(search, task) for search in searches]

@@ -10,7 +10,7 @@ import planrl
 from planrl.planning import PLANNERS, CheaperPlans, ground, make_planner, read
 from planrl.planning.search import portfolio
 from planrl.planning.search.astar import AStar
-from planrl.planning.search.lmcut import landmark_cut
+from planrl.planning.search.lmcut import LandmarkCut
 from tests.planning import random_tasks
 from tests.planning.helpers import (
     SEARCHES,
@@ -95,13 +95,13 @@ def test_reinforcements_answer_as_new_ones_do(monkeypatch):
 
 
 def test_an_easy_task_builds_no_reinforcements(monkeypatch):
-    monkeypatch.setattr(portfolio, "WidthSearch", None)
+    monkeypatch.setattr(portfolio.Portfolio, "_reinforcements", None)
     assert planrl.plan(*blocks(6)).cost == 10
 
 
 def test_landmark_cut_alone_finds_the_cheapest_plan(random_problems):
     for problem, task, cheapest in random_problems:
-        astar = AStar(task, heuristic=landmark_cut)
+        astar = AStar(task, heuristic=LandmarkCut)
         astar.start(task.initial, task.goal)
         plan = astar.advance()
         assert (plan if plan is None else problem.cost_of(steps_of(task, plan))) == cheapest

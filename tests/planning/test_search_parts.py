@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from planrl.planning import Budget, ground, read
 from planrl.planning.search import novelty, queue, registry, states
 from planrl.planning.search.core import Search, restart
-from planrl.planning.search.heuristics import relaxed_plan
-from planrl.planning.search.landmarks import landmark_count
+from planrl.planning.search.landmarks import LandmarkCount
 from planrl.planning.search.meter import Meter
 from planrl.planning.search.neighbourhood import Neighbourhood
+from planrl.planning.search.relaxed_plans import relaxed_plan
 from planrl.planning.search.shortening import shorten
 from tests.planning.helpers import CANAL, TRIP, blocks, steps_of, texts, tiny
 
@@ -90,13 +90,13 @@ def first_estimate(files, make_heuristic):
     heuristic = make_heuristic(task, search)
     restart(search, task.initial, task.goal)
     search.parent = -1
-    return heuristic.evaluate(heuristic.memory, search)
+    return heuristic.evaluate(heuristic, search)
 
 
 @pytest.mark.parametrize(("more", "count"), [("", 2), ("(water q1 q3)", 1)])
 def test_a_landmark_is_an_atom_with_no_way_round_it(more, count):
     files = texts(CANAL, TRIP.replace("(water q1 q2)", f"(water q1 q2) {more}"))
-    assert first_estimate(files, landmark_count) == count
+    assert first_estimate(files, LandmarkCount) == count
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,8 @@ class Definitions:
 
     def write_rules(self, budget: Budget) -> None:
         """Add the rules for each derived atom in the assembly, and for those that they read."""
+        if not (self._bodies or self._strata):
+            return
         for atom in budget.watch(self._assembly.atoms_as_they_come()):
             if atom[0] == _NOT:
                 self._write_negation(atom[1:])

@@ -88,13 +88,14 @@ class Query:
         self._constants = tuple(term for term in terms if not is_variable(term))
         self._slots = {term: slot for slot, term in enumerate(self._constants)}
         self.work = 0
-        pending = list(patterns)
-        self._steps = [] if first is None else [self._step(pending.pop(first))]
+        pending = [(pattern, {*filter(is_variable, pattern.terms)}) for pattern in patterns]
+        self._steps = [] if first is None else [self._step(pending.pop(first)[0])]
         while pending:
-            ranks = [self._rank(pattern) for pattern in pending]
             # Tests bind nothing, so all that are ready can go at once.
-            chosen = [at for at, rank in enumerate(ranks) if not rank] or [ranks.index(min(ranks))]
-            self._steps += [self._step(pending.pop(at)) for at in reversed(chosen)]
+            bound = self._slots.keys()
+            chosen = [at for at, (_, own) in enumerate(pending) if own <= bound]
+            chosen = chosen or [self._narrowest(pending)]
+            self._steps += [self._step(pending.pop(at)[0]) for at in reversed(chosen)]
         self._arguments = picker(*(self._slots[variable] for variable in variables))
 
     def run(self, news: Table | None = None) -> list[Row]:
@@ -127,17 +128,20 @@ class Query:
             elif bool(found) == pattern.positive:
                 pending.append((depth + 1, row))
 
-    def _rank(self, pattern: Pattern) -> tuple[float, ...]:
-        """Order patterns by how few rows they are likely to make: tests, joins, then products."""
-        variables = set(filter(is_variable, pattern.terms))
-        fresh = variables - self._slots.keys()
-        if not fresh:
-            return ()
-        is_product = fresh == variables
-        # A unary pattern soon becomes a test, if a wider one goes first and binds its variable.
-        is_unary = len(variables) == 1
-        known = [at for at, term in enumerate(pattern.terms, 1) if term in self._slots]
-        return not pattern.positive, is_product, is_unary, pattern.table.fan_out(known), len(fresh)
+    def _narrowest(self, pending: list[tuple[Pattern, set[str]]]) -> int:
+        """Return the index of the pattern that is likely to make the fewest rows."""
+        bound = self._slots.keys()
+        # Joins go before products. A unary pattern soon becomes a test, if a wider one goes first.
+        kinds = [(not p.positive, bound.isdisjoint(own), len(own) == 1) for p, own in pending]
+        best = min(kinds)
+        candidates = [at for at, kind in enumerate(kinds) if kind == best]
+
+        def width(index: int) -> tuple[float, int]:
+            (table, terms, _), own = pending[index]
+            known = [at for at, term in enumerate(terms, 1) if term in bound]
+            return table.fan_out(known), len(own - bound)
+
+        return min(candidates, key=width) if candidates[1:] else candidates[0]
 
     def _step(self, pattern: Pattern) -> _Step:
         known, repeats = [], []

@@ -207,7 +207,9 @@ class Fault(NamedTuple):
 def leaves(formulas: Iterable[Formula]) -> Iterator[Literal | Comparison | Update]:
     """Yield every literal, comparison and update in the formulas, however deep it lies."""
     for formula in formulas:
-        if isinstance(formula, Junction):
+        if isinstance(formula, Literal):
+            yield formula
+        elif isinstance(formula, Junction):
             yield from leaves(formula.parts)
         elif isinstance(formula, Quantified):
             yield from leaves([formula.body])

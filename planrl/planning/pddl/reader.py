@@ -188,9 +188,9 @@ def _read_initial_state(sections: list[Node], problem: Problem) -> None:
     derived = {rule.name for rule in problem.rules}
     for section in sections:
         for node in _facts(section):
-            if node.head == EQUALS:
+            if (head := node.head) == EQUALS:
                 _read_function_value(node, reader)
-            elif node.head == "at" and isinstance(node[-1], Node):
+            elif head == "at" and isinstance(node[-1], Node):
                 raise unsupported(node, "timed initial literals")
             else:
                 atom, positive = reader.literal(node)

@@ -33,6 +33,8 @@ class AStar(Struct):
 
     search: Search
     queue: Queue
+    is_informed: bool
+    heuristic: Heuristic
     ceiling: float
     last_step: int
     finished: bool
@@ -42,14 +44,15 @@ class AStar(Struct):
     ) -> None:
         search = Search(task, budget, ("last_steps", "path_costs", "estimates", "closed"))
         super().__init__(search=search, queue=Queue(search.meter))
-        self._heuristic = heuristic(task, search) if heuristic else None
+        if heuristic:
+            self.is_informed, self.heuristic = True, heuristic(task, search)
 
     def start(self, state: Int32s, goal: Int32s, below: float = math.inf) -> None:
         _start(self, as_ids(state), as_ids(goal), float(below))
 
     def advance(self, work: int = _UNLIMITED, expansions: int = _UNLIMITED) -> Int32s | None:
         """Search on within both limits. Once `finished`, return the cheapest plan, if any."""
-        return self.search.trail.plan(_advance(self, self._heuristic, expansions, work))
+        return self.search.trail.plan(_advance(self, expansions, work))
 
 
 class CheaperPlans:
@@ -84,7 +87,7 @@ def _queue_root(astar: AStar) -> None:
 
 
 @kernel
-def _advance(astar: AStar, heuristic: Heuristic | None, expansions: int, work: int) -> int:
+def _advance(astar: AStar, expansions: int, work: int) -> int:
     search, queue, registry = astar.search, astar.queue, astar.search.registry
     last_work = search.meter.work + work
     if registry.size == 0:
@@ -104,11 +107,10 @@ def _advance(astar: AStar, heuristic: Heuristic | None, expansions: int, work: i
         expansions -= 1
         registry.closed[node] = True
         copy(registry.states[node], search.state)
-        if heuristic is None:
-            estimate, spare_costs = 0.0, search.strips.costs
-        else:
-            estimate = heuristic.evaluate(heuristic.memory, search)
-            spare_costs = heuristic.advice.spare_costs
+        estimate, spare_costs = 0.0, search.strips.costs
+        if astar.is_informed:
+            heuristic = astar.heuristic
+            estimate, spare_costs = heuristic.evaluate(heuristic, search), heuristic.spare_costs
         _expand(astar, node, estimate, spare_costs)
     astar.finished = True
     return NO_PLAN if astar.last_step == _NOT_FOUND else trace(search.trail, astar.last_step)

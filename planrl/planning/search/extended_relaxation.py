@@ -7,12 +7,12 @@ Saetti, Serina and Gerevini 2020).
 
 import numpy as np
 
-from planrl.jit import Floats, Int32s, Ints, Struct, kernel
+from planrl.jit import Floats, Int32s, Ints, kernel
 from planrl.planning.relaxed_task import RelaxedTask
 from planrl.planning.search.core import Search
-from planrl.planning.search.heuristic import HELPFUL, Advice, Heuristic, as_heuristic
+from planrl.planning.search.heuristic import HELPFUL, Heuristic
 from planrl.planning.search.meter import tick
-from planrl.planning.search.relaxation import Relaxation, relax
+from planrl.planning.search.relaxation import Relaxation
 from planrl.planning.search.states import Operators, empty, holds
 from planrl.planning.search.transitions import Transitions, evaluate, values_in
 from planrl.planning.task import NO_OWNER, Task
@@ -20,101 +20,98 @@ from planrl.planning.task import NO_OWNER, Task
 _MAX_REPEATS = 2.0**40
 
 
-class _ExtendedRelaxation(Struct):
-    """`relaxation` plans with the rows of a `RelaxedTask`, whose last ones are the achievers."""
+class ExtendedRelaxation(Heuristic):
+    """`rows` plans with the rows of a `RelaxedTask`, whose last ones are the achievers.
 
-    relaxation: Relaxation
-    advice: Advice
+    Each operator is priced at `cost_weight` times its cost, plus `step_price`. If it `advises_all`,
+    every operator that helps an inequality of the plan is HELPFUL.
+    """
+
+    rows: Relaxation
     owners: Int32s
-    cost_weight: float
-    step_price: float
-    advises_all: bool
-    repeats: Floats
+    row_repeats: Floats
     sources: Ints
     inequalities: Ints
     gains: Floats
     shortfalls: Floats
+    cost_weight: float
+    step_price: float
+    advises_all: bool
 
-
-def extended_relaxed_plan(
-    task: Task, search: Search, *, cost_weight: float, step_price: float, advises_all: bool
-) -> Heuristic:
-    """Each operator is priced at `cost_weight` times its cost, plus `step_price`.
-
-    If it `advises_all`, every operator that helps an inequality of the plan is preferred.
-    """
-    relaxed = RelaxedTask(task)
-    rows, advice = Operators(relaxed.rows), Advice(search.operators)
-    relaxation = Relaxation(search, rows, np.zeros(rows.count))
-    advice.subgoals = relaxation.advice.subgoals
-    memory = _ExtendedRelaxation(
-        relaxation=relaxation,
-        advice=advice,
-        owners=relaxed.owners,
-        cost_weight=cost_weight,
-        step_price=step_price,
-        advises_all=advises_all,
-        repeats=np.ones(rows.count),
-        sources=relaxed.sources,
-        inequalities=relaxed.inequalities,
-        gains=relaxed.gains,
-        shortfalls=np.zeros(len(relaxed.numbers.atoms)),
-    )
-    return as_heuristic(memory, _estimate, advice)
+    def __init__(
+        self, task: Task, search: Search, cost_weight: float, step_price: float, advises_all: bool
+    ) -> None:
+        relaxed = RelaxedTask(task)
+        rows = Operators(relaxed.rows)
+        super().__init__(
+            search.operators,
+            evaluate=_estimate,
+            rows=Relaxation(search, rows, np.zeros(rows.count)),
+            owners=relaxed.owners,
+            row_repeats=np.ones(rows.count),
+            sources=relaxed.sources,
+            inequalities=relaxed.inequalities,
+            gains=relaxed.gains,
+            shortfalls=np.zeros(len(relaxed.numbers.atoms)),
+            cost_weight=cost_weight,
+            step_price=step_price,
+            advises_all=advises_all,
+        )
+        self.subgoals = self.rows.subgoals
 
 
 @kernel
-def _estimate(memory: _ExtendedRelaxation, search: Search) -> float:
-    advice, row_plan = memory.advice, memory.relaxation.advice
-    empty(advice.repeats)
-    advice.length = total = 0
+def _estimate(heuristic: ExtendedRelaxation, search: Search) -> float:
+    rows = heuristic.rows
+    empty(heuristic.repeats)
+    heuristic.length = total = 0
     if search.registry.size <= 1:  # Costs may change from one search to the next.
-        for row in range(len(memory.owners)):
-            memory.relaxation.costs[row] = _price(memory, search, row)
-    _count_repeats(memory, search)
-    if relax(memory.relaxation, search) == np.inf:
+        for row in range(len(heuristic.owners)):
+            heuristic.rows.costs[row] = _price(heuristic, search, row)
+    _count_repeats(heuristic, search)
+    if rows.evaluate(rows, search) == np.inf:
         return np.inf
-    for index in range(row_plan.length):
-        operator = memory.owners[row_plan.plan[index]]
+    for index in range(rows.length):
+        operator = heuristic.owners[rows.plan[index]]
         if operator == NO_OWNER:
             continue
-        if advice.repeats[operator] == 0:
-            advice.plan[advice.length] = operator
-            advice.length += 1
-        more = max(int(memory.repeats[row_plan.plan[index]]) - advice.repeats[operator], 0)
-        advice.repeats[operator] += more
+        if heuristic.repeats[operator] == 0:
+            heuristic.plan[heuristic.length] = operator
+            heuristic.length += 1
+        more = max(int(heuristic.row_repeats[rows.plan[index]]) - heuristic.repeats[operator], 0)
+        heuristic.repeats[operator] += more
         total += more
-    if memory.advises_all:
-        _advise_other_achievers(memory, search)
+    if heuristic.advises_all:
+        _advise_other_achievers(heuristic, search)
     return float(total)
 
 
 @kernel
-def _advise_other_achievers(memory: _ExtendedRelaxation, search: Search) -> None:
-    advice, first = memory.advice, len(memory.owners) - len(memory.gains)
-    for achiever in range(len(memory.gains)):
-        operator = memory.owners[first + achiever]
-        atom = search.transitions.numbers.atoms[memory.inequalities[achiever]]
-        if advice.repeats[operator] == 0 and holds(advice.subgoals, np.uint32(atom)):
-            advice.repeats[operator] = HELPFUL
+def _advise_other_achievers(heuristic: ExtendedRelaxation, search: Search) -> None:
+    first = len(heuristic.owners) - len(heuristic.gains)
+    for achiever in range(len(heuristic.gains)):
+        operator = heuristic.owners[first + achiever]
+        atom = search.transitions.numbers.atoms[heuristic.inequalities[achiever]]
+        if heuristic.repeats[operator] == 0 and holds(heuristic.subgoals, np.uint32(atom)):
+            heuristic.repeats[operator] = HELPFUL
 
 
 @kernel
-def _count_repeats(memory: _ExtendedRelaxation, search: Search) -> None:
+def _count_repeats(heuristic: ExtendedRelaxation, search: Search) -> None:
     """Set how often each achiever must run from `search.state`, and so what it costs."""
     numbers, values = search.transitions.numbers, values_in(search.transitions, search.state)
     for test in range(len(numbers.atoms)):
         is_met = holds(search.state, np.uint32(numbers.atoms[test]))
-        memory.shortfalls[test] = (
+        heuristic.shortfalls[test] = (
             0.0 if is_met else -evaluate(numbers, numbers.margins, test, values)
         )
-    first = len(memory.owners) - len(memory.gains)
-    for achiever in range(len(memory.gains)):
-        test, gain, repeats = memory.inequalities[achiever], memory.gains[achiever], 1.0
-        shortfall = memory.shortfalls[test]
+    first = len(heuristic.owners) - len(heuristic.gains)
+    for achiever in range(len(heuristic.gains)):
+        test, gain, repeats = heuristic.inequalities[achiever], heuristic.gains[achiever], 1.0
+        shortfall = heuristic.shortfalls[test]
         if shortfall > 0:
             if np.isnan(gain):
-                gain = _gain_now(search.transitions, memory.sources[achiever], test, values)
+                gain = _gain_now(search.transitions, heuristic.sources[achiever], test, values)
             if not gain > 0:
                 # Something else must change first. Take that as one step, and then a gain of 1.
                 gain = numbers.unit * numbers.margins.divisors[test]
@@ -122,19 +119,19 @@ def _count_repeats(memory: _ExtendedRelaxation, search: Search) -> None:
             share = shortfall / gain
             repeats = np.floor(share) + 1 if numbers.strict[test] else np.ceil(share)
             repeats = max(repeats, 1.0) if repeats < _MAX_REPEATS else _MAX_REPEATS
-        memory.repeats[first + achiever] = repeats
-        memory.relaxation.costs[first + achiever] = repeats * _price(
-            memory, search, first + achiever
+        heuristic.row_repeats[first + achiever] = repeats
+        heuristic.rows.costs[first + achiever] = repeats * _price(
+            heuristic, search, first + achiever
         )
-    tick(search.meter, len(memory.gains) + len(numbers.atoms))
+    tick(search.meter, len(heuristic.gains) + len(numbers.atoms))
 
 
 @kernel
-def _price(memory: _ExtendedRelaxation, search: Search, row: int) -> float:
-    operator = memory.owners[row]
+def _price(heuristic: ExtendedRelaxation, search: Search, row: int) -> float:
+    operator = heuristic.owners[row]
     if operator == NO_OWNER:
         return 0.0
-    return float(memory.cost_weight * search.strips.costs[operator] + memory.step_price)
+    return float(heuristic.cost_weight * search.strips.costs[operator] + heuristic.step_price)
 
 
 @kernel

@@ -18,9 +18,9 @@ import numpy as np
 from planrl.jit import Floats, Int32s, Struct, kernel
 from planrl.planning.budget import Budget
 from planrl.planning.search.core import NO_PLAN, Search, as_ids, restart, take_step
-from planrl.planning.search.heuristic import Advice, Heuristic, HeuristicMaker
+from planrl.planning.search.heuristic import Heuristic, HeuristicMaker
 from planrl.planning.search.lookahead import Lookahead, look_ahead
-from planrl.planning.search.meter import tick
+from planrl.planning.search.meter import Meter, tick
 from planrl.planning.search.queue import PAYLOAD_BITS, PAYLOAD_MASK, Queue, clear, pop, push
 from planrl.planning.search.registry import NO_STEP, register, trace
 from planrl.planning.search.states import contains, copy, find_applicable, lowest_atom, wide
@@ -35,11 +35,15 @@ _NONE = np.zeros(0, np.int32)
 
 
 class _Queues(Struct):
-    """One heuristic's queues, and the `best` estimate that it has made."""
+    """One heuristic with its queues, and the `best` estimate that it has made."""
 
+    heuristic: Heuristic
     every: Queue
     preferred: Queue
     best: float
+
+    def __init__(self, heuristic: Heuristic, meter: Meter) -> None:
+        super().__init__(heuristic=heuristic, every=Queue(meter), preferred=Queue(meter))
 
 
 class Greedy(Struct):
@@ -74,40 +78,31 @@ class Greedy(Struct):
         super().__init__(
             search=search,
             lookahead=Lookahead(search.operators),
-            guided=_Queues(every=Queue(search.meter), preferred=Queue(search.meter)),
-            side=_Queues(every=Queue(search.meter), preferred=Queue(search.meter)),
+            guided=_Queues(guide(task, search), search.meter),
+            side=_Queues(side(task, search), search.meter),
             allied=allied,
             order_mask=(2**31 - 1) * newest_first,
             looks_ahead=not allied,
             best_with_atom=np.zeros(search.operators.atom_count),
         )
         self._trail = search.trail
-        self._guide, self._side = guide(task, search), side(task, search)
 
     def start(self, state: Int32s, goal: Int32s) -> None:
         restart(self.search, as_ids(state), as_ids(goal))
 
     def advance(self, work: int) -> Int32s | None:
         """Search on for about this much work. Once `finished`, return the plan, if there is one."""
-        return self._trail.plan(_advance(self, self._guide, self._side, work, False, _NONE, _NONE))
+        return self._trail.plan(_advance(self, work, False, _NONE, _NONE))
 
     def attempt(self, state: Int32s, goal: Int32s, work: int) -> Int32s | None:
         """`start` and `advance` in one call, which on a small task takes half the time."""
         ids = as_ids(state), as_ids(goal)
-        return self._trail.plan(_advance(self, self._guide, self._side, work, True, *ids))
+        return self._trail.plan(_advance(self, work, True, *ids))
 
 
 @kernel
-def _advance(
-    greedy: Greedy,
-    guide: Heuristic,
-    side: Heuristic,
-    work: int,
-    is_new: bool,
-    state: Int32s,
-    goal: Int32s,
-) -> int:
-    search = greedy.search
+def _advance(greedy: Greedy, work: int, is_new: bool, state: Int32s, goal: Int32s) -> int:
+    search, guide, side = greedy.search, greedy.guided.heuristic, greedy.side.heuristic
     if is_new:
         restart(search, state, goal)
     registry, trail = search.registry, search.trail
@@ -133,13 +128,13 @@ def _advance(
         if register(registry, search.state) < search.node:
             continue
         registry.last_steps[search.node], steps_in_use = step, trail.size
-        estimate = guide.evaluate(guide.memory, search)
+        estimate = guide.evaluate(guide, search)
         if estimate == np.inf:
             continue
-        _queue_successors(greedy, guide.advice, estimate, side.evaluate(side.memory, search))
+        _queue_successors(greedy, estimate, side.evaluate(side, search))
         # One look-ahead leads to another for as long as they make progress.
         if greedy.looks_ahead and estimate < to_beat:
-            step = look_ahead(greedy.lookahead, search, guide.advice, step)
+            step = look_ahead(greedy.lookahead, search, guide, step)
             copy(search.successor, search.state)
             search.parent, to_beat, has_state = search.node, estimate, True
 
@@ -157,9 +152,7 @@ def _reset(greedy: Greedy) -> None:
 
 
 @kernel
-def _queue_successors(
-    greedy: Greedy, advice: Advice, estimate: float, side_estimate: float
-) -> None:
+def _queue_successors(greedy: Greedy, estimate: float, side_estimate: float) -> None:
     search, guided, side = greedy.search, greedy.guided, greedy.side
     is_guided = greedy.allied or not greedy.on_side
     if is_guided and estimate < guided.best:
@@ -182,7 +175,7 @@ def _queue_successors(
     ):
         for index in range(count if is_open else 0):
             operator = search.applicable[index]
-            if takes_all or advice.repeats[operator]:
+            if takes_all or guided.heuristic.repeats[operator]:
                 push(queue, queue_key, (rank << PAYLOAD_BITS) + wide(operator))
 
 

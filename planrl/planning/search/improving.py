@@ -9,13 +9,13 @@ from planrl.jit import Int32s
 from planrl.planning.budget import Budget
 from planrl.planning.search.astar import AStar
 from planrl.planning.search.exactness import vouch
-from planrl.planning.search.lmcut import landmark_cut
+from planrl.planning.search.lmcut import LandmarkCut
 from planrl.planning.search.neighbourhood import Neighbourhood
 from planrl.planning.search.portfolio import Portfolio
-from planrl.planning.search.race import WORK_PER_TURN
 from planrl.planning.search.shortening import shorten
 from planrl.planning.task import Task
 
+_ASTAR_WORK = 2**18
 _SECOND_OPINION_WORK = 2**20
 _LEAST_NEIGHBOURHOOD_WORK, _MOST_NEIGHBOURHOOD_WORK = 2**17, 2**23
 
@@ -45,10 +45,10 @@ def _ever_cheaper(task: Task, plan: Int32s, finder: Portfolio, budget: Budget) -
 
     yield (plan := shortened(plan))
     # Even a perfect search evaluates a state for each step.
-    if len(plan) * len(task.strips.preconditions) <= WORK_PER_TURN:
-        astar = AStar(task, budget, landmark_cut)
+    if len(plan) * len(task.strips.preconditions) <= _ASTAR_WORK:
+        astar = AStar(task, budget, LandmarkCut)
         astar.start(task.initial, task.goal, below=cost_of(plan))
-        if (cheapest := astar.advance(WORK_PER_TURN)) is not None:
+        if (cheapest := astar.advance(_ASTAR_WORK)) is not None:
             yield shortened(cheapest)
         if astar.finished:
             return

@@ -11,10 +11,10 @@ of an unreached landmark needs it.
 
 import numpy as np
 
-from planrl.jit import Bools, Ints, IntTable, Struct, kernel
+from planrl.jit import Bools, Ints, IntTable, kernel
 from planrl.planning.relaxed_task import RelaxedTask
 from planrl.planning.search.core import Search
-from planrl.planning.search.heuristic import Advice, Heuristic, as_heuristic
+from planrl.planning.search.heuristic import Heuristic
 from planrl.planning.search.meter import Buffer, tick
 from planrl.planning.search.states import (
     Ids,
@@ -40,8 +40,8 @@ class _Unreached(Buffer):
     rows: IntTable
 
 
-class _Landmarks(Struct):
-    """Once the labels are done with, a landmark's row of `labels` is what its first adders need."""
+class LandmarkCount(Heuristic):
+    """A landmark's row of `needs` has the landmarks that all its first adders need."""
 
     operators: Operators
     unreached: _Unreached
@@ -54,33 +54,33 @@ class _Landmarks(Struct):
     is_waiting: Bools
     waiting: Ids
 
-
-def landmark_count(task: Task, search: Search) -> Heuristic:
-    operators = Operators(RelaxedTask(task).rows) if task.extension else search.operators
-    atoms, words = operators.atom_count, operators.word_count
-    memory = _Landmarks(
-        operators=operators,
-        unreached=_Unreached(search.meter, ("rows",), rows=np.zeros((0, words))),
-        labels=search.meter.zeros((atoms * (atoms <= _MAX_LABELLED_ATOMS), words), np.int64),
-        needs=search.meter.zeros((atoms * (atoms <= _MAX_LABELLED_ATOMS), words), np.int64),
-        unmet=np.zeros(operators.count),
-        **{name: np.zeros(words) for name in ("landmarks", "scratch")},
-        **{name: np.zeros(atoms) for name in ("is_labelled", "is_waiting", "waiting")},
-    )
-    return as_heuristic(memory, _estimate, Advice(search.operators))
+    def __init__(self, task: Task, search: Search) -> None:
+        operators = Operators(RelaxedTask(task).rows) if task.extension else search.operators
+        atoms, words = operators.atom_count, operators.word_count
+        by_atom = atoms * (atoms <= _MAX_LABELLED_ATOMS), words
+        super().__init__(
+            search.operators,
+            evaluate=_estimate,
+            operators=operators,
+            unreached=_Unreached(search.meter, ("rows",), rows=np.zeros((0, words))),
+            unmet=np.zeros(operators.count),
+            **{name: search.meter.zeros(by_atom, np.int64) for name in ("labels", "needs")},
+            **{name: np.zeros(words) for name in ("landmarks", "scratch")},
+            **{name: np.zeros(atoms) for name in ("is_labelled", "is_waiting", "waiting")},
+        )
 
 
 @kernel
-def _estimate(memory: _Landmarks, search: Search) -> float:
-    while search.node >= memory.unreached.capacity:
-        memory.unreached.grow()
-    unreached, wanted = memory.unreached.rows[search.node], memory.scratch
+def _estimate(count: LandmarkCount, search: Search) -> float:
+    while search.node >= count.unreached.capacity:
+        count.unreached.grow()
+    unreached, wanted = count.unreached.rows[search.node], count.scratch
     empty(wanted)
     if search.parent < 0:
-        _find_landmarks(memory, search)
-        copy(memory.landmarks, unreached)
+        _find_landmarks(count, search)
+        copy(count.landmarks, unreached)
     else:
-        copy(memory.unreached.rows[search.parent], unreached)
+        copy(count.unreached.rows[search.parent], unreached)
         # A look-ahead takes many steps from one node to the next.
         step, trail = search.registry.last_steps[search.node], search.trail
         while step != search.registry.last_steps[search.parent]:
@@ -92,10 +92,10 @@ def _estimate(memory: _Landmarks, search: Search) -> float:
     for index in range(len(unreached)):
         unreached[index] &= ~search.state[index]
         wanted[index] = unreached[index] | search.goal[index]
-    for index in range(len(unreached) if len(memory.labels) else 0):
+    for index in range(len(unreached) if len(count.labels) else 0):
         bits = unreached[index]
         while bits:
-            _unite(wanted, memory.needs[lowest_atom(index, bits)])
+            _unite(wanted, count.needs[lowest_atom(index, bits)])
             bits &= bits - 1
     return float(count_missing(search.state, wanted))
 
@@ -117,41 +117,41 @@ def _intersect(atoms: Ints, others: Ints) -> bool:
 
 
 @kernel
-def _find_landmarks(memory: _Landmarks, search: Search) -> None:
-    operators, labels, landmarks = memory.operators, memory.labels, memory.landmarks
+def _find_landmarks(count: LandmarkCount, search: Search) -> None:
+    operators, labels, landmarks = count.operators, count.labels, count.landmarks
     copy(search.goal[: len(landmarks)], landmarks)
     if len(labels) == 0:
         return
-    _label(memory, search)
+    _label(count, search)
     for atom in range(operators.atom_count):
         if holds(search.goal, np.uint32(atom)):
             _unite(landmarks, labels[atom])
-    needs = memory.needs
+    needs = count.needs
     for atom in range(operators.atom_count):
         copy(landmarks, needs[atom])
         if not holds(landmarks, np.uint32(atom)):
             continue
         for at in range(operators.adder_starts[atom], operators.adder_starts[atom + 1]):
-            empty(memory.scratch)
-            is_first = memory.unmet[operators.adders[at]] == 0
+            empty(count.scratch)
+            is_first = count.unmet[operators.adders[at]] == 0
             for need in needed_by(operators, operators.adders[at]):
-                include(memory.scratch, need)
+                include(count.scratch, need)
                 is_first &= not holds(labels[need], np.uint32(atom))
             if is_first:
-                _intersect(needs[atom], memory.scratch)
+                _intersect(needs[atom], count.scratch)
 
 
 @kernel
-def _label(memory: _Landmarks, search: Search) -> None:
+def _label(count: LandmarkCount, search: Search) -> None:
     """Pass labels on until none shrinks. `waiting` is a ring of the atoms whose labels changed."""
-    operators, labels, label = memory.operators, memory.labels, memory.scratch
-    waiting, is_waiting, unmet = memory.waiting, memory.is_waiting, memory.unmet
+    operators, labels, label = count.operators, count.labels, count.scratch
+    waiting, is_waiting, unmet = count.waiting, count.is_waiting, count.unmet
     for operator in range(operators.count):
         unmet[operator] = len(needed_by(operators, np.uint32(operator)))
     head = tail = 0
     for index in range(operators.atom_count):
         atom = np.uint32(index)
-        memory.is_labelled[atom], is_waiting[atom] = False, holds(search.state, atom)
+        count.is_labelled[atom], is_waiting[atom] = False, holds(search.state, atom)
         for word in range(len(label)):
             labels[atom, word] = 0 if is_waiting[atom] else -1
         if is_waiting[atom]:
@@ -161,8 +161,8 @@ def _label(memory: _Landmarks, search: Search) -> None:
     while head < tail:
         atom = waiting[head % len(waiting)]
         head += 1
-        is_new, memory.is_labelled[atom], is_waiting[atom] = (
-            not memory.is_labelled[atom],
+        is_new, count.is_labelled[atom], is_waiting[atom] = (
+            not count.is_labelled[atom],
             True,
             False,
         )
@@ -179,6 +179,6 @@ def _label(memory: _Landmarks, search: Search) -> None:
                 include(label, added)
             for added in added_by(operators, consumer):
                 is_lost = _intersect(labels[added], label)
-                if (is_lost or not memory.is_labelled[added]) and not is_waiting[added]:
+                if (is_lost or not count.is_labelled[added]) and not is_waiting[added]:
                     waiting[tail % len(waiting)], is_waiting[added] = added, True
                     tail += 1

@@ -11,17 +11,17 @@ them, which saves a pass over the whole task for each landmark.
 
 import numpy as np
 
-from planrl.jit import Bools, Floats, Struct, kernel
+from planrl.jit import Bools, Floats, kernel
 from planrl.planning.relaxed_task import RelaxedTask
 from planrl.planning.search.core import Search
 from planrl.planning.search.frontier import Frontier, reach, seed, settle
-from planrl.planning.search.heuristic import Advice, Heuristic, as_heuristic
+from planrl.planning.search.heuristic import Heuristic
 from planrl.planning.search.meter import tick
 from planrl.planning.search.states import Ids, Operators, added_by, lowest_atom, needed_by
 from planrl.planning.task import Task
 
 
-class LandmarkCut(Struct):
+class LandmarkCut(Heuristic):
     """`zone` lists the atoms that are `in_zone`; likewise `cut`.
 
     `operators` are the search's own, and then any rules, which cost nothing.
@@ -31,24 +31,23 @@ class LandmarkCut(Struct):
     frontier: Frontier
     goal: Ids
     sources: Ids
-    spare_costs: Floats
     zone: Ids
     in_zone: Bools
     cut: Ids
     in_cut: Bools
 
-
-def landmark_cut(task: Task, search: Search) -> Heuristic:
-    operators = Operators(RelaxedTask(task).by_operator()) if task.extension else search.operators
-    advice = Advice(operators)
-    cuts = LandmarkCut(
-        operators=operators,
-        frontier=Frontier(operators, search.meter),
-        spare_costs=advice.spare_costs,
-        **{name: np.zeros(operators.count) for name in ("sources", "cut", "in_cut")},
-        **{name: np.zeros(operators.atom_count) for name in ("goal", "zone", "in_zone")},
-    )
-    return as_heuristic(cuts, _estimate, advice)
+    def __init__(self, task: Task, search: Search) -> None:
+        operators = search.operators
+        if task.extension:
+            operators = Operators(RelaxedTask(task).by_operator())
+        super().__init__(
+            operators,
+            evaluate=_estimate,
+            operators=operators,
+            frontier=Frontier(operators, search.meter),
+            **{name: np.zeros(operators.count) for name in ("sources", "cut", "in_cut")},
+            **{name: np.zeros(operators.atom_count) for name in ("goal", "zone", "in_zone")},
+        )
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from planrl.jit import Int32s, Struct, kernel
 from planrl.planning.search.core import Search, take_step
-from planrl.planning.search.heuristic import Advice
+from planrl.planning.search.heuristic import Heuristic
 from planrl.planning.search.meter import tick
 from planrl.planning.search.states import (
     Ids,
@@ -33,17 +33,17 @@ class Lookahead(Struct):
 
 
 @kernel
-def look_ahead(lookahead: Lookahead, search: Search, advice: Advice, step: int) -> int:
+def look_ahead(lookahead: Lookahead, search: Search, guide: Heuristic, step: int) -> int:
     """Go from `search.state`, reached by `step`, to `search.successor`; return the last step.
 
     An operator that deletes what another still needs waits until nothing else applies.
     """
     operators, state, waiting = search.operators, search.successor, lookahead.waiting
     copy(search.state, state)
-    count = advice.length
+    count = guide.length
     empty(lookahead.demand)
     for index in range(count):
-        waiting[index] = advice.plan[index]
+        waiting[index] = guide.plan[index]
         _change_demand(lookahead, operators, waiting[index], 1)
     stuck = False
     while count:
@@ -52,7 +52,7 @@ def look_ahead(lookahead: Lookahead, search: Search, advice: Advice, step: int) 
         for index in range(count):
             operator = waiting[index]
             runs = 0
-            while runs < advice.repeats[operator] and is_applicable(operators, operator, state):
+            while runs < guide.repeats[operator] and is_applicable(operators, operator, state):
                 if runs == 0:
                     _change_demand(lookahead, operators, operator, -1)
                     if not may_spoil and _spoils(lookahead, search, operator):

@@ -7,7 +7,7 @@ from planrl.jit import Int32s
 from planrl.planning.budget import DEFAULT_BUDGET, Budget
 from planrl.planning.search.astar import AStar
 from planrl.planning.search.exactness import vouch
-from planrl.planning.search.lmcut import landmark_cut
+from planrl.planning.search.lmcut import LandmarkCut
 from planrl.planning.search.race import race
 from planrl.planning.task import Task
 
@@ -15,7 +15,7 @@ from planrl.planning.task import Task
 class Optimal:
     def __init__(self, task: Task, budget: Budget = DEFAULT_BUDGET) -> None:
         half = budget.shared_by(2)
-        self._runners = AStar(task, half, landmark_cut), AStar(task, half)
+        self._runners = AStar(task, half, LandmarkCut), AStar(task, half)
         self._task = task
 
     def solve(self, state: Int32s, goal: Int32s) -> Int32s | None:

@@ -1,7 +1,7 @@
 """Some plan, soon: one cheap search, which two others join if it does not succeed at once.
 
 Each of the three solves in a moment problems that the others cannot in minutes. Most tasks never
-need the last two, which are then neither built nor compiled.
+need the last two, which are then not even imported.
 """
 
 import functools
@@ -10,10 +10,9 @@ from planrl.jit import Int32s
 from planrl.planning.budget import DEFAULT_BUDGET, Budget, OutOfMemory
 from planrl.planning.search.exactness import vouch
 from planrl.planning.search.greedy import Greedy
-from planrl.planning.search.heuristics import goal_count, relaxed_plan, short_relaxed_plan
-from planrl.planning.search.landmarks import landmark_count
+from planrl.planning.search.heuristic import GoalCount
 from planrl.planning.search.race import Runner, race
-from planrl.planning.search.width import WidthSearch
+from planrl.planning.search.relaxed_plans import relaxed_plan, short_relaxed_plan
 from planrl.planning.task import Task
 
 # About a third of a second, and on a large task time for some hundreds of states.
@@ -24,7 +23,7 @@ _HEAD_START_WORK_PER_OPERATOR = 100
 class Portfolio:
     def __init__(self, task: Task, budget: Budget = DEFAULT_BUDGET) -> None:
         self._task, self._budget = task, budget.shared_by(3)
-        self.first = Greedy(task, self._budget, relaxed_plan, goal_count)
+        self.first = Greedy(task, self._budget, relaxed_plan, GoalCount)
         self._search = self.first.search
         self._head_start = _HEAD_START_WORK + _HEAD_START_WORK_PER_OPERATOR * len(task.operators)
 
@@ -45,6 +44,9 @@ class Portfolio:
 
     @functools.cached_property
     def _reinforcements(self) -> list[Runner]:
+        from planrl.planning.search.landmarks import LandmarkCount
+        from planrl.planning.search.width import WidthSearch
+
         # Numbers make plateaus too wide to cross breadth first.
         has_numbers = bool(self._task.extension and self._task.extension.variables)
         return [
@@ -53,7 +55,7 @@ class Portfolio:
                 self._task,
                 self._budget,
                 short_relaxed_plan,
-                landmark_count,
+                LandmarkCount,
                 allied=True,
                 newest_first=has_numbers,
             ),

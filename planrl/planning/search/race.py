@@ -10,7 +10,7 @@ from planrl.jit import Int32s
 from planrl.planning.budget import OutOfMemory
 from planrl.planning.search.core import Search
 
-WORK_PER_TURN = 2**19
+_WORK_PER_TURN = 2**19
 
 
 class Runner(Protocol):
@@ -34,7 +34,7 @@ def race(runners: Iterable[Runner]) -> tuple[Runner, Int32s | None]:
     while True:
         runner = min(work_before, key=lambda other: other.search.meter.work - work_before[other])
         try:
-            plan = runner.advance(WORK_PER_TURN)
+            plan = runner.advance(_WORK_PER_TURN)
         except OutOfMemory:
             del work_before[runner]
             if not work_before:

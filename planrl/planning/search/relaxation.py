@@ -7,10 +7,10 @@ Each atom is reached by its cheapest supporter under h_add (Keyder and Geffner 2
 
 import numpy as np
 
-from planrl.jit import Floats, Int32s, Ints, Struct, kernel
+from planrl.jit import Floats, Int32s, Ints, kernel
 from planrl.planning.search.core import ROUNDING, Search
 from planrl.planning.search.frontier import Frontier, reach, seed, settle
-from planrl.planning.search.heuristic import Advice
+from planrl.planning.search.heuristic import Heuristic
 from planrl.planning.search.meter import tick
 from planrl.planning.search.states import (
     Operators,
@@ -27,7 +27,7 @@ _MAX_COST = 1e300
 _SETTLE_WORK, _FIRE_WORK = 16, 5
 
 
-class Relaxation(Struct):
+class Relaxation(Heuristic):
     """The advised plan puts each supporter before the operators that need it, one goal at a time.
 
     With no `costs` of its own, it reads those of the search's task.
@@ -38,10 +38,11 @@ class Relaxation(Struct):
     frontier: Frontier
     supporters: Int32s
     stack: Ints
-    advice: Advice
 
     def __init__(self, search: Search, operators: Operators, costs: Floats | None = None) -> None:
         super().__init__(
+            operators,
+            evaluate=_relax,
             operators=operators,
             costs=np.zeros(0) if costs is None else costs,
             frontier=Frontier(operators, search.meter),
@@ -49,18 +50,17 @@ class Relaxation(Struct):
             stack=np.zeros(
                 operators.count + len(operators.preconditions) + operators.atom_count + 1
             ),
-            advice=Advice(operators),
         )
 
 
 @kernel
-def relax(relaxation: Relaxation, search: Search) -> float:
+def _relax(relaxation: Relaxation, search: Search) -> float:
     """Find a relaxed plan from `search.state`, and return its length."""
-    advice, stack = relaxation.advice, relaxation.stack
-    for index in range(advice.length):
-        advice.repeats[advice.plan[index]] = 0
-    advice.length = goal_count = 0
-    for index in range(len(advice.subgoals)):
+    stack = relaxation.stack
+    for index in range(relaxation.length):
+        relaxation.repeats[relaxation.plan[index]] = 0
+    relaxation.length = goal_count = 0
+    for index in range(len(relaxation.subgoals)):
         bits = search.goal[index] & ~search.state[index]
         while bits:
             stack[goal_count] = lowest_atom(index, bits)
@@ -69,10 +69,10 @@ def relax(relaxation: Relaxation, search: Search) -> float:
     seed(relaxation.frontier, search.state)
     if not _explore(relaxation, search, goal_count):
         return np.inf
-    empty(advice.subgoals)
+    empty(relaxation.subgoals)
     for index in range(goal_count):
         _support(relaxation, search, stack[index], goal_count)
-    return float(advice.length)
+    return float(relaxation.length)
 
 
 @kernel
@@ -120,20 +120,20 @@ def _explore(relaxation: Relaxation, search: Search, goals_left: int) -> bool:
 @kernel
 def _support(relaxation: Relaxation, search: Search, goal: int, bottom: int) -> None:
     """Append the supporters of `goal`, depth first. On the stack, ~o stands for operator o."""
-    advice, stack = relaxation.advice, relaxation.stack
+    stack = relaxation.stack
     starts, needs = relaxation.operators.precondition_starts, relaxation.operators.preconditions
     stack[bottom], size = goal, bottom + 1
     while size > bottom:
         size -= 1
         top = stack[size]
         if top < 0:
-            advice.plan[advice.length] = ~top
-            advice.length += 1
+            relaxation.plan[relaxation.length] = ~top
+            relaxation.length += 1
         elif not holds(search.state, np.uint32(top)):
-            include(advice.subgoals, np.uint32(top))
+            include(relaxation.subgoals, np.uint32(top))
             operator = relaxation.supporters[top]
-            if not advice.repeats[operator]:
-                advice.repeats[operator] = 1
+            if not relaxation.repeats[operator]:
+                relaxation.repeats[operator] = 1
                 stack[size] = ~operator
                 size += 1
                 for at in range(starts[operator], starts[operator + 1]):

@@ -39,6 +39,7 @@ class WidthSearch(Struct):
     """The registry's `links` are rows of `expansions`."""
 
     search: Search
+    heuristic: Heuristic
     queue: Queue
     novelty: Novelty
     expansions: _Expansions
@@ -49,22 +50,22 @@ class WidthSearch(Struct):
         words, columns = search.operators.word_count, ("ahead", "passed", "goals_left", "depths")
         super().__init__(
             search=search,
+            heuristic=heuristic(task, search),
             queue=Queue(search.meter),
             novelty=Novelty(search),
             expansions=_Expansions(search.meter, columns, ahead=np.zeros((0, words))),
         )
-        self._heuristic = heuristic(task, search)
 
     def start(self, state: Int32s, goal: Int32s) -> None:
         restart(self.search, as_ids(state), as_ids(goal))
 
     def advance(self, work: int) -> Int32s | None:
         """Search on for about this much work. Once `finished`, return the plan, if there is one."""
-        return self.search.trail.plan(_advance(self, self._heuristic, work))
+        return self.search.trail.plan(_advance(self, work))
 
 
 @kernel
-def _advance(width: WidthSearch, heuristic: Heuristic, work: int) -> int:
+def _advance(width: WidthSearch, work: int) -> int:
     search, registry = width.search, width.search.registry
     width.finished = True
     if registry.size == 0:
@@ -83,7 +84,7 @@ def _advance(width: WidthSearch, heuristic: Heuristic, work: int) -> int:
             break
         node = pop(width.queue) & PAYLOAD_MASK
         copy(registry.states[node], search.state)
-        if _note_progress(width, heuristic, wide(registry.links[node])):
+        if _note_progress(width, wide(registry.links[node])):
             step = _expand(width, node)
             if step != NO_STEP:
                 return trace(search.trail, step)
@@ -91,7 +92,7 @@ def _advance(width: WidthSearch, heuristic: Heuristic, work: int) -> int:
 
 
 @kernel
-def _note_progress(width: WidthSearch, heuristic: Heuristic, parent: int) -> bool:
+def _note_progress(width: WidthSearch, parent: int) -> bool:
     """Add a row of `expansions` for `search.state`, unless that is found to be a dead end."""
     search, expansions = width.search, width.expansions
     if expansions.size == expansions.capacity:
@@ -99,9 +100,9 @@ def _note_progress(width: WidthSearch, heuristic: Heuristic, parent: int) -> boo
     row, goals_left = expansions.size, count_missing(search.state, search.goal)
     ahead = expansions.ahead[row]
     if parent < 0 or goals_left < expansions.goals_left[parent]:
-        if heuristic.evaluate(heuristic.memory, search) == np.inf:
+        if width.heuristic.evaluate(width.heuristic, search) == np.inf:
             return False
-        copy(heuristic.advice.subgoals, ahead)
+        copy(width.heuristic.subgoals, ahead)
         expansions.passed[row] = 0
     else:
         expansions.passed[row] = _passed(expansions, parent, search.state)
