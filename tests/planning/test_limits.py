@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import planrl
-from planrl.planning import ground, make_planner, read
+from planrl.planning import Budget, ground, make_planner, read
 from planrl.planning.pddl.syntax import MAX_FILE_BYTES, MAX_NESTING
 from tests.planning.helpers import CANAL, TRIP, blocks, pigeons, texts, tiny
 
@@ -68,6 +68,29 @@ def test_nesting_is_read_up_to_the_limit_and_refused_past_it():
     assert planrl.plan(*nested(MAX_NESTING - 4)).cost == 2
     with pytest.raises(planrl.InputError, match=r"problem\.pddl:7: .* limit of 200"):
         read(*nested(100_000))
+
+
+def test_every_kind_of_formula_may_nest_up_to_the_limit():
+    half = MAX_NESTING // 2 - 3
+    amount = "(+ 0 (* 1 " * half + "1" + "))" * half
+    condition = "(or (q) (and (p) " * half + "(> (x) 0)" + "))" * half
+    effect = "(when (p) (forall (?a) " * half + "(increase (x) 1)" + "))" * half
+    files = tiny(
+        f"(:predicates (p) (q) (r)) (:functions (x)) (:derived (r) {condition})"
+        f"(:action a :precondition (not (r)) :effect (and (p) (increase (x) {amount})))"
+        f"(:action b :precondition {condition} :effect (and (q) {effect}))",
+        "(:objects o) (:init (= (x) 0)) (:goal (= (x) 2))",
+    )
+    assert planrl.plan(*files).plan == ["(a)", "(b)"]
+
+
+def test_a_planner_that_ran_out_of_memory_is_still_usable():
+    task = ground(read(*ENDLESS))
+    planner = make_planner("greedy", task, Budget(memory_mb=2))
+    for _ in range(2):
+        with pytest.raises(planrl.LimitError):
+            planner.solve(task.initial, task.goal)
+        assert len(planner.solve(task.initial, task.goal[:2])) == 2
 
 
 def test_a_huge_file_is_refused(tmp_path):

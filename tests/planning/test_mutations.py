@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import planrl
 from tests.planning import random_tasks
-from tests.planning.helpers import CANAL, TRIP, blocks, texts
+from tests.planning.helpers import CANAL, TRIP, blocks, texts, tiny
 
 TOLLS = texts(
     CANAL.replace(
@@ -17,7 +17,17 @@ TOLLS = texts(
         "(:init", "(:metric minimize (total-cost))\n(:init (= (toll q2) 2) (= (toll q3) 3)"
     ),
 )
-SEEDS = [texts(CANAL, TRIP), TOLLS, blocks(3), random_tasks.lifted(3, depth=2).texts()]
+TANKS = tiny(
+    """(:predicates (pipe ?a ?b) (wet ?a) (fed ?a)) (:functions (level ?a) (flow) (spent))
+    (:derived (wet ?a) (> (level ?a) 0))
+    (:derived (fed ?b) (exists (?a) (and (pipe ?a ?b) (or (wet ?a) (fed ?a)))))
+    (:action fill :parameters (?a) :precondition (and (not (fed ?a)) (< (level ?a) 2))
+      :effect (and (increase (level ?a) (/ (flow) 2)) (increase (spent) 1)))
+    (:action drain :effect (forall (?a) (when (wet ?a) (assign (level ?a) 0))))""",
+    """(:objects a b) (:init (pipe a b) (= (level a) 1) (= (level b) 0) (= (flow) 1) (= (spent) 0))
+    (:goal (and (fed b) (= (* 2 (level b)) 3))) (:metric minimize (+ (spent) (total-time)))""",
+)
+SEEDS = [TANKS, texts(CANAL, TRIP), TOLLS, blocks(3), random_tasks.lifted(3, depth=2).texts()]
 STRANGERS = ["(", ")", "()", "-", "?", "?x", "0", "-1", "1e999", ";", "=", "not", "and", "either"]
 
 
@@ -51,8 +61,8 @@ def mutants(draw):
 
 def outcome(files, **options):
     try:
-        return planrl.plan(*files, **options)
-    except (planrl.InputError, planrl.UnsolvableError) as error:
+        return planrl.plan(*files, memory_limit=20, **options)
+    except (planrl.LimitError, planrl.InputError, planrl.UnsolvableError) as error:
         return error
 
 
@@ -63,5 +73,5 @@ def test_a_mutant_gives_a_plan_a_proof_or_a_located_error(files):
     if isinstance(result, planrl.InputError):
         name, line = re.match(r"(\w+\.pddl):(\d+): \w", str(result)).groups()
         assert 1 <= int(line) <= len(dict(files)[name].splitlines()) + 1
-    else:
+    elif not isinstance(result, planrl.LimitError):
         assert type(outcome(files, optimal=True)) is type(result)

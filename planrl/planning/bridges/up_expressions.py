@@ -30,6 +30,7 @@ from planrl.planning.pddl.model import (
 )
 from planrl.planning.pddl.syntax import MAX_NESTING
 
+_MAX_NODES = 500_000
 _RESERVED = {*KEYWORDS, *OBJECT, TOTAL_COST, TOTAL_TIME}
 _PLAIN_NAME = re.compile(r"\w[\w-]*")
 _ARITHMETIC = {"PLUS": "+", "MINUS": "-", "TIMES": "*", "DIV": "/"}
@@ -60,6 +61,7 @@ class Converter:
         self._variables: dict[Any, str] = {}
         # A parameter and any number of variables may share a name, so each gets a number.
         self._numbers = itertools.count()
+        self._size = 0
 
     def declare(self, variables: Sequence[Any]) -> tuple[Parameter, ...]:
         """Return our parameters for an action's, or for a quantifier's variables."""
@@ -83,7 +85,7 @@ class Converter:
 
     def condition(self, node: Any, positive: bool = True, depth: int = 0) -> Formula:
         """Convert a condition, or its negation unless `positive`."""
-        self._check_depth(depth)
+        self._check_size(depth)
 
         def part(index: int, positive: bool) -> Formula:
             return self.condition(node.arg(index), positive, depth + 1)
@@ -141,7 +143,7 @@ class Converter:
         return Quantified(True, parameters, change) if parameters else change
 
     def number(self, node: Any, depth: int = 0) -> Expression:
-        self._check_depth(depth)
+        self._check_size(depth)
         if node.is_constant():
             return exact(node.constant_value())
         if node.is_fluent_exp():
@@ -166,9 +168,13 @@ class Converter:
             raise self._place.error(undeclared("variable", variable.name, ()))
         return self._variables[variable]
 
-    def _check_depth(self, depth: int) -> None:
+    def _check_size(self, depth: int) -> None:
         if depth > MAX_NESTING:
             raise self._place.error(f"expressions nest deeper than the limit of {MAX_NESTING}")
+        # Expressions may share their parts, and `Iff` repeats its own, so few nodes can make many.
+        self._size += 1
+        if self._size > _MAX_NODES:
+            raise self._place.error(f"written out, its expressions have over {_MAX_NODES:,} nodes")
 
 
 def _operands(node: Any) -> Iterator[Any]:

@@ -95,6 +95,7 @@ def _estimate(count: LandmarkCount, search: Search) -> float:
     for index in range(len(unreached) if len(count.labels) else 0):
         bits = unreached[index]
         while bits:
+            tick(search.meter, 1 + len(wanted) // 32)
             _unite(wanted, count.needs[lowest_atom(index, bits)])
             bits &= bits - 1
     return float(count_missing(search.state, wanted))

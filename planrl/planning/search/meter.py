@@ -70,6 +70,9 @@ class Buffer(Struct):
         capacity = max(64, self.capacity * (8 if size < _SMALL_BYTES else 2))
         while capacity * self._row_bytes < _FIRST_BYTES:
             capacity *= 2
+        self._resize(capacity)
+
+    def _resize(self, capacity: int) -> None:
         for name in self._columns:
             column = getattr(self, name)
             self._meter.claim(capacity * column.itemsize * math.prod(column.shape[1:]))

@@ -37,9 +37,15 @@ class Portfolio:
             if plan is not None or first.finished:
                 return vouch(self._task, self._search, state, plan)
             runners = [first]
-        for runner in self._reinforcements:
+        try:
+            reinforcements = self._reinforcements
+        except OutOfMemory:
+            if not runners:
+                raise
+            reinforcements = []
+        for runner in reinforcements:
             runner.start(state, goal)
-        winner, plan = race(self._reinforcements + runners)
+        winner, plan = race(reinforcements + runners)
         return vouch(self._task, winner.search, state, plan)
 
     @functools.cached_property

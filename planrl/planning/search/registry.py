@@ -28,10 +28,12 @@ class Registry(Buffer):
     def __init__(self, meter: Meter, word_count: int, columns: tuple[str, ...]) -> None:
         super().__init__(meter, ("states", *columns), states=np.zeros((0, word_count)))
 
-    def enlarge(self) -> None:
-        super().enlarge()
+    def _resize(self, capacity: int) -> None:
+        # The slots come first, so that running out of memory leaves the registry as it was.
+        slots = self._meter.zeros((2 * capacity,), np.int32)
+        super()._resize(capacity)
         self._meter.claim(-self.slots.nbytes)
-        self.slots = self._meter.zeros((2 * self.capacity,), np.int32)
+        self.slots = slots
 
 
 @kernel
