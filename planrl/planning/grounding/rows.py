@@ -82,13 +82,15 @@ class RowWriter:
 
     def extend(self, task: Task) -> Task:
         """Return a task that has all rows as its operators in its proper form."""
+        known = self._facts.inequalities
+        if not (self._owners or self._definitions.levels or self._changes or known):
+            return task
         owners = np.arange(task.strips.operator_count, dtype=np.int32)
         owners[list(self._owners)] = list(self._owners.values())
         levels = np.zeros_like(owners)
         rules = list(self._definitions.levels)
         owners[rules], levels[rules] = NO_OWNER, list(self._definitions.levels.values())
         count = int(np.sum(owners == np.arange(len(owners))))
-        known = self._facts.inequalities
         inequalities = {at: known[atom] for at, atom in enumerate(task.atoms) if atom in known}
         self._report_missing_value(task)
         if count == len(owners) and not (inequalities or self._changes):

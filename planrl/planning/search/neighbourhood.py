@@ -8,7 +8,7 @@ import numpy as np
 
 from planrl.jit import Int32s, Struct, kernel
 from planrl.planning.budget import Budget
-from planrl.planning.search.core import ROUNDING, Search, advance_state, as_ids, restart
+from planrl.planning.search.core import NO_PLAN, ROUNDING, Search, advance_state, as_ids, restart
 from planrl.planning.search.meter import Buffer, tick
 from planrl.planning.search.queue import Queue, clear, pop, push
 from planrl.planning.search.registry import NO_STEP, extend, register, trace
@@ -38,11 +38,17 @@ class Neighbourhood(Struct):
         super().__init__(search=search, edges=edges, queue=Queue(search.meter))
 
     def improve(self, state: Int32s, goal: Int32s, plan: Int32s, work: int) -> Int32s:
-        """Return a plan that costs no more than `plan`."""
-        restart(self.search, as_ids(state), as_ids(goal))
-        _spread(self, plan.astype(np.uint32), work)
-        cheapest = self.search.trail.plan(_cheapest(self))
+        """Return the cheapest plan that was seen, or `plan` if the work ran out before its end."""
+        start = _improve(self, as_ids(state), as_ids(goal), plan.astype(np.uint32), work)
+        cheapest = self.search.trail.plan(start)
         return plan if cheapest is None else cheapest
+
+
+@kernel
+def _improve(graph: Neighbourhood, state: Int32s, goal: Int32s, plan: Ids, work: int) -> int:
+    restart(graph.search, state, goal)
+    _spread(graph, plan, work)
+    return _cheapest(graph)
 
 
 @kernel
@@ -92,4 +98,4 @@ def _cheapest(graph: Neighbourhood) -> int:
                 path_costs[end] = cost
                 last_steps[end] = extend(search.trail, wide(last_steps[node]), operator)
                 push(queue, cost, end)
-    return -1
+    return NO_PLAN

@@ -1,6 +1,6 @@
 """Some plan, soon: one cheap search, which two others join if it does not succeed at once.
 
-Each of the three solves in a moment problems that the others cannot in minutes. Most tasks never
+Each of the three solves in a moment problems on which the other two stall. Most tasks never
 need the last two, which are then not even imported.
 """
 
@@ -21,6 +21,8 @@ _HEAD_START_WORK_PER_OPERATOR = 100
 
 
 class Portfolio:
+    """`first` is the search that runs alone at the start."""
+
     def __init__(self, task: Task, budget: Budget = DEFAULT_BUDGET) -> None:
         self._task, self._budget = task, budget.shared_by(3)
         self.first = Greedy(task, self._budget, relaxed_plan, GoalCount)
