@@ -44,12 +44,11 @@ class _Searching(Session):
     def run(self, study: "Study", files: Iterable[str] = ()) -> None:
         from planrl.experiments.budgets import least_budget
         from planrl.experiments.runner import Runner
-        from planrl.parallel.choices import place
 
         options = click.get_current_context().params
         if options["steps"] is None and options.get("seconds") is None:
             study = study.changed(budget=Budget(_HEADROOM * (study.budget.steps or 0)))
-        self._study = study = study.changed(group=place(study.group, study.budget))
+        self._study = study = study.placed()
         self.target = _usual_target(options) if self.target is None else self.target
         folder = self.folder(group=study.group)
         with self.progress("Searching") as show:
@@ -63,6 +62,7 @@ class _Searching(Session):
 
     def _report(self, found: "LeastBudget") -> None:
         group, timed = self._study.group, self._study.budget.seconds
+        group = dataclasses.replace(group, transport=found.trial.transport or group.transport)
         unit = "seconds" if timed else "steps"
         label = f"{'simulated ' * bool(group.network)}seconds" if timed else "steps per agent"
         fields = {

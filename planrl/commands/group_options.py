@@ -63,7 +63,8 @@ _GROUP_OPTIONS = [
     _choice(
         "transport",
         settings.TRANSPORTS,
-        "auto is mpi under mpiexec, threads for a budget in seconds, and otherwise simulated.",
+        "auto is mpi under mpiexec, processes where they save a Python environment time, threads "
+        "for any other budget in seconds, and otherwise simulated.",
     ),
     click.option(
         "--period",

@@ -44,8 +44,8 @@ def command(names: tuple[str, ...], quick: bool, listing: bool, **options: Any) 
 
 
 def _reproduce(session: Session, chosen: dict[str, Any], quick: bool) -> None:
-    from planrl.experiments.spreading import core_count
     from planrl.experiments.sweeps import Sweep
+    from planrl.parallel.choices import core_count
 
     folder = session.folder(f"{name}.{kind}" for name in chosen for kind in ("json", "png"))
     assert folder

@@ -4,6 +4,7 @@ import contextlib
 import math
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,6 +19,7 @@ from planrl.parallel.settings import Budget
 if TYPE_CHECKING:
     from planrl.commands.task import Task
     from planrl.experiments.results import Results
+    from planrl.parallel.origin import Origin
 
 _AGENTS = {"q": "QLearning", "sarsa": "Sarsa", "planq": "PlanQ", "hsmq": "HSMQ"}
 _WITH_MODEL = "planq", "hsmq"
@@ -44,6 +46,11 @@ _MOST_TABULAR_STATES = 1_000_000
     f"[default: {_STEPS}; compiled, with no model: {_COMPILED_STEPS}; planq: {_PLANQ_STEPS}]",
 )
 @click.option("--seconds", type=float, help="A budget in time instead.")
+@click.option(
+    "--start",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A saved agent to go on from. Every agent starts with its knowledge and settings.",
+)
 @click.option("--compile", is_flag=True, help="Compile a toy-text environment from its table.")
 @click.option("--alpha", type=float, help="First step size. Defaults depend on the agent.")
 @click.option("--epsilon", type=float, help="First rate of exploration.")
@@ -60,11 +67,15 @@ def command(session: Session, env: str, **options: Any) -> None:
     """
     from planrl.commands.task import Task
     from planrl.commands.user_code import running_users_code
+    from planrl.parallel.origin import Origin
 
+    origin = Origin(options["start"]) if options["start"] else None
     task = Task(env, options["env_arguments"], options["model"], compiled=options["compile"])
     with running_users_code(), session.task_files.recording(), task:
-        recipe = _Recipe(task, session.seed, options)
-        study = session.study(recipe.make_agent, recipe.score, recipe.budget(), scope=recipe.scope)
+        recipe = _Recipe(task, session.seed, options, origin)
+        study = session.study(
+            recipe.make_agent, recipe.score, recipe.budget(), scope=recipe.scope, origin=origin
+        )
         session.ensure_folder(_short_name(env))
         results = session.run(study)
     if not results:
@@ -104,9 +115,14 @@ def _rows(results: "Results") -> dict[str, str]:
 class _Recipe:
     """Makes and scores the agents that the options ask for."""
 
-    def __init__(self, task: "Task", seed: int, options: dict[str, Any]) -> None:
+    def __init__(
+        self, task: "Task", seed: int, options: dict[str, Any], origin: "Origin | None"
+    ) -> None:
         self._task, self._first_seed, self._options = task, seed, options
         kind, model = options["agent"], options["model"]
+        if origin and kind == "auto":
+            kind = next((k for k, name in _AGENTS.items() if name == origin.header["agent"]), kind)
+        self._inherited = origin.settings_for(_AGENTS.get(kind)) if origin else {}
         if kind != "auto" and bool(model) != (kind in _WITH_MODEL):
             raise InputError(f"--agent {kind} {'takes no' if model else 'needs a'} --model")
         rates = "alpha", "epsilon", "gamma", "lambda_"
@@ -131,7 +147,7 @@ class _Recipe:
         env, model = self._task.make(seed, rank, is_first_run=seed == self._first_seed)
         given = {} if model is None else {"model": model}
         return getattr(planrl, _AGENTS[self.kind])(
-            env, seed=seed, rank=rank, **given, **self._rates
+            env, seed=seed, rank=rank, **given, **(self._inherited | self._rates)
         )
 
     def score(self, agent: Any, seed: int) -> dict[str, float]:

@@ -14,6 +14,7 @@ from typing import Any
 
 from planrl.errors import InputError, PlanrlError
 from planrl.experiments.task_files import is_users, users_modules
+from planrl.parallel.world import WorkerTraceback
 
 REFERENCE = re.compile(r"(.+):([^\W\d][\w.]*)")
 
@@ -87,6 +88,8 @@ def blaming(failure: str, only_users: bool = False) -> Iterator[None]:
     # A `sys.exit()` in an environment would end the command with no result and status 0.
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
+        if isinstance(error.__cause__, WorkerTraceback):
+            frames = error.__cause__.frames
         places = [
             f" ({frame.filename}:{frame.lineno})"
             for frame in frames

@@ -10,11 +10,11 @@ from planrl.agents.bandit import BanditAgent
 from planrl.agents.rates import check_room
 from planrl.arguments import whole
 from planrl.domains.bandit import Bandits
-from planrl.experiments.spreading import core_count, spread
+from planrl.experiments.spreading import spread
 from planrl.experiments.training import train
 from planrl.jit import Floats
 from planrl.jit.hashing import text_key
-from planrl.parallel.choices import place
+from planrl.parallel.choices import core_count, place
 from planrl.parallel.settings import Budget, Group
 from planrl.parallel.team import Team
 from planrl.parallel.world import World

@@ -12,7 +12,6 @@ from planrl.arguments import number
 from planrl.errors import LimitError
 from planrl.experiments.runner import Runner
 from planrl.experiments.studies import Run, Study
-from planrl.parallel.choices import place
 from planrl.parallel.settings import Budget
 
 # Budgets are rungs of a ladder, 4.4% apart, that hangs from the study's own budget at rung 0.
@@ -40,6 +39,9 @@ class Trial:
     reached: bool
     period: int | None
     message_size: int | None
+    transport: str | None = None
+    seconds: float | None = None
+    """That the median run took to learn."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Search:
     """Tries budgets, and remembers how they went."""
 
     def __init__(self, study: Study, target: float, runner: Runner) -> None:
-        self._study = study.changed(group=place(study.group, study.budget), probe=None)
+        self._study = study.placed().changed(probe=None)
         self._target, self._runner = number("target", target), runner
         self.trials: dict[int, Trial] = {}
 
@@ -127,9 +129,21 @@ class Search:
         if thorough or len({self._hits(_score(run)) for run in runs}) > 1:
             runs += self._runner.spread(study, study.unless_diverged, numbers[_FIRST_RUNS:])
         scores = [_score(run) for run in runs]
-        exchange = (runs[0].period, runs[0].message_size) if runs[0] else (None, None)
+        sound = [run for run in runs if run]
         hits, reached = sum(map(self._hits, scores)), self._hits(self._median(scores))
-        return Trial(budget, scores, hits, reached, *exchange)
+        if not sound:
+            return Trial(budget, scores, hits, reached, None, None)
+        first, seconds = sound[0], statistics.median(run.seconds for run in sound)
+        return Trial(
+            budget,
+            scores,
+            hits,
+            reached,
+            first.period,
+            first.message_size,
+            first.transport,
+            seconds,
+        )
 
     def _budget(self, rung: int) -> float:
         ceiling, share = self._study.budget, math.pow(2, rung / RUNGS_PER_DOUBLING)

@@ -113,7 +113,8 @@ class Keeper:
 def _settings(team: Team) -> Header:
     first = team.agents[0]
     learner = {**first.settings(), "seed": first.seed}
-    settings = {**learner, **dataclasses.asdict(team.group), **dataclasses.asdict(team.budget)}
+    settings = {**learner, **dataclasses.asdict(team.requested), **dataclasses.asdict(team.budget)}
+    settings["start"] = team.origin and team.origin.identity
     return dict(json.loads(json.dumps(settings)))
 
 

@@ -52,7 +52,7 @@ class Results:
         return {
             "agents": group.agents,
             "method": group.method,
-            "transport": group.transport,
+            "transport": runs[0].transport or group.transport,
             "clock": "simulated" if group.network else "real",
             "runs": len(runs),
             "steps": self.steps,

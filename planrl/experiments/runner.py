@@ -16,9 +16,9 @@ from planrl.errors import InputError
 from planrl.experiments.checkpoints import Checkpoint
 from planrl.experiments.folders import AGENT, Folder
 from planrl.experiments.results import Results
-from planrl.experiments.spreading import Result, core_count, spread
+from planrl.experiments.spreading import Result, spread
 from planrl.experiments.studies import Run, Study
-from planrl.parallel.choices import place
+from planrl.parallel.choices import core_count
 from planrl.parallel.settings import Group
 from planrl.parallel.world import World, current_world
 
@@ -38,7 +38,7 @@ class Runner:
 
     def run(self, study: Study) -> Results:
         """Return the results, which on rank 0 include the first run's agent."""
-        study = study.changed(group=place(study.group, study.budget))
+        study = study.placed()
         world = World() if self.alone else current_world(mpi=study.group.transport == "mpi")
         with world.guard():
             runs = world.everyones(self._finished() if world.rank == 0 else {})[0]
@@ -104,6 +104,7 @@ class Runner:
         assert self.folder
         with study.scope():
             agent = study.make_agent(study.seed, 0)
+            agent = study.origin.blank_like(agent) if study.origin else agent
             restore(agent, *read_archive(self.folder.path / AGENT, "agent"))
         return agent
 
@@ -114,7 +115,7 @@ class Runner:
 
 
 def _room_for(group: Group) -> int:
-    return max(1, core_count() // (group.agents or 1 if group.transport == "threads" else 1))
+    return max(1, core_count() // (group.agents or 1 if group.transport != "simulated" else 1))
 
 
 def _compile_once(study: Study, world: World) -> None:

@@ -14,11 +14,6 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
-def core_count() -> int:
-    """Return the number of cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def spread(
     work: Callable[[Job], Result], jobs: Sequence[Job], world: World, processes: int
 ) -> list[Result]:

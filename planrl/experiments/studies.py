@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ from planrl.experiments.checkpoints import Checkpoint, Keeper
 from planrl.experiments.training import Training, train
 from planrl.jit import Floats
 from planrl.jit.hashing import text_key
+from planrl.parallel.choices import place
+from planrl.parallel.origin import Origin
 from planrl.parallel.pace import Probe
 from planrl.parallel.settings import Budget, Group
 from planrl.parallel.team import Team
@@ -38,6 +41,8 @@ class Run:
     """At 0%, 1%, ... 100% of the budget."""
     rewards_per_step: list[float | None] = field(default_factory=list)
     """Likewise, for a curve of returns: it stands in if too few episodes end."""
+    transport: str | None = None
+    """That it ran on."""
 
     @property
     def score(self) -> float:
@@ -64,12 +69,22 @@ class Study:
     """Scores the first agent at every 1% of a run, off the clock. It must not change the agent."""
     scope: Callable[[], AbstractContextManager[object]] = contextlib.nullcontext
     """Surrounds the life of each run's agents, say to close their environments."""
+    origin: Origin | None = None
+    """What the agents of every run start from."""
 
     def changed(self, **fields: Any) -> "Study":
         """Return a copy with other values of its own fields or of its group's."""
         names = {each.name for each in dataclasses.fields(Group)} & set(fields)
         group = dataclasses.replace(self.group, **{name: fields.pop(name) for name in names})
         return dataclasses.replace(self, **{"group": group, **fields})
+
+    def placed(self) -> "Study":
+        """Return a copy whose group has its size, method and transport."""
+        group = place(self.group, self.budget)
+        if group.transport == "simulated" and self.runs > 1:
+            # The runs fill the cores, so a process for each agent would gain nothing.
+            group = dataclasses.replace(group, transport="simulated")
+        return self.changed(group=group)
 
     def seed_of(self, run: int) -> int:
         """The first run has the study's own seed. The others share none with other studies."""
@@ -78,7 +93,8 @@ class Study:
     def team(self, run: int) -> Team:
         """Make the agents of one run."""
         seed = self.seed_of(run)
-        return Team(lambda rank: self.make_agent(seed, rank), self.group, self.budget, self.probe)
+        make_agent = functools.partial(self.make_agent, seed)
+        return Team(make_agent, self.group, self.budget, self.probe, self.origin)
 
     def perform(
         self,
@@ -102,9 +118,8 @@ class Study:
             team = self.team(run)
             keeper = Keeper(checkpoint, team) if checkpoint else None
             training = train(team, judge, keeper, progress, keep)
-            record = team.world.everyones(None if training.rank else self._record(training, seed))[
-                0
-            ]
+            record = None if training.rank else self._record(training, seed)
+            record = team.world.everyones(record)[0]
         assert record
         return record, training.agent
 
@@ -124,6 +139,7 @@ class Study:
         curve = _means(lengths if self.curve == EPISODE_LENGTH else returns, episodes)
         return Run(
             seed=seed,
+            transport=group.transport,
             steps=training.steps,
             seconds=training.seconds,
             communication_share=training.communication_share,

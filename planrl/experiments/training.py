@@ -14,6 +14,7 @@ from planrl.experiments.checkpoints import Checkpoint, Keeper
 from planrl.experiments.evaluation import evaluate
 from planrl.experiments.signals import StopRequest, stop_signals
 from planrl.parallel.choices import place
+from planrl.parallel.origin import Origin
 from planrl.parallel.settings import AUTO, Budget, Group
 from planrl.parallel.team import Team
 from planrl.parallel.world import Interrupted, World, current_world
@@ -32,7 +33,7 @@ class Training:
     agent: Agent
     """The first agent or, for best-of, the best. On other MPI ranks than 0, that rank's own."""
     agents: list[Agent] = field(repr=False)
-    """Those in this process."""
+    """All of them or, under MPI, this rank's."""
     rank: int
     """Of this process: 0 where results should be printed or saved."""
     group: Group
@@ -54,6 +55,7 @@ def train_group(
     seconds: float | None = None,
     checkpoint: Checkpoint | str | Path | None = None,
     judge: Callable[[Agent], float] | None = None,
+    start: Agent | str | Path | None = None,
     **group: Any,
 ) -> Training:
     """Train the agents `make_agent(rank)` together, for so many `steps` each or so many `seconds`.
@@ -65,6 +67,8 @@ def train_group(
         seconds: A budget in time instead.
         checkpoint: Where to keep the group's state, and to resume from. Under MPI, rank 0's counts.
         judge: Best-of returns the agent that this scores highest: by default, on its mean return.
+        start: An agent, or its file, whose knowledge every member starts with. To go on training,
+            give an earlier result's `agent`. Under MPI, rank 0's counts.
         **group: The fields of `Group`, such as `agents=4, method="async", transport="threads"`.
 
     Raises:
@@ -81,9 +85,10 @@ def train_group(
         if isinstance(checkpoint, str | Path):
             checkpoint = Checkpoint(checkpoint)
         checkpoint = world.everyones(checkpoint)[0]
+        origin = world.everyones(None if start is None or world.rank else Origin(start))[0]
         owner = checkpoint.claimed() if checkpoint and world.rank == 0 else contextlib.nullcontext()
         with owner as files:
-            team = Team(make_agent, placed, budget)
+            team = Team(make_agent, placed, budget, origin=origin)
             return train(team, judge, Keeper(checkpoint, team, files) if checkpoint else None)
 
 
@@ -99,7 +104,29 @@ def train(
     `keep` is given the agent as soon as learning stops, for whatever reason, and then best-of's
     winner. A signal waits until the checkpoint is written and `keep` has returned.
     """
-    resumed = keeper and keeper.resume()
+
+    def on_each_rank() -> tuple[Training, bool]:
+        # What a forked process would keep or show, the one that forked it does.
+        if team.group.transport == "processes" and team.world.rank:
+            return _train(team, judge, keeper, lambda share: None, lambda agent: None)
+        return _train(team, judge, keeper, progress, keep)
+
+    training, interrupted = team.launch(on_each_rank)
+    if interrupted:
+        raise Interrupted(training)
+    return training
+
+
+def _train(
+    team: Team,
+    judge: Callable[[Agent], float] | None,
+    keeper: Keeper | None,
+    progress: Callable[[float], None],
+    keep: Callable[[Agent], None],
+) -> tuple[Training, bool]:
+    """Return the outcome, and whether a signal has come."""
+    if not (resumed := keeper and keeper.resume()):
+        team.inherit()
     with stop_signals(deferred=True) as stop:
         sitting = _Sitting(team, keeper, _Watch(team, progress, stop))
         try:
@@ -116,14 +143,13 @@ def train(
         sitting.save()
         agent = team.agents[0]
         keep(agent)
+        team.collect()
         if not sitting.interrupted:
             team.members[0].pace.close()
             if team.group.method == "best-of" and team.group.agents != 1:
                 keep(agent := team.best(judge or _mean_return))
         training = _outcome(team, agent)
-        if any(team.world.everyones(stop.signal)):
-            raise Interrupted(training)
-    return training
+        return training, any(team.world.everyones(stop.signal))
 
 
 class _AnotherRankFailed(Exception):

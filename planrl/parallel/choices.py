@@ -2,7 +2,11 @@
 
 import dataclasses
 import gc
+import os
+import sys
+import threading
 from collections.abc import Sequence
+from concurrent.futures import Executor
 
 from planrl.agents.base import Agent
 from planrl.agents.knowledge import Tallies
@@ -10,15 +14,30 @@ from planrl.agents.rates import check_room
 from planrl.domains.adapter import compiled_core
 from planrl.errors import InputError
 from planrl.parallel.launcher import launched_ranks
-from planrl.parallel.settings import ASYNCHRONOUS_METHODS, AUTO, Budget, Group
+from planrl.parallel.settings import ASYNCHRONOUS_METHODS, AUTO, Budget, Default, Group
 from planrl.parallel.simulated import SimulatedTransport
 from planrl.parallel.transport import Transport
+from planrl.parallel.tuning import untimed
 from planrl.parallel.world import current_world
 
 # Up to this size, sending selected changes straight to everyone is quicker than a tree.
 _LARGEST_DIRECT_GROUP = 16
 
 _WORTH_COLLECTING = 10**6  # entries
+
+_MOST_AUTOMATIC_PROCESSES = 32
+
+# Forking takes as long as a few thousand steps of a quick Python environment, and an exchange
+# between processes as long as a few dozen.
+_STEPS_WORTH_FORKING, _PERIOD_WORTH_FORKING = 5000, 50
+
+# These run native threads, for which a forked process would wait for ever.
+_THREADED_LIBRARIES = "grpc", "jax", "jpype", "rclpy", "tensorflow", "torch"
+
+
+def core_count() -> int:
+    """Return the number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def place(group: Group, budget: Budget, agents: int = 1) -> Group:
@@ -28,14 +47,14 @@ def place(group: Group, budget: Budget, agents: int = 1) -> Group:
         transport = "mpi"
     elif transport == AUTO:
         by_the_clock = budget.seconds and not group.network and (group.agents or agents) > 1
-        transport = "threads" if by_the_clock else "simulated"
+        transport = Default("threads" if by_the_clock else "simulated")
     if transport == "mpi":
         agents = current_world(mpi=True).size
         if group.agents not in (None, agents):
             raise InputError(
                 f"{group.agents} agents need as many MPI ranks, but there are {agents}: start "
                 f"with `mpiexec -n {group.agents}`, leave out --agents, or use --transport "
-                "threads or simulated"
+                "processes, threads or simulated"
             )
     agents = group.agents or agents
     return dataclasses.replace(
@@ -52,6 +71,31 @@ def _method(group: Group, agents: int) -> str:
     return "selective" if large or group.topology == "tree" else "async"
 
 
+def gains_from_processes(group: Group, budget: Budget, agent: Agent) -> bool:
+    """Tell whether a group that `auto` has placed in one process should have one for each agent.
+
+    A budget in steps must give the simulated result, so no measured time enters this choice.
+    """
+    assert group.agents
+    if not isinstance(group.transport, Default) or group.network or not agent.simulator.in_python:
+        return False
+    if core_count() == 1 or not 1 < group.agents <= _MOST_AUTOMATIC_PROCESSES:
+        return False
+    # A subclass may hold more than a snapshot brings back from its process.
+    if not type(agent).__module__.startswith("planrl.") or not _forks_safely():
+        return False
+    if budget.steps is None:
+        return True
+    seldom = not group.shares or int(untimed(group, budget).period) >= _PERIOD_WORTH_FORKING
+    repeatable = group.method not in ASYNCHRONOUS_METHODS
+    return repeatable and seldom and budget.steps >= _STEPS_WORTH_FORKING
+
+
+def _forks_safely() -> bool:
+    threaded = any(name in sys.modules for name in _THREADED_LIBRARIES)
+    return sys.platform == "linux" and not threaded and not launched_ranks()
+
+
 def make_transport(group: Group) -> Transport:
     """Return the transport of a group that has been placed."""
     assert group.agents
@@ -64,6 +108,10 @@ def make_transport(group: Group) -> Transport:
         from planrl.parallel.threads import ThreadTransport
 
         return ThreadTransport(group.agents)
+    if group.transport == "processes":
+        from planrl.parallel.processes import ProcessTransport
+
+        return ProcessTransport(group.agents)
     return SimulatedTransport(group.agents, group.cluster)
 
 
@@ -91,6 +139,15 @@ def make_room_for(count: int, agent: Agent) -> None:
     check_room(count * size, f"{count:,} agents x {size:,} entries")
     if count * size > _WORTH_COLLECTING:
         gc.collect()  # tables hold cycles, so those of earlier runs could pile up
+
+
+def relies_on_threads(agent: Agent) -> bool:
+    """Tell whether an environment or a wrapper holds a thread, which a fork would leave behind."""
+    layers = [agent.env]
+    while hasattr(layers[-1], "env") and layers[-1] is not layers[-1].unwrapped:
+        layers.append(layers[-1].env)
+    held = [value for layer in layers for value in getattr(layer, "__dict__", {}).values()]
+    return any(isinstance(value, threading.Thread | Executor) for value in held)
 
 
 def check_own_environments(agents: Sequence[Agent]) -> None:

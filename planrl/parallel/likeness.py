@@ -16,7 +16,7 @@ from planrl.errors import InputError
 from planrl.parallel.settings import Budget, Group
 
 # These decide how an agent comes by its values, and not what they are values of.
-_FREE_SETTINGS = "alpha", "epsilon", "lambda_", "planner"
+FREE_SETTINGS = "alpha", "epsilon", "lambda_", "planner"
 
 
 def fingerprint(agent: Agent, rank: int, group: Group, budget: Budget) -> dict[str, Any]:
@@ -35,7 +35,7 @@ def fingerprint(agent: Agent, rank: int, group: Group, budget: Budget) -> dict[s
         "seed": agent.seed,
         "task": agent.task(),
         "observation keys": key_order(agent.simulator.source.flattener.space),
-        **{name: value for name, value in agent.settings().items() if name not in _FREE_SETTINGS},
+        **{name: value for name, value in agent.settings().items() if name not in FREE_SETTINGS},
         **env_settings(agent.env),
         "table sizes": [len(part) for part in parts],
         "starting weights": [f"{zlib.crc32(each.data):08x}" for each in weights],

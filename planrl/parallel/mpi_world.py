@@ -8,7 +8,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -72,10 +72,6 @@ class MpiWorld(World):
     def gather(self, item: Item) -> list[Item]:
         self.meet()
         return self.comm.gather(item) or []
-
-    def scatter(self, items: list[Item]) -> Item:
-        self.meet()
-        return cast(Item, self.comm.scatter(None if self.rank else items))
 
     def everyones(self, item: Item) -> list[Item]:
         self.meet()

@@ -16,7 +16,7 @@ COMBINATIONS = ("sum", "capped-sum", "largest", "mean", "weighted-mean")
 UPDATES = ("add", "cancel", "filter", "filter-cancel")
 SCHEDULES = ("uniform", "staggered", "exponential")
 TOPOLOGIES = (AUTO, "direct", "tree")
-TRANSPORTS = (AUTO, "simulated", "threads", "mpi")
+TRANSPORTS = (AUTO, "simulated", "threads", "processes", "mpi")
 
 # The methods to which each option belongs.
 OWNERS = {
@@ -32,8 +32,11 @@ MOST_AGENTS = 16_384
 _LONGEST_DELAY_SECONDS = 86_400
 
 
-class _Default(str):
-    """An option's value when the user has given none. The same word, given, implies a method."""
+class Default(str):
+    """An option's value when the user has given none.
+
+    The same word, given, implies a method, or fixes a transport that `auto` might have changed.
+    """
 
 
 def _require_positive(name: str, value: Any) -> None:
@@ -114,11 +117,11 @@ class Group:
     """Steps that an agent takes between two of its exchanges."""
     message_size: int | str = AUTO
     """The most changes that an agent sends at once, for the methods that select."""
-    combination: str = _Default("capped-sum")
+    combination: str = Default("capped-sum")
     """How `selective` combines several changes to one weight."""
-    update: str = _Default("filter-cancel")
+    update: str = Default("filter-cancel")
     """How `async` takes in a change."""
-    schedule: str = _Default("staggered")
+    schedule: str = Default("staggered")
     """When the asynchronous methods broadcast."""
     topology: str = AUTO
     """`direct` sends to every other agent; a `tree` takes at most 2 log2(agents) messages."""
@@ -184,6 +187,4 @@ class Group:
 
     def _given_options(self) -> list[str]:
         values = {option: getattr(self, option) for option in OWNERS}
-        return [
-            option for option, value in values.items() if not isinstance(value, _Default | None)
-        ]
+        return [option for option, value in values.items() if not isinstance(value, Default | None)]

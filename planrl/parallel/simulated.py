@@ -113,6 +113,8 @@ class _Port(Port):
 
     def restore(self, saved: Arrays) -> None:
         super().restore(saved)
+        if "times" not in saved:  # the run began on processes, where all messages had arrived
+            return
         pairs = saved.take("times", np.int64, (None, 2)).tolist()
         self._ticks, *arrivals = (seconds * _TICKS_PER_SECOND + ticks for seconds, ticks in pairs)
         delivered = len(self.inbox) - len(arrivals)

@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from planrl.parallel.port import Port
 from planrl.parallel.world import World
 
 FINISHED = -1
+
+Result = TypeVar("Result")
 
 Turn = Callable[[], int]
 """Does a little of an agent's work, and never blocks. Returns how many more messages must arrive
@@ -20,6 +23,10 @@ class Transport(ABC):
     """Of the agents in this process, by rank."""
     world: World
     """The processes over which the group is spread."""
+
+    def launch(self, work: Callable[[], Result]) -> Result:
+        """Start any further processes, call `work` in each, and return this one's result."""
+        return work()
 
     @abstractmethod
     def run(self, turns: Sequence[Turn], should_pause: Callable[[], bool]) -> bool:

@@ -1,6 +1,7 @@
 """The processes that were started together: the ranks of an MPI job, or just this one."""
 
 import contextlib
+import traceback
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -20,13 +21,13 @@ class World:
         """Return every rank's item on rank 0, and nothing on the others."""
         return [item]
 
-    def scatter(self, items: list[Item]) -> Item:
-        """Return this rank's item from rank 0's list."""
-        return items[0]
-
     def everyones(self, item: Item) -> list[Item]:
         """Return every rank's item on every rank."""
         return [item]
+
+    def meet(self) -> None:
+        """Wait for every rank."""
+        self.everyones(None)
 
     @contextlib.contextmanager
     def guard(self) -> Iterator[None]:
@@ -51,6 +52,14 @@ class Interrupted(KeyboardInterrupt):
         """What had been learned by then."""
 
 
+class WorkerTraceback(Exception):
+    """The cause given to an exception that was raised in another process: where it was raised."""
+
+    def __init__(self, rank: int, frames: traceback.StackSummary) -> None:
+        super().__init__(f"in the process of agent {rank}\n{''.join(frames.format()).rstrip()}")
+        self.frames = frames
+
+
 def current_world(mpi: bool = False) -> World:
     """Return the MPI world if a launcher started several ranks or `mpi` is set."""
     if not mpi and (launched_ranks() or 1) == 1:
@@ -58,7 +67,7 @@ def current_world(mpi: bool = False) -> World:
     if is_child_of_rank():
         raise InputError(
             "this process was started by an MPI rank and is not one itself, so it cannot use the "
-            "mpi transport: choose threads or simulated"
+            "mpi transport: choose another"
         )
     from planrl.parallel.mpi_world import mpi_world
 

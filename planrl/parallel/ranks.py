@@ -1,0 +1,92 @@
+"""What the transports with one agent in each process share: the loop, pauses and breaks."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from planrl.jit import Floats
+from planrl.parallel.port import Message, Port, Stopwatch
+from planrl.parallel.routes import everyone_else
+from planrl.parallel.transport import FINISHED, Transport, Turn
+
+MOST_IN_FLIGHT = 16
+"""An agent stops learning while this many of its messages to each other rank are undelivered."""
+
+# A message has at least three words. None asks for a pause, and one is the length of a break.
+_PAUSE = np.zeros(0)
+
+
+class RankPort(Port):
+    """Packs messages into arrays of words, which a subclass carries between processes."""
+
+    def __init__(self, rank: int, agents: int) -> None:
+        super().__init__(rank, agents, Stopwatch())
+        self.pausing = False
+
+    def send(self, message: Message, recipients: Sequence[int]) -> None:
+        self._post(message.pack(), recipients)
+
+    def announce_break(self, seconds: float) -> None:
+        self._post(np.array([seconds]), everyone_else(self.rank, self.agents))
+
+    def ask_for_pause(self) -> None:
+        """Have every rank stop after its present turn."""
+        self.pausing = True
+        self._post(_PAUSE, everyone_else(self.rank, self.agents))
+
+    @abstractmethod
+    def progress(self) -> int:
+        """Move transfers on, `_deliver` what has arrived, and return the sends still under way."""
+
+    @abstractmethod
+    def wait_until(self, ready: Callable[[], bool]) -> None:
+        """Ask `ready` whenever something may have arrived, and many times a second in any case."""
+
+    @abstractmethod
+    def settle(self) -> None:
+        """Go on until every message that any rank has sent is delivered. All ranks call this."""
+
+    @abstractmethod
+    def _post(self, words: Floats, recipients: Sequence[int]) -> None:
+        """Start sending, and return at once."""
+
+    def _deliver(self, words: Floats) -> None:
+        if len(words) > 1:
+            self.inbox.append(Message.unpack(words))
+        elif len(words):
+            self.breaks.append(float(words[0]))
+        else:
+            self.pausing = True
+
+
+class RankTransport(Transport):
+    """Makes no call that blocks for long, so that a rank always sees Ctrl-C and new messages."""
+
+    ports: Sequence[RankPort]
+
+    def run(self, turns: Sequence[Turn], should_pause: Callable[[], bool]) -> bool:
+        (port,), (turn,) = self.ports, turns
+        wanted, most_in_flight = 0, MOST_IN_FLIGHT * port.agents
+
+        def ready() -> bool:
+            if not port.pausing and should_pause():
+                port.ask_for_pause()
+            in_flight = port.progress()
+            return port.pausing or (len(port.inbox) >= wanted and in_flight <= most_in_flight)
+
+        self.world.meet()
+        port.forget_breaks()
+        with port.stopwatch.set_running(True):
+            while (awaited := turn()) != FINISHED:
+                wanted = len(port.inbox) + awaited
+                port.note_turn(awaited)
+                if not ready():
+                    port.wait_until(ready)
+                if port.breaks:
+                    port.share_breaks()
+                if port.pausing:
+                    break
+        port.settle()
+        port.pausing = False
+        return all(self.world.everyones(awaited == FINISHED))
