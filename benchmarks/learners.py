@@ -1,9 +1,9 @@
 """Times Sarsa and QLearning beside C, JAX and NumPy, then evaluation, saving and loading.
 
-    python benchmarks/learners.py [--quality]
+    python benchmarks/learners.py [--quality [TASK ...]]
 
 Times are CPU time, and for short jobs the best of five. JAX and gcc are optional. --quality
-instead scores the default settings on Gymnasium's own tasks, over 10 seeds.
+instead scores the default settings on the tasks of learner_quality.py.
 """
 
 import argparse
@@ -17,20 +17,13 @@ from pathlib import Path
 import gymnasium
 import learner_peers as peers
 import numpy as np
+from learner_quality import TRIALS, quality
 
 import planrl
 from planrl.agents.tasks import TASKS
 
 C_RUNS = {"mountain-car": 100, "pole": 40, "acrobot": 100}
 CLASSIC_CONTROL = ["MountainCar-v0", "CartPole-v1", "Acrobot-v1"]
-TOY_TEXT = [
-    "Taxi-v4",
-    "FrozenLake-v1",
-    "FrozenLake8x8-v1",
-    "CliffWalking-v1",
-    "CliffWalkingSlippery-v1",
-    "Blackjack-v1",
-]
 
 
 def seconds(work, *arguments):
@@ -182,18 +175,6 @@ def time_file(agent):
         )
 
 
-def quality():
-    print("Mean greedy return after 200,000 steps: median of 10 seeds (worst)")
-    for name in CLASSIC_CONTROL + TOY_TEXT:
-        learner = planrl.Sarsa if name in CLASSIC_CONTROL else planrl.QLearning
-        judge, episodes = gymnasium.make(name), 100 if name in CLASSIC_CONTROL else 100_000
-        if hasattr(judge.unwrapped, "P"):
-            judge = planrl.compile_table(judge)
-        agents = (learner(gymnasium.make(name), seed).learn(200_000) for seed in range(10))
-        returns = [planrl.evaluate(agent, judge, episodes).mean_return for agent in agents]
-        print(f"  {name:<25}{statistics.median(returns):.4g} ({min(returns):.4g})", flush=True)
-
-
 def main():
     beside_c()
     beside_jax()
@@ -203,5 +184,6 @@ def main():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quality", action="store_true")
-    quality() if parser.parse_args().quality else main()
+    parser.add_argument("--quality", nargs="*", choices=TRIALS, metavar="TASK")
+    names = parser.parse_args().quality
+    main() if names is None else quality(names)

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from planrl.agents.base import Agent
-from planrl.agents.choice import Query, best_action, epsilon_greedy
+from planrl.agents.choice import Query, epsilon_greedy, steady_action
 from planrl.agents.keys import note
 from planrl.agents.knowledge import Knowledge, Tallies
 from planrl.agents.rates import check_room
@@ -29,11 +29,15 @@ class _Arms(Struct):
     tallies: Tallies  # the row and the event of an arm are both bandit * arms + arm
     values: Floats  # scratch, by arm
     rng: UInts
+    ties: UInts  # scratch
     epsilon: float
 
 
 class BanditAgent(Agent):
-    """Takes each observation to be a bandit of its own. An arm never pulled is worth 0."""
+    """Takes each observation to be a bandit of its own.
+
+    An arm never pulled is worth 0 while learning, and is the last choice of `act`.
+    """
 
     def __init__(
         self, env: Env, seed: int | None = None, *, rank: int = 0, epsilon: float = 0.1
@@ -49,7 +53,11 @@ class BanditAgent(Agent):
         self.tallies.arrivals.drain()
         epsilon = number("epsilon", epsilon, 0, 1)
         self._arms = _Arms(
-            tallies=self.tallies, values=np.zeros(arms), rng=self.rng, epsilon=epsilon
+            tallies=self.tallies,
+            values=np.zeros(arms),
+            rng=self.rng,
+            ties=np.zeros(1),
+            epsilon=epsilon,
         )
         self._query = Query(self.simulator.source.flattener)
 
@@ -101,9 +109,13 @@ def _learn(arms: _Arms, simulator: Simulator, steps: int) -> None:
 
 
 @kernel
-def _act(arms: _Arms, observation: Floats, rng: UInts) -> int:
+def _act(arms: _Arms, observation: Floats) -> int:
     _evaluate(arms, observation, arms.values)
-    return best_action(arms.values, rng)
+    first = int(observation[0]) * len(arms.values)
+    for arm in range(len(arms.values)):
+        if arms.tallies.own[first + arm, _PULLS] + arms.tallies.others[first + arm, _PULLS] == 0:
+            arms.values[arm] = -np.inf
+    return steady_action(arms.values, observation[:1], arms.ties)
 
 
 @kernel
@@ -111,4 +123,4 @@ def _play(arms: _Arms, simulator: Simulator, steps: int) -> None:
     for _ in range(steps):
         if not simulator.running:
             return
-        step(simulator, _act(arms, simulator.state, simulator.rng))
+        step(simulator, _act(arms, simulator.state))

@@ -16,6 +16,7 @@ import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.knowledge import Knowledge
+from planrl.agents.schedule import is_short, receding_total
 from planrl.agents.turns import Turn, in_turn, turn_of
 from planrl.arguments import whole
 from planrl.domains.adapter import (
@@ -87,7 +88,9 @@ class Agent(ABC):
         self.simulator = make_simulator(env, env_seed, flatten)
         self.turn = Turn(_AGENT_IS_BUSY)
         self._env_turn = _turn_with(env, self.simulator)
-        self._is_learning = False
+        self._is_learning, self._burst_began = False, 0.0
+        self.series_start = 0
+        """The step at which a series of short calls of `learn` began, or 0 outside one."""
 
     @property
     def steps(self) -> int:
@@ -97,19 +100,23 @@ class Agent(ABC):
     def learn(self, steps: int, total: int | None = None) -> Self:
         """Learn for exactly `steps` environment steps.
 
-        Rates fall linearly to zero at step `total`, by default the end of this call.
+        Rates fall linearly to zero at step `total`. Without one they do so at the end of a call
+        that at least doubles the agent's steps, and fall slowly through a series of shorter calls.
         """
         steps, burst = whole("steps", steps), 64
         # Other threads may use the agent between bursts, but the environment only afterwards.
-        with self._env_turn.taken(), self.learning():
-            end = self.steps + steps
-            total = end if total is None else whole("total", total, least=end)
-            while self.steps < end:
-                with self.turn.taken():  # so that waiting for it does not shorten the bursts
-                    started = time.perf_counter()
-                    self.advance(min(burst, end - self.steps), total)
-                quick = time.perf_counter() - started < _BURST_SECONDS
-                burst = burst * 2 if quick else max(1, burst // 2)
+        with self._env_turn.taken():
+            start, series_start = self.steps, self.series_start
+            end = start + steps
+            total = None if total is None else whole("total", total, least=end)
+            with self.learning():
+                if total is None and is_short(start, end):
+                    self.series_start = series_start or start
+                    total = receding_total(start, end, self.series_start)
+                while (remaining := end - self.steps) > 0:
+                    self.advance(min(burst, remaining), total or end)
+                    quick = time.perf_counter() - self._burst_began < _BURST_SECONDS
+                    burst = burst * 2 if quick else max(1, burst // 2)
         return self
 
     @contextlib.contextmanager
@@ -125,6 +132,7 @@ class Agent(ABC):
             raise InputError(_ENV_IS_BUSY)
         try:
             self._is_learning, self._env_turn.last_user = True, self.turn
+            self.series_start = 0
             with self.simulator.in_use():
                 yield
         finally:
@@ -242,7 +250,8 @@ def _stepping(advance: Callable[[Any, int, int], None]) -> Callable[[Agent, int,
     def burst(agent: Agent, steps: int, total: int) -> None:
         turn, env_turn = agent.turn, agent._env_turn
         try:
-            turn.reentered = False
+            # The wait for the turn is not timed, or it would shorten the bursts.
+            turn.reentered, agent._burst_began = False, time.perf_counter()
             turn.progress = env_turn.progress = lambda: agent.steps
             advance(agent, steps, total)
         finally:

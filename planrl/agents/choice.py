@@ -5,33 +5,32 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from planrl.domains.spaces import Flattener, ObservationError
-from planrl.jit import Floats, UInts, kernel
+from planrl.jit import Bytes, Floats, UInts, kernel
 from planrl.jit.rng import integer, uniform
 
 Learner = TypeVar("Learner")
 
+_CRC_TABLE = np.array([zlib.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)])
+
 
 class Query:
-    """Asks a kernel for the greedy action at an observation.
-
-    The observation itself seeds the breaking of ties, so that asking twice gives one answer.
-    """
+    """Asks a kernel for the greedy action at an observation."""
 
     def __init__(self, flattener: Flattener) -> None:
         self._flattener = flattener
-        self._row, self._rng = np.zeros(flattener.size), np.zeros(1, np.uint64)
+        self._row = np.zeros(flattener.size)
         self._write = flattener.writer(self._row)
 
     def answer(
-        self, act: Callable[[Learner, Floats, UInts], int], learner: Learner, observation: Any
+        self, act: Callable[[Learner, Floats], int], learner: Learner, observation: Any
     ) -> int:
-        """Return act(learner, the flattened observation, rng)."""
+        """Return act(learner, the flattened observation)."""
         self._write(observation)
-        self._rng[0] = zlib.crc32(self._row.data)
         try:
-            return act(learner, self._row, self._rng)
+            return act(learner, self._row)
         except ObservationError:
             self._flattener.check(self._row)
             raise
@@ -40,12 +39,38 @@ class Query:
 @kernel(forceinline=True)
 def best_action(values: Floats, rng: UInts) -> int:
     """Return the position of the largest value. Ties break at random."""
+    best, tied = _scan(values)
+    return _any_best(values, values[best], rng) if tied else best
+
+
+@kernel(forceinline=True)
+def steady_action(values: Floats, state: NDArray[Any], scratch: UInts) -> int:
+    """As `best_action`, but `state` decides ties, so that one state always has one action."""
+    best, tied = _scan(values)
+    if not tied:
+        return best
+    scratch[0] = _crc32(state.view(np.uint8))
+    return _any_best(values, values[best], scratch)
+
+
+@kernel
+def _crc32(data: Bytes) -> int:
+    """As zlib's. The policies of saved agents depend on it."""
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc = int(_CRC_TABLE[(crc ^ int(byte)) & 0xFF]) ^ (crc >> 8)
+    return crc ^ 0xFFFFFFFF
+
+
+@kernel(forceinline=True)
+def _scan(values: Floats) -> tuple[int, bool]:
+    """Return the first position of the largest value, and whether another may tie with it."""
     best, top, tied = 0, values[0], False
     for action in range(1, len(values)):
         tied |= values[action] == top
         best = action if values[action] > top else best
         top = max(top, values[action])
-    return _any_best(values, top, rng) if tied else best
+    return best, tied
 
 
 @kernel

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from planrl.agents.keys import Journal, KeyIndex, find, insert, note
-from planrl.jit import Floats, FloatTable, Ints, IntTable, Struct, grown, kernel
+from planrl.jit import Bools, Floats, FloatTable, Ints, IntTable, Struct, grown, kernel
 from planrl.jit.hashing import sequence_key
 
 _FIRST_CAPACITY = 1024
@@ -23,6 +23,7 @@ class Estimates(Struct):
 
     weights: Floats
     visits: Floats  # the learner only adds; whoever merges may clear them
+    tried: Bools  # whether this learner has ever visited the slot
     initial_weight: float
     changes: Journal  # slots whose weight or visits the learner has changed
     keyed: bool
@@ -55,6 +56,7 @@ class Estimates(Struct):
     def _resize(self, capacity: int) -> None:
         self.weights = grown(self.weights, capacity, self.initial_weight)
         self.visits = grown(self.visits, capacity)
+        self.tried = grown(self.tried, capacity)
         self.changes.resize(capacity)
         if self.keyed:
             self.index.resize(capacity)
@@ -83,7 +85,21 @@ def move_towards(estimates: Estimates, slot: int, target: float, step_size: floa
     """The tabular update w += step_size * (target - w), counted as one visit."""
     estimates.weights[slot] += step_size * (target - estimates.weights[slot])
     estimates.visits[slot] += 1.0
-    note(estimates.changes, slot)
+    note_visit(estimates, slot)
+
+
+@kernel(forceinline=True)
+def note_visit(estimates: Estimates, slot: int) -> None:
+    """List `slot` as changed, and mark it as tried."""
+    if not estimates.changes.listed[slot]:
+        note(estimates.changes, slot)
+        estimates.tried[slot] = True
+
+
+@kernel(forceinline=True)
+def is_known(estimates: Estimates, slot: int) -> bool:
+    """Tell whether a weight rests on experience, the learner's own or its group's."""
+    return bool(estimates.tried[slot] or estimates.weights[slot] != estimates.initial_weight)
 
 
 @kernel

@@ -30,7 +30,8 @@ def table_arrays(table: Knowledge) -> dict[str, Any]:
     if table.keyed:
         slots = np.arange(len(table))
     else:
-        slots = np.flatnonzero((table.weights != table.initial_weight) | (table.visits != 0))
+        touched = (table.weights != table.initial_weight) | (table.visits != 0) | table.tried
+        slots = np.flatnonzero(touched)
     return {
         "keys": table.keys_of(slots),
         "weights": table.weights[slots],
@@ -52,6 +53,7 @@ def _recall_estimates(table: Estimates, saved: Arrays) -> None:
     slots = table.slots_of(saved.take("keys", np.int64, (None,), below))
     table.weights[slots] = saved.take("weights", np.float64, slots.shape)
     table.visits[slots] = saved.take("visits", np.float64, slots.shape)
+    table.tried[slots] = True
     changed = table.slots_of(saved.take("changes", np.int64, (None,), below))
     _relist(table.changes, changed, saved)
 

@@ -4,26 +4,46 @@ Q(s, a) += alpha * (reward + gamma * max Q(next state, .) - Q(s, a))
 """
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from planrl.agents.base import Agent
-from planrl.agents.choice import Query, best_action
-from planrl.agents.knowledge import Estimates, Knowledge, move_towards
+from planrl.agents.archive import Arrays, NamedArrays
+from planrl.agents.centring import Centring, centred, follow_update
+from planrl.agents.choice import steady_action
+from planrl.agents.flat import FlatAgent
+from planrl.agents.keys import find
+from planrl.agents.knowledge import Estimates, Knowledge, is_known, move_towards, slot_of
+from planrl.agents.memory import recall_scalars, scalars
 from planrl.agents.ranking import Ranking, any_best, refresh, revise
-from planrl.agents.rates import MOST_WEIGHTS, Rates
+from planrl.agents.rates import MOST_WEIGHTS
 from planrl.agents.symbolic import keyed_q
 from planrl.domains.adapter import Env
 from planrl.domains.simulator import Simulator, reset, step
 from planrl.domains.spaces import Flattener, ObservationError
 from planrl.errors import InputError
-from planrl.jit import Floats, Ints, Struct, UInts, kernel
+from planrl.jit import Floats, Ints, Struct, UInts, grown, kernel
 from planrl.jit.hashing import extend_key
 from planrl.jit.rng import two_tickets
 
 # Observations are held as floats, which from here on no longer tell neighbours apart.
 _EXACT = 2.0**53
+
+# Where no episode ends early, random actions keep the agent in states that a good policy avoids.
+_CENTRED_EPSILON = 0.25
+
+# An automatic step size is halved by this many reversals of the TD error's sign.
+_HALVING_REVERSALS = 20
+
+
+class _Values(Estimates):
+    """With Kesten's counts: errors that keep their sign mean a value is still on its way."""
+
+    reversals: Floats  # 1 more than their number, with the last error's sign; 0 before the first
+
+    def _resize(self, capacity: int) -> None:
+        self.reversals = grown(self.reversals, capacity)
+        super()._resize(capacity)
 
 
 class _Table(Struct):
@@ -32,7 +52,7 @@ class _Table(Struct):
     Where there are too many states to number, a state is a key, and only those met take room.
     """
 
-    estimates: Estimates
+    estimates: _Values
     ranking: Ranking
     keyed: bool
     by_key: keyed_q.KeyedQ  # the same estimates
@@ -42,12 +62,31 @@ class _Table(Struct):
     action_count: int
     rng: UInts
     alpha: float
+    adapts: bool  # the step size, to each value's reversals
     epsilon: float
+    centred_epsilon: float  # while rewards are centred
     gamma: float
+    centring: Centring
+    untried_last: bool
+    ties: UInts  # scratch
 
 
-class QLearning(Agent):
-    """Q-learning with a table of the observations, which must be discrete."""
+class QLearning(FlatAgent):
+    """Q-learning with a table of the observations, which must be discrete.
+
+    Args:
+        env: Where to learn.
+        seed: Fixes agent and environment.
+        rank: The agent's place in its group.
+        alpha: The first step size. By default each value has its own, which shrinks with noise.
+        epsilon: The first rate of random actions, by default 1, or 0.25 while rewards are centred.
+        gamma: The discount.
+        initial_weight: Every value at first. By default rewards are centred instead, unless both
+            `alpha` and `epsilon` are given.
+
+    Example:
+        agent = QLearning(gymnasium.make("Taxi-v4"), seed=0).learn(200_000)
+    """
 
     def __init__(
         self,
@@ -55,19 +94,23 @@ class QLearning(Agent):
         seed: int | None = None,
         *,
         rank: int = 0,
-        alpha: float = 0.4,
-        epsilon: float = 1.0,
+        alpha: float | None = None,
+        epsilon: float | None = None,
         gamma: float = 0.995,
-        initial_weight: float = 0.0,
+        initial_weight: float | None = None,
     ) -> None:
-        super().__init__(env, seed, rank)
-        self.rates = Rates(alpha, epsilon, gamma, initial_weight=initial_weight)
-        space = self.simulator.source.flattener
-        low, extents = _ranges(space)
+        given = {
+            "alpha": alpha,
+            "epsilon": epsilon,
+            "gamma": gamma,
+            "initial_weight": initial_weight,
+        }
+        super().__init__(env, seed, rank, given, alpha=1.0, epsilon=1.0)
+        low, extents = _ranges(self.simulator.source.flattener)
         actions = len(self.actions)
         size = math.prod(extents.astype(np.float64).tolist()) * actions
         keyed, by_key = size > MOST_WEIGHTS, keyed_q.KeyedQ(actions)
-        by_key.table = Estimates(None if keyed else int(size), self.rates.initial_weight)
+        by_key.table = _Values(None if keyed else int(size), self.rates.initial_weight)
         self._table = _Table(
             estimates=by_key.table,
             ranking=Ranking(np.zeros(0) if keyed else by_key.table.weights, actions),
@@ -79,10 +122,14 @@ class QLearning(Agent):
             action_count=actions,
             rng=self.rng,
             alpha=self.rates.alpha,
+            adapts=alpha is None,
             epsilon=self.rates.epsilon,
+            centred_epsilon=_CENTRED_EPSILON if epsilon is None else self.rates.epsilon,
             gamma=self.rates.gamma,
+            centring=self.centring,
+            untried_last=True,
+            ties=np.zeros(1),
         )
-        self._query = Query(space)
 
     def advance(self, steps: int, total: int) -> None:
         _learn(self._table, self.simulator, steps, total)
@@ -96,8 +143,20 @@ class QLearning(Agent):
     def knowledge(self) -> tuple[Knowledge, ...]:
         return (self._table.estimates,)
 
-    def settings(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self.rates).items() if name != "lambda_"}
+    def memory(self) -> NamedArrays:
+        values = self._table.estimates
+        slots = np.flatnonzero(values.reversals)
+        own = {"reversed": values.keys_of(slots), "reversals": values.reversals[slots]}
+        return super().memory() | scalars(self._table, "untried_last") | cast(NamedArrays, own)
+
+    def recall(self, memory: Arrays) -> None:
+        super().recall(memory)
+        recall_scalars(self._table, "untried_last", memory)
+        if self._table.adapts:
+            values = self._table.estimates
+            keys = memory.take("reversed", np.int64, (None,), None if values.keyed else len(values))
+            slots = values.slots_of(keys)
+            values.reversals[slots] = memory.take("reversals", np.float64, slots.shape)
 
 
 def _ranges(space: Flattener) -> tuple[Ints, Ints]:
@@ -126,15 +185,20 @@ def _state(table: _Table, observation: Floats, keyed: bool) -> np.uint64:
 
 @kernel
 def _learn(table: _Table, simulator: Simulator, steps: int, total: int) -> None:
-    # With `keyed` a constant, each copy of the loop loses the other's branches.
+    table.untried_last |= steps > 0
+    # With constant flags, each copy of the loop loses the others' branches.
     if table.keyed:
-        _loop(table, simulator, steps, total, True)
+        _loop(table, simulator, steps, total, True, True)
+    elif table.adapts or table.centring.possible:
+        _loop(table, simulator, steps, total, False, True)
     else:
-        _loop(table, simulator, steps, total, False)
+        _loop(table, simulator, steps, total, False, False)
 
 
 @kernel(forceinline=True)
-def _loop(table: _Table, simulator: Simulator, steps: int, total: int, keyed: bool) -> None:
+def _loop(
+    table: _Table, simulator: Simulator, steps: int, total: int, keyed: bool, automatic: bool
+) -> None:
     per_step = 1.0 / total
     table.ranking.edition += 1
     state = _enter(table, simulator.state, keyed) if simulator.running else np.uint64(0)
@@ -143,16 +207,15 @@ def _loop(table: _Table, simulator: Simulator, steps: int, total: int, keyed: bo
         if not simulator.running:
             reset(simulator)
             state = _enter(table, simulator.state, keyed)
-        action = _choose(table, state, table.epsilon * decay, keyed)
+        epsilon = table.centred_epsilon if automatic and table.centring.active else table.epsilon
+        action = _choose(table, state, epsilon * decay, keyed)
         step(simulator, action)
-        next_state, target = state, simulator.reward
+        next_state = state
+        target = centred(table.centring, simulator) if automatic else simulator.reward
         if not simulator.terminated:
             next_state = _enter(table, simulator.state, keyed)
             target += table.gamma * _top(table, next_state, keyed)
-        if keyed:
-            keyed_q.update(table.by_key, _key(state), action, target, table.alpha * decay)
-        else:
-            _update(table, state, action, target, table.alpha * decay)
+        _update(table, state, action, target, decay, keyed, automatic)
         state = next_state
 
 
@@ -187,21 +250,58 @@ def _choose(table: _Table, state: np.uint64, epsilon: float, keyed: bool) -> int
 
 
 @kernel(forceinline=True)
-def _update(table: _Table, state: np.uint64, action: int, target: float, step_size: float) -> None:
-    slot: Any = state * np.uint64(table.action_count) + np.uint64(action)
-    before = table.estimates.weights[slot]
-    move_towards(table.estimates, slot, target, step_size)
-    if table.estimates.weights[slot] != before:
+def _update(
+    table: _Table,
+    state: np.uint64,
+    action: int,
+    target: float,
+    decay: float,
+    keyed: bool,
+    automatic: bool,
+) -> None:
+    values = table.estimates
+    if keyed:
+        slot: Any = np.uint64(slot_of(values, extend_key(_key(state), action)))
+    else:
+        slot = state * np.uint64(table.action_count) + np.uint64(action)
+    before, step_size = values.weights[slot], table.alpha * decay
+    if automatic and table.adapts:
+        step_size = _kesten(values, slot, target - before, step_size)
+    move_towards(values, slot, target, step_size)
+    if automatic:
+        follow_update(table.centring, values.weights[slot] - before)
+    if not keyed and values.weights[slot] != before:
         revise(table.ranking, state, action, before)
 
 
+@kernel(forceinline=True)
+def _kesten(values: _Values, slot: Any, error: float, scale: float) -> float:
+    """Return scale * h / (h + n), after n reversals of this value's error (Kesten 1958).
+
+    Before the first there is no sign of noise to average out, so the step is sqrt(scale).
+    """
+    signed = values.reversals[slot]
+    # This error's own reversal counts from the next update on, so the division need not wait.
+    count: float = max(abs(signed), 1.0)
+    values.reversals[slot] = math.copysign(count + (error * signed < 0.0), error)
+    step_size = scale * (_HALVING_REVERSALS / (_HALVING_REVERSALS - 1.0 + count))
+    return step_size if count > 1.0 else math.sqrt(scale)
+
+
 @kernel
-def _act(table: _Table, observation: Floats, rng: UInts) -> int:
-    state = _key(_state(table, observation, table.keyed))
-    if table.keyed:
-        return keyed_q.choose(table.by_key, state, table.choices, 0.0, rng)
-    slot = state * table.action_count
-    return best_action(table.estimates.weights[slot : slot + table.action_count], rng)
+def _act(table: _Table, observation: Floats) -> int:
+    state, estimates = _key(_state(table, observation, table.keyed)), table.estimates
+    values = table.by_key.values
+    for action in range(table.action_count):
+        if table.keyed:
+            slot = find(estimates.index, extend_key(state, action))
+        else:
+            slot = state * table.action_count + action
+        if slot >= 0 and is_known(estimates, slot):
+            values[action] = estimates.weights[slot]
+        else:
+            values[action] = -np.inf if table.untried_last else estimates.initial_weight
+    return steady_action(values, observation[: len(table.extents)], table.ties)
 
 
 @kernel
@@ -209,4 +309,4 @@ def _play(table: _Table, simulator: Simulator, steps: int) -> None:
     for _ in range(steps):
         if not simulator.running:
             return
-        step(simulator, _act(table, simulator.state, simulator.rng))
+        step(simulator, _act(table, simulator.state))

@@ -15,8 +15,9 @@ class Ranking(Struct):
     action_count: int
     edition: int
 
-    editions: Ints  # by state, as are the next two: the edition in which it was ranked
+    editions: Ints  # by state, as are the next three: the edition in which it was ranked
     top: Floats
+    runner_up: Floats  # no value but that of a sole best action is above this
     ties: Int32s
     best: Int32s  # from state * action_count on: the actions that tie for the top
 
@@ -27,6 +28,7 @@ class Ranking(Struct):
             action_count=action_count,
             editions=np.zeros(states, np.int64),
             top=np.zeros(states),
+            runner_up=np.zeros(states),
             ties=np.zeros(states, np.int32),
             best=np.zeros(len(values), np.int32),
         )
@@ -54,20 +56,23 @@ def revise(ranking: Ranking, state: np.uint64, action: int, before: float) -> No
     """Take in that the value of `action` is no longer `before`."""
     first = state * np.uint64(ranking.action_count)
     value, top = ranking.values[first + np.uint64(action)], ranking.top[state]
-    if value > top:
+    if before == top and value > ranking.runner_up[state]:
         ranking.top[state], ranking.ties[state], ranking.best[first] = value, 1, action
-    elif before == top or value == top:
+    elif max(before, value) >= top:
         _rank(ranking, state)
+    else:
+        ranking.runner_up[state] = max(ranking.runner_up[state], value)
 
 
 @kernel
 def _rank(ranking: Ranking, state: np.uint64) -> None:
     values, best, count = ranking.values, ranking.best, np.uint64(ranking.action_count)
     first, ties = state * count, np.uint64(0)
-    top = values[first]
+    top = runner_up = -np.inf
     for slot in range(first, first + count):
+        runner_up = max(runner_up, min(top, values[slot]))
         top = max(top, values[slot])
     for action in range(count):
         best[first + ties] = action
         ties += np.uint64(values[first + action] >= top)
-    ranking.top[state], ranking.ties[state] = top, ties
+    ranking.top[state], ranking.runner_up[state], ranking.ties[state] = top, runner_up, ties

@@ -1,22 +1,65 @@
-"""The SARSA(lambda) agent: the learning rule in a loop over an environment."""
+"""The SARSA(lambda) agent: the learning rule in a loop over an environment.
 
+With no `epsilon` given it explores by holding a random action for a random number of steps
+(Dabney, Ostrovski and Barreto 2021). It then learns the values of its greedy policy, as in
+Watkins's Q(lambda), since those of such a reckless one would make it timid.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from planrl.agents import sarsa_rule
 from planrl.agents.archive import Arrays, NamedArrays
-from planrl.agents.base import Agent
-from planrl.agents.choice import Query
+from planrl.agents.centring import Centring, centred, follow_update
+from planrl.agents.choice import best_action, epsilon_greedy, steady_action
 from planrl.agents.default_tiles import complete
-from planrl.agents.knowledge import Knowledge
-from planrl.agents.rates import Rates
-from planrl.agents.sarsa_rule import SarsaRule, begin, follow, greedy, settle
-from planrl.agents.tiles import TileCoder
+from planrl.agents.flat import FlatAgent
+from planrl.agents.knowledge import Knowledge, is_known
+from planrl.agents.memory import recall_scalars, scalars
+from planrl.agents.sarsa_rule import SarsaRule
+from planrl.agents.tiles import TileCoder, place_layers
 from planrl.domains.adapter import Env
 from planrl.domains.simulator import Simulator, reset, step
-from planrl.jit import Floats, UInts, kernel
+from planrl.jit import Floats, Struct, UInts, kernel
+from planrl.jit.rng import integer, uniform
+
+_ALPHA, _HALVING_VISITS = 0.9, 100.0
+_EPSILON, _LONGEST_HOLD = 0.03, 100
+_TABLE_EPSILON = 0.25  # with one tiling, trying an action teaches nothing about other places
 
 
-class Sarsa(Agent):
-    """SARSA(lambda) over tile-coded observations. Alpha is shared out among the tilings."""
+class _Learner(Struct):
+    rule: SarsaRule
+    centring: Centring
+    holds: bool  # random actions, and learns off-policy
+    steps_to_hold: int
+    untried_last: bool
+    ties: UInts  # scratch
+
+
+class Sarsa(FlatAgent):
+    """SARSA(lambda) over tile-coded observations.
+
+    Args:
+        env: Where to learn.
+        seed: Fixes agent and environment.
+        rank: The agent's place in its group.
+        features: One `TileCoder`, or several whose tilings are used together. By default they
+            follow from the observation space.
+        alpha: The first step size, shared out among the tilings. By default each weight has its
+            own, which shrinks as it is visited.
+        epsilon: The first rate of random actions. By default they are held for a while, and do not
+            count against the actions before them.
+        gamma: The discount.
+        lambda_: The decay of the traces.
+        initial_weight: Every weight at first. By default rewards are centred instead, unless both
+            `alpha` and `epsilon` are given.
+
+    Example:
+        agent = Sarsa(gymnasium.make("CartPole-v1"), seed=0).learn(50_000)
+    """
 
     def __init__(
         self,
@@ -24,68 +67,132 @@ class Sarsa(Agent):
         seed: int | None = None,
         *,
         rank: int = 0,
-        features: TileCoder | dict[str, Any] | None = None,
-        alpha: float = 0.3,
-        epsilon: float = 0.2,
-        gamma: float = 0.99,
-        lambda_: float = 0.8,
-        initial_weight: float = 0.0,
+        features: TileCoder | Sequence[TileCoder] | None = None,
+        alpha: float | None = None,
+        epsilon: float | None = None,
+        gamma: float = 0.995,
+        lambda_: float = 0.85,
+        initial_weight: float | None = None,
     ) -> None:
-        super().__init__(env, seed, rank)
-        self.rates = Rates(alpha, epsilon, gamma, lambda_, initial_weight)
+        given = {"alpha": alpha, "epsilon": epsilon, "gamma": gamma, "lambda_": lambda_}
+        given["initial_weight"] = initial_weight
+        super().__init__(env, seed, rank, given, alpha=_ALPHA, epsilon=_EPSILON)
         space = self.simulator.source.flattener
         self.features = complete(features, space)
-        tilings = self.features.place(self.group_seed)
+        tilings = place_layers(self.features, self.group_seed)
         tilings.confine(space)
         self.rule = SarsaRule(tilings, len(self.actions), self.rng, self.rates)
-        self._query = Query(space)
+        if epsilon is None and tilings.count == 1:
+            self.rule.epsilon = _TABLE_EPSILON
+        self.rule.halving_visits = _HALVING_VISITS if alpha is None else 0.0
+        self._learner = _Learner(
+            rule=self.rule,
+            centring=self.centring,
+            holds=epsilon is None,
+            untried_last=True,
+            ties=np.zeros(1),
+        )
 
     def advance(self, steps: int, total: int) -> None:
-        _learn(self.rule, self.simulator, steps, total)
+        _learn(self._learner, self.simulator, steps, total)
 
     def act(self, observation: Any) -> int:
-        return self.actions[self._query.answer(_act, self.rule, observation)]
+        return self.actions[self._query.answer(_act, self._learner, observation)]
 
     def play(self, simulator: Simulator, steps: int) -> None:
-        _play(self.rule, simulator, steps)
+        _play(self._learner, simulator, steps)
 
     def knowledge(self) -> tuple[Knowledge, ...]:
-        settle(self.rule)
+        sarsa_rule.settle(self.rule)
         return self.tables()
 
     def settings(self) -> dict[str, Any]:
-        return {**vars(self.rates), "features": self.features.settings()}
+        layers = [layer.settings() for layer in self.features]
+        return {**super().settings(), "features": layers if len(layers) > 1 else layers[0]}
 
     def tables(self) -> tuple[Knowledge, ...]:
         return (self.rule.estimates,)
 
     def memory(self) -> NamedArrays:
-        return self.rule.memory()
+        own = scalars(self._learner, "untried_last steps_to_hold")
+        return super().memory() | self.rule.memory() | own
 
     def recall(self, memory: Arrays) -> None:
+        super().recall(memory)
         self.rule.recall(memory)
+        recall_scalars(self._learner, "untried_last", memory)
+        if self._learner.holds:
+            recall_scalars(self._learner, "steps_to_hold", memory)
 
 
 @kernel
-def _learn(rule: SarsaRule, simulator: Simulator, steps: int, total: int) -> None:
-    per_step = 1.0 / total
+def _learn(learner: _Learner, simulator: Simulator, steps: int, total: int) -> None:
+    rule, per_step = learner.rule, 1.0 / total
+    learner.untried_last |= steps > 0
     for _ in range(steps):
         rule.decay = max(0.0, 1.0 - simulator.steps * per_step)
         if not simulator.running:
             reset(simulator)
-            begin(rule, simulator.state)
+            sarsa_rule.begin(rule, simulator.state)
+            learner.steps_to_hold = 0
         step(simulator, rule.action)
-        follow(rule, simulator.reward, simulator.state, simulator.terminated)
+        # Choosing comes first, since the environment waits for that alone.
+        action, value, explores = 0, 0.0, False
+        if not simulator.terminated:
+            sarsa_rule.evaluate(rule, simulator.state)
+            action, value = _choose(learner)
+            explores = rule.values[action] < value
+        reward = centred(learner.centring, simulator)
+        follow_update(learner.centring, sarsa_rule.update(rule, reward, value, action))
+        if explores:
+            sarsa_rule.cut_traces(rule)
+
+
+@kernel(forceinline=True)
+def _choose(learner: _Learner) -> tuple[int, float]:
+    """Return the next action, and the value to learn from."""
+    rule = learner.rule
+    values, epsilon = rule.values[: rule.action_count], rule.epsilon * rule.decay
+    if not learner.holds:
+        action = epsilon_greedy(values, epsilon, rule.rng)
+        return action, values[action]
+    action = best = best_action(values, rule.rng)
+    if learner.steps_to_hold:
+        learner.steps_to_hold -= 1
+        action = rule.action
+    elif uniform(rule.rng) < epsilon:
+        action = integer(rule.rng, len(values))
+        # It lasts n steps or more with probability 1 / n.
+        learner.steps_to_hold = int(min(1.0 / (1.0 - uniform(rule.rng)), _LONGEST_HOLD)) - 1
+    return action, values[best]
 
 
 @kernel
-def _act(rule: SarsaRule, point: Floats, rng: UInts) -> int:
-    return greedy(rule, point, rng)[0]
+def _act(learner: _Learner, point: Floats) -> int:
+    rule = learner.rule
+    sarsa_rule.evaluate(rule, point)
+    values = rule.values[: rule.action_count]
+    if not learner.untried_last:
+        return steady_action(values, point[: len(rule.tilings.axes)], learner.ties)
+    for action in range(rule.action_count):
+        if _is_untried(rule, action):
+            values[action] = -np.inf
+    # The tiles break ties, since a compiled state may have more digits than its observation.
+    return steady_action(values, rule.next_tiles[: rule.tilings.count], learner.ties)
+
+
+@kernel(forceinline=True)
+def _is_untried(rule: SarsaRule, action: int) -> bool:
+    for tiling in range(rule.tilings.count):
+        slot = int(rule.next_tiles[tiling]) * rule.action_count + action
+        if rule.traces[slot] or is_known(rule.estimates, slot):
+            return False
+    return True
 
 
 @kernel
-def _play(rule: SarsaRule, simulator: Simulator, steps: int) -> None:
+def _play(learner: _Learner, simulator: Simulator, steps: int) -> None:
     for _ in range(steps):
         if not simulator.running:
             return
-        step(simulator, _act(rule, simulator.state, simulator.rng))
+        step(simulator, _act(learner, simulator.state))

@@ -12,12 +12,13 @@ All traces fade by one factor, so we keep its running product F and the sum S of
 S is folded into the weights when an episode begins, when F gets small, and by `settle`.
 """
 
+from typing import Any
+
 import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.choice import best_action, epsilon_greedy
-from planrl.agents.keys import note
-from planrl.agents.knowledge import Estimates
+from planrl.agents.knowledge import Estimates, note_visit
 from planrl.agents.memory import recall_scalars, scalars
 from planrl.agents.rates import Rates, check_room
 from planrl.agents.tiles import Tilings, encode
@@ -51,6 +52,7 @@ class SarsaRule(Struct):
     trace_decay: float  # gamma * lambda
     decay: float  # scales alpha and epsilon; the caller lowers it from 1 to 0
     largest_reward: float
+    halving_visits: float  # h: after n visits a weight's step is sqrt(h / (h + n)); 0 for always 1
 
     traces: Floats
     traced: Ints  # the slots whose trace is not zero, then spare room
@@ -108,7 +110,7 @@ class SarsaRule(Struct):
 @kernel
 def begin(rule: SarsaRule, point: Floats) -> int:
     """Clear the traces, and return an episode's first action."""
-    _fold(rule, 0.0)
+    cut_traces(rule)
     rule.action = _choose(rule, point)
     for tiling in range(len(rule.tiles)):
         rule.tiles[tiling] = rule.next_tiles[tiling]
@@ -119,24 +121,45 @@ def begin(rule: SarsaRule, point: Floats) -> int:
 def follow(rule: SarsaRule, reward: float, point: Floats, terminated: bool) -> int:
     """Learn from the last action's outcome, and return the next action (none if `terminated`)."""
     # Choosing comes first, since the environment waits for that alone.
-    target, next_action = reward, 0
+    next_action, next_value = 0, 0.0
     if not terminated:
         next_action = _choose(rule, point)
-        target += rule.gamma * rule.values[next_action]
-    td_error = target - _leave_tiles(rule)
+        next_value = rule.values[next_action]
+    update(rule, reward, next_value, next_action)
+    return next_action
+
+
+@kernel(forceinline=True)
+def update(rule: SarsaRule, reward: float, next_value: float, next_action: int) -> float:
+    """Learn from the last action, and move on to the point last given to `evaluate`.
+
+    Returns how far that has moved the value of the last action.
+    """
+    target = reward + rule.gamma * next_value
+    if rule.halving_visits:
+        value, steps = _leave_tiles(rule, True)
+    else:
+        value, steps = _leave_tiles(rule, False)
+    td_error = target - value
     rule.action = next_action
     _check(rule, reward, abs(target) + abs(td_error))
     rule.pending += rule.step_size * rule.decay * rule.fade * td_error
     rule.fade *= rule.trace_decay
     if rule.fade < _FAINTEST:
         _fold(rule, rule.fade)
-    return next_action
+    return rule.step_size * rule.decay * steps * td_error
+
+
+@kernel(forceinline=True)
+def cut_traces(rule: SarsaRule) -> None:
+    """Keep what follows from reaching the actions taken so far."""
+    _fold(rule, 0.0)
 
 
 @kernel
 def greedy(rule: SarsaRule, point: Floats, rng: UInts) -> tuple[int, float]:
     """Return the best action and its value, breaking ties by `rng`. Learns nothing."""
-    _evaluate(rule, point)
+    evaluate(rule, point)
     action = best_action(rule.values[: rule.action_count], rng)
     return action, rule.values[action]
 
@@ -159,12 +182,12 @@ def _check(rule: SarsaRule, reward: float, magnitude: float) -> None:
 
 @kernel(forceinline=True)
 def _choose(rule: SarsaRule, point: Floats) -> int:
-    _evaluate(rule, point)
+    evaluate(rule, point)
     return epsilon_greedy(rule.values[: rule.action_count], rule.epsilon * rule.decay, rule.rng)
 
 
 @kernel(forceinline=True)
-def _evaluate(rule: SarsaRule, point: Floats) -> None:
+def evaluate(rule: SarsaRule, point: Floats) -> None:
     """Put the tiles of `point` in `rule.next_tiles`, and each action's value in `rule.values`."""
     encode(rule.tilings, point, rule.next_tiles)
     weights, traces, count = rule.estimates.weights, rule.traces, rule.action_count
@@ -178,16 +201,18 @@ def _evaluate(rule: SarsaRule, point: Floats) -> None:
 
 
 @kernel(forceinline=True)
-def _leave_tiles(rule: SarsaRule) -> float:
-    """Move on to `next_tiles`, and return the value of the action taken.
+def _leave_tiles(rule: SarsaRule, adapts: bool) -> tuple[float, float]:
+    """Move on to `next_tiles`, and return the value of the action taken and the sum of its traces.
 
-    Its weights get e[i] = 1, and weights[i] makes up for that so that w[i] stays as it is.
+    Its weights get e[i] = 1, or their own step if the rule `adapts`, and weights[i] makes up for
+    that so that w[i] stays as it is.
     """
     weights, visits = rule.estimates.weights, rule.estimates.visits
     traces, traced, count = rule.traces, rule.traced, rule.traced_count
     tiles, next_tiles = rule.tiles, rule.next_tiles
     action, action_count = rule.action, rule.action_count
-    full, pending, value = 1.0 / rule.fade, rule.pending, 0.0
+    unit, pending, value = 1.0 / rule.fade, rule.pending, 0.0
+    halving, steps = np.float32(rule.halving_visits), 0.0  # single precision is quicker
     for tiling in range(len(tiles)):
         # Numba tests a signed index for being negative at each use.
         slot = np.uint64(tiles[tiling] * action_count + action)
@@ -196,22 +221,25 @@ def _leave_tiles(rule: SarsaRule) -> float:
         traced[np.uint64(count)] = slot
         count += trace == 0.0
         value += weight + trace * pending
+        step = float(np.sqrt(halving / (halving + np.float32(visits[slot])))) if adapts else 1.0
+        full, steps = unit * step, steps + step
         weights[slot], traces[slot] = weight + (trace - full) * pending, full
         visits[slot] += 1.0
     rule.traced_count = count
-    return value
+    return value, steps
 
 
 @kernel
 def _fold(rule: SarsaRule, fade: float) -> None:
     """Move S into the weights and `fade` into the traces, so that S = 0 and F = 1."""
     weights, traces, traced = rule.estimates.weights, rule.traces, rule.traced
-    kept = 0
-    for slot in traced[: rule.traced_count]:
-        weights[slot] += traces[slot] * rule.pending
-        note(rule.estimates.changes, slot)
+    pending, kept = rule.pending, np.uint64(0)
+    for signed in traced[: rule.traced_count]:
+        slot: Any = np.uint64(signed)
+        weights[slot] += traces[slot] * pending
+        note_visit(rule.estimates, slot)
         trace = traces[slot] * fade
         traces[slot] = trace if trace >= _FAINTEST else 0.0
         traced[kept] = slot
-        kept += trace >= _FAINTEST
-    rule.traced_count, rule.fade, rule.pending = kept, 1.0, 0.0
+        kept += np.uint64(trace >= _FAINTEST)
+    rule.traced_count, rule.fade, rule.pending = int(kept), 1.0, 0.0

@@ -17,6 +17,7 @@ from planrl.agents.archive import (
     write_archive,
 )
 from planrl.agents.base import Agent
+from planrl.agents.flat import FlatAgent
 from planrl.agents.memory import recall_scalars, recall_table, scalars, table_arrays
 from planrl.domains.adapter import Env, compiled_core, numbered_actions
 from planrl.errors import InputError
@@ -85,6 +86,8 @@ def snapshot(agent: Agent) -> tuple[Header, NamedArrays]:
         arrays |= in_folder(f"table{number}", table_arrays(table))
     place = scalars(simulator, f"{_TOTALS} {_EPISODE}")
     arrays |= in_folder("simulator", {**place, "state": simulator.state, "rng": simulator.rng})
+    if agent.series_start:
+        arrays["series_start"] = np.array(agent.series_start)
     header = {
         "agent": _name(agent),
         "seed": agent.seed,
@@ -102,12 +105,18 @@ def restore(agent: Agent, header: Header, arrays: Arrays | NamedArrays) -> None:
     saved = arrays if isinstance(arrays, Arrays) else Arrays(arrays, "the snapshot")
     _check_fields(header, saved)
     _check_task(header, agent, saved.origin)
+    old = header.get("format") == 1 and isinstance(agent, FlatAgent)
+    if old and agent.settings() != header["settings"]:
+        # Format 1 had other defaults, so an agent made as that one was has other settings.
+        type(agent).__init__(agent, agent.env, **_arguments(header))
     saved = agent.upgrade(saved)
     agent.rng[:] = saved.take("rng", np.uint64, (1,))
     for number, table in enumerate(agent.tables()):
         recall_table(table, saved.within(f"table{number}"))
     _recall_simulator(agent, header, saved.within("simulator"))
     agent.recall(saved.within("memory"))
+    if "series_start" in saved:
+        agent.series_start = saved.take("series_start", np.int64, below=agent.steps + 1).item()
 
 
 def _arguments(header: Header) -> dict[str, Any]:

@@ -3,13 +3,17 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 import planrl
+from benchmarks.learner_tasks import battery, inventory
 from planrl.agents.tasks import TASKS
 
 LEARNERS = [planrl.QLearning, planrl.Sarsa]
+INVENTORY, BATTERY = inventory(), battery()
 COMPILED = {
     "grid-low": lambda seed, rank=0: TASKS["grid-low"].agent(seed, rank),
     "pole": lambda seed, rank=0: TASKS["pole"].agent(seed, rank),
     "q": lambda seed, rank=0: planrl.QLearning(lake(), seed, rank=rank, initial_weight=0.5),
+    "default q": lambda seed, rank=0: planrl.QLearning(INVENTORY, seed, rank=rank),
+    "default sarsa": lambda seed, rank=0: planrl.Sarsa(BATTERY, seed, rank=rank),
 }
 
 

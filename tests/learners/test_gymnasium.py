@@ -137,7 +137,7 @@ def test_a_huge_space_costs_only_the_states_that_are_met(agents, tmp_path):
 @pytest.mark.parametrize("reward", [2, np.float32(2), np.array([2.0])])
 def test_a_reward_may_be_any_kind_of_number(reward):
     env = gymnasium.wrappers.TransformReward(Conveyor(), lambda _: reward)
-    assert weights(planrl.QLearning(env, alpha=1).learn(1))[0] == 2
+    assert weights(planrl.QLearning(env, alpha=1, initial_weight=0).learn(1))[0] == 2
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

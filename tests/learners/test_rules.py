@@ -116,7 +116,7 @@ def test_only_termination_stops_bootstrapping(learner, terminates, truncates, va
 
 
 def test_a_faint_trace_still_counts():
-    rates = {"alpha": 1, "gamma": 1, "lambda_": 0.2}
+    rates = {"alpha": 1, "epsilon": 0, "gamma": 1, "lambda_": 0.2}
     agent = planrl.Sarsa(Conveyor(), seed=0, **rates).learn(9, total=10**15)
     assert weights(agent)[0] == pytest.approx(sum(0.2**n for n in range(9)), abs=1e-9)
 
@@ -161,7 +161,7 @@ def test_diverged_weights_are_an_error(weight):
 
 def test_values_from_a_large_reward_not_yet_met_are_no_divergence():
     env = gymnasium.wrappers.TransformReward(Conveyor(), lambda _: 1e6 * (belt.position[0] == 9))
-    belt, agent = env.unwrapped, planrl.Sarsa(env, seed=0, gamma=0.5)
+    belt, agent = env.unwrapped, planrl.Sarsa(env, seed=0, gamma=0.5, initial_weight=0)
     agent.knowledge()[0].weights[:9] = 1e6 * 0.5 ** np.arange(8, -1, -1)
     assert weights(agent.learn(100))[8] == pytest.approx(1e6)
 

@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 import planrl
-from planrl.agents.archive import Arrays, write_archive
+from planrl.agents.archive import Arrays, read_archive, write_archive
 from planrl.agents.knowledge import Estimates, Tallies
 from planrl.agents.memory import recall_table, table_arrays
-from planrl.agents.saving import snapshot
+from planrl.agents.saving import restore, snapshot
 from planrl.agents.tasks import TASKS
 from tests.learners.helpers import COMPILED, LEARNERS, lake, weights
 
@@ -72,6 +72,25 @@ def test_format_1_files_still_open():
     when_saved = "000101010000011010011111101011000001000100000011001000001101"
     assert "".join(str(pole.act(point)) for point in points) == when_saved
     assert pole.learn(10).steps == 60_010
+
+
+def test_format_1_plays_untried_actions_until_it_learns_more(path):
+    cliff = gymnasium.make("CliffWalking-v1")
+    planrl.load(FIXTURES / "q-learning-untried-1.planrl", cliff).save(path)
+    agent = planrl.load(path, cliff)
+    when_saved = "311201011001001210312130103301301020320220220001"
+    assert "".join(str(agent.act(state)) for state in range(48)) == when_saved
+    tried = agent.learn(1).knowledge()[0].visits.reshape(48, 4) > 0
+    assert all(row[agent.act(state)] for state, row in enumerate(tried) if row.any())
+
+
+def test_format_1_keeps_its_settings_in_an_agent_made_with_the_defaults():
+    env, file = gymnasium.make("CartPole-v1"), FIXTURES / "sarsa-1.planrl"
+    header, arrays = read_archive(file, "agent")
+    agent = planrl.Sarsa(env, header["seed"])
+    restore(agent, header, arrays)
+    assert agent.settings() == planrl.load(file, env).settings()
+    assert planrl.evaluate(agent, episodes=10).mean_return > 250
 
 
 def test_keyed_tables_come_back_in_their_slots():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import planrl
 from planrl.agents.default_tiles import complete, default_tiles
-from planrl.agents.tiles import encode
+from planrl.agents.tiles import encode, place_layers
 from planrl.domains.spaces import Flattener
 
 
@@ -53,7 +53,7 @@ def test_any_point_falls_in_a_tile_of_each_tiling(value, low, high):
 
 
 def test_bounds_may_be_one_number_or_left_to_the_space():
-    coder = complete(planrl.TileCoder(high=0.5), Flattener(spaces.Box(-1, 1, (2,))))
+    (coder,) = complete(planrl.TileCoder(high=0.5), Flattener(spaces.Box(-1, 1, (2,))))
     assert (coder.settings()["low"], coder.settings()["high"]) == ([-1, -1], [0.5, 0.5])
 
 
@@ -80,6 +80,7 @@ def test_an_unbounded_dimension_tells_points_apart_at_many_scales():
         ({"tilings": 1.5}, "tilings must be"),
         ({"subsets": [[0, 2]]}, "a dimension in subsets must be at most 1"),
         ({"log_range": (0, 1)}, "two rising distances"),
+        ({"logarithmic": [2]}, "a dimension in logarithmic must be at most 1"),
         ({"subsets": []}, "at least one subset"),
         ({"tiles": 2**30}, "too many tiles"),
     ],
@@ -102,6 +103,26 @@ def test_senseless_tilings_are_refused(settings, message):
 )
 def test_default_tiles_see_every_dimension_and_stay_small(space):
     flattener = Flattener(space)
-    coder = default_tiles(flattener)
-    assert set().union(*coder.subsets) == set(range(flattener.size))
-    assert coder.place(np.random.SeedSequence(0)).size <= 2**22
+    layers = default_tiles(flattener)
+    assert set().union(*(s for each in layers for s in each.subsets)) == set(range(flattener.size))
+    assert place_layers(layers, np.random.SeedSequence(0)).size <= 2**22
+
+
+def test_a_listed_dimension_is_logarithmic_within_its_bounds():
+    # asinh(sinh(n)) = n, so these points lie at whole numbers of tiles.
+    low, high = [-math.sinh(2)], [math.sinh(4)]
+    coder = planrl.TileCoder(low, high, tiles=7, tilings=1, log_range=(1, 1e3), logarithmic=[0])
+    found = [active(coder, math.sinh(n) + 1e-9).item() for n in range(-3, 6)]
+    assert found == [0, 0, 1, 2, 3, 4, 5, 6, 6]
+
+
+@given(st.lists(st.tuples(st.integers(1, 19), st.sampled_from([2, 3, 5])), min_size=2, max_size=3))
+def test_layers_are_numbered_one_after_another(shapes):
+    layers = [planrl.TileCoder([0], [4], tiles=tiles, tilings=count) for count, tiles in shapes]
+    tilings, expected, first = place_layers(layers, np.random.SeedSequence(0)), [], 0
+    for count, tiles in shapes:
+        expected += [first + tiling * tiles + tiles - 1 for tiling in range(count)]
+        first += count * tiles
+    found = np.zeros(len(tilings.starts), np.int32)
+    encode(tilings, np.array([4.0]), found)
+    assert (found[: tilings.count].tolist(), tilings.size) == (expected, first)

@@ -1,0 +1,105 @@
+"""Reward centring (Naik, Wan, Tomar and Sutton 2024): learning from reward - baseline.
+
+A constant in every reward puts constant / (1 - gamma) into every value. A learner that starts from
+zero spends its run on that, and meanwhile ranks actions by how often it has updated them. As in
+differential Q-learning, the baseline follows the sum of the updates, which holds the values near 0.
+
+Where an episode can end early the constant is part of the task, since it prices staying alive. So
+rewards are centred only while no episode has terminated, or while all have had one length.
+"""
+
+from planrl.agents.archive import Arrays, NamedArrays
+from planrl.agents.memory import recall_scalars, scalars
+from planrl.domains.simulator import Simulator
+from planrl.jit import Struct, kernel
+
+_FOLLOWING = 0.005  # the share of each update that goes into the baseline
+
+# Where all rewards are equal, any cost of a step drives the search equally well. This one is too
+# small to hide the first real reward. Where they are zero, nothing would ever outweigh its traces
+# in the values, which bias a random walk. So there it waits, in case an episode soon terminates.
+_LEAST_COST, _RANDOM_STEPS = 1e-9, 1000
+
+_VARIED = 2**62
+_SAVED = "possible active terminates length count mean deviation best best_count correction"
+
+
+class Centring(Struct):
+    """What has been seen of the rewards and of how episodes end."""
+
+    possible: bool  # false for good once episodes are seen to end early
+    active: bool
+    terminates: bool  # some episode has
+    length: int  # of every episode so far; 0 before the first has ended, and _VARIED if they differ
+
+    count: int
+    mean: float
+    deviation: float  # the mean distance from the mean
+    best: float
+    best_count: int
+    correction: float  # from the updates
+
+    def __init__(self, wanted: bool) -> None:
+        super().__init__(possible=wanted, active=wanted)
+
+    def memory(self) -> NamedArrays:
+        """Return all that `recall` needs, which is nothing where rewards stay as they are."""
+        return scalars(self, _SAVED) if self.possible else {}
+
+    def recall(self, memory: Arrays) -> None:
+        """Take back `memory()`."""
+        self.possible = self.active = False
+        if "possible" in memory:
+            recall_scalars(self, _SAVED, memory)
+
+
+@kernel(forceinline=True)
+def centred(centring: Centring, simulator: Simulator) -> float:
+    """Return the reward to learn from for the step just taken."""
+    return _centred(centring, simulator) if centring.possible else simulator.reward
+
+
+@kernel(forceinline=True)
+def follow_update(centring: Centring, change: float) -> None:
+    """Take in that a value has just moved by `change`."""
+    if centring.active and not _is_searching(centring):
+        centring.correction += _FOLLOWING * change
+
+
+@kernel(forceinline=True)
+def _centred(centring: Centring, simulator: Simulator) -> float:
+    if not simulator.running or simulator.episode_steps > centring.length > 0:
+        _note_length(centring, simulator)
+    reward = simulator.reward
+    if centring.count == 0 or reward > centring.best:
+        centring.best, centring.best_count = reward, 0
+    centring.count += 1
+    centring.best_count += reward == centring.best
+    share = 1.0 / centring.count
+    centring.mean += (reward - centring.mean) * share
+    centring.deviation += (abs(reward - centring.mean) - centring.deviation) * share
+    if not centring.active:
+        return reward
+    if _is_searching(centring):
+        waits = centring.best == 0 and centring.count <= _RANDOM_STEPS
+        return (reward - centring.best) - (0.5 * centring.deviation + _LEAST_COST * (not waits))
+    return (reward - centring.mean) - centring.correction
+
+
+@kernel(forceinline=True)
+def _is_searching(centring: Centring) -> bool:
+    """Most steps earn the best reward seen, so the agent has yet to find what the task is about.
+
+    Then every step is made a loss, and what has been tried least looks best.
+    """
+    return 2 * centring.best_count > centring.count and not centring.terminates
+
+
+@kernel
+def _note_length(centring: Centring, simulator: Simulator) -> None:
+    """An episode has ended, or has outlasted the earlier ones."""
+    repeats = simulator.episode_steps == centring.length
+    centring.length = simulator.episode_steps if repeats or not centring.length else _VARIED
+    centring.terminates |= simulator.terminated
+    centring.active = repeats or not centring.terminates
+    centring.possible = centring.length != _VARIED or not centring.terminates
