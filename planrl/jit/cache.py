@@ -18,7 +18,7 @@ import numba
 from numba.core import caching
 from numba.core.runtime import rtsys
 
-from planrl.jit.callees import Callee
+from planrl.jit.callees import Callee, Pipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,7 +40,13 @@ def kernel(function: Any = None, /, *, allocates: bool = False, **options: Any) 
     if function is None:
         return functools.partial(kernel, allocates=allocates, **options)
     compiled = numba.njit(
-        function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=allocates, **options
+        function,
+        pipeline_class=Pipeline,
+        nogil=True,
+        error_model="numpy",
+        no_cfunc_wrapper=True,
+        _nrt=allocates,
+        **options,
     )
     if is_compiled(compiled):
         Callee(compiled)

@@ -8,11 +8,11 @@ import hashlib
 import itertools
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils, imputils
 from numba.core.typing import templates
-from numba.np.arrayobj import populate_array
 
 _WORD = ir.IntType(64)
 _CALL = "planrl.call_function_field"
@@ -97,13 +97,23 @@ def _read_field(context: Any, builder: Any, struct: StructType, pointer: Any, na
         return builder.icmp_signed("!=", builder.load(_word(builder, pointer, offset)), _WORD(0))
     if not isinstance(kind, types.Array):
         return builder.load(_word(builder, pointer, offset, context.get_value_type(kind)))
-    array = context.make_array(kind)(context, builder)
-    shape = [builder.load(_word(builder, pointer, offset + 1 + axis)) for axis in range(kind.ndim)]
-    item_size = _WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
-    strides = list(itertools.accumulate(shape[:0:-1], builder.mul, initial=item_size))[::-1]
-    data = builder.load(_word(builder, pointer, offset, array.data.type))
-    populate_array(array, data, shape, strides, item_size, meminfo=None)
-    return array._getvalue()
+    # Numba's own helpers for this emit five times the instructions, which makes compiling slow.
+    model = context.data_model_manager[kind]
+    item_size = _WORD(np.dtype(kind.dtype.name).itemsize)
+    data = builder.load(
+        _word(builder, pointer, offset, context.get_data_type(kind.dtype).as_pointer())
+    )
+    array, place = model.get_value_type()(None), model.get_field_position
+    count, stride = _WORD(1), item_size
+    for axis in reversed(range(kind.ndim)):
+        length = builder.load(_word(builder, pointer, offset + 1 + axis))
+        array = builder.insert_value(array, length, [place("shape"), axis])
+        array = builder.insert_value(array, stride, [place("strides"), axis])
+        count = length if axis == kind.ndim - 1 else builder.mul(count, length)
+        stride = builder.mul(stride, length) if axis else stride
+    for name, value in ("nitems", count), ("itemsize", item_size), ("data", data):
+        array = builder.insert_value(array, value, place(name))
+    return array
 
 
 @extending.lower_setattr_generic(StructType)

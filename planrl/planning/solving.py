@@ -1,7 +1,6 @@
 """`plan`: from PDDL to a plan in one call."""
 
 import contextlib
-import gc
 import math
 import textwrap
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from planrl.errors import InputError, LimitError, UnsolvableError
+from planrl.garbage import collector_paused
 from planrl.jit import Int32s
 from planrl.planning.budget import DEFAULT_MEMORY_MB, Budget
 from planrl.planning.grounding.grounder import ground
@@ -91,7 +91,7 @@ def plan(
     budget = Budget(time_limit, memory_limit)
     with budget.excusing_compilation(), _memory_as_a_limit():
         if problem is not None:
-            with _collector_paused():
+            with collector_paused():
                 lifted = read(domain, problem)
             return _solve(lifted, planner, budget)
         from planrl.planning.bridges.up_problem import ConvertedProblem
@@ -111,7 +111,7 @@ def _solve(lifted: Problem, planner: str, budget: Budget) -> Solution:
             f"the domain's action costs are not used, as problem {lifted.name} has no "
             "(:metric minimize (total-cost)): every action costs 1"
         )
-    with _collector_paused():
+    with collector_paused():
         task = ground(lifted, budget=budget, extended=planner in ("auto", "greedy"))
     if planner in BLIND_TO_COSTS and lifted.minimises_cost:
         notify(f"{planner} does not use action costs: auto and astar do")
@@ -131,19 +131,6 @@ def _memory_as_a_limit() -> Iterator[None]:
         yield
     except MemoryError as error:
         raise LimitError("the machine ran out of memory before a plan was found") from error
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Reading and grounding make millions of objects and no cycles. Looking for some among them
-    takes up to half of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _search(task: Task, name: str, budget: Budget) -> Int32s:
