@@ -1,8 +1,6 @@
 """Times PlanQ and HSMQ through each interface, with start-up, first-run compiling and memory.
 
-    python benchmarks/planq.py [--quality]
-
---quality instead scores the default settings on the region grid and the examples, over 10 seeds.
+python benchmarks/planq.py
 """
 
 import argparse
@@ -17,13 +15,11 @@ import time
 from pathlib import Path
 
 import gymnasium
-import numpy as np
 
 import planrl
 from planrl.experiments.regions import RegionSetup
 
 ROOT = Path(__file__).parents[1]
-SEEDS = range(10)
 COMMANDS = [
     "--nr 40",
     "--nr 70",
@@ -100,74 +96,10 @@ def step_rates():
         print(f"  {kind.__name__:<16}{microseconds_a_step(agent.learn, 50_000):.1f}")
 
 
-def report(title, figures):
-    least, median, most = np.quantile(list(figures), [0, 0.5, 1])
-    print(f"  {title:<48}median {median:.4g}, from {least:.4g} to {most:.4g}")
-
-
-def exact_taxi_return(agent):
-    """The greedy policy's mean return over all 300 starts, from Gymnasium's transition table."""
-    env = agent.env.unwrapped
-    onward, rewards = np.zeros((500, 500)), np.zeros(500)
-    for state in range(500):
-        _, _, passenger, destination = env.decode(state)
-        outcomes = env.P[state][agent.act(state)] if passenger != destination else []
-        for chance, after, reward, done in outcomes:
-            rewards[state] += chance * reward
-            onward[state, after] += chance * (not done)
-    values = np.zeros(500)
-    for _ in range(200):
-        values = rewards + onward @ values
-    return env.initial_state_distrib @ values
-
-
-def trained(make_env, model, steps):
-    return [planrl.PlanQ(make_env(), model, seed=seed).learn(steps) for seed in SEEDS]
-
-
-def quality():
-    print("PlanQ with default settings, over 10 seeds")
-    for nr in (6, 40, 200):
-        setup = RegionSetup(nr)
-        scores = (setup.optimality(setup.make_agent(seed).learn(2000), seed) for seed in SEEDS)
-        report(f"region grid, nr={nr}, 2,000 steps: optimality", scores)
-    taxi, office, doorkey, rooms = map(example, ["taxi", "office", "doorkey", "rooms"])
-    for rainy, steps in [(False, 1500), (False, 3000), (True, 20_000)]:
-        agents = trained(
-            lambda rainy=rainy: gymnasium.make("Taxi-v4", is_rainy=rainy), taxi.model, steps
-        )
-        report(
-            f"Taxi{' in the rain' * rainy}, {steps:,} steps: return", map(exact_taxi_return, agents)
-        )
-    for steps in (2000, 8000):
-        played = [
-            planrl.evaluate(a, episodes=4) for a in trained(office.OfficeWorld, office.model, steps)
-        ]
-        optimal = (int(sum(each.returns * (each.lengths == [15, 29, 29, 30]))) for each in played)
-        report(f"Office World, {steps:,} steps: optimal errands", optimal)
-    agents = trained(doorkey.make_env, doorkey.model, 50_000)
-    for size in (8, 16):
-        played = (
-            planrl.evaluate(a, doorkey.make_env(size), episodes=200, seed=10**6) for a in agents
-        )
-        report(
-            f"DoorKey {size}x{size}, 50,000 steps on 8x8: solved",
-            (p.terminated.mean() for p in played),
-        )
-    played = (
-        planrl.evaluate(a, episodes=200) for a in trained(rooms.make_env, rooms.model, 30_000)
-    )
-    report("continuous rooms, 30,000 steps: arrivals", (each.terminated.mean() for each in played))
-
-
 def main(arguments=()):
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quality", action="store_true")
-    if parser.parse_args(arguments).quality:
-        quality()
-    else:
-        whole_processes()
-        step_rates()
+    argparse.ArgumentParser(description=__doc__).parse_args(arguments)
+    whole_processes()
+    step_rates()
 
 
 if __name__ == "__main__":

@@ -8,12 +8,13 @@ if TYPE_CHECKING:
     from planrl.agents.hsmq.agent import HSMQ as HSMQ
     from planrl.agents.hsmq.hierarchy import Subtask as Subtask
     from planrl.agents.planq.agent import PlanQ as PlanQ
+    from planrl.agents.planq.skills.tiled import Tiled as Tiled
+    from planrl.agents.planq.skills.user import Transition as Transition
     from planrl.agents.q_learning import QLearning as QLearning
     from planrl.agents.sarsa import Sarsa as Sarsa
     from planrl.agents.saving import load as load
     from planrl.agents.symbolic.model import CompiledModel as CompiledModel
     from planrl.agents.symbolic.model import SymbolicModel as SymbolicModel
-    from planrl.agents.symbolic.model import Tiled as Tiled
     from planrl.agents.symbolic.operator_env import OperatorEnv as OperatorEnv
     from planrl.agents.tiles import TileCoder as TileCoder
     from planrl.domains.compiled import CompiledEnv as CompiledEnv
@@ -51,7 +52,8 @@ _EXPORTS = {
     "Subtask": "planrl.agents.hsmq.hierarchy",
     "SymbolicModel": "planrl.agents.symbolic.model",
     "TileCoder": "planrl.agents.tiles",
-    "Tiled": "planrl.agents.symbolic.model",
+    "Tiled": "planrl.agents.planq.skills.tiled",
+    "Transition": "planrl.agents.planq.skills.user",
     "UnsolvableError": "planrl.errors",
     "animate": "planrl.experiments.animation",
     "compile_table": "planrl.domains.table",

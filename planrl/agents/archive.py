@@ -40,6 +40,12 @@ class Arrays:
         added = {self._prefix + name: np.asarray(array) for name, array in arrays.items()}
         return Arrays({**self._arrays, **added}, self.origin, self._prefix)
 
+    def raw(self, name: str) -> NDArray[Any]:
+        """Return an array unchecked, to pass on to whoever will `take` it."""
+        if name not in self:
+            raise self.damaged(f"{self._prefix}{name} is missing")
+        return self._arrays[self._prefix + name]
+
     def take(
         self,
         name: str,
@@ -51,9 +57,7 @@ class Arrays:
 
         None in `shape` stands for any length.
         """
-        if name not in self:
-            raise self.damaged(f"{self._prefix}{name} is missing")
-        array = self._arrays[self._prefix + name]
+        array = self.raw(name)
         fits = array.ndim == len(shape) and all(
             length in (None, found) for length, found in zip(shape, array.shape, strict=True)
         )

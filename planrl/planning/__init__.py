@@ -8,7 +8,6 @@ from planrl.planning.pddl.model import Atom, Problem, Schema, spell, undeclared
 from planrl.planning.pddl.reader import read
 from planrl.planning.pddl.syntax import Source, Text
 from planrl.planning.planners import PLANNERS, Planner, make_planner
-from planrl.planning.search.astar import CheaperPlans
 from planrl.planning.solving import Solution, plan
 from planrl.planning.task import Strips, Task
 
@@ -16,7 +15,6 @@ __all__ = [
     "PLANNERS",
     "Atom",
     "Budget",
-    "CheaperPlans",
     "Planner",
     "PlanningWarning",
     "Problem",

@@ -1,4 +1,4 @@
-"""A plan being carried out: checking what remains of it, mending it and putting it in order."""
+"""A plan being carried out: checking what remains of it, repairing it and putting it in order."""
 
 import numpy as np
 
@@ -25,10 +25,10 @@ class Plan(Struct):
 
     def adopt(self, steps: Int32s) -> None:
         """Replace the plan."""
-        if len(steps) >= len(self.steps):
-            self.reserve(2 * len(steps) + 1)
-        self.position, self.length = 1, len(steps) + 1
-        self.steps[1 : len(steps) + 1] = steps
+        length = len(steps) + 1
+        if length > len(self.steps):
+            self.reserve(2 * length)
+        self.position, self.length, self.steps[1:length] = 1, length, steps
 
     def reserve(self, capacity: int) -> None:
         self.steps, self.movable = grown(self.steps, capacity), grown(self.movable, capacity)
@@ -88,7 +88,7 @@ def reaches_goal(plan: Plan, holds: Bools, goal: Int32s, under_way: bool) -> boo
 
 
 @kernel
-def mend_by_one_step(plan: Plan, holds: Bools, goal: Int32s, candidates: Int32s) -> bool:
+def repair_by_one_step(plan: Plan, holds: Bools, goal: Int32s, candidates: Int32s) -> bool:
     """Put first one of the `candidates` after which the plan works again, if there is one."""
     if plan.position == 0 or plan.position == plan.length:
         return False
@@ -102,7 +102,7 @@ def mend_by_one_step(plan: Plan, holds: Bools, goal: Int32s, candidates: Int32s)
 
 
 @kernel
-def mend_by_dropping(plan: Plan, holds: Bools, goal: Int32s) -> bool:
+def repair_by_dropping(plan: Plan, holds: Bools, goal: Int32s) -> bool:
     """Drop the steps that no longer apply. If the rest miss the goal, change nothing."""
     for dropping in (False, True):
         plan.mark += 2

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import planrl
-from planrl.planning import PLANNERS, CheaperPlans, ground, make_planner, read
+from planrl.planning import PLANNERS, ground, make_planner, read
 from planrl.planning.search import portfolio
 from planrl.planning.search.astar import AStar
 from planrl.planning.search.lmcut import LandmarkCut
@@ -107,21 +107,15 @@ def test_landmark_cut_alone_finds_the_cheapest_plan(random_problems):
         assert (plan if plan is None else problem.cost_of(steps_of(task, plan))) == cheapest
 
 
-def test_cheaper_plans_are_the_cheapest_and_strictly_below_the_bound(random_problems):
+def test_blind_astar_finds_the_cheapest_plan_strictly_below_a_bound(random_problems):
     for problem, task, cheapest in random_problems:
-        finder = CheaperPlans(task)
-        plan = finder.find(task.initial, task.goal, below=np.inf, max_expansions=10**6)
+        astar = AStar(task)
+        astar.start(task.initial, task.goal)
+        plan = astar.advance()
         assert (plan if plan is None else problem.cost_of(steps_of(task, plan))) == cheapest
-        if cheapest is not None:
-            assert finder.find(task.initial, task.goal, cheapest, 10**6) is None
-            assert finder.find(task.initial, task.goal, cheapest + 0.1, 10**6) is not None
-
-
-def test_cheaper_plans_give_up_at_the_expansion_budget():
-    task = grid(8)
-    finder = CheaperPlans(task)
-    assert finder.find(task.initial, task.goal, below=100, max_expansions=10) is None
-    assert len(finder.find(task.initial, task.goal, below=100, max_expansions=64)) == 14
+        for margin in () if cheapest is None else (0.0, 0.1):
+            astar.start(task.initial, task.goal, below=cheapest + margin)
+            assert (astar.advance() is None) == (margin == 0)
 
 
 @pytest.mark.parametrize("name", DISTINCT_PLANNERS)

@@ -4,7 +4,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import planrl
-from benchmarks.planq import exact_taxi_return
+from benchmarks.planq_quality import exact_taxi_return
 from tests.planq.worlds import Roads, atoms, example, simple_model
 
 taxi = example("taxi")
@@ -33,7 +33,9 @@ def test_evaluating_in_the_training_environment_spoils_nothing():
     agent = planrl.PlanQ(gymnasium.make("Taxi-v4"), taxi.model, seed=1)
     for _ in range(60):
         planrl.evaluate(agent.learn(50), episodes=1, max_steps=5)
-    assert not agent.replay.experience.uncertain.any()
+    (tallies,) = agent.knowledge()
+    # Taxi has no chance in it, so a second outcome would come from a step across an evaluation.
+    assert len(np.unique(tallies.events[: len(tallies), :3], axis=0)) == len(tallies)
     assert exact_taxi_return(agent) == pytest.approx(7.93)
 
 

@@ -156,7 +156,9 @@ def test_the_report_names_an_effect_that_is_never_achieved():
         predicates="(done) (safe) (lit)",
     )
     report = planrl.PlanQ(Corridor(3), model, seed=0).learn(300).report()
-    assert report.warnings() == ["finish: never achieved (safe) (not (lit))"]
+    assert report.warnings() == [
+        "finish: never achieved (safe) (not (lit)), but brings about (done); check its effects"
+    ]
 
 
 @pytest.mark.parametrize("rainy", [False, True])

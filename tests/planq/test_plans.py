@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from planrl.planning import Text, ground, plans, read
-from planrl.planning.replanning import CACHED_PLANS, Replanner
+from planrl.planning.replanning import Replanner
 
 ATOMS = 6
 
@@ -73,9 +73,9 @@ def test_a_mended_plan_works_and_an_unmended_one_is_unchanged(by_dropping):
         before = plan.remaining().tolist()
         candidates = np.arange(plan.strips.operator_count, dtype=np.int32)
         if by_dropping:
-            worked = plans.mend_by_dropping(plan, holds, goal_ids)
+            worked = plans.repair_by_dropping(plan, holds, goal_ids)
         else:
-            worked = plans.mend_by_one_step(plan, holds, goal_ids, candidates)
+            worked = plans.repair_by_one_step(plan, holds, goal_ids, candidates)
         assert goal <= outcome() if worked else plan.remaining().tolist() == before
         mended += plan.remaining().tolist() != before
     assert mended > 30
@@ -107,13 +107,14 @@ def test_the_plan_cache_is_bounded_and_forgets_when_costs_change():
         ),
     )
     task = ground(problem, True)
-    replanner = Replanner(task, "auto", cheapest=True)
-    for start in range(count):
-        for end in range(count):
-            replanner.solve(np.array([start], np.int32), np.array([end], np.int32))
-    assert replanner._cached.cache_info().currsize == CACHED_PLANS < count**2
+    replanner, searches = Replanner(task, "astar", task.strips.costs), []
+    solve = replanner._planner.solve
+    replanner._planner.solve = lambda *given: searches.append(given) or solve(*given)
+    trips = [np.array([[start], [end]], np.int32) for start in range(count) for end in range(count)]
+    for trip in [*trips, trips[-1], trips[0]]:
+        replanner.solve(*trip)
+    assert len(searches) == len(trips) + 1
 
     (direct,) = replanner.solve(task.initial, task.goal)
     replanner.set_costs(np.where(np.arange(len(task.operators)) == direct, 3.0, 1.0))
     assert len(replanner.solve(task.initial, task.goal)) == 2
-    assert task.strips.costs[direct] == 1

@@ -91,6 +91,21 @@ class Corridor(gymnasium.Env):
         return self.cell, float(done), done, self.steps == self.limit, {}
 
 
+class Lottery(Corridor):
+    """Action 2 wins at once with a chance of 0.2, and so in 5 steps on average."""
+
+    def __init__(self, length):
+        super().__init__(length)
+        self.action_space = gymnasium.spaces.Discrete(3)
+
+    def step(self, action):
+        if action < 2:
+            return super().step(action)
+        won = self.np_random.random() < 0.2
+        self.cell = self.length if won else self.cell
+        return self.cell, float(won), won, False, {}
+
+
 def simple_model(actions, label, goal="(done)", predicates="(done) (safe)", init="", **functions):
     domain = Text("d.pddl", f"(define (domain d) (:predicates {predicates}) {actions})")
     problem = Text("p.pddl", f"(define (problem p) (:domain d) (:init {init}) (:goal {goal}))")

@@ -14,7 +14,7 @@ from planrl.agents.knowledge import Knowledge
 from planrl.agents.rates import Rates
 from planrl.agents.symbolic.grounded import GroundModel
 from planrl.agents.symbolic.keyed_q import KeyedQ
-from planrl.agents.symbolic.model import CompiledModel, Model, SymbolicModel, Tiled
+from planrl.agents.symbolic.model import CompiledModel, Model, SkillSpec, SymbolicModel
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.starts import make_starts
 from planrl.domains.adapter import Env
@@ -44,9 +44,12 @@ class HSMQ(Agent):
         super().__init__(env, seed, rank, flatten=isinstance(model, CompiledModel))
         self.model, self.rates = model, Rates(alpha, epsilon, gamma)
         self._ground = None if isinstance(model, Subtask) else GroundModel(model, env)
-        views = model.abstraction.values() if isinstance(model, SymbolicModel) else ()
-        if any(isinstance(view, Tiled) for view in views):
-            raise InputError("HSMQ learns tables, and so takes no Tiled abstraction; PlanQ does")
+        if isinstance(model, SymbolicModel) and (
+            model.skills or any(isinstance(view, SkillSpec) for view in model.abstraction.values())
+        ):
+            raise InputError(
+                "HSMQ learns tables, and so takes no Tiled abstraction and no skills; PlanQ does"
+            )
         reader, nodes, self._deepest = self._make_nodes()
         reader.watch(self.simulator)
         self._q = KeyedQ(len(nodes.children))
@@ -129,7 +132,7 @@ class HSMQ(Agent):
             action_count=len(self.actions),
             children=np.zeros(widest),
             choices=np.zeros(widest),
-            perception=observer.perception,
+            symbolic=observer.symbolic,
             operator_keys=operators.keys,
         )
         return observer, nodes, 2

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from planrl.agents.hsmq.nodes import CUT_OFF, GOING, TERMINATED, Nodes
-from planrl.agents.symbolic.value_keys import is_fleeting, value_key
+from planrl.agents.symbolic.value_keys import never_recurs, value_key
 from planrl.arguments import number
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
@@ -85,7 +85,7 @@ class HandMade:
         self.nodes.choices[:count] = [-1 - c if c < 0 else self._keys[c] for c in children]
         subtask, observation = self.subtasks[node], self.observe()
         view = subtask.abstraction(observation) if subtask.abstraction else observation
-        if view is None or is_fleeting(view):
+        if view is None or never_recurs(view):
             raise InputError(f"subtask {subtask.name} needs an abstraction to ints, found {view!r}")
         return extend_key(self._keys[node], value_key(view))
 

@@ -6,16 +6,16 @@ operator o, and the root chooses among the applicable ones by the atoms and the 
 
 from collections.abc import Callable
 
-from planrl.agents.symbolic.perception import (
+from planrl.agents.symbolic.labelling import fingerprint, listed
+from planrl.agents.symbolic.symbolic_state import (
     IN_PROGRESS,
-    Perception,
+    SymbolicState,
     atoms_key,
-    look,
     outcome,
     reward_for,
     state_key,
+    update_symbolic_state,
 )
-from planrl.agents.symbolic.senses import fingerprint, listed
 from planrl.jit import Ints, Struct, kernel
 from planrl.jit.hashing import extend_key
 
@@ -40,7 +40,7 @@ class Nodes(Struct):
     python_reward: Callable[[int], float]
     python_fingerprint: Callable[[], int]
 
-    perception: Perception
+    symbolic: SymbolicState
     operator_keys: Ints
 
 
@@ -48,13 +48,13 @@ class Nodes(Struct):
 def observe(nodes: Nodes, new_episode: bool) -> None:
     """Take in the current observation."""
     if not nodes.by_hand:
-        nodes.perception.continuing &= not new_episode
-        look(nodes.perception)
+        nodes.symbolic.continuing &= not new_episode
+        update_symbolic_state(nodes.symbolic)
 
 
 @kernel
 def observation_key(nodes: Nodes) -> int:
-    return nodes.python_fingerprint() if nodes.by_hand else fingerprint(nodes.perception.senses)
+    return nodes.python_fingerprint() if nodes.by_hand else fingerprint(nodes.symbolic.labeller)
 
 
 @kernel
@@ -67,13 +67,13 @@ def describe(nodes: Nodes, node: int) -> int:
     if nodes.by_hand:
         key = nodes.python_describe(node)
     elif node != nodes.root:
-        key = state_key(nodes.perception, node)
+        key = state_key(nodes.symbolic, node)
     else:
-        perception = nodes.perception
-        for operator in listed(perception.applicable):
+        symbolic = nodes.symbolic
+        for operator in listed(symbolic.applicable):
             _offer(nodes, int(operator), nodes.operator_keys[operator])
-        goal = atoms_key(perception, perception.senses.goal)
-        key = extend_key(perception.key, extend_key(0, goal))
+        goal = atoms_key(symbolic, symbolic.labeller.goal)
+        key = extend_key(symbolic.key, extend_key(0, goal))
     if nodes.child_count == 0:
         for action in range(nodes.action_count):
             _offer(nodes, -1 - action, action)
@@ -93,9 +93,9 @@ def status(nodes: Nodes, node: int, steps: int) -> int:
         return nodes.python_status(node, steps)
     if node == nodes.root:
         return GOING
-    if outcome(nodes.perception, node, False) != IN_PROGRESS:
+    if outcome(nodes.symbolic, node, False) != IN_PROGRESS:
         return TERMINATED
-    return CUT_OFF if nodes.perception.senses.goal_changed or steps >= _LONGEST_OPERATOR else GOING
+    return CUT_OFF if nodes.symbolic.labeller.goal_changed or steps >= _LONGEST_OPERATOR else GOING
 
 
 @kernel
@@ -106,4 +106,4 @@ def reward(nodes: Nodes, node: int, earned: float, terminated: bool) -> float:
     """
     if nodes.by_hand:
         return earned + nodes.python_reward(node)
-    return earned if node == nodes.root else reward_for(outcome(nodes.perception, node, terminated))
+    return earned if node == nodes.root else reward_for(outcome(nodes.symbolic, node, terminated))

@@ -1,46 +1,48 @@
-"""The PlanQ agent: wires a model, a planner and the operators' learners together."""
+"""The PlanQ agent, as users and groups see it."""
 
 from typing import Any
 
 import numpy as np
 
-from planrl.agents import sarsa_rule
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.base import Agent
 from planrl.agents.knowledge import Knowledge
-from planrl.agents.planq import acting, learning
-from planrl.agents.planq.attempts import Attempts
-from planrl.agents.planq.behaviour import Behaviour
-from planrl.agents.planq.findings import Report
-from planrl.agents.planq.memory import recall, remember
-from planrl.agents.planq.planner import PlanDesk, PlanningEffort
-from planrl.agents.planq.pricing import Pricing
-from planrl.agents.planq.replay import Replay
-from planrl.agents.planq.report import Reporter
-from planrl.agents.planq.tiled import TiledSkills
+from planrl.agents.planq import acting, format_1, loop, serialization
+from planrl.agents.planq.actors import Actors
+from planrl.agents.planq.diagnostics.findings import Report
+from planrl.agents.planq.diagnostics.report import Reporter
+from planrl.agents.planq.execution.planning import PlanningEffort
+from planrl.agents.planq.training import Trainer
 from planrl.agents.rates import Rates
 from planrl.agents.saving import restore, snapshot
-from planrl.agents.symbolic.grounded import GroundModel
-from planrl.agents.symbolic.keyed_q import KeyedQ
 from planrl.agents.symbolic.model import CompiledModel, Model, check_discount
-from planrl.agents.symbolic.observer import Observer
-from planrl.agents.symbolic.starts import make_starts
 from planrl.domains.adapter import Env
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
-from planrl.jit import Floats
-from planrl.planning.replanning import Replanner
 
-# By `classic`.
-_DEFAULT_RATES = {False: {"gamma": 0.995}, True: {"alpha": 0.1, "epsilon": 1.0, "gamma": 0.9}}
+_DEFAULT_RATES = {"gamma": 0.996}
+_CLASSIC_RATES = {"alpha": 0.1, "epsilon": 1.0, "gamma": 0.9}
 
 
 class PlanQ(Agent):
-    """Plans with the model's operators, and learns to carry each out.
+    """Plans with the model's operators, and learns to carry each out at the least cost.
 
-    The default learner counts transitions, replays them, explores optimistically and gives the
-    planner learned costs; `gamma` (0.995) sets how many steps a risk of failure is worth to it.
-    `classic` is the thesis' Q-learner, with `alpha` 0.1, `gamma` 0.9 and `epsilon` from 1 to 0.
+    Args:
+        env: A Gymnasium environment. Its actions must be discrete, unless all skills are yours.
+        model: A `SymbolicModel` or a `CompiledModel` of it.
+        seed: Fixes the agent and the environment. By default a random one.
+        rank: The agent's place in a group.
+        planner: The name of a planner, as for `planrl.plan`.
+        classic: Use the thesis' Q-learner, which ignores rewards and the present state's costs.
+        alpha, epsilon: The classic learner's step size (0.1) and first exploration rate (1).
+        gamma: Sets what a risk of failure is worth: at 0.996, an even chance costs as much as 173
+            of the dearest steps. The classic learner's discount is 0.9.
+
+    Raises:
+        InputError: The model does not fit the environment, or a setting does not fit the learner.
+
+    Example:
+        `PlanQ(gymnasium.make("Taxi-v4"), model, seed=0).learn(3_000).plan(observation)`
     """
 
     def __init__(
@@ -56,81 +58,55 @@ class PlanQ(Agent):
         epsilon: float | None = None,
         gamma: float | None = None,
     ) -> None:
-        super().__init__(env, seed, rank, flatten=isinstance(model, CompiledModel))
+        flatten = isinstance(model, CompiledModel)
+        super().__init__(env, seed, rank, flatten=flatten, any_actions=True)
         self.model, self.planner, self.classic = model, planner, bool(classic)
-        self.rates = _rates(self.classic, alpha=alpha, epsilon=epsilon, gamma=gamma)
-        self._ground = GroundModel(model, env)
-        self.operators = operators = self._ground.operators
-        self.observer = Observer(model, operators, env)
-        self.observer.watch(self.simulator)
-        self.tiled = TiledSkills(model, operators, self)
-        continuous = np.isin(operators.names, list(self.tiled.rules))
-        self.replay = Replay(operators, len(self.actions), self.rates.gamma, continuous)
-        self.pricing = Pricing(operators, self.replay, self.tiled)
-        self.desk = self._make_desk(self.observer, self._learning_costs)
-        self.desk.monitor.takes_detours = True
-        self.learner = learning.Learner(
-            simulator=self.simulator,
-            monitor=self.desk.monitor,
-            skills=learning.Skills(
-                actions=np.arange(len(self.actions)),
-                continuous=continuous,
-                classic=classic,
-                q=KeyedQ(len(self.actions)),
-            ),
-            behaviour=Behaviour(replay=self.replay),
-            attempts=Attempts(operators.strips),
-            starts=make_starts(),
-            rng=self.rng,
-            begin_episode=lambda: setattr(self.desk, "origin", None),
-            alpha=self.rates.alpha,
-            gamma=self.rates.gamma,
-            epsilon=self.rates.epsilon,
-            tiled_action=self.tiled.choose,
-            tiled_learn=self.tiled.learn,
-        )
-        self._policy: _Policy | None = None
-        self._policy_is_stale = True
+        self._defaults = _CLASSIC_RATES if classic else _DEFAULT_RATES
+        self.rates = _rates(self._defaults, alpha=alpha, epsilon=epsilon, gamma=gamma)
+        self.trainer = Trainer(self, model, planner, self.classic, self.rates)
+        self._actors = Actors(self.trainer)
 
     def advance(self, steps: int, total: int) -> None:
-        self._policy_is_stale = True
-        learning.learn(self.learner, steps, total)
+        try:
+            self._actors.is_learning = True
+            loop.train_steps(self.trainer.loop, steps, total)
+        finally:
+            self._actors.is_learning = False
+            self._actors.invalidate()
 
-    def act(self, observation: Any) -> int:
-        policy = self._current_policy()
-        policy.observer.show(observation)
-        return self.actions[acting.act(policy.actor)]
+    def act(self, observation: Any) -> Any:
+        """Return the greedy action. Learns nothing, and needs no call between episodes."""
+        greedy = self._actors.of_thread()
+        greedy.observer.show(observation)
+        action = acting.act(greedy.actor)
+        return self.actions[action] if self.actions else greedy.observer.source.given_action
 
     def play(self, simulator: Simulator, steps: int) -> None:
-        policy = self._current_policy()
-        policy.observer.watch(simulator)
-        acting.play(policy.actor, simulator, steps)
+        acting.rollout(self._actors.of_simulator(simulator).actor, simulator, steps)
 
-    def knowledge(self) -> tuple[Knowledge, ...]:
-        for rule in self.tiled.rules.values():
-            sarsa_rule.settle(rule)
-        return self.tables()
+    def plan(self, observation: Any) -> list[str]:
+        """Return the operators that `act` would run from here, such as ["(fetch red)", ...].
 
-    def tables(self) -> tuple[Knowledge, ...]:
-        table = self.learner.skills.q.table if self.classic else self.replay.experience.tallies
-        return table, *(rule.estimates for rule in self.tiled.rules.values())
+        Asking does not disturb a loop over `act`. The list is empty if the goal holds.
 
-    def absorb(self) -> None:
-        self._policy_is_stale = True
-        self.replay.absorb()
+        Raises:
+            UnsolvableError: No plan reaches the goal.
+        """
+        steps = self._actors.plan(observation)
+        return [self.trainer.operators.spell(operator) for operator in steps]
+
+    def costs(self) -> dict[str, float]:
+        """Return what each ground operator usually costs, counted in ordinary steps."""
+        costs, spell = np.round(self._actors.replanner().costs, 2), self.trainer.operators.spell
+        return {spell(operator): cost for operator, cost in enumerate(costs.tolist())}
 
     def report(self) -> Report:
         """Say how each operator has fared while learning, and what looks wrong with the model."""
-        views = self.observer.python.views if self.observer.python else {}
-        reporter = Reporter(self.operators, self.learner.attempts, self.replay, views)
-        return reporter.report(self.actions)
-
-    def costs(self) -> dict[str, float]:
-        """Return what the planner takes each ground operator to cost when the agent acts."""
-        costs = self._current_policy().desk.replanner.costs
-        return {
-            self.operators.spell(operator): cost for operator, cost in enumerate(costs.tolist())
-        }
+        trainer = self.trainer
+        distrusted = trainer.costs.distrusted()
+        return Reporter(
+            trainer.operators, trainer.loop.attempts, trainer.skills, distrusted
+        ).report()
 
     def transfer(self, env: Env, model: Model | None = None) -> "PlanQ":
         """Return a new agent with these skills, for another environment, problem or goal."""
@@ -141,63 +117,44 @@ class PlanQ(Agent):
     @property
     def planning(self) -> PlanningEffort:
         """The plans made while learning, and the time of the slowest while learning or acting."""
-        desks = [self.desk, self._policy.desk] if self._policy else [self.desk]
-        slowest = max(desk.effort.slowest_seconds for desk in desks)
-        return PlanningEffort(self.desk.effort.plans, slowest)
+        learning, greedy = self.trainer.plan_maker.effort, self._actors.effort
+        return PlanningEffort(learning.plans, max(learning.slowest_seconds, greedy.slowest_seconds))
+
+    def knowledge(self) -> tuple[Knowledge, ...]:
+        for skill in self.trainer.skills:
+            skill.sync()
+        return self.tables()
+
+    def tables(self) -> tuple[Knowledge, ...]:
+        return tuple(table for skill in self.trainer.skills for table in skill.parameters())
+
+    def absorb(self) -> None:
+        self._actors.invalidate()
+        for skill in self.trainer.skills:
+            skill.on_merged()
 
     def settings(self) -> dict[str, Any]:
-        rates = {name: getattr(self.rates, name) for name in _DEFAULT_RATES[self.classic]}
+        rates = {name: getattr(self.rates, name) for name in self._defaults}
         return {"planner": self.planner, "classic": self.classic, **rates}
 
     def task(self) -> dict[str, Any]:
-        return self._ground.shape
+        return self.trainer.ground.shape
 
     def memory(self) -> NamedArrays:
-        return remember(self)
+        return serialization.state_dict(self.trainer)
+
+    def upgrade(self, saved: Arrays) -> Arrays:
+        return format_1.upgrade(self.trainer, saved)
 
     def recall(self, memory: Arrays) -> None:
-        self._policy_is_stale = True
-        recall(self, memory)
-
-    def _make_desk(self, observer: Observer, costs: Any) -> PlanDesk:
-        replanner = Replanner(self.operators.task, self.planner, cheapest=not self.classic)
-        desk = PlanDesk(observer.perception, replanner, costs)
-        desk.monitor.values = self.replay.values
-        return desk
-
-    def _learning_costs(self, rethink: bool) -> Floats | None:
-        return None if self.classic else self.pricing.for_learning(self.steps, rethink)
-
-    def _current_policy(self) -> "_Policy":
-        if self._policy is None:
-            observer = Observer(self.model, self.operators, self.env)
-            self._policy = _Policy(self, observer, self._make_desk(observer, lambda rethink: None))
-        if self._policy_is_stale and not self.classic:
-            actor = self._policy.actor
-            actor.monitor.values, actor.rethink = self.replay.values.settled(), True
-            actor.merges_states = self.replay.aliasing.merges_states()
-            self._policy.desk.replanner.set_costs(self.pricing.for_acting(actor.monitor.values))
-        self._policy_is_stale = False
-        return self._policy
+        self._actors.invalidate()
+        serialization.load_state_dict(self.trainer, memory)
 
 
-def _rates(classic: bool, **given: float | None) -> Rates:
+def _rates(defaults: dict[str, float], **given: float | None) -> Rates:
     chosen = {name: rate for name, rate in given.items() if rate is not None}
-    if unused := chosen.keys() - _DEFAULT_RATES[classic]:
+    if unused := chosen.keys() - defaults:
         raise InputError(f"the default learner has no {min(unused)}; only classic=True does")
-    rates = Rates(**{"alpha": 0.0, "epsilon": 0.0, **_DEFAULT_RATES[classic], **chosen})
+    rates = Rates(**{"alpha": 0.0, "epsilon": 0.0, **defaults, **chosen})
     check_discount(rates.gamma)
     return rates
-
-
-class _Policy:
-    def __init__(self, agent: PlanQ, observer: Observer, desk: PlanDesk) -> None:
-        self.observer, self.desk = observer, desk
-        self.actor = acting.Actor(
-            monitor=desk.monitor,
-            skills=agent.learner.skills,
-            starts=agent.learner.starts,
-            tiled_action=lambda operator: agent.tiled.greedy(operator, observer.observation()),
-            seed=agent.seed % 2**63,
-            rng=np.zeros(1),
-        )

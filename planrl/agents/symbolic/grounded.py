@@ -1,16 +1,17 @@
 """Fits a model to an environment: grounds it, and says what a saved agent's model must share."""
 
 import contextlib
+import copy
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from planrl.agents.symbolic.model import CompiledModel, Model, SymbolicModel, Tiled, View
+from planrl.agents.symbolic.model import CompiledModel, Model, SkillSpec, SymbolicModel
 from planrl.agents.symbolic.operators import Operators
-from planrl.agents.symbolic.python_senses import atom_set, checked_atoms
+from planrl.agents.symbolic.python_labeller import atom_set, checked_atoms
 from planrl.domains import simulator
-from planrl.domains.adapter import Env, action_range, make_simulator
+from planrl.domains.adapter import Env, describe_actions, make_simulator
 from planrl.errors import InputError
 from planrl.planning.pddl.model import Atom
 
@@ -21,7 +22,8 @@ class GroundModel:
     """`shape` holds the actions, operator schemas and abstraction shapes: all that skills need."""
 
     def __init__(self, model: Model, env: Env) -> None:
-        actions = action_range(env)
+        self.starts: list[Any] = []
+        """Some first observations of episodes, if the model has invariants."""
         if isinstance(model, CompiledModel):
             self.operators = Operators(model, model.atoms)
             kind = None if model.abstraction else "none"
@@ -31,10 +33,11 @@ class GroundModel:
             for observation in _first_observations(env):  # the last serves the views below
                 label = atom_set("label", model.label(observation))
                 labelled |= checked_atoms("label", label, model.problem)
+                self.starts += [copy.deepcopy(observation)] if model.invariant else []
             self.operators = Operators(model, labelled)
             examples = dict(self.operators.task.operators)
             views = {
-                name: _view_shape(model.abstraction.get(name), observation, examples.get(name))
+                name: _skill_shape(model, name, observation, examples.get(name))
                 for name in model.operator_names
             }
         else:
@@ -43,7 +46,7 @@ class GroundModel:
             f"{schema.name}/{len(schema.parameters)}" for schema in model.problem.schemas
         )
         self.shape: dict[str, Any] = {
-            "actions": f"{actions[0]} to {actions[-1]}",
+            "actions": describe_actions(env),
             "operators": " ".join(schemas),
             **{f"the abstraction of {name} to be": view for name, view in views.items()},
         }
@@ -57,11 +60,14 @@ def _first_observations(env: Env) -> Iterator[Any]:
             yield probe.observe()
 
 
-def _view_shape(view: View | Tiled | None, observation: Any, args: Any) -> Any:
+def _skill_shape(model: SymbolicModel, name: str, observation: Any, args: Any) -> Any:
+    view = model.abstraction.get(name)
+    if name in model.skills:
+        return "replaced by a skill of your own"
     if view is None:
         return "none"
-    if isinstance(view, Tiled):
-        return view.features.settings()
+    if isinstance(view, SkillSpec):
+        return view.shape()
     # A view need not make sense where its operator does not apply. Then its shape stays unknown.
     with contextlib.suppress(Exception):
         return f"{np.array(view(observation, args), object).size} values"

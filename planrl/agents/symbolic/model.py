@@ -1,13 +1,12 @@
 """The user's description of a task: PDDL, and functions that read an observation."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from planrl.agents.tiles import TileCoder
 from planrl.arguments import number
 from planrl.errors import InputError
 from planrl.jit import Floats, Ints
@@ -18,30 +17,23 @@ from planrl.planning.pddl.syntax import Source
 Args = tuple[str, ...]
 Label = Callable[[Any], Iterable[Atom]]
 View = Callable[[Any, Args], Any]
+Controller = Callable[[Any, Args], Any]
 Invariant = Callable[[Collection[Atom], Args], bool]
 
 CompiledLabel = Callable[[Floats, Floats, Ints], int]
 CompiledView = Callable[[Floats, Floats, int, Ints, Ints], int]
 
 
-@dataclass(frozen=True)
-class Tiled:
-    """An abstraction over continuous variables, whose operator learns by tile-coded SARSA(lambda).
+class SkillSpec(ABC):
+    """Says how an operator is carried out, where that is not by a table over a view."""
 
-    `view(observation, args)` returns a point, one float for each dimension of `features`.
-    """
+    @abstractmethod
+    def shape(self) -> Any:
+        """Return, as JSON, what a saved skill must have in common with the one that loads it."""
 
-    view: View
-    features: TileCoder
-    alpha: float = 0.5
-    epsilon: float = 0.05
-    gamma: float = 0.98
-    lambda_: float = 0.8
-
-    def __post_init__(self) -> None:
-        if not callable(self.view) or not isinstance(self.features, TileCoder):
-            raise InputError("Tiled takes a function and a planrl.TileCoder")
-        check_discount(self.gamma)
+    @abstractmethod
+    def build(self, name: str, context: Any) -> Any:
+        """Return the `Skill` of the operator `name`, given PlanQ's `Context`."""
 
 
 def check_discount(gamma: float) -> None:
@@ -61,11 +53,20 @@ class Model:
 class SymbolicModel(Model):
     """PDDL with Python functions over raw observations. An atom is a tuple of strings.
 
-    label(observation): the atoms that hold, bar the problem's static facts.
-    goal(observation): the goal's atoms. By default the problem's goal.
-    abstraction[name](observation, args): all that the operator's policy needs to see, as a tuple
-        of ints; or a `Tiled`. By default the observation and the arguments.
-    invariant[name](atoms, args): whether the operator may go on. By default its preconditions.
+    Args:
+        domain, problem: The PDDL files.
+        label: `label(observation)` gives the atoms that hold, bar the problem's static facts.
+        goal: `goal(observation)` gives the goal's atoms. By default the problem's goal.
+        abstraction: By operator name, `view(observation, args)`, which gives all that the skill
+            needs to see as a tuple of ints; or a `Tiled`. By default the observation and `args`.
+        invariant: By operator name, `holds(atoms, args)`, which says whether the operator may go
+            on. By default its preconditions.
+        skills: By operator name, a skill of your own in the place of a learned one:
+            `skill(observation, args)` gives an action. If it has a method `learn`, that gets each
+            `Transition` that it ran, and if it has `explore`, that acts while the agent learns.
+
+    Raises:
+        InputError: The PDDL is faulty, or a name or function does not fit it.
     """
 
     def __init__(
@@ -74,8 +75,9 @@ class SymbolicModel(Model):
         problem: Source,
         label: Label,
         goal: Label | None = None,
-        abstraction: Mapping[str, View | Tiled] | None = None,
+        abstraction: Mapping[str, View | SkillSpec] | None = None,
         invariant: Mapping[str, Invariant] | None = None,
+        skills: Mapping[str, Controller] | None = None,
     ) -> None:
         super().__init__(domain, problem)
         if not callable(label) or not (goal is None or callable(goal)):
@@ -83,6 +85,7 @@ class SymbolicModel(Model):
         self.label, self.goal = label, goal
         self.abstraction = self._by_operator("abstraction", abstraction)
         self.invariant = self._by_operator("invariant", invariant)
+        self.skills = self._by_operator("skills", skills)
 
     def _by_operator(self, what: str, functions: Mapping[str, Any] | None) -> dict[str, Any]:
         if functions is None:
@@ -92,8 +95,10 @@ class SymbolicModel(Model):
         for name, function in functions.items():
             if str(name).lower() not in self.operator_names:
                 raise InputError(f"in {what}: {undeclared('operator', name, self.operator_names)}")
-            if not (callable(function) or (what == "abstraction" and isinstance(function, Tiled))):
-                raise InputError(f"the {what} of {name} must be a function, found {function!r}")
+            is_spec = what == "abstraction" and isinstance(function, SkillSpec)
+            if not (callable(function) or is_spec):
+                role = what.removesuffix("s")
+                raise InputError(f"the {role} of {name} must be a function, found {function!r}")
         return {name.lower(): function for name, function in functions.items()}
 
 

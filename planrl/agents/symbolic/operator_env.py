@@ -8,10 +8,19 @@ import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
 from planrl.agents.symbolic.grounded import GroundModel
-from planrl.agents.symbolic.model import Model
+from planrl.agents.symbolic.model import Args, Controller, Model
 from planrl.agents.symbolic.observer import Observer
-from planrl.agents.symbolic.perception import IN_PROGRESS, SUCCEEDED, look, outcome, reward_for
-from planrl.domains.adapter import Env, action_range
+from planrl.agents.symbolic.sampling import ActionSampler
+from planrl.agents.symbolic.symbolic_state import (
+    FAILED,
+    IN_PROGRESS,
+    SUCCEEDED,
+    outcome,
+    reached_goal,
+    reward_for,
+    update_symbolic_state,
+)
+from planrl.domains.adapter import Env
 from planrl.errors import InputError, LimitError
 from planrl.planning.pddl.model import spell, undeclared
 
@@ -24,7 +33,8 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     `operator` is a ground one, such as ("fetch", "red"), or a schema's name. For a schema with
     parameters each episode draws the arguments, and an observation is a dict of "observation" and
     "arguments", the latter as positions in `objects`. `reset` acts by `approach(observation)`, by
-    default at random, until the operator applies.
+    default at random, until the operator applies. Any action space works. An attempt is truncated
+    if the inner episode is won by other means.
     """
 
     def __init__(
@@ -32,7 +42,7 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         env: Env,
         model: Model,
         operator: str | Sequence[str],
-        approach: Callable[[Any], int] | None = None,
+        approach: Callable[[Any], Any] | None = None,
     ) -> None:
         RecordConstructorArgs.__init__(
             self, model=model, operator=operator, approach=approach, _disable_deepcopy=True
@@ -51,9 +61,10 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         if not self._args:
             raise InputError(f"the problem has no operator {spell(self._wanted)}")
         self._observer = Observer(model, operators, env)
-        self._approach, self._actions = approach, action_range(env)
+        self._approach, self._sampler = approach, ActionSampler(env.action_space)
         self._operator = -1
         self.objects = list(model.problem.objects)
+        self._positions = {name: position for position, name in enumerate(self.objects)}
         self._open_count = len(next(iter(self._args.values()))) - len(args)
         if self._open_count:
             arguments = gymnasium.spaces.MultiDiscrete([len(self.objects)] * self._open_count)
@@ -69,7 +80,10 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         walked, longest_walk = 0, _LONGEST_APPROACH if self._approach else 1
         for _ in range(_LONGEST_APPROACH):
             if self._begin_attempt(observation):
-                return self._dress(observation), {**info, "args": self._args[self._operator]}
+                return self._dress(observation, self._args[self._operator]), {
+                    **info,
+                    "args": self._args[self._operator],
+                }
             walked += 1
             observation, _, terminated, truncated, info = self.env.step(self._lead_on(observation))
             if terminated or truncated or walked > longest_walk:
@@ -85,28 +99,42 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
             raise gymnasium.error.ResetNeeded("call reset before step")
         observation, _, terminated, truncated, info = self.env.step(action)
         self._look(observation)
-        standing = outcome(self._observer.perception, self._operator, bool(terminated))
-        ended, info = standing != IN_PROGRESS, {**info, "is_success": standing == SUCCEEDED}
-        return self._dress(observation), reward_for(standing), ended, truncated and not ended, info
+        status = outcome(self._observer.symbolic, self._operator, bool(terminated))
+        if status == FAILED and terminated and reached_goal(self._observer.symbolic):
+            status, truncated = IN_PROGRESS, True
+        ended, info = status != IN_PROGRESS, {**info, "is_success": status == SUCCEEDED}
+        return (
+            self._dress(observation, self._args[self._operator]),
+            reward_for(status),
+            ended,
+            truncated and not ended,
+            info,
+        )
 
-    def _lead_on(self, observation: Any) -> int:
+    def as_skill(self, policy: Callable[[Any], Any]) -> Controller:
+        """Return a skill for `SymbolicModel(skills=...)`, from a policy over these observations."""
+        return lambda observation, args: policy(self._dress(observation, args))
+
+    def _lead_on(self, observation: Any) -> Any:
         if self._approach:
             return self._approach(observation)
-        return self._actions[self.np_random.integers(len(self._actions))]
+        return self._sampler.draw(int(self.np_random.integers(2**62)))
 
     def _begin_attempt(self, observation: Any) -> bool:
         self._look(observation)
-        applicable = self._observer.perception.applicable.get().tolist()
+        applicable = self._observer.symbolic.applicable.get().tolist()
         if candidates := [operator for operator in applicable if operator in self._args]:
             self._operator = candidates[self.np_random.integers(len(candidates))]
-            self._positions = [self.objects.index(arg) for arg in self._args[self._operator]]
         return bool(candidates)
 
     def _look(self, observation: Any) -> None:
         self._observer.show(observation)
-        look(self._observer.perception)
+        update_symbolic_state(self._observer.symbolic)
 
-    def _dress(self, observation: Any) -> Any:
+    def _dress(self, observation: Any, args: Args) -> Any:
         if not self._open_count:
             return observation
-        return {"observation": observation, "arguments": np.array(self._positions)}
+        return {
+            "observation": observation,
+            "arguments": np.array([self._positions[arg] for arg in args]),
+        }

@@ -35,6 +35,7 @@ class Operators(Struct):
         observed = frozenset(unstated | {atom[0] for atom in labelled})
         self.problem = problem
         self.task = ground(problem, from_any_state=True, observed=observed)
+        self.declared_costs = self.task.strips.costs
         changed = np.unique(
             np.append(self.task.strips.add_effects, self.task.strips.delete_effects)
         )
@@ -62,6 +63,15 @@ class Operators(Struct):
     def keys(self) -> Ints:
         """By operator: a key made from its name and arguments, the same in any problem."""
         return np.array([text_key(self.spell(o)) for o in range(len(self.schemas))], np.int64)
+
+    @functools.cached_property
+    def effect_groups(self) -> Ints:
+        """By operator: a number that it shares with those that add the same atoms."""
+        strips = self.strips
+        sums = np.append(0, np.cumsum(self.atom_keys[strips.add_effects]))[strips.add_starts]
+        adds_nothing = np.diff(strips.add_starts) == 0
+        keys = np.where(adds_nothing, np.arange(strips.operator_count), np.diff(sums))
+        return np.unique(keys, return_inverse=True)[1]
 
     @functools.cached_property
     def task_key(self) -> int:

@@ -50,21 +50,9 @@ class AStar(Struct):
     def start(self, state: Int32s, goal: Int32s, below: float = math.inf) -> None:
         _start(self, as_ids(state), as_ids(goal), float(below))
 
-    def advance(self, work: int = _UNLIMITED, expansions: int = _UNLIMITED) -> Int32s | None:
-        """Search on within both limits. Once `finished`, return the cheapest plan, if any."""
-        return self.search.trail.plan(_advance(self, expansions, work))
-
-
-class CheaperPlans:
-    """Improves on a plan in hand, by blind search within a budget."""
-
-    def __init__(self, task: Task, budget: Budget = DEFAULT_BUDGET) -> None:
-        self._astar = AStar(task, budget)
-
-    def find(self, state: Int32s, goal: Int32s, below: float, max_expansions: int) -> Int32s | None:
-        """Return the cheapest plan, if it costs less than `below` and is proved in time."""
-        self._astar.start(state, goal, below)
-        return self._astar.advance(expansions=int(max_expansions))
+    def advance(self, work: int = _UNLIMITED) -> Int32s | None:
+        """Search on for about this much work. Once `finished`, return the cheapest plan, if any."""
+        return self.search.trail.plan(_advance(self, work))
 
 
 @kernel
@@ -87,7 +75,7 @@ def _queue_root(astar: AStar) -> None:
 
 
 @kernel
-def _advance(astar: AStar, expansions: int, work: int) -> int:
+def _advance(astar: AStar, work: int) -> int:
     search, queue, registry = astar.search, astar.queue, astar.search.registry
     last_work = search.meter.work + work
     if registry.size == 0:
@@ -98,13 +86,12 @@ def _advance(astar: AStar, expansions: int, work: int) -> int:
             break
         if registry.closed[node]:
             continue
-        paused = expansions <= 0 or search.meter.work >= last_work
+        paused = search.meter.work >= last_work
         if paused or registry.path_costs[node] + registry.estimates[node] > queue.key:
             _enqueue(astar, node)
             if paused:
                 return NO_PLAN
             continue
-        expansions -= 1
         registry.closed[node] = True
         copy(registry.states[node], search.state)
         estimate, spare_costs = 0.0, search.strips.costs

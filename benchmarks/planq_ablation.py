@@ -1,0 +1,117 @@
+"""Varies each of PlanQ's constants, on tasks that played no part in choosing them.
+
+python benchmarks/planq_ablation.py [--seeds N] [CONSTANT ...]
+
+A figure is the optimal cost over the policy's, as a mean over tasks and seeds, so 1 is the best.
+"""
+
+import argparse
+import importlib
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+from gymnasium.wrappers import TimeLimit
+
+import planrl
+from planrl.agents.planq.constants import DEFAULTS
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+worlds = importlib.import_module("benchmarks.planq_worlds")
+quality = importlib.import_module("benchmarks.planq_quality")
+fixtures = importlib.import_module("tests.planq.worlds")
+
+VARIANTS = {
+    "cost_floor": (1e-6, 1.0),
+    "patience": (5, 1000),
+    "overrun": (1.0, 100.0),
+    "surprise_prior": (1e-12, 0.1),
+    "least_gain": (1e-9, 100.0),
+    "optimism": (0.0, 20.0),
+    "work_per_step": (4, 16384),
+    "most_work": (1 << 10, 1 << 23),
+    "longest_plan": (1, 64),
+    "tolerance": (1e-6, 0.5),
+}
+
+
+def terrain(seed, kinds, steps, **options):
+    env = worlds.random_terrain(1000 + seed, 9, kinds, **options)
+    agent = planrl.PlanQ(TimeLimit(env, 200), env.model(), seed=seed).learn(steps)
+    return worlds.expected_return(env, 200) / worlds.expected_return(env, 200, agent.act)
+
+
+def cheap_steps(seed):
+    """Cells cost 0.01, 0.1 or 1, so the best way is far from the shortest."""
+    return terrain(seed, "aab9", 2000, step=-0.01, tolls={"b": 0.09, "9": 0.99})
+
+
+def crafting(seed):
+    env = worlds.Craft(layout=100 + seed)
+    agent = planrl.PlanQ(env, env.model(), seed=seed).learn(12_000)
+    return env.fewest_steps() / quality.episodes(agent, env, 1)[1, 0]
+
+
+def roads(seed):
+    """The shortest of three ways is closed, behind a view that hides it."""
+    rng = np.random.default_rng(seed)
+    lengths = {road: int(rng.integers(4, 12)) for road in ("sa", "sb", "ag", "bg")}
+    env = fixtures.Roads({"sg": 4, **lengths}, closed={"sg"})
+    view = {"drive": lambda place, args: (place[2], args[1], place[2] and (place[0], place[1]))}
+    agent = planrl.PlanQ(env, env.model(abstraction=view), seed=seed).learn(1500)
+    fewest = min(lengths["sa"] + lengths["ag"], lengths["sb"] + lengths["bg"])
+    return fewest / quality.episodes(agent, env, 1)[1, 0]
+
+
+def lottery(seed):
+    env = fixtures.Lottery(30)
+    agent = planrl.PlanQ(env, worlds.reach_model(lambda cell: cell == 30), seed=seed).learn(5000)
+    policies = SimpleNamespace(act=lambda cell: 2), agent
+    best, own = (quality.episodes(each, TimeLimit(env, 200), 200)[1].mean() for each in policies)
+    return best / own
+
+
+def coarse_view(seed):
+    """Solved layouts, where the view has four states."""
+    env = worlds.Signposted("LavaCrossingS11N5")
+    agent = planrl.PlanQ(env, env.model(), seed=seed).learn(3000)
+    return np.mean(quality.episodes(agent, env, 10)[0] > 0)
+
+
+TASKS = {
+    "slippery": lambda seed: terrain(seed, "...#29", 4000, slip=0.25),
+    "noisy": lambda seed: terrain(seed, "..#14", 4000, noise=2.0),
+    "cheap steps": cheap_steps,
+    "crafting": crafting,
+    "roads": roads,
+    "lottery": lottery,
+    "coarse view": coarse_view,
+}
+
+
+def print_row(title, seeds):
+    started = time.process_time()
+    means = [np.mean([task(seed) for seed in range(seeds)]) for task in TASKS.values()]
+    figures = [*(f"{mean:.2f}" for mean in means), f"{time.process_time() - started:.0f}"]
+    print(f"| {title} | {' | '.join(figures)} |", flush=True)
+
+
+def main(arguments=()):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("constants", nargs="*", metavar="CONSTANT", help=", ".join(VARIANTS))
+    parser.add_argument("--seeds", type=int, default=5)
+    options = parser.parse_args(arguments)
+    roads(0)  # So that no row pays for compiling.
+    print(f"| Setting | {' | '.join(TASKS)} | Seconds |\n|{'---|' * (len(TASKS) + 2)}")
+    print_row("the defaults", options.seeds)
+    for name in options.constants or VARIANTS:
+        for value in VARIANTS[name]:
+            with mock.patch.dict(DEFAULTS, {name: value}):
+                print_row(f"`{name}` {value:g}", options.seeds)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Finds out how operators fare, and what looks wrong with the model."""

@@ -1,0 +1,159 @@
+"""Follows a plan: decides which operator runs, and when the plan must be repaired or made anew."""
+
+from collections.abc import Callable
+from typing import Annotated, Self
+
+from planrl.agents.planq.skills.interface import ANYWHERE, IDLE, Attempt, Policy
+from planrl.agents.symbolic.labelling import listed
+from planrl.agents.symbolic.operators import effects_hold
+from planrl.agents.symbolic.symbolic_state import (
+    IN_PROGRESS,
+    SUCCEEDED,
+    SymbolicState,
+    goal_holds,
+    key_after,
+    outcome,
+)
+from planrl.jit import COMPILED, Bools, Ints, Struct, kernel
+from planrl.planning.plans import (
+    Plan,
+    keep_to_one_kind,
+    reaches_goal,
+    repair_by_dropping,
+    repair_by_one_step,
+)
+
+# The deadline of a skill that sets none, as in the thesis' learner.
+LONGEST_ATTEMPT = 1000
+
+
+class PlanExecutor(Struct):
+    symbolic: SymbolicState
+    plan: Plan
+    attempt: Attempt  # its operator is IDLE when the goal holds, and in a dead end
+    policies: list[Policy]  # by skill
+    skills: Ints  # by operator
+
+    last_schema: int
+    skipped: Bools  # by schema: whether an operator's effects have held when its turn came
+    dead_end: bool
+    takes_detours: bool  # whether an extra step back to the old plan may stand in for a new plan
+    foreseen_key: int  # of the atoms after the running operator, from which the rest will work
+    stuck: bool  # set before a forced replan if the running operator knows no way from here
+    now: int  # the steps learned from
+    discoveries: int  # of all the skills
+
+    # replan(forced): put a new plan in `plan`, and say if there is one.
+    replan: Callable[[bool], bool]
+    # revise(is_new): improve the plan before its next operator begins, and return where to end.
+    revise: Annotated[Callable[[Self, bool], int], COMPILED]
+    # A method, so that it is compiled once and not into each loop.
+    move_on: Annotated[Callable[[Self, int, bool], None], COMPILED]
+
+    def __init__(self, **fields: object) -> None:
+        super().__init__(move_on=_move_on, **fields)
+
+
+@kernel
+def keep_plan(executor: PlanExecutor, is_new: bool) -> int:
+    """The `revise` of the thesis, whose plans are the planner's."""
+    return ANYWHERE
+
+
+@kernel
+def forget_episode(executor: PlanExecutor) -> None:
+    """Make the next update and `select_operator` begin afresh."""
+    executor.symbolic.continuing = False
+    executor.attempt.operator, executor.attempt.steps, executor.stuck = IDLE, 0, False
+
+
+@kernel
+def is_guarded(executor: PlanExecutor) -> bool:
+    """Whether the running operator has an invariant, and so may outlast its preconditions."""
+    operators, operator = executor.symbolic.operators, executor.attempt.operator
+    return operator != IDLE and bool(operators.has_invariant[operators.schemas[operator]])
+
+
+@kernel(forceinline=True)
+def monitor_step(executor: PlanExecutor, terminated: bool) -> int:
+    """Count a step, and return the running operator's status as of the latest update."""
+    executor.attempt.steps += 1
+    if executor.attempt.operator == IDLE:
+        return IN_PROGRESS
+    return outcome(executor.symbolic, executor.attempt.operator, terminated)
+
+
+@kernel(forceinline=True)
+def select_operator(executor: PlanExecutor, status: int, force_replan: bool) -> None:
+    """Choose the operator for the next step, by the rules of thesis 7.2.
+
+    The attempt's `steps` return to 0 when a new one begins.
+    """
+    labeller = executor.symbolic.labeller
+    if status != IN_PROGRESS or force_replan or labeller.atoms_changed or labeller.goal_changed:
+        executor.move_on(executor, status, force_replan)
+
+
+@kernel
+def _move_on(executor: PlanExecutor, status: int, force_replan: bool) -> None:
+    symbolic, plan, attempt = executor.symbolic, executor.plan, executor.attempt
+    plan.position += status == SUCCEEDED
+    as_foreseen, is_new = status == SUCCEEDED and symbolic.key == executor.foreseen_key, False
+    if force_replan or symbolic.labeller.goal_changed or not as_foreseen or goal_holds(symbolic):
+        under_way = attempt.operator != IDLE and status == IN_PROGRESS
+        is_new = _secure_plan(executor, under_way, force_replan)
+    operator, ended = _next_operator(executor), status != IN_PROGRESS or force_replan
+    if operator != IDLE and (ended or is_new or operator != attempt.operator):
+        attempt.ending = executor.revise(executor, is_new)
+        operator = _next_operator(executor)
+    if ended or operator != attempt.operator:
+        attempt.operator, attempt.steps, attempt.cost, attempt.waste = operator, 0, 0.0, 0.0
+        attempt.deadline, attempt.exploring, attempt.searching = LONGEST_ATTEMPT, False, False
+    executor.stuck = False
+    if operator != IDLE:
+        executor.foreseen_key = key_after(symbolic, operator)
+        executor.last_schema = symbolic.operators.schemas[operator]
+
+
+@kernel
+def _next_operator(executor: PlanExecutor) -> int:
+    """Pass over the steps whose effects hold already."""
+    symbolic, plan = executor.symbolic, executor.plan
+    while plan.position < plan.length:
+        operator = int(plan.steps[plan.position])
+        if not effects_hold(plan.strips, symbolic.holds, operator):
+            return operator
+        executor.skipped[symbolic.operators.schemas[operator]] = True
+        plan.position += 1
+    return IDLE
+
+
+@kernel
+def _secure_plan(executor: PlanExecutor, under_way: bool, force_replan: bool) -> bool:
+    """Leave in `plan` steps that reach the goal, by the cheapest means: keep, repair or replan.
+
+    Return whether they are other steps than before.
+    """
+    symbolic, plan = executor.symbolic, executor.plan
+    holds, goal = symbolic.holds, listed(symbolic.labeller.goal)
+    executor.dead_end = False
+    if goal_holds(symbolic):
+        plan.position = plan.length
+        return False
+    same_goal = not symbolic.labeller.goal_changed
+    works = same_goal and reaches_goal(plan, holds, goal, under_way)
+    if same_goal and not force_replan:
+        if works or repair_by_dropping(plan, holds, goal):
+            return not works
+        if executor.takes_detours and repair_by_one_step(
+            plan, holds, goal, listed(symbolic.applicable)
+        ):
+            return True
+    if executor.replan(force_replan):
+        keep_to_one_kind(plan, symbolic.operators.schemas, executor.last_schema)
+        return True
+    # Between two operators' preconditions no new plan can start, yet the old one may work.
+    if not works:
+        executor.dead_end = True
+        plan.position = plan.length
+    return False

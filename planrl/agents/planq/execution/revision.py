@@ -1,0 +1,162 @@
+"""Improves the planner's plan by what the skills know of the present state and of their endings."""
+
+import numpy as np
+
+from planrl.agents.planq.constants import Constants
+from planrl.agents.planq.execution.executor import PlanExecutor
+from planrl.agents.planq.execution.operator_costs import Prices
+from planrl.agents.planq.execution.plan_search import (
+    DEPTH,
+    ENDING,
+    NO_NODE,
+    OPERATOR,
+    PARENT,
+    QUOTED,
+    PlanSearch,
+    find_cheapest,
+)
+from planrl.agents.planq.execution.quotes import (
+    COUNT,
+    Quotes,
+    forget_quotes,
+    origin_after,
+    quote_row,
+)
+from planrl.agents.planq.skills.interface import ANYWHERE, HERE, UNKNOWN
+from planrl.agents.symbolic.labelling import listed
+from planrl.agents.symbolic.symbolic_state import is_active, preconditions_hold
+from planrl.jit import Floats, Ints, kernel
+from planrl.planning.plans import bring_forward, list_movable
+
+
+class RevisingExecutor(PlanExecutor):
+    """An actor searches whenever things are not as it foresaw. A learner must earn its searches."""
+
+    constants: Constants
+    finder: PlanSearch
+    final: bool
+    searchable: bool  # whether the plan is short, and no search has run out of time on it
+
+    # By operator: what the last search chose for it, if `planned_in` is the number of this plan.
+    endings: Ints
+    foreseen_costs: Floats
+    planned_in: Ints
+    plans: int
+
+    # Searches cost a learner time, so each one that leads to no discovery doubles the wait.
+    searched_at: int
+    discoveries_then: int
+    work_owed: int
+    work_per_step: float
+
+    def __init__(self, constants: Constants, prices: Prices, final: bool, **fields: object) -> None:
+        super().__init__(revise=_revise, constants=constants, final=final, plans=1, **fields)
+        quotes, count = Quotes(self.policies, self.skills, prices), len(self.skills)
+        self.finder = PlanSearch(self.symbolic, constants, quotes, optimistic=not final)
+        self.endings, self.planned_in = np.zeros((2, count), np.int64)
+        self.foreseen_costs = np.zeros(count)
+        self.plan.reserve(constants.longest_plan + 1)
+
+
+@kernel
+def _revise(executor: RevisingExecutor, is_new: bool) -> int:
+    plan, constants = executor.plan, executor.constants
+    operator, remaining = int(plan.steps[plan.position]), plan.length - plan.position
+    if is_new:
+        executor.searchable, executor.plans = (
+            remaining <= constants.longest_plan,
+            executor.plans + 1,
+        )
+    is_planned = executor.planned_in[operator] == executor.plans
+    if (
+        executor.searchable
+        and _may_search(executor)
+        and preconditions_hold(executor.symbolic, operator)
+    ):
+        if is_planned and _is_as_foreseen(executor, operator):
+            return int(executor.endings[operator])
+        # While a plan works, no revision makes it longer. So revisions cannot go round in circles.
+        _search(executor, constants.longest_plan if is_new else remaining)
+        operator = int(plan.steps[plan.position])
+        is_planned = executor.planned_in[operator] == executor.plans
+    if is_planned:
+        return int(executor.endings[operator])
+    _cheapest_first(executor)
+    return _best_ending(executor) if executor.final else ANYWHERE
+
+
+@kernel
+def _may_search(executor: RevisingExecutor) -> bool:
+    if executor.discoveries != executor.discoveries_then:
+        executor.discoveries_then = executor.discoveries
+        executor.work_per_step = executor.constants.work_per_step
+    earned = (executor.now - executor.searched_at) * executor.work_per_step
+    return executor.final or earned >= executor.work_owed
+
+
+@kernel
+def _is_as_foreseen(executor: RevisingExecutor, operator: int) -> bool:
+    policy = executor.policies[executor.skills[operator]]
+    cost = policy.cost(policy, operator, executor.endings[operator])
+    return bool(abs(cost - executor.foreseen_costs[operator]) <= executor.constants.tolerance)
+
+
+@kernel
+def _search(executor: RevisingExecutor, longest: int) -> None:
+    finder, plan = executor.finder, executor.plan
+    if not executor.final:
+        forget_quotes(finder.quotes)
+    node = find_cheapest(finder, longest)
+    executor.searched_at, executor.work_owed = executor.now, finder.work
+    executor.work_per_step = max(executor.work_per_step / 2, 1 / executor.constants.overrun)
+    executor.plans += 1
+    if node == NO_NODE:
+        executor.searchable = False
+        return
+    plan.position, plan.length = 1, 1 + finder.nodes.steps[node, DEPTH]
+    while node:
+        step = finder.nodes.steps[node]
+        operator = plan.steps[step[DEPTH]] = step[OPERATOR]
+        executor.endings[operator], executor.planned_in[operator] = step[ENDING], executor.plans
+        executor.foreseen_costs[operator] = finder.nodes.costs[node, QUOTED]
+        node = step[PARENT]
+
+
+@kernel
+def _cheapest_first(executor: RevisingExecutor) -> None:
+    """Of like steps that could come in any order, begin with the cheapest from here."""
+    symbolic, plan = executor.symbolic, executor.plan
+    schemas, first = symbolic.operators.schemas, plan.steps[plan.position]
+    alike = 0
+    for operator in listed(symbolic.applicable):
+        alike += schemas[operator] == schemas[first]
+    if alike < 2 or not preconditions_hold(symbolic, first):
+        return
+    policy, best, least = executor.policies[executor.skills[first]], plan.position, np.inf
+    for position in plan.movable[: list_movable(plan)]:
+        operator = plan.steps[position]
+        if schemas[operator] == schemas[first] and is_active(symbolic, operator):
+            cost = policy.cost(policy, operator, ANYWHERE)
+            if cost != UNKNOWN and cost < least:
+                best, least = position, cost
+    bring_forward(plan, best, plan.position)
+
+
+@kernel
+def _best_ending(executor: RevisingExecutor) -> int:
+    """Return the ending of the next operator from which it and the one after it are cheapest."""
+    plan, quotes = executor.plan, executor.finder.quotes
+    position = plan.position + 1
+    while position < plan.length and quotes.prices.instant[plan.steps[position]]:
+        position += 1
+    if position == plan.length:
+        return ANYWHERE
+    operator, follower = plan.steps[plan.position], plan.steps[position]
+    here, best, least = quote_row(quotes, operator, HERE), ANYWHERE, np.inf
+    for choice in range(quotes.facts[here, COUNT]):
+        ending = quotes.endings[here, choice]
+        row = quote_row(quotes, follower, origin_after(quotes, operator, ending))
+        onward = quotes.costs[row, 0] if quotes.facts[row, COUNT] else quotes.prices.usual[follower]
+        if quotes.costs[here, choice] + onward < least - executor.constants.tolerance:
+            best, least = ending, quotes.costs[here, choice] + onward
+    return int(best)

@@ -1,0 +1,86 @@
+"""Upgrades a PlanQ agent that was saved in format 1.
+
+Its counts, weights, entries, costs and the figures of its report survive. It never saw a reward, so
+each of its transitions costs one step until it is tried again. It begins a new episode.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from planrl.agents.archive import Arrays, in_folder
+from planrl.agents.planq import serialization
+from planrl.agents.planq.diagnostics.attempts import ACHIEVED, ENDINGS
+from planrl.agents.planq.execution import operator_costs as costs
+from planrl.agents.planq.skills.table.transition_model import AMOUNTS, CUT_SHORT
+from planrl.agents.planq.training import Trainer
+
+_SARSA_RULE = "traced traces tiles fade pending largest_reward action"
+
+
+def upgrade(trainer: Trainer, saved: Arrays) -> Arrays:
+    """Return the arrays of format 2. `trainer` is new, and fills in what format 1 lacks."""
+    if "memory/skills/keys" not in saved:
+        return saved
+    old = saved.within("memory")
+    same_task = bool(old.take("task/key", np.int64) == trainer.operators.task_key)
+    memory: dict[str, Any] = serialization.state_dict(trainer)
+    memory["task/key"] = old.take("task/key", np.int64)
+    if same_task:
+        memory |= in_folder("task", _by_operator(old.within("task"), memory))
+    arrays: dict[str, Any] = {"simulator/running": False}
+    # Format 1 has a first table even if no operator uses it, and then one for each Tiled skill.
+    tiled = 0
+    for number, skill in enumerate(trainer.skills):
+        if skill.kind == "table":
+            arrays |= {f"table0/{n}": _widened(saved, f"table0/{n}") for n in ("own", "others")}
+            memory |= in_folder("skill0", _table(old, same_task))
+            del memory["skill0/progress/values"]
+        elif skill.kind == "tiled":
+            rule = {name: old.raw(f"tiled{tiled}/{name}") for name in _SARSA_RULE.split()}
+            memory |= in_folder(f"skill{number}", rule)
+            tiled += 1
+            for name in ("keys", "weights", "visits", "changes"):
+                arrays[f"table{number}/{name}"] = saved.raw(f"table{tiled}/{name}")
+    return saved.updated(arrays | in_folder("memory", memory))
+
+
+def _widened(saved: Arrays, name: str) -> Any:
+    return np.pad(saved.take(name, np.float64, (None, 1)), ((0, 0), (0, len(AMOUNTS) - 1)))
+
+
+def _table(old: Arrays, same_task: bool) -> dict[str, Any]:
+    """Format 1 has no state for a transition that was cut short, so one is put in."""
+
+    def by_state(name: str, filler: int = 0) -> Any:
+        array = old.raw(name)
+        if array.ndim == 0 or len(array) < CUT_SHORT:
+            raise old.damaged(f"its {name} is too short")
+        return np.insert(array, CUT_SHORT, filler, axis=0)
+
+    names = "schemas", "entries", "last_source", "last_edge", "surprises"
+    table = {name: by_state(f"skills/{name}") for name in names}
+    table |= {
+        "keys": by_state("skills/keys", CUT_SHORT),
+        "comparisons": old.raw("skills/comparisons"),
+    }
+    table["varies"] = np.zeros(len(table["keys"]), np.bool_)
+    if same_task:
+        table |= {
+            "task/entrants": by_state("task/entrants") - 1,
+            "task/parents": old.raw("task/families"),
+        }
+    return table
+
+
+def _by_operator(old: Arrays, new: dict[str, Any]) -> dict[str, Any]:
+    records = new["task/records"].copy()
+    endings = old.take("endings", np.int64, new["task/endings"].shape)
+    searched, _, strikes, wasted, failed_at = old.take("troubles", np.float64, (len(records), 5)).T
+    records[:, costs.ATTEMPTS] = endings[:, ENDINGS].sum(axis=1)
+    records[:, costs.SUCCESSES] = endings[:, ACHIEVED]
+    records[:, costs.SUCCESS_RATE] = endings[:, ACHIEVED] > 0
+    records[:, costs.MEAN_COST] = old.take("costs", np.float64, (len(records),))
+    records[:, costs.FAILURES_IN_A_ROW :] = np.transpose([strikes, wasted, failed_at, searched])
+    names = "idle_episodes", "endings", "broken", "ever_added", "ever_deleted", "last_schema"
+    return {"records": records, **{name: old.raw(name) for name in names}}

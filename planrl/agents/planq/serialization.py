@@ -1,0 +1,124 @@
+"""What a saved PlanQ agent holds beside its tables. docs/file-formats.md lists the arrays.
+
+Skills are kept by key and suit any problem. What is kept by ground operator returns only to the
+same ground task, and the plan under way only with its episode.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from planrl.agents.archive import Arrays, NamedArrays, in_folder
+from planrl.agents.planq.execution.revision import RevisingExecutor
+from planrl.agents.planq.saved_fields import fields, load_fields
+from planrl.agents.planq.skills.interface import IDLE
+from planrl.agents.planq.training import Trainer
+from planrl.agents.symbolic.symbolic_state import update_symbolic_state
+from planrl.agents.symbolic.value_keys import value_key
+
+_ATTEMPTS = "idle_episodes endings broken ever_added ever_deleted appeared reliability"
+_PRICES = "usual trust surcharges classes instant no_way"
+_EXECUTOR = "last_schema now discoveries"
+_SEARCHES = "searched_at discoveries_then work_owed work_per_step"
+_ATTEMPT = "steps cost waste ending deadline exploring searching"
+_PLAN = "dead_end foreseen_key"
+_REVISION = "searchable plans endings foreseen_costs planned_in"
+
+
+def state_dict(trainer: Trainer) -> NamedArrays:
+    arrays = {
+        "plans_made": np.array(trainer.plan_maker.effort.plans),
+        **fields(trainer.loop.executor, "skipped"),
+        **in_folder("scale", trainer.loop.scale.state_dict()),
+        **in_folder("starts", trainer.starts.state_dict()),
+        **in_folder("task", _by_operator(trainer)),
+        **in_folder("episode", _episode(trainer)),
+    }
+    for number, skill in enumerate(trainer.skills):
+        arrays |= in_folder(f"skill{number}", skill.state_dict())
+    return arrays
+
+
+def load_state_dict(trainer: Trainer, saved: Arrays) -> None:
+    loop, simulator = trainer.loop, trainer.loop.simulator
+    trainer.plan_maker.effort.plans = int(saved.take("plans_made", np.int64, below=np.inf))
+    load_fields(loop.executor, "skipped", saved)
+    loop.scale.load_state_dict(saved.within("scale"))
+    trainer.starts.load_state_dict(saved.within("starts"))
+    same_task = bool(saved.take("task/key", np.int64) == trainer.operators.task_key)
+    if same_task:
+        _load_by_operator(trainer, saved.within("task"))
+    if simulator.running:
+        simulator.running = same_task and _load_episode(trainer, saved.within("episode"))
+    running = loop.executor.attempt if simulator.running else None
+    for number, skill in enumerate(trainer.skills):
+        skill.load_state_dict(saved.within(f"skill{number}"), same_task, running)
+
+
+def _by_operator(trainer: Trainer) -> dict[str, Any]:
+    executor = trainer.loop.executor
+    return {
+        "key": trainer.operators.task_key,
+        "reprice_at": trainer.reprice_at,
+        **fields(trainer.loop.attempts, _ATTEMPTS),
+        **fields(trainer.costs.outcomes, "records"),
+        **fields(trainer.prices, _PRICES),
+        **fields(executor, _EXECUTOR),
+        **(fields(executor, _SEARCHES) if isinstance(executor, RevisingExecutor) else {}),
+    }
+
+
+def _load_by_operator(trainer: Trainer, saved: Arrays) -> None:
+    executor, strips = trainer.loop.executor, trainer.operators.strips
+    limits = {
+        "appeared": (0, strips.atom_count + 1),
+        "classes": (0, strips.operator_count),
+        **dict.fromkeys(["records", "trust", "surcharges", "no_way"], (0, np.inf)),
+    }
+    load_fields(trainer.loop.attempts, _ATTEMPTS, saved, limits=limits)
+    load_fields(trainer.costs.outcomes, "records", saved, limits=limits)
+    load_fields(trainer.prices, _PRICES, saved, limits=limits)
+    load_fields(executor, _EXECUTOR, saved)
+    trainer.reprice_at = saved.take("reprice_at", np.int64, (2,)).tolist()
+    if isinstance(executor, RevisingExecutor):
+        load_fields(executor, _SEARCHES, saved)
+        trainer.publish_prices()
+
+
+def _episode(trainer: Trainer) -> dict[str, Any]:
+    executor, origin = trainer.loop.executor, trainer.plan_maker.origin
+    return {
+        "plan": executor.plan.steps[: executor.plan.length],
+        "position": executor.plan.position,
+        "origin": np.zeros(0, np.int32) if origin is None else origin,
+        "goal": _goal_key(trainer),
+        **fields(trainer.loop, "idle_steps"),
+        **fields(executor.attempt, _ATTEMPT),
+        **fields(executor, _PLAN),
+        **(fields(executor, _REVISION) if isinstance(executor, RevisingExecutor) else {}),
+    }
+
+
+def _load_episode(trainer: Trainer, saved: Arrays) -> bool:
+    """Return whether the episode can go on."""
+    executor, strips = trainer.loop.executor, trainer.operators.strips
+    update_symbolic_state(executor.symbolic)
+    if saved.take("goal", np.int64) != _goal_key(trainer):
+        return False
+    plan, steps = executor.plan, saved.take("plan", np.int32, (None,), below=strips.operator_count)
+    plan.reserve(max(len(steps), len(plan.steps)))
+    plan.steps[: len(steps)], plan.length = steps, len(steps)
+    plan.position = int(saved.take("position", np.int64, below=len(steps) + 1))
+    executor.attempt.operator = int(plan.remaining()[0]) if plan.position < plan.length else IDLE
+    origin = saved.take("origin", np.int32, (None,), below=strips.atom_count)
+    trainer.plan_maker.origin = np.unique(origin) if len(steps) else None
+    load_fields(trainer.loop, "idle_steps", saved)
+    load_fields(executor.attempt, _ATTEMPT, saved)
+    load_fields(executor, _PLAN, saved)
+    if isinstance(executor, RevisingExecutor):
+        load_fields(executor, _REVISION, saved)
+    return True
+
+
+def _goal_key(trainer: Trainer) -> int:
+    return value_key(sorted(trainer.observer.symbolic.labeller.goal.get().tolist()))

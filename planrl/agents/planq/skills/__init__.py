@@ -1,0 +1,1 @@
+"""The ways to carry an operator out, all behind `interface`."""

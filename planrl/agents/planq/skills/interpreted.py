@@ -1,0 +1,132 @@
+"""A base for kinds of skill that are written in plain Python, and learn only while they run."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from planrl.agents.planq.skills.interface import (
+    IDLE,
+    UNKNOWN,
+    Attempt,
+    Context,
+    Learner,
+    Policy,
+    Quote,
+    Skill,
+    Transition,
+    ignore_episode,
+    usual_quote,
+)
+from planrl.agents.symbolic.model import Args
+from planrl.agents.symbolic.observer import Observer
+from planrl.errors import InputError
+from planrl.jit import Bools, kernel
+
+
+class InterpretedSkill(Skill):
+    """The skill of one schema. Its methods take and give the environment's own values."""
+
+    def __init__(self, name: str, context: Context) -> None:
+        self.name, self.names, self.context = name, [name], context
+        operators = context.operators
+        self.learner = _Learner(
+            begin_episode=ignore_episode,
+            choose=_choose,
+            learn=_learn,
+            serves=operators.schemas == operators.names.index(name),
+            python_choose=self._choose,
+            python_learn=self._learn,
+        )
+
+    @abstractmethod
+    def act(self, observation: Any, args: Args) -> Any:
+        """Return the greedy action."""
+
+    def cost(self, observation: Any, args: Args) -> float:
+        """Return the expected cost of succeeding from here. By default the attempts tell."""
+        return UNKNOWN
+
+    def choose(self, observation: Any, args: Args, first_step: bool, progress: float) -> Any:
+        """Return the action to take while learning."""
+        return self.act(observation, args)
+
+    def learn(self, transition: Transition, next_observation: Any, args: Args) -> None:
+        """Learn from the outcome of the last `choose`."""
+
+    def policy(self, observer: Observer, final: bool) -> Policy:
+        def act(operator: int) -> int:
+            return self._numbered(self.act(observer.observation(), self._args(operator)), observer)
+
+        return _Policy(
+            act=_act,
+            cost=_cost,
+            quote=_quote,
+            python_act=act,
+            python_cost=lambda operator: self.cost(observer.observation(), self._args(operator)),
+            knows_costs=type(self).cost is not InterpretedSkill.cost,
+        )
+
+    def _args(self, operator: int) -> Args:
+        return self.context.operators.task.operators[operator][1]
+
+    def _choose(self, operator: int, steps: int, progress: float) -> int:
+        observer = self.context.observer
+        action = self.choose(observer.observation(), self._args(operator), steps == 0, progress)
+        return self._numbered(action, observer)
+
+    def _learn(self) -> None:
+        transition = self.context.transition
+        self.learn(transition, self.context.observer.observation(), self._args(transition.operator))
+
+    def _numbered(self, action: Any, observer: Observer) -> int:
+        """Return an action's number. One that can have none waits with the observer's source."""
+        actions, space = self.context.agent.actions, self.context.agent.env.action_space
+        if actions:
+            number = np.asarray(action, object).ravel().tolist()
+            if len(number) == 1 and number[0] in actions:
+                return actions.index(number[0])
+        elif action is not None and space.shape in (None, np.shape(action)):
+            observer.source.given_action = action
+            return 0
+        raise InputError(f"the skill of {self.name} must return an action of {space}: {action!r}")
+
+
+class _Policy(Policy):
+    python_act: Callable[[int], int]
+    python_cost: Callable[[int], float]
+    knows_costs: bool
+
+
+@kernel
+def _act(policy: _Policy, attempt: Attempt) -> int:
+    return policy.python_act(attempt.operator)
+
+
+@kernel
+def _cost(policy: _Policy, operator: int, ending: int) -> float:
+    return policy.python_cost(operator) if policy.knows_costs else UNKNOWN
+
+
+@kernel
+def _quote(policy: _Policy, operator: int, origin: int, quote: Quote) -> None:
+    usual_quote(policy, operator, origin, quote)
+    quote.averaged = policy.knows_costs and quote.count == 0
+
+
+class _Learner(Learner):
+    serves: Bools  # by operator
+    python_choose: Callable[[int, int, float], int]
+    python_learn: Callable[[], None]
+
+
+@kernel
+def _choose(learner: _Learner, attempt: Attempt, progress: float) -> int:
+    return learner.python_choose(attempt.operator, attempt.steps, progress)
+
+
+@kernel
+def _learn(learner: _Learner, transition: Transition, attempt: Attempt) -> None:
+    if transition.operator != IDLE and learner.serves[transition.operator]:
+        learner.python_learn()

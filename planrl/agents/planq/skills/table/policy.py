@@ -1,0 +1,206 @@
+"""The greedy policy of a table, and the costs that it quotes."""
+
+import numpy as np
+
+from planrl.agents.choice import best_action
+from planrl.agents.keys import find
+from planrl.agents.planq.skills.interface import (
+    ANYWHERE,
+    HERE,
+    IDLE,
+    UNKNOWN,
+    Attempt,
+    Policy,
+    Quote,
+)
+from planrl.agents.planq.skills.table.aliasing import Aliasing, merges_states
+from planrl.agents.planq.skills.table.entries import Entries, class_of, keep_useful_endings
+from planrl.agents.planq.skills.table.routes import Routes, lay_route
+from planrl.agents.planq.skills.table.transition_model import (
+    ACTION,
+    FAILURE,
+    NEXT_OUTCOME,
+    NONE,
+    SUCCESS,
+    TARGET,
+)
+from planrl.agents.planq.skills.table.values import (
+    ValueFunction,
+    action_value,
+    cost_of_value,
+    one_step_value,
+)
+from planrl.agents.symbolic.labelling import fingerprint
+from planrl.agents.symbolic.starts import begins_again
+from planrl.agents.symbolic.symbolic_state import SymbolicState, state_key
+from planrl.jit import Floats, Ints, IntTable, Struct, UInts, kernel
+from planrl.jit.hashing import extend_key
+from planrl.jit.rng import integer
+
+
+class Trail(Struct):
+    """The latest observations of the running operator, by which a loop shows."""
+
+    observations: Ints  # keys, in a ring
+    length: int
+    operator: int
+    may_have_ended: bool  # whether the last action has been seen to succeed
+
+    def __init__(self, capacity: int) -> None:
+        super().__init__(observations=np.zeros(capacity), operator=IDLE)
+
+
+class TablePolicy(Policy):
+    symbolic: SymbolicState
+    function: ValueFunction
+    entries: Entries
+    aliasing: Aliasing
+    routes: Routes
+    trail: Trail
+    starts: IntTable  # the observations with which episodes have begun
+    # By state: the one ending worth aiming for, or NONE. Empty while the values still change.
+    sole_endings: Ints
+    scores: Floats  # scratch, by action
+    seed: int
+    rng: UInts
+
+    # The last abstract state that was looked up, so that the user's view is called once.
+    operator: int
+    update: int
+    key: int
+
+    def __init__(self, **fields: object) -> None:
+        super().__init__(act=_act, cost=_cost, quote=_quote, rng=np.zeros(1), **fields)
+
+
+@kernel
+def _locate(policy: TablePolicy, operator: int) -> int:
+    """Return the slot of an operator's abstract state, or NONE if it has never been met."""
+    if policy.operator != operator or policy.update != policy.symbolic.updates:
+        policy.key = state_key(policy.symbolic, operator)
+        policy.operator, policy.update = operator, policy.symbolic.updates
+    state = find(policy.function.model.states, policy.key)
+    # The learner may have met a state since the values were worked out.
+    return state if state < len(policy.function.values) else NONE
+
+
+@kernel
+def _act(policy: TablePolicy, attempt: Attempt) -> int:
+    state = _locate(policy, attempt.operator)
+    # Ties break by a hash, so that a state has one action. Where no way is known that could loop.
+    knows_a_way = state != NONE and policy.function.values[state] > 0
+    salt = 0 if knows_a_way else policy.symbolic.updates
+    policy.rng[0] = extend_key(policy.seed ^ policy.key, salt) % 2**62
+    if state == NONE:
+        return integer(policy.rng, len(policy.scores))
+    return greedy_action(policy, attempt, state, policy.rng)
+
+
+@kernel
+def greedy_action(policy: TablePolicy, attempt: Attempt, state: int, rng: UInts) -> int:
+    """Return the best action. With no way known, any that is not known to be of no use."""
+    function, model, scores = policy.function, policy.function.model, policy.scores
+    value = function.values[state]
+    for action, edge in enumerate(model.first_outcome[state]):
+        scores[action] = action_value(function, state, action)
+        if scores[action] == 0.0 and edge != NONE:
+            target = model.edges[edge, TARGET]
+            scores[action] = -2.0 if target == FAILURE else -1.0 if target == state else 0.0
+    coarse = value > 0 and merges_states(policy.aliasing, model.schemas[state])
+    if coarse and _is_looping(policy, attempt.operator, rng):
+        attempt.ending = ANYWHERE
+        for action in range(len(scores)):
+            scores[action] = 2 * one_step_value(function, state, action) >= value
+    if value > 0 and attempt.ending != ANYWHERE and lay_route(policy.routes, state, attempt.ending):
+        action = int(model.edges[policy.routes.departures[state], ACTION])
+    else:
+        attempt.ending, action = ANYWHERE, best_action(scores, rng)
+    if coarse:
+        edge = model.first_outcome[state, action]
+        while edge != NONE and model.edges[edge, TARGET] != SUCCESS:
+            edge = model.edges[edge, NEXT_OUTCOME]
+        policy.trail.may_have_ended = edge != NONE
+    return action
+
+
+@kernel
+def _is_looping(policy: TablePolicy, operator: int, rng: UInts) -> bool:
+    """Decide whether to leave the greedy action, the likelier the more often it has failed here.
+
+    Where an abstraction merges unlike states, every fixed choice of actions may loop (Singh,
+    Jaakkola and Jordan 1994). An episode that begins like the last one is no loop.
+    """
+    trail, here = policy.trail, fingerprint(policy.symbolic.labeller)
+    if trail.operator != operator or (
+        trail.may_have_ended and begins_again(policy.starts, here, 0)
+    ):
+        trail.operator, trail.length = operator, 0
+    visits = 0
+    for seen in trail.observations[: trail.length]:
+        visits += seen == here
+    trail.observations[trail.length % len(trail.observations)] = here
+    trail.length += 1
+    if visits:
+        rng[0] += np.uint64(trail.length)
+    return visits > 0 and integer(rng, visits + 1) > 0
+
+
+@kernel
+def _cost(policy: TablePolicy, operator: int, ending: int) -> float:
+    state, function = _locate(policy, operator), policy.function
+    if state == NONE:
+        return UNKNOWN
+    if function.values[state] == 0:
+        for tries in function.model.tries[state]:
+            if tries == 0:
+                return UNKNOWN
+        return np.inf
+    aims = ending != ANYWHERE and lay_route(policy.routes, state, ending)
+    extra = policy.routes.extra_left[state] if aims else 0.0
+    return cost_of_value(function, function.values[state]) + extra
+
+
+@kernel
+def _quote(policy: TablePolicy, operator: int, origin: int, quote: Quote) -> None:
+    if origin == HERE:
+        state, cost = _locate(policy, operator), _cost(policy, operator, ANYWHERE)
+    else:
+        state, cost = _after_ending(policy, operator, origin, quote)
+    if cost == UNKNOWN:
+        quote.averaged = True
+        return
+    if cost < np.inf and not quote.averaged:
+        _list_endings(policy, state, cost, quote)
+    if quote.count == 0:
+        quote.endings[0], quote.costs[0], quote.count = ANYWHERE, cost, 1
+
+
+@kernel
+def _list_endings(policy: TablePolicy, state: int, cost: float, quote: Quote) -> None:
+    remembers = len(policy.sole_endings) > 0
+    if remembers and policy.sole_endings[state] != NONE:
+        quote.endings[0], quote.costs[0], quote.count = policy.sole_endings[state], cost, 1
+        return
+    policy.routes.quote_endings(policy.routes, state, NONE, quote)
+    keep_useful_endings(policy.entries, policy.function, quote, not remembers)
+    if remembers and quote.count == 1 and quote.costs[0] == cost:
+        policy.sole_endings[state] = quote.endings[0]
+
+
+@kernel
+def _after_ending(
+    policy: TablePolicy, operator: int, ending: int, quote: Quote
+) -> tuple[int, float]:
+    """Return a state in which the operator has begun after `ending`, and the mean cost of all."""
+    entries, function = policy.entries, policy.function
+    own_class, found, total, value = class_of(entries, operator), NONE, 0.0, 0.0
+    handover = NONE if ending == ANYWHERE else entries.first_handover[ending]
+    while handover != NONE:
+        state, count = entries.handovers.events[handover, 1], entries.handovers.own[handover, 0]
+        entrant = entries.entrants[state]
+        if entrant != NONE and class_of(entries, entrant) == own_class:
+            quote.averaged = found != NONE
+            found, total, value = state, total + count, value + count * function.values[state]
+        handover = entries.next_handover[handover]
+    quote.untried = found == NONE and ending != ANYWHERE
+    return found, UNKNOWN if found == NONE else cost_of_value(function, value / total)

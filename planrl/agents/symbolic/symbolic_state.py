@@ -1,0 +1,190 @@
+"""The symbolic state of the moment: which atoms hold, and which operators could be running."""
+
+import numpy as np
+
+from planrl.agents.symbolic.labelling import IdList, Labeller, append, listed, read, view_key
+from planrl.agents.symbolic.operators import Operators, all_hold, effects_hold
+from planrl.jit import Bools, Ints, Struct, kernel
+from planrl.jit.hashing import extend_key
+from planrl.planning.plans import add_effects, delete_effects, preconditions
+
+# An operator is interrupted when the episode is won by other means, which says nothing against it.
+IN_PROGRESS, SUCCEEDED, FAILED, INTERRUPTED = range(4)
+
+
+class SymbolicState(Struct):
+    """All that follows from the latest observation."""
+
+    operators: Operators
+    labeller: Labeller
+    holds: Bools  # by atom, complements included
+    atoms: IdList  # as in the labeller, kept so that they can be cleared
+    key: int  # of those atoms
+    revision: int  # counts changes of the atoms
+    updates: int
+    held_in: Ints  # by atom: the last revision in which it held
+    appeared: int  # an atom that the last change made true, or -1
+    continuing: bool  # whether the next update follows on from the last; false for a new episode
+
+    applicable: IdList  # the operators whose preconditions hold, and whose effects do not yet
+    # An operator is active while its invariant holds, and its effects do not. The user's invariants
+    # are called only on demand, since far more operators may satisfy one than are applicable.
+    active_in: Ints  # by operator: the last revision in which it was active
+    checked_in: Ints  # by operator: the last revision in which its invariant was called
+
+    def __init__(self, labeller: Labeller) -> None:
+        strips = labeller.operators.strips
+        super().__init__(
+            operators=labeller.operators,
+            labeller=labeller,
+            holds=np.arange(strips.atom_count) >= strips.positive_count,
+            atoms=IdList(strips.atom_count),
+            held_in=np.zeros(strips.atom_count),
+            applicable=IdList(strips.operator_count),
+            checked_in=np.zeros(strips.operator_count),
+            active_in=np.zeros(strips.operator_count),
+        )
+
+
+@kernel
+def update_symbolic_state(symbolic: SymbolicState) -> None:
+    """Read the current observation."""
+    labeller = symbolic.labeller
+    # Left false if the user's code raises, so that the next update takes nothing for granted.
+    continuing, symbolic.continuing = symbolic.continuing, False
+    symbolic.updates += 1
+    read(labeller)
+    labeller.atoms_changed |= not continuing
+    labeller.goal_changed = (labeller.has_goal and labeller.goal_changed) or not continuing
+    if labeller.atoms_changed:
+        symbolic.revision += 1
+        _replace_atoms(symbolic)
+        symbolic.key = atoms_key(symbolic, symbolic.atoms)
+        _list_operators(symbolic)
+    symbolic.continuing = True
+
+
+@kernel
+def _replace_atoms(symbolic: SymbolicState) -> None:
+    holds, complement = symbolic.holds, symbolic.operators.strips.complement
+    for atom in listed(symbolic.atoms):
+        holds[atom] = False
+        if complement[atom] >= 0:
+            holds[complement[atom]] = True
+    symbolic.atoms.count, symbolic.appeared = 0, -1
+    for atom in listed(symbolic.labeller.atoms):
+        if not holds[atom]:
+            append(symbolic.atoms, int(atom))
+        if symbolic.held_in[atom] < symbolic.revision - 1:
+            symbolic.appeared = atom
+        holds[atom], symbolic.held_in[atom] = True, symbolic.revision
+        if complement[atom] >= 0:
+            holds[complement[atom]] = False
+
+
+@kernel
+def _list_operators(symbolic: SymbolicState) -> None:
+    operators, holds, atoms = symbolic.operators, symbolic.holds, symbolic.atoms
+    strips, starts = operators.strips, operators.trigger_starts
+    symbolic.applicable.count = 0
+    for position in range(atoms.count + 1):
+        trigger = atoms.ids[position] if position < atoms.count else strips.positive_count
+        for index in range(starts[trigger], starts[trigger + 1]):
+            operator = int(operators.triggered[index])
+            if effects_hold(strips, holds, operator):
+                continue
+            if all_hold(holds, preconditions(strips, operator)):
+                append(symbolic.applicable, operator)
+                if not operators.has_invariant[operators.schemas[operator]]:
+                    symbolic.active_in[operator] = symbolic.revision
+
+
+@kernel(forceinline=True)
+def is_active(symbolic: SymbolicState, operator: int) -> bool:
+    if symbolic.active_in[operator] == symbolic.revision:
+        return True
+    operators = symbolic.operators
+    return operators.has_invariant[operators.schemas[operator]] and _check(symbolic, operator)
+
+
+@kernel
+def _check(symbolic: SymbolicState, operator: int) -> bool:
+    """Call an operator's invariant, unless it has been found false in this revision."""
+    if symbolic.checked_in[operator] == symbolic.revision:
+        return False
+    done = effects_hold(symbolic.operators.strips, symbolic.holds, operator)
+    active = not done and symbolic.labeller.invariant_holds(operator)
+    symbolic.checked_in[operator] = symbolic.revision
+    symbolic.active_in[operator] = symbolic.revision if active else 0
+    return active
+
+
+@kernel
+def preconditions_hold(symbolic: SymbolicState, operator: int) -> bool:
+    return all_hold(symbolic.holds, preconditions(symbolic.operators.strips, operator))
+
+
+@kernel
+def reached_goal(symbolic: SymbolicState) -> bool:
+    """Whether the last step reached the goal. A goal function may at once give the next one."""
+    return symbolic.labeller.goal_changed or goal_holds(symbolic)
+
+
+@kernel
+def goal_holds(symbolic: SymbolicState) -> bool:
+    return all_hold(symbolic.holds, listed(symbolic.labeller.goal))
+
+
+@kernel
+def state_key(symbolic: SymbolicState, operator: int) -> int:
+    """Return the key of an operator's abstract state.
+
+    Starting where its invariant does not hold, it will probably fail whatever it does. Those states
+    are kept apart, so that the failures do not spoil what the same view means elsewhere.
+    """
+    key = view_key(symbolic.labeller, operator)
+    return key if is_active(symbolic, operator) else extend_key(key, 0)
+
+
+@kernel
+def outcome(symbolic: SymbolicState, operator: int, terminated: bool) -> int:
+    """Return how `operator` stands after a step (thesis 7.2).
+
+    Its effects count first, unless they came with an end of the episode that misses the goal: to
+    enter a room by falling into its lava is no success.
+    """
+    if is_active(symbolic, operator):
+        return FAILED if terminated else IN_PROGRESS
+    if terminated and not reached_goal(symbolic):
+        return FAILED
+    done = effects_hold(symbolic.operators.strips, symbolic.holds, operator)
+    return SUCCEEDED if done else FAILED
+
+
+@kernel
+def reward_for(status: int) -> float:
+    """Return the reward that an operator derives from its outcome."""
+    return 1.0 if status == SUCCEEDED else -1.0 if status == FAILED else 0.0
+
+
+@kernel
+def atoms_key(symbolic: SymbolicState, atoms: IdList) -> int:
+    """Return a key of a set of atoms."""
+    key = 0
+    for atom in listed(atoms):
+        key ^= symbolic.operators.atom_keys[atom]
+    return key
+
+
+@kernel
+def key_after(symbolic: SymbolicState, operator: int) -> int:
+    """Return the key that the atoms would have if just the operator's effects came about."""
+    strips, key = symbolic.operators.strips, symbolic.key
+    for atoms, true in (
+        (add_effects(strips, operator), True),
+        (delete_effects(strips, operator), False),
+    ):
+        for atom in atoms:
+            if atom < strips.positive_count and symbolic.holds[atom] != true:
+                key ^= symbolic.operators.atom_keys[atom]
+    return key
