@@ -20,6 +20,8 @@ from planrl.agents.base import Agent
 from planrl.agents.flat import FlatAgent
 from planrl.agents.memory import recall_scalars, recall_table, scalars, table_arrays
 from planrl.domains.adapter import Env, compiled_core, numbered_actions
+from planrl.domains.key_order import in_key_order, key_order
+from planrl.domains.normalization import set_statistics, statistics
 from planrl.errors import InputError
 
 # The only classes that a file can name, with their modules.
@@ -60,7 +62,7 @@ def load(path: str | Path, env: Env, **given: Any) -> Any:
     except TypeError as error:
         raise InputError(f"{path} holds a {name} agent: {error}") from None
     try:
-        agent = kind(env, **arguments, **given)
+        agent = kind(in_key_order(env, header.get("keys", [])), **arguments, **given)
     except InputError as error:
         task = header["task"].get("environment")
         known_as = f" ({task})" if task else ""
@@ -88,12 +90,15 @@ def snapshot(agent: Agent) -> tuple[Header, NamedArrays]:
     arrays |= in_folder("simulator", {**place, "state": simulator.state, "rng": simulator.rng})
     if agent.series_start:
         arrays["series_start"] = np.array(agent.series_start)
+    moments = statistics(agent.env)
+    arrays |= in_folder("normalization", {k: v.astype(np.float64) for k, v in moments.items()})
     header = {
         "agent": _name(agent),
         "seed": agent.seed,
         "rank": agent.rank,
         "settings": agent.settings(),
         "task": agent.task(),
+        "keys": key_order(simulator.source.flattener.space),
         # A signal handler may save in the middle of a step, from which no episode can go on.
         "dynamics": None if agent.turn.progress else _dynamics(agent),
     }
@@ -117,6 +122,7 @@ def restore(agent: Agent, header: Header, arrays: Arrays | NamedArrays) -> None:
     agent.recall(saved.within("memory"))
     if "series_start" in saved:
         agent.series_start = saved.take("series_start", np.int64, below=agent.steps + 1).item()
+    _recall_statistics(agent.env, saved.within("normalization"))
 
 
 def _arguments(header: Header) -> dict[str, Any]:
@@ -138,13 +144,18 @@ def _check_fields(header: Header, saved: Arrays) -> None:
     for field, kind in _HEADER_FIELDS.items():
         if not isinstance(header.get(field), kind):
             raise saved.damaged(f"its header has no {field}")
+    keys = header.get("keys", [])
+    if not (isinstance(keys, list) and all(isinstance(key, str) for key in keys)):
+        raise saved.damaged("its header's keys are not a list of names")
 
 
 def _check_task(header: Header, agent: Agent, origin: str) -> None:
     if header["agent"] != _name(agent):
         raise InputError(f"{origin} holds a {header['agent']} agent, not a {_name(agent)}")
-    for aspect, found in agent.task().items():
-        expected = header["task"].get(aspect)
+    saved = {**header["task"], "keys": header.get("keys") or None}
+    keys = key_order(agent.simulator.source.flattener.space)
+    for aspect, found in {**agent.task(), "keys": keys or None}.items():
+        expected = saved.get(aspect)
         if None not in (expected, found) and expected != found:
             raise InputError(
                 f"{origin} was saved for another task: expected {aspect} {expected}, found {found}"
@@ -160,3 +171,9 @@ def _recall_simulator(agent: Agent, header: Header, saved: Arrays) -> None:
         simulator.state[:] = saved.take("state", np.float64, simulator.state.shape)
         if simulator.running and not core.can_step_from(simulator.state):
             raise saved.damaged("its state lies outside the environment")
+
+
+def _recall_statistics(env: Env, saved: Arrays) -> None:
+    own = {name: array for name, array in statistics(env).items() if name in saved}
+    taken = {name: saved.take(name, np.float64, array.shape) for name, array in own.items()}
+    set_statistics(env, {name: taken[name].astype(own[name].dtype) for name in own})

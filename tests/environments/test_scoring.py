@@ -107,13 +107,20 @@ class Quiz(gymnasium.Env):
         return (self.shown,), float(action == self.shown["question"]), True, False, {}
 
 
-def test_keys_are_matched_by_name():
+def test_keys_are_matched_by_name(tmp_path):
     agent = planrl.QLearning(Quiz("question", "hint"), seed=0).learn(1000)
     assert planrl.evaluate(agent, Quiz("hint", "question")).mean_return == 1
     with pytest.raises(
         planrl.InputError, match=r"keys 0\.question, 0\.hint, found 0\.question, 0\.x"
     ):
         planrl.evaluate(agent, Quiz("question", "x"))
+
+    agent.save(path := tmp_path / "quiz.planrl")
+    loaded = planrl.load(path, Quiz("hint", "question"))
+    assert planrl.evaluate(loaded).mean_return == 1
+    assert loaded.act(({"hint": 0, "question": 2},)) == 2
+    with pytest.raises(planrl.InputError, match="another task: the agent observes the keys"):
+        planrl.load(path, Quiz("question", "x"))
 
 
 class Dial(gymnasium.Env):
@@ -148,3 +155,10 @@ def test_statistics_that_training_has_not_left_are_gathered_as_the_agent_plays()
     agent = planrl.Sarsa(env)
     planrl.evaluate(agent, episodes=3, watch=lambda simulator: seen.append(simulator.state[0]))
     assert max(seen) < 10  # and not the dial's 100
+
+
+def test_statistics_are_saved_with_the_agent(normalized, tmp_path):
+    normalized.save(tmp_path / "dial.planrl")
+    loaded = planrl.load(tmp_path / "dial.planrl", NormalizeObservation(Dial()))
+    np.testing.assert_equal(statistics(loaded.env), statistics(normalized.env))
+    assert planrl.evaluate(loaded, episodes=3).returns.tolist() == [6, 6, 6]
