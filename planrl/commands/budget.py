@@ -20,9 +20,6 @@ if TYPE_CHECKING:
 
 _RUNS = 20
 
-# Where no largest budget is given, it is this many times the usual one.
-_HEADROOM = 4
-
 _TARGET = click.Option(
     ["--target"],
     type=float,
@@ -47,7 +44,7 @@ class _Searching(Session):
 
         options = click.get_current_context().params
         if options["steps"] is None and options.get("seconds") is None:
-            study = study.changed(budget=Budget(_HEADROOM * (study.budget.steps or 0)))
+            study = study.changed(budget=Budget(parallel.HEADROOM * (study.budget.steps or 0)))
         self._study = study = study.placed()
         self.target = _usual_target(options) if self.target is None else self.target
         folder = self.folder(group=study.group)
@@ -117,7 +114,7 @@ def _searching(learn: click.Command) -> dict[str, Any]:
         elif any(context.get_parameter_source(name) == _TYPED for name in context.params):
             raise click.UsageError(f"options go after `{context.invoked_subcommand}`")
 
-    params = [copy.copy(param) for param in learn.params]
+    params = [copy.copy(param) for param in learn.params if param.name != "compare"]
     next(param for param in params if param.name == "runs").default = _RUNS
     return {"params": [_TARGET, *params], "callback": search}
 

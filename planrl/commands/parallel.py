@@ -1,19 +1,26 @@
 """`planrl parallel`: a group of SARSA(lambda) agents on one of the benchmark tasks."""
 
+import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from planrl.agents.tasks import TASKS
+from planrl.commands.common import duration
 from planrl.commands.group_options import Command, learning_options, with_options
 from planrl.commands.session import Session, describe
+from planrl.errors import InputError
 from planrl.parallel.settings import AUTO, Budget, Group
 
 if TYPE_CHECKING:
+    from planrl.experiments.gains import Gain
     from planrl.experiments.studies import Study
 
 _DEFAULT_AGENTS = 4
+
+HEADROOM = 4
+"""A search that is given no largest budget goes up to this many times the usual one."""
 
 _TASK_OPTIONS = [
     click.option("--domain", type=click.Choice(list(TASKS)), default="mountain-car"),
@@ -60,14 +67,24 @@ def study_of(
 
 @click.command("parallel")
 @task_options
+@click.option(
+    "--compare",
+    is_flag=True,
+    help="Also find the steps and seconds in which the group, and one agent, reach the task's "
+    "target. That takes some hundred more runs.",
+)
 @learning_options()
-def command(session: Session, **task: Any) -> None:
+def command(session: Session, compare: bool = False, **task: Any) -> None:
     """Learn a benchmark task with a group of SARSA(lambda) agents: by default 4.
 
     On the simulated transport with no --network, exchanges cost nothing, and the period and message
     size default to those of Grounds (2007).
     """
-    results = session.run(study_of(session, **task))
+    study = study_of(session, **task)
+    if compare and task["map"]:
+        raise InputError("another map has no usual target: use `planrl budget --target` on it")
+    results = session.run(study)
+    gain = _measure_gain(session, study, task["domain"]) if compare else None
     if not results:
         return
     lengths, at_limit = results.summary()["scores"]["episode_length"], results.mean("at_limit")
@@ -82,4 +99,32 @@ def command(session: Session, **task: Any) -> None:
         "confidence_interval": lengths["interval"],
         "share_at_limit": at_limit,
     }
+    if gain:
+        rows |= _describe_gain(gain, simulated=bool(study.group.network))
+        fields["gain"] = dataclasses.asdict(gain)
     session.report(results, f"SARSA(lambda) on {task['domain']}", rows, fields)
+
+
+def _measure_gain(session: Session, study: "Study", domain: str) -> "Gain":
+    from planrl.experiments.benchmark_tasks import TARGETS
+    from planrl.experiments.gains import measure_gain
+    from planrl.experiments.runner import Runner
+
+    with session.progress("Comparing") as show:
+        runner = Runner(processes=session.processes, progress=show)
+        return measure_gain(study, TARGETS[domain], HEADROOM * TASKS[domain].steps, runner)
+
+
+def _describe_gain(gain: "Gain", simulated: bool) -> dict[str, str]:
+    rows = {"target": f"a median episode of {gain.target:,g}"}
+    for name, need in (("one agent needs", gain.one_agent), ("the group needs", gain.group)):
+        rows[name] = (
+            f"{need.steps:,} steps per agent, {duration(need.seconds)}{' simulated' * simulated}"
+            if need
+            else f"more than {HEADROOM} times the usual steps"
+        )
+    if (one := gain.one_agent) and (group := gain.group):
+        rows["speed-up"] = (
+            f"{one.steps / group.steps:.2f} in steps, {one.seconds / group.seconds:.2f} in seconds"
+        )
+    return rows

@@ -37,6 +37,7 @@ _INCIDENTAL = {
     "accept_changes",
     "checkpoint_every",
     "processes",
+    "compare",
     "names",
 }
 

@@ -82,8 +82,9 @@ _COMBINATIONS = [
 ]
 
 _ASYNC = {**_GRID_ETHERNET, "method": "async"}
+_THESIS_UPDATES = [update for update in UPDATES if update != "compose"]
 _UPDATES = [
-    _speed_up("updates, grid-low, simulated Ethernet", _ASYNC, _each("update", *UPDATES)),
+    _speed_up("updates, grid-low, simulated Ethernet", _ASYNC, _each("update", *_THESIS_UPDATES)),
     _speed_up("schedules, with cancel", _ASYNC, _each("schedule", *SCHEDULES, update="cancel")),
 ]
 

@@ -22,7 +22,7 @@ from planrl.parallel.weight_share import WeightShare
 
 # The entries in the large message, and how often it and a message of one entry are timed. Real
 # times are noisy, so there the two must differ by much, and the quickest of several counts.
-_ON_A_VIRTUAL_CLOCK, _ON_A_REAL_CLOCK = (256, 1), (4096, 6)
+_ON_A_VIRTUAL_CLOCK, _ON_A_REAL_CLOCK = (256, 1), (2048, 3)
 
 _FEWEST_BURSTS = 3
 _PARTS_OF_THE_BUDGET = 20  # of which timing the steps takes at most one
@@ -40,7 +40,7 @@ class Measurement:
         self._share = WeightShare(self._scratch, group)
         self._turns = self._measure()
 
-    def turn(self) -> int:
+    def take_turn(self) -> int:
         """See `planrl.parallel.transport.Turn`."""
         return next(self._turns, FINISHED)
 

@@ -1,5 +1,6 @@
 """All that a protocol sees of its transport: an inbox, a way to send, and a clock."""
 
+import array
 import contextlib
 import time
 from abc import ABC, abstractmethod
@@ -32,9 +33,10 @@ class Message(NamedTuple):
 
     def pack(self) -> Floats:
         """Return the message as one array."""
-        shapes = [length for part in self.parts for length in part.shape]
-        header = np.array([self.sender, self.last, len(self.parts), *shapes], np.float64)
-        return np.concatenate([header, *self.parts], axis=None)
+        header = [self.sender, self.last, len(self.parts)]
+        for part in self.parts:
+            header += part.shape
+        return np.frombuffer(bytearray().join([array.array("d", header), *self.parts]))
 
     @classmethod
     def unpack(cls, words: Floats) -> "Message":

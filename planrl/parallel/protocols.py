@@ -1,12 +1,16 @@
 """The protocols, each written once, as a state machine that can be saved between any two turns."""
 
+import functools
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from planrl.agents.archive import Arrays, Header, NamedArrays
 from planrl.agents.knowledge import Estimates
+from planrl.agents.turns import in_turn
 from planrl.jit.hashing import text_key
 from planrl.parallel.pace import Pace
 from planrl.parallel.port import Message, Port, pack_all, unpack_all
@@ -26,18 +30,24 @@ POLLS_PER_PERIOD = 4
 
 
 class Protocol(ABC):
-    """One agent's side of a method. `group` leaves nothing to be chosen automatically."""
+    """One agent's side of a method. `group` leaves nothing to be chosen automatically.
+
+    Whatever touches the agent's tables holds its lock, so other threads see no half-done exchange.
+    """
 
     _SAVED: tuple[str, ...] = ("exchanges", "finished")
 
     def __init__(self, pace: Pace, port: Port, group: Group, shares: list[Share]) -> None:
         self.pace, self.port, self.group, self.shares = pace, port, group, shares
-        self.agent = pace.agent
+        self.agent, self.turn = pace.agent, pace.agent.turn
+        self._flush, self._absorb = map(_without_lock, (self.agent.knowledge, self.agent.absorb))
+        self._message_size = int(group.message_size) if group.selects else EVERYTHING
+        self._is_timed = pace.budget.seconds is not None
         self.exchanges = 0
         self.finished = False
 
     @abstractmethod
-    def turn(self) -> int:
+    def take_turn(self) -> int:
         """See `planrl.parallel.transport.Turn`."""
 
     def state(self) -> tuple[Header, NamedArrays]:
@@ -51,18 +61,17 @@ class Protocol(ABC):
 
     def _most_of(self, share: Share) -> int:
         """Return how many entries to send now: none if they would come too late to be of use."""
-        if share.needs_learning and self.pace.spent:
-            return 0
-        return int(self.group.message_size) if self.group.selects else EVERYTHING
+        return 0 if share.needs_learning and self.pace.spent else self._message_size
 
     def _charge_for_ranking(self) -> None:
-        self.port.charge_entries(sum([share.changes.length for share in self.shares]))
+        if self.group.network:
+            self.port.charge_entries(sum([share.changes.length for share in self.shares]))
 
 
 class Alone(Protocol):
     """No exchanges: a single agent, or one of best-of's (Grounds 4.6)."""
 
-    def turn(self) -> int:
+    def take_turn(self) -> int:
         self.pace.learn(self.pace.total)
         return FINISHED if self.pace.spent else 0
 
@@ -84,7 +93,7 @@ class Synchronous(Protocol):
         self.due = int(group.period)
         self.began = 0.0
 
-    def turn(self) -> int:
+    def take_turn(self) -> int:
         if self.finished:
             return FINISHED
         if not self._reduction.under_way:
@@ -106,33 +115,39 @@ class Synchronous(Protocol):
         self._offer, self._reduction.held = unpack_all(saved.take("merge", np.int64, (None,)))
         self._reduction.stage = counters["stage"]
 
+    @in_turn
     def _begin_merge(self) -> None:
-        self.began = self.port.now()
-        self.agent.knowledge()
+        self.began = self.port.now() if self._is_timed else 0.0
+        self._flush()
         self._charge_for_ranking()
         parts = [share.offer(self._most_of(share)) for share in self.shares]
         self._offer = Message(self.port.rank, self.pace.spent, parts)
         self._reduction.begin(self._offer)
 
+    @in_turn
     def _combine(self, messages: list[Message]) -> Message:
         parts = []
         for position, share in enumerate(self.shares):
             rows = np.concatenate([message.parts[position] for message in messages])
-            self.port.charge_entries(len(rows))
+            if self.group.network:
+                self.port.charge_entries(len(rows))
             rows = share.combine(rows)
-            if self.group.topology == "tree" and self.group.selects:
-                rows = share.shorten(rows, TREE_WIDTH * int(self.group.message_size))
+            if self.group.topology == "tree" and self._message_size != EVERYTHING:
+                rows = share.shorten(rows, TREE_WIDTH * self._message_size)
             parts.append(rows)
         return Message(self.port.rank, any(message.last for message in messages), parts)
 
+    @in_turn
     def _end_merge(self, merged: Message) -> None:
         for share, rows, offered in zip(self.shares, merged.parts, self._offer.parts, strict=True):
             # In a timed run, an agent that had a moment left may have offered something.
             if not (merged.last and share.needs_learning):
                 share.adopt(rows, offered)
-        self.agent.absorb()
-        self.port.charge_entries(merged.entries)
-        self.pace.exchanged(self.port.now() - self.began)
+        self._absorb()
+        if self.group.network:
+            self.port.charge_entries(merged.entries)
+        if self._is_timed:
+            self.pace.exchanged(self.port.now() - self.began)
         self.exchanges += 1
         self.due += int(self.group.period)
         self.finished = merged.last
@@ -155,45 +170,52 @@ class Asynchronous(Protocol):
         self.due = self._interval()  # the step of the next broadcast
         self.poll = min(self.due, self._quantum)
 
-    def turn(self) -> int:
+    def take_turn(self) -> int:
         pace = self.pace
-        if pace.steps >= self.poll or pace.spent:
-            began = self.port.now()
-            speaks = (pace.steps >= self.due or pace.spent) and not self.finished
+        steps, spent = pace.steps, pace.spent
+        if steps >= self.poll or spent:
+            speaks = (steps >= self.due or spent) and not self.finished
             if speaks or self.port.inbox:
-                self.agent.knowledge()
-                self._listen()
-            if speaks:
-                self._broadcast()
-                pace.exchanged(self.port.now() - began)
-            self.poll = min(self.due, pace.steps + self._quantum)
+                self._exchange(speaks, spent)
+            self.poll = min(self.due, steps + self._quantum)
         if self.finished:
             return 1 if self.senders else FINISHED
         pace.learn(self.poll)
         return 0
 
-    def _listen(self) -> None:
-        inbox = self.port.inbox
-        if not inbox:
-            return
-        for position, share in enumerate(self.shares):
-            if not self._most_of(share):
-                continue
-            tables = [message.parts[position] for message in inbox]
-            rows = np.concatenate(tables) if len(tables) > 1 else tables[0]
-            share.hear(rows)
-            self.port.charge_entries(len(rows))
-        self.senders -= sum([message.last for message in inbox])
-        inbox.clear()
-        self.agent.absorb()
+    @in_turn
+    def _exchange(self, speaks: bool, spent: bool) -> None:
+        began = self.port.now() if self._is_timed else 0.0
+        self._flush()
+        if self.port.inbox:
+            self._listen(spent)
+        if speaks:
+            self._broadcast(spent)
+            if self._is_timed:
+                self.pace.exchanged(self.port.now() - began)
 
-    def _broadcast(self) -> None:
+    def _listen(self, spent: bool) -> None:
+        inbox = self.port.inbox
+        for position, share in enumerate(self.shares):
+            if spent and share.needs_learning:
+                continue
+            rows = inbox[0].parts[position]
+            if len(inbox) > 1:
+                rows = np.concatenate([message.parts[position] for message in inbox])
+            share.hear(rows)
+            if self.group.network:
+                self.port.charge_entries(len(rows))
+        for message in inbox:
+            self.senders -= message.last
+        inbox.clear()
+        self._absorb()
+
+    def _broadcast(self, last: bool) -> None:
         self._charge_for_ranking()
-        self.finished = self.pace.spent
+        self.finished = last
         parts = [share.announce(self._most_of(share)) for share in self.shares]
-        message = Message(self.port.rank, self.finished, parts)
-        if self.finished or message.entries:
-            self.port.send(message, self._recipients)
+        if last or any(map(len, parts)):
+            self.port.send(Message(self.port.rank, last, parts), self._recipients)
         self.exchanges += 1
         self.due = max(self.due + self._interval(), self.pace.steps + 1)
 
@@ -205,6 +227,13 @@ class Asynchronous(Protocol):
         if self.group.schedule == "staggered" and not self.exchanges:
             return max(1, self._period * (self.port.rank + 1) // self.port.agents)
         return self._period
+
+
+def _without_lock(method: Any) -> Callable[[], object]:
+    """Return an agent's bound method, for a caller that holds the agent's lock already."""
+    if method.__module__.startswith("planrl.") and hasattr(method, "__wrapped__"):
+        return functools.partial(method.__wrapped__, method.__self__)
+    return functools.partial(method)
 
 
 def make_shares(pace: Pace, group: Group) -> list[Share]:

@@ -4,16 +4,16 @@ Notation, after Grounds (2007): an agent holds a `weight`, and a `reference`, th
 knew the group to hold. Its `change` is weight - reference.
 
 A synchronous rule must not care in what order the agents' changes meet, so that it can be computed
-along a tree. Each keeps a summary of up to three statistics, which are added or compared, and
-draws its conclusion from the summary of all.
+along a tree. Each keeps a summary of up to three statistics, which are added or compared:
+`lift` makes one agent's, `fold` combines several, and `finalize` turns that of all into a change.
 """
 
 import numpy as np
 
 from planrl.jit import Floats, FloatTable, Int32s, Ints, kernel
 
-# The statistics: sum of emphasis * change, sum of emphasis, least change, greatest change.
-TOTAL, EMPHASIS, LOWEST, HIGHEST = range(4)
+# The statistics: sum of importance * change, sum of importance, least change, greatest change.
+TOTAL, IMPORTANCE, LOWEST, HIGHEST = range(4)
 
 MIN, MAX, GROUP_MEAN, VISIT_COUNT, SUM, CAPPED_SUM, LARGEST, MEAN, WEIGHTED_MEAN = range(9)
 ALL_REDUCE_RULES = {"min": MIN, "max": MAX, "mean": GROUP_MEAN, "visit-count": VISIT_COUNT}
@@ -25,19 +25,28 @@ COMBINATION_RULES = {
     "weighted-mean": WEIGHTED_MEAN,
 }
 STATISTICS = {
-    MIN: (LOWEST, EMPHASIS),
-    MAX: (HIGHEST, EMPHASIS),
+    MIN: (LOWEST, IMPORTANCE),
+    MAX: (HIGHEST, IMPORTANCE),
     GROUP_MEAN: (TOTAL,),
-    VISIT_COUNT: (TOTAL, EMPHASIS),
+    VISIT_COUNT: (TOTAL, IMPORTANCE),
     SUM: (TOTAL,),
     CAPPED_SUM: (TOTAL, LOWEST, HIGHEST),
     LARGEST: (LOWEST, HIGHEST),
-    MEAN: (TOTAL, EMPHASIS),
-    WEIGHTED_MEAN: (TOTAL, EMPHASIS),
+    MEAN: (TOTAL, IMPORTANCE),
+    WEIGHTED_MEAN: (TOTAL, IMPORTANCE),
 }
 
-ADD, CANCEL, FILTER, FILTER_CANCEL, OVERWRITE = range(5)
-UPDATE_RULES = {"add": ADD, "cancel": CANCEL, "filter": FILTER, "filter-cancel": FILTER_CANCEL}
+ADD, CANCEL, FILTER, FILTER_CANCEL, COMPOSE, OVERWRITE = range(6)
+UPDATE_RULES = {
+    "add": ADD,
+    "cancel": CANCEL,
+    "filter": FILTER,
+    "filter-cancel": FILTER_CANCEL,
+    "compose": COMPOSE,
+}
+
+# After this many visits a weight is taken to have reached its target. 10 does about as well.
+_VISITS_TO_ARRIVE = 30.0
 
 # A trace can change a weight that was not visited. Such a change counts for nothing beside a real
 # visit, but where nobody visited, the changes are averaged and all still leave with one weight.
@@ -45,40 +54,50 @@ _GHOST_VISIT = 2.0**-60
 
 
 @kernel(forceinline=True)
-def summarise(rule: int, statistic: int, change: float, visits: float) -> float:
+def lift(rule: int, statistic: int, change: float, visits: float) -> float:
     """Return one statistic of a single agent's change."""
     if statistic >= LOWEST:
         return change
-    emphasis = 1.0
-    if rule == VISIT_COUNT:
-        emphasis = visits + _GHOST_VISIT
-    elif rule == WEIGHTED_MEAN:
-        emphasis = abs(change)
-    return emphasis * change if statistic == TOTAL else emphasis
+    importance = _importance(rule, change, visits)
+    return importance * change if statistic == TOTAL else importance
 
 
 @kernel(forceinline=True)
-def conclude(rule: int, summary: Floats, agents: int) -> float:
+def _importance(rule: int, change: float, visits: float) -> float:
+    """Return n in the weighted mean sum(n * change) / sum(n).
+
+    That is the formula of visit-count (Grounds 4.4.4), and of the mean and weighted-mean
+    combinations (5.3). They differ only in n.
+    """
+    if rule == VISIT_COUNT:
+        return visits + _GHOST_VISIT
+    return abs(change) if rule == WEIGHTED_MEAN else 1.0
+
+
+@kernel(forceinline=True)
+def finalize(rule: int, summary: Floats, agents: int) -> float:
     """Return the group's change, from the rule's `STATISTICS` over the agents that sent one.
 
     Merge functions: Grounds 4.4, where an agent that sent nothing has a change of zero.
     Combination functions: Grounds 5.3, over the changes sent.
     """
-    first = float(summary[0])
+    if rule in (VISIT_COUNT, MEAN, WEIGHTED_MEAN):
+        weighted_changes, importance = summary[0], summary[1]
+        return float(weighted_changes / importance)
     if rule == SUM:
-        return first
+        return float(summary[0])
     if rule == GROUP_MEAN:
-        return first / agents
-    second = float(summary[1])
-    if rule == MIN:
-        return first if second == agents else min(first, 0.0)
-    if rule == MAX:
-        return first if second == agents else max(first, 0.0)
+        return float(summary[0]) / agents
     if rule == CAPPED_SUM:
-        return min(max(first, second), float(summary[2]))
+        total, lowest, highest = summary[0], summary[1], summary[2]
+        return float(min(max(total, lowest), highest))
     if rule == LARGEST:
-        return first if -first > second else second
-    return first / second
+        lowest, highest = summary[0], summary[1]
+        return float(lowest if -lowest > highest else highest)
+    extreme, senders = float(summary[0]), summary[1]
+    if senders == agents:
+        return extreme
+    return min(extreme, 0.0) if rule == MIN else max(extreme, 0.0)
 
 
 @kernel(allocates=True)
@@ -134,6 +153,30 @@ def update(
     filtered = _overlap(remote_weight - weight, remote_change)
     cancels = (rule == FILTER_CANCEL) & (filtered * change > 0.0)
     return weight + filtered, (weight if cancels else reference) + filtered
+
+
+@kernel(forceinline=True)
+def compose(
+    weight: float,
+    reference: float,
+    remote_change: float,
+    remote_weight: float,
+    visits: float,
+    agents: int,
+) -> tuple[float, float]:
+    """Return (weight, reference) after a broadcast, as if one agent had made both changes.
+
+    A change from few `visits` is a step towards a distant target, and two such steps add up. One
+    from many has arrived, and adding would overshoot. So of the overlap of the two changes, the
+    share 1 - visits / 30 counts twice. Beyond two agents that share is halved, so that any number
+    of equal changes add up to at most 1 + 1/2 + 1/4 + ... = 2 times one of them.
+
+    That assumes a small step size. Q-learning's maximum keeps any overshoot, so this is no default.
+    As in filter, the reference moves no further than to the sender's weight, in case of crossing.
+    """
+    news = _overlap(remote_weight - reference, remote_change)
+    twice = max(0.0, 1.0 - visits / _VISITS_TO_ARRIVE) * (1.0 if agents == 2 else 0.5)
+    return weight + news - (1.0 - twice) * _overlap(weight - reference, news), reference + news
 
 
 @kernel(forceinline=True)

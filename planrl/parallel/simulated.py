@@ -84,18 +84,25 @@ class _Port(Port):
         for recipient in recipients:
             self._ticks += duration
             port = transport.ports[recipient]
-            bisect.insort(port._coming, (self._ticks, message))
+            arrival, coming = (self._ticks, message), port._coming
+            if coming and coming[-1][0] >= self._ticks:
+                bisect.insort(coming, arrival)
+            else:
+                coming.append(arrival)
             if port._awaited:
                 port.wait_for(port._awaited)
 
     def wait_for(self, messages: int) -> None:
         """Put the next turn on the agenda, for when that many more messages will have arrived."""
-        self._awaited = messages
-        if len(self._coming) >= messages:
-            wakes = max(self._ticks, self._coming[messages - 1][0]) if messages else self._ticks
-            if wakes != self.wakes or not messages:
-                self.wakes = wakes
-                heapq.heappush(self._transport.agenda, (wakes, self.rank))
+        self._awaited, wakes = messages, self._ticks
+        if messages:
+            if len(self._coming) < messages:
+                return
+            wakes = max(wakes, self._coming[messages - 1][0])
+            if wakes == self.wakes:
+                return
+        self.wakes = wakes
+        heapq.heappush(self._transport.agenda, (wakes, self.rank))
 
     def wake(self) -> None:
         """Move the clock on to this turn, and deliver what has arrived by then."""

@@ -101,13 +101,15 @@ class Team:
         ):
             table_size = sum(len(share.ranking.buckets) for share in self.members[0].shares)
             measurements = [Measurement(member, group) for member in self.members]
-            self.transport.run([each.turn for each in measurements], lambda: False)
+            self.transport.run([each.take_turn for each in measurements], lambda: False)
             group = tune(group, self.budget, measurements[0].costs, table_size)
         self._follow(untimed(group, self.budget))
 
     def run(self, should_pause: Callable[[], bool]) -> bool:
         """Learn until the budget is spent, and return True, or until asked to pause."""
-        return self.transport.run([member.protocol.turn for member in self.members], should_pause)
+        return self.transport.run(
+            [member.protocol.take_turn for member in self.members], should_pause
+        )
 
     def run_and_catch(self, should_pause: Callable[[], bool]) -> tuple[bool, BaseException | None]:
         """Like `run`, but an exception only pauses the group, and is returned.
@@ -118,7 +120,7 @@ class Team:
 
         def turn_of(member: Member) -> int:
             try:
-                return 1 if failures else member.protocol.turn()
+                return 1 if failures else member.protocol.take_turn()
             except (Exception, SystemExit) as error:
                 failures.append(error)
                 return 1

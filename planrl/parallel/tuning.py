@@ -16,10 +16,12 @@ from typing import NamedTuple
 from planrl.parallel.protocols import TREE_WIDTH
 from planrl.parallel.settings import AUTO, Budget, Group
 
-# Both fitted to the five benchmark tasks. R is this times log2(2 * agents):
-_WASTED_PERIODS = 4.0
-# The most time that goes to the entries of messages, for each second of learning:
+# Both fitted to the five benchmark tasks, with 2 and 16 agents. A small group does little work
+# twice, and has little to gain from its messages. R is this times `_breadth`:
+_WASTED_PERIODS = 20.0
+# Likewise, the most time that goes to the entries of messages, for each second of learning:
 _ENTRY_SHARE = 0.5
+_FULL_BREADTH_AGENTS = 16
 
 # A budget in seconds that cannot pay for this many exchanges of this size is better spent alone.
 _FEWEST_USEFUL_EXCHANGES, _STEPS_IN_A_USEFUL_MESSAGE = 12, 50
@@ -56,14 +58,14 @@ def tune(group: Group, budget: Budget, costs: Costs, table_size: int) -> Group:
         if budget.seconds and group.selects and not _pays_to_share(group, budget.seconds, costs):
             period = _round_up(2 * (group.agents or 1) * budget.seconds / costs.step_seconds)
     if size == AUTO:
-        seconds = _ENTRY_SHARE * int(period) * costs.step_seconds
+        seconds = _ENTRY_SHARE * min(1.0, _breadth(group)) * int(period) * costs.step_seconds
         seconds_per_entry = max(costs.entry_seconds * sum(_widths(group)), seconds / _MOST_ENTRIES)
         size = _round_up(max(_FEWEST_ENTRIES, seconds / seconds_per_entry))
     return dataclasses.replace(group, period=period, message_size=size)
 
 
 def untimed(group: Group, budget: Budget) -> Group:
-    """Fill them in for exchanges that cost nothing."""
+    """Fill in an automatic period and message size, where exchanges cost nothing."""
     period = min(_LONGEST_FREE_PERIOD, max(1, (budget.steps or 10**9) // _FREE_EXCHANGES))
     return dataclasses.replace(
         group,
@@ -81,7 +83,7 @@ def _pays_to_share(group: Group, seconds: float, costs: Costs) -> bool:
 
 def _best_period(group: Group, budget: Budget, costs: Costs, table_size: int) -> float:
     steps = budget.steps or (budget.seconds or 0) / costs.step_seconds
-    wasted_periods = _WASTED_PERIODS * math.log2(2 * (group.agents or 1))
+    wasted_periods = _WASTED_PERIODS * _breadth(group)
 
     def given(entries: float, most: float = math.inf) -> float:
         sizes = [min(entries * width, most) for width in _widths(group)]
@@ -92,6 +94,12 @@ def _best_period(group: Group, budget: Budget, costs: Costs, table_size: int) ->
         # An automatic message size grows with the period, so it is no part of the fixed cost.
         return given(0 if group.message_size == AUTO else int(group.message_size), table_size)
     return given(_CHANGES_PER_STEP * given(table_size, table_size), table_size)
+
+
+def _breadth(group: Group) -> float:
+    """Grows with the group: in proportion up to 16 agents, where it is 1, and then by its log."""
+    agents, full = group.agents or 1, _FULL_BREADTH_AGENTS
+    return agents / full if agents < full else math.log2(2 * agents) / math.log2(2 * full)
 
 
 def _widths(group: Group) -> list[int]:

@@ -8,12 +8,16 @@ import numpy as np
 from planrl.agents.keys import note
 from planrl.agents.knowledge import Estimates, slot_of
 from planrl.errors import DivergenceError
-from planrl.jit import Floats, FloatTable, Ints, Struct, grown, kernel
+from planrl.jit import Bools, Floats, FloatTable, Ints, Struct, grown, kernel
 from planrl.parallel import rules
 from planrl.parallel.ranking import Ranking, file, take_highest
-from planrl.parallel.rules import OVERWRITE, VISIT_COUNT, conclude, summarise, update
+from planrl.parallel.rules import COMPOSE, OVERWRITE, VISIT_COUNT, compose, finalize, lift, update
 from planrl.parallel.settings import Group
 from planrl.parallel.shares import EVERYTHING, Share
+
+# In a table that outgrows the processor's cache, slots in random order miss it every time. Past
+# this share of changed slots it is quicker to find them again, in order, by a scan.
+_CACHED_SLOTS, _DENSE_SHARE = 2**17, 0.02
 
 
 class _Weights(Struct):
@@ -72,7 +76,7 @@ class WeightShare(Share):
         if len(rows) <= most:
             return rows
         # By a threshold, not by argpartition, whose choice among ties differs between processors.
-        sizes = np.abs(_conclusions(self._weights, rows))
+        sizes = np.abs(_merged_changes(self._weights, rows))
         threshold = np.partition(sizes, -most)[-most]
         kept = sizes > threshold
         kept[np.flatnonzero(sizes == threshold)[: most - kept.sum()]] = True
@@ -113,6 +117,8 @@ def _select(own: _Weights, most: int) -> Ints:
     journal, weights, references = own.estimates.changes, own.estimates.weights, own.references
     changed, listed = journal.slots[: journal.length], journal.listed
     journal.length = 0
+    if len(listed) > _CACHED_SLOTS and len(changed) > _DENSE_SHARE * len(listed):
+        _list_in_order(listed, changed)
     backlog, tolerance, count = own.ranking.count > 0, own.tolerance, 0
     for slot in changed:
         listed[slot] = False
@@ -127,6 +133,16 @@ def _select(own: _Weights, most: int) -> Ints:
     for slot in changed[:count]:
         file(own.ranking, slot, weights[slot] - references[slot])
     return take_highest(own.ranking, most)
+
+
+@kernel
+def _list_in_order(listed: Bools, slots: Ints) -> None:
+    """Overwrite `slots` with the same slots, sorted."""
+    count = slot = 0
+    while count < len(slots):
+        slots[count] = slot
+        count += listed[slot]
+        slot += 1
 
 
 @kernel(forceinline=True)
@@ -162,11 +178,13 @@ def _slots(own: _Weights, rows: FloatTable) -> Ints:
 def _changes(own: _Weights, most: int) -> FloatTable:
     """Rows are (key, change), and then the visits if the rule needs them."""
     slots = _select(own, most)
-    rows = _rows_for(own, slots, 3 if own.rule == VISIT_COUNT else 2)
+    counts_visits = own.rule == VISIT_COUNT
+    rows = _rows_for(own, slots, 3 if counts_visits else 2)
     weights, references, visits = own.estimates.weights, own.references, own.estimates.visits
     for row, slot in enumerate(slots):
-        rows[row, -1] = visits[slot]
         rows[row, 1] = weights[slot] - references[slot]
+        if counts_visits:
+            rows[row, 2] = visits[slot]
         visits[slot] = 0.0
     return rows
 
@@ -178,21 +196,22 @@ def _summaries(own: _Weights, changes: FloatTable) -> FloatTable:
         rows[row, 0] = changes[row, 0]
     for column, statistic in enumerate(own.statistics):
         for row in range(len(changes)):
-            rows[row, 1 + column] = summarise(rule, statistic, changes[row, 1], changes[row, -1])
+            visits = changes[row, 2] if rule == VISIT_COUNT else 0.0
+            rows[row, 1 + column] = lift(rule, statistic, changes[row, 1], visits)
     return rows
 
 
 @kernel(allocates=True)
-def _conclusions(own: _Weights, rows: FloatTable) -> Floats:
+def _merged_changes(own: _Weights, rows: FloatTable) -> Floats:
     rule, agents, changes = own.rule, own.agents, np.empty(len(rows))
     for row in range(len(rows)):
-        changes[row] = conclude(rule, rows[row, 1:], agents)
+        changes[row] = finalize(rule, rows[row, 1:], agents)
     return changes
 
 
 @kernel(allocates=True)
 def _adopt(own: _Weights, merged: FloatTable, offered: FloatTable) -> None:
-    slots, changes = _slots(own, merged), _conclusions(own, merged)
+    slots, changes = _slots(own, merged), _merged_changes(own, merged)
     weights, references, buckets = own.estimates.weights, own.references, own.ranking.buckets
     limit, backlog = own.limit, own.ranking.count > 0
     for row, slot in enumerate(slots):
@@ -211,11 +230,14 @@ def _adopt(own: _Weights, merged: FloatTable, offered: FloatTable) -> None:
 def _announce(own: _Weights, most: int) -> FloatTable:
     """Rows are (key, weight, change); `OVERWRITE` needs no change."""
     slots = _select(own, most)
-    rows = _rows_for(own, slots, 2 if own.update == OVERWRITE else 3)
-    weights, references = own.estimates.weights, own.references
+    has_changes = own.update != OVERWRITE
+    rows = _rows_for(own, slots, 3 if has_changes else 2)
+    weights, references, visits = own.estimates.weights, own.references, own.estimates.visits
     for row, slot in enumerate(slots):
-        rows[row, -1] = weights[slot] - references[slot]
+        if has_changes:
+            rows[row, 2] = weights[slot] - references[slot]
         rows[row, 1] = references[slot] = weights[slot]
+        visits[slot] = 0.0
     return rows
 
 
@@ -223,10 +245,15 @@ def _announce(own: _Weights, most: int) -> FloatTable:
 def _hear(own: _Weights, rows: FloatTable) -> None:
     slots = _slots(own, rows)
     rule, weights, references = own.update, own.estimates.weights, own.references
+    visits, agents = own.estimates.visits, own.agents
     for row, slot in enumerate(slots):
-        weights[slot], references[slot] = update(
-            rule, weights[slot], references[slot], rows[row, -1], rows[row, 1]
-        )
+        weight, reference, remote_weight = weights[slot], references[slot], rows[row, 1]
+        remote_change = 0.0 if rule == OVERWRITE else rows[row, 2]
+        if rule == COMPOSE:
+            moved = compose(weight, reference, remote_change, remote_weight, visits[slot], agents)
+        else:
+            moved = update(rule, weight, reference, remote_change, remote_weight)
+        weights[slot], references[slot] = moved
     for slot in slots[: len(slots) if own.ranking.count else 0]:
         if own.ranking.buckets[slot]:
             note(own.estimates.changes, slot)  # its own change may have shrunk

@@ -13,7 +13,7 @@ from PIL import Image
 from planrl.commands import main
 from planrl.experiments.studies import Study
 from planrl.parallel.settings import METHODS
-from tests.parallel.helpers import CLI, finish, run, start
+from tests.parallel.helpers import CLI, finish, invoke, printed, run, start
 
 
 def call(*arguments, status=0):
@@ -220,3 +220,14 @@ def test_reproduce(tmp_path):
     assert Image.open(tmp_path / "bandits.png").width > 500
     assert "already holds" in call("reproduce", "bandits", "--quick", "--out", tmp_path, status=2)
     assert "merge-functions" in call("reproduce", "nothing", status=2)
+
+
+def test_parallel_compares_the_group_with_one_agent():
+    line = "parallel --agents 4 --network 1e-6,1e-9,1e12 --period 100 --message-size 256"
+    gain = printed(f"{line} --steps 100 --compare --processes 1")["gain"]
+    one, group = gain["one_agent"], gain["group"]
+    assert gain["target"] == 130
+    assert 1.3 < one["steps"] / group["steps"] < 8
+    assert one["seconds"] == pytest.approx(one["steps"] * 1e-6)
+    assert group["seconds"] > group["steps"] * 1e-6
+    assert "no usual target" in invoke("parallel --domain grid-low --map x --compare", 2).stderr

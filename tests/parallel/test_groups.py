@@ -308,6 +308,22 @@ def test_an_exception_on_one_thread_ends_the_run(method):
         planrl.train_group(Faulty, 500, agents=3, method=method, transport="threads", period=10)
 
 
+@pytest.mark.parametrize("method", ["visit-count", "async"])
+def test_an_exchange_holds_the_agents_lock(method):
+    held = []
+
+    class Watchful(Scribe):
+        def absorb(self):
+            held.append(bool(self.turn.claims))
+
+    team = Team(Watchful, Group(2, method, period=10), Budget(50))
+    team.start()
+    held.clear()
+    team.run(lambda: False)
+    assert held
+    assert all(held)
+
+
 def test_python_environments_learn_on_threads():
     def make(rank):
         return planrl.QLearning(gymnasium.make("FrozenLake-v1", is_slippery=False), 0, rank=rank)

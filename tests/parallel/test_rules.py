@@ -129,6 +129,7 @@ def test_figure_6_3_one_broadcast_of_what_both_have_found(update, weight, resent
         ({"method": "async", "update": "add"}, 2),
         ({"method": "async", "update": "cancel"}, 2),
         ({"method": "async", "update": "filter"}, 1),
+        ({"method": "async", "update": "compose"}, 1),
         ({"method": "async"}, 1),
         ({"method": "abs-async"}, 1),
     ],
@@ -141,6 +142,48 @@ def test_figure_6_4_broadcasts_that_cross(settings, weight):
     shares[0].hear(second)
     shares[1].hear(first)
     assert [table.weights[0] for table in tables] == [weight, weight]
+
+
+def broadcast_in_turn(shares):
+    for sender in shares:
+        rows = sender.announce(4)
+        for share in shares:
+            if share is not sender:
+                share.hear(rows)
+
+
+@pytest.mark.parametrize(
+    ("own", "visits", "weight"),
+    [(2, 3, 3 + 0.9 * 2), (2, 15, 3 + 1), (2, 30, 3), (2, 99, 3), (5, 15, 5 + 1.5), (-2, 99, 1)],
+)
+def test_compose_adds_steps_but_not_arrivals(own, visits, weight):
+    tables, shares = members(2, method="async", update="compose")
+    change(tables[0], 0, 3.0)
+    change(tables[1], 0, own, visits)
+    broadcast_in_turn(shares)
+    assert [table.weights[0] for table in tables] == pytest.approx([weight, weight])
+
+
+@pytest.mark.parametrize("agents", [2, 3, 5, 40])
+def test_compose_at_most_doubles_what_everyone_has_found(agents):
+    tables, shares = members(agents, method="async", update="compose", tolerance=0.0)
+    for table in tables:
+        change(table, 0, 1.0, visits=0)
+    broadcast_in_turn(shares)
+    expected = 2 if agents == 2 else 2 - 0.5 ** (agents - 1)
+    assert [table.weights[0] for table in tables] == pytest.approx([expected] * agents)
+
+
+@pytest.mark.parametrize("changed", [100, 50_000, 200_000])
+def test_a_large_table_sends_each_change_once_whatever_share_has_changed(changed):
+    (table,), (share,) = members(1, size=200_000, method="mean", topology="direct")
+    slots = np.random.default_rng(0).permutation(200_000)[:changed]
+    table.weights[slots], table.changes.listed[slots] = slots + 1, True
+    table.changes.slots[:changed], table.changes.length = slots, changed
+    rows = share.offer(EVERYTHING)
+    assert sorted(keys(rows)) == sorted(slots.tolist())
+    assert (rows[:, 1] - 1).tolist() == keys(rows)
+    assert not table.changes.listed.any()
 
 
 def sign(value):
