@@ -2,7 +2,7 @@
 
     python benchmarks/merging.py
 
-The last part needs two idle cores, and mpiexec for its MPI rows.
+The last two parts need two idle cores, and mpiexec for the MPI rows.
 """
 
 import json
@@ -13,14 +13,15 @@ import sys
 import time
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 
 import planrl
 from planrl.agents.knowledge import Estimates
 from planrl.agents.tasks import TASKS
+from planrl.parallel.deltas import EVERYTHING
 from planrl.parallel.settings import Group
-from planrl.parallel.shares import EVERYTHING
-from planrl.parallel.weight_share import WeightShare
+from planrl.parallel.weight_deltas import WeightDeltas
 
 WEIGHTS, MESSAGE_SIZE = 1_000_000, 1000
 CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
@@ -29,15 +30,15 @@ CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
 def exchange(method, shares):
     if method == "async":
         for share, rows in zip(
-            shares[::-1], [s.announce(MESSAGE_SIZE) for s in shares], strict=True
+            shares[::-1], [s.encode_broadcast(MESSAGE_SIZE) for s in shares], strict=True
         ):
-            share.hear(rows)
+            share.apply_broadcast(rows)
         return
     offers = [
-        share.offer(MESSAGE_SIZE if method == "selective" else EVERYTHING) for share in shares
+        share.encode_sync(MESSAGE_SIZE if method == "selective" else EVERYTHING) for share in shares
     ]
     for share, offer in zip(shares, offers, strict=True):
-        share.adopt(share.combine(np.concatenate(offers)), offer)
+        share.apply_merged(share.combine(np.concatenate(offers)), offer)
 
 
 def dense_numpy(method, tables, references):
@@ -73,9 +74,9 @@ def milliseconds_per_agent(work, tables, changed):
 def million_weights():
     print(f"One exchange of two agents with {WEIGHTS:,} weights, ms of CPU for each")
     for method in ("visit-count", "selective", "async"):
-        for changed in (1000, 100_000):
+        for changed in (1000, 100_000, WEIGHTS):
             ours, peer = (time_exchange(method, changed, dense) for dense in (False, True))
-            print(f"  {method:12} {changed:7,} changed: {ours:6.2f}; dense NumPy {peer:6.2f}")
+            print(f"  {method:12} {changed:9,} changed: {ours:6.2f}; dense NumPy {peer:6.2f}")
 
 
 def time_exchange(method, changed, dense):
@@ -85,7 +86,7 @@ def time_exchange(method, changed, dense):
         return milliseconds_per_agent(
             lambda: dense_numpy(method, tables, references), tables, changed
         )
-    shares = [WeightShare(table, Group(2, method, topology="direct")) for table in tables]
+    shares = [WeightDeltas(table, Group(2, method, topology="direct")) for table in tables]
     return milliseconds_per_agent(lambda: exchange(method, shares), tables, changed)
 
 
@@ -118,6 +119,7 @@ def two_real_agents():
     alone = parallel("--agents", "1")["steps_per_second"]
     print(f"grid-high, steps a second for each agent; one agent alone makes {alone:,.0f}")
     transports = {"threads": (("--agents", "2", "--transport", "threads"), ())}
+    transports["processes"] = ("--agents", "2", "--transport", "processes"), ()
     if mpiexec := shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which(
         "mpiexec"
     ):
@@ -126,15 +128,41 @@ def two_real_agents():
         for method in ("async", "selective"):
             found = parallel("--method", method, *options, launcher=launcher)
             print(
-                f"  {name:8} {method:10} {found['steps_per_second'] / alone:4.0%} of that, "
+                f"  {name:9} {method:10} {found['steps_per_second'] / alone:4.0%} of that, "
                 f"period {found['period']}, median episode {found['median_episode_length']:.0f}"
             )
+
+
+class Slow(gymnasium.Wrapper):
+    """Taxi, as a simulator that takes 200 us of CPU a step."""
+
+    def __init__(self):
+        super().__init__(gymnasium.make("Taxi-v4"))
+
+    def step(self, action):
+        until = time.thread_time() + 200e-6
+        while time.thread_time() < until:
+            sum(range(200))
+        return super().step(action)
+
+
+def python_simulator():
+    print("A Python simulator at 200 us a step, for 3 s: steps in all")
+    for agents, transport in [(1, "auto"), (2, "threads"), (2, "auto")]:
+        training = planrl.train_group(
+            lambda rank: planrl.QLearning(Slow(), 0, rank=rank),
+            seconds=3,
+            agents=agents,
+            transport=transport,
+        )
+        print(f"  {agents} on {training.group.transport:9} {agents * training.steps:7,}")
 
 
 def main():
     million_weights()
     growing_groups()
     two_real_agents()
+    python_simulator()
 
 
 if __name__ == "__main__":

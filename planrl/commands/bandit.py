@@ -39,7 +39,7 @@ def command(processes: int | None, out: Path | None, as_json: bool, **options: A
         session.folder()
         with session.progress("Playing") as show:
             results = {**options, **experiment.perform(processes, show)}
-        if not session.speaks:
+        if not session.is_root:
             return
         title = (
             f"{experiment.runs:,} bandits of {experiment.arms} arms, group of {results['agents']}"

@@ -53,7 +53,7 @@ class _Searching(Session):
             self._found = least_budget(study, self.target, runner)
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
-        if self._found and self.speaks:
+        if self._found and self.is_root:
             self._stack.callback(self._report, self._found)
         super().__exit__(kind, error, traceback)
 

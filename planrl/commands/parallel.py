@@ -50,7 +50,7 @@ def study_of(
 ) -> "Study":
     """Return the study that the options ask for."""
     from planrl.experiments.benchmark_tasks import suited_to, task_study, thesis_exchange
-    from planrl.parallel.choices import place
+    from planrl.parallel.resolve import place
 
     options = session.group_options
     budget = Budget(TASKS[domain].steps if steps is None and seconds is None else steps, seconds)

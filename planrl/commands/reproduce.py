@@ -38,21 +38,21 @@ def command(names: tuple[str, ...], quick: bool, listing: bool, **options: Any) 
         chosen = {name: EXPERIMENTS[name] for name in names or EXPERIMENTS}
         if not listing:
             _reproduce(session, chosen, quick)
-        elif session.speaks:
+        elif session.is_root:
             titles = {name: experiment.title for name, experiment in chosen.items()}
             session.show("Experiments", titles, titles)
 
 
 def _reproduce(session: Session, chosen: dict[str, Any], quick: bool) -> None:
     from planrl.experiments.sweeps import Sweep
-    from planrl.parallel.choices import core_count
+    from planrl.parallel.resolve import core_count
 
     folder = session.folder(f"{name}.{kind}" for name in chosen for kind in ("json", "png"))
     assert folder
     sweep, processes = Sweep(folder, quick, session.seed), session.processes or core_count()
     with session.progress("Measuring") as show:
         results = sweep.measure(list(chosen.values()), session.world, processes, show)
-    if not session.speaks:
+    if not session.is_root:
         return
     figures = {}
     for name, experiment in chosen.items():

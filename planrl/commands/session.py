@@ -47,7 +47,7 @@ _NEW_FOLDERS = Path("runs")
 
 @dataclass
 class Session:
-    """One call of a command. Every MPI rank has one, and only that of rank 0 `speaks`."""
+    """One call of a command. Every MPI rank has one, and only rank 0's prints."""
 
     group_options: dict[str, Any] = field(default_factory=dict)
     """Those that the user gave."""
@@ -66,7 +66,7 @@ class Session:
         if self.accept_changes and not self.resume:
             raise InputError("--accept-changes needs --resume")
         self.world = current_world(mpi=self.group_options.get("transport") == "mpi")
-        self.speaks = self.world.rank == 0
+        self.is_root = self.world.rank == 0
         if is_child_of_rank() and self.group_options.get("transport", AUTO) == AUTO:
             click.echo("Note: this is an MPI rank's child process, so it works alone.", err=True)
         self.task_files = TaskFiles()
@@ -76,13 +76,13 @@ class Session:
             stack.enter_context(self.world.guard())
             self._check_ranks_agree()
             self._stack = stack.pop_all()
-        if self.speaks:
+        if self.is_root:
             announce_compiling()
         return self
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         self._stack.__exit__(kind, error, traceback)
-        if isinstance(error, KeyboardInterrupt) and not self.speaks:
+        if isinstance(error, KeyboardInterrupt) and not self.is_root:
             # Quietly, since a launcher may kill rank 0 as soon as another rank fails.
             raise click.exceptions.Exit(0)
 
@@ -105,8 +105,8 @@ class Session:
 
         if self.out:
             return
-        made = Folder.new(_NEW_FOLDERS, name) if self.speaks else None
-        self.out, self._has_new_folder = self.world.everyones(made)[0], True
+        made = Folder.new(_NEW_FOLDERS, name) if self.is_root else None
+        self.out, self._has_new_folder = self.world.allgather(made)[0], True
         if made:
             self._stack.callback(_remove_if_empty, made, _NEW_FOLDERS)
             click.echo(f"Saving to {made}", err=True)
@@ -121,7 +121,7 @@ class Session:
         if not self.out:
             return None
         self._folder = folder = Folder(self.out, self.task_files)
-        if self.speaks:
+        if self.is_root:
             settings = self.settings()
             self.task_files.add_modules()
             for name, value in settings.items():
@@ -131,7 +131,7 @@ class Session:
             claim = folder.claimed(settings, self.resume, files, self.accept_changes, placed)
             self._stack.enter_context(claim)
             self._stack.push(self._say_how_to_go_on)
-        self.world.everyones(None)
+        self.world.allgather(None)
         return folder
 
     def settings(self) -> dict[str, Any]:
@@ -157,20 +157,20 @@ class Session:
                 if self._folder:
                     self._folder.note_task_files()
 
-        with progress_bar(description, self.speaks) as show:
+        with progress_bar(description, self.is_root) as show:
             yield report
 
     def run(self, study: "Study", files: Iterable[str] = ()) -> "Results | None":
         """Perform a study, and return its results on rank 0. `files` are as for `folder`."""
         from planrl.experiments.runner import Runner
-        from planrl.parallel.choices import place
+        from planrl.parallel.resolve import place
 
         folder = self.folder(files, place(study.group, study.budget))
         if not folder:
             study = study.changed(probe=None)
         with self.progress("Learning") as show:
             results = Runner(folder, self.checkpoint_every, self.processes, show).run(study)
-        return results if self.speaks else None
+        return results if self.is_root else None
 
     def report(
         self, results: "Results", title: str, rows: Mapping[str, str], fields: Mapping[str, Any]
@@ -212,7 +212,7 @@ class Session:
 
     def _check_ranks_agree(self) -> None:
         """Ranks share one group or one study, which would mix up the work of unlike commands."""
-        first, *others = self.world.everyones(self.settings()) if self.world.size > 1 else [{}]
+        first, *others = self.world.allgather(self.settings()) if self.world.size > 1 else [{}]
         for rank, settings in enumerate(others, 1):
             for name in (name for name in first if repr(settings.get(name)) != repr(first[name])):
                 raise InputError(

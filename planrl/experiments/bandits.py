@@ -10,13 +10,13 @@ from planrl.agents.bandit import BanditAgent
 from planrl.agents.rates import check_room
 from planrl.arguments import whole
 from planrl.domains.bandit import Bandits
-from planrl.experiments.spreading import spread
+from planrl.experiments.pool import spread
 from planrl.experiments.training import train
 from planrl.jit import Floats
 from planrl.jit.hashing import text_key
-from planrl.parallel.choices import core_count, place
+from planrl.parallel.resolve import core_count, place
 from planrl.parallel.settings import Budget, Group
-from planrl.parallel.team import Team
+from planrl.parallel.worker_group import WorkerGroup
 from planrl.parallel.world import World
 
 # A merge after every trial would be all overhead for one bandit, so runs go in batches of about
@@ -71,15 +71,15 @@ class BanditExperiment:
     ) -> Floats:
         seed = text_key(f"{self.seed} {first}") % 2**53
         env = Bandits(self.arms, count, seed, scored=self.trials)
-        team = Team(
+        team = WorkerGroup(
             lambda rank: BanditAgent(env, seed, rank=rank, epsilon=self.epsilon),
             Group(group.agents, group.method, group.transport, period=self.period * count),
             Budget(self.trials * count),
         )
         train(team, progress=progress)
         scorecards = [Bandits.scorecard(agent.simulator.state) for agent in team.agents]
-        everyones = [card for process in team.world.everyones(scorecards) for card in process]
-        return np.asarray(np.sum(everyones, axis=0))
+        all_cards = [card for process in team.world.allgather(scorecards) for card in process]
+        return np.asarray(np.sum(all_cards, axis=0))
 
 
 def panels(results: dict[str, dict[str, Any]]) -> dict[str, dict[str, dict[str, Any]]]:

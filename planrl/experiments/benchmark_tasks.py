@@ -8,7 +8,7 @@ from planrl.agents.base import Agent
 from planrl.agents.tasks import Task
 from planrl.experiments.evaluation import evaluate
 from planrl.experiments.studies import EPISODE_LENGTH, Study
-from planrl.parallel.choices import place
+from planrl.parallel.resolve import place
 from planrl.parallel.settings import Budget, Group
 
 # The median episode at which a task counts as learned. Grid-low's is a round figure; the others

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from planrl.experiments.cells import Settings
+from planrl.experiments.measurements import Settings
 from planrl.experiments.sweeps import Experiment, Panel
 from planrl.parallel.settings import COMBINATIONS, SCHEDULES, UPDATES
 

@@ -18,7 +18,7 @@ from planrl.experiments.ownership import owning
 from planrl.experiments.task_files import TaskFiles
 from planrl.jit.hashing import text_key
 from planrl.parallel.likeness import env_settings
-from planrl.parallel.team import Team
+from planrl.parallel.worker_group import WorkerGroup
 
 _REMEDY = "pass Checkpoint(path, accept_changes=True)"
 
@@ -51,13 +51,15 @@ class Checkpoint:
             yield files
 
 
-class Keeper:
+class Checkpointer:
     """Saves and restores one team. Under MPI all ranks call every method.
 
     Without `files` it leaves the task unchecked, for a caller that has checked it already.
     """
 
-    def __init__(self, checkpoint: Checkpoint, team: Team, files: TaskFiles | None = None) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, team: WorkerGroup, files: TaskFiles | None = None
+    ) -> None:
         self._checkpoint, self._team, self._files = checkpoint, team, files
         self._path = Path(checkpoint.path).expanduser()
         self.every_seconds = checkpoint.every_seconds
@@ -73,7 +75,7 @@ class Keeper:
         try:
             if found:
                 self._check(found[0])
-            if found := world.everyones(found)[0]:
+            if found := world.allgather(found)[0]:
                 self._team.restore(*found)
         except (AttributeError, LookupError, TypeError) as error:
             raise InputError(
@@ -110,7 +112,7 @@ class Keeper:
                 )
 
 
-def _settings(team: Team) -> Header:
+def _settings(team: WorkerGroup) -> Header:
     first = team.agents[0]
     learner = {**first.settings(), "seed": first.seed}
     settings = {**learner, **dataclasses.asdict(team.requested), **dataclasses.asdict(team.budget)}

@@ -15,10 +15,10 @@ from planrl.agents.saving import restore, save
 from planrl.errors import InputError
 from planrl.experiments.checkpoints import Checkpoint
 from planrl.experiments.folders import AGENT, Folder
+from planrl.experiments.pool import Result, spread
 from planrl.experiments.results import Results
-from planrl.experiments.spreading import Result, spread
 from planrl.experiments.studies import Run, Study
-from planrl.parallel.choices import core_count
+from planrl.parallel.resolve import core_count
 from planrl.parallel.settings import Group
 from planrl.parallel.world import World, current_world
 
@@ -41,7 +41,7 @@ class Runner:
         study = study.placed()
         world = World() if self.alone else current_world(mpi=study.group.transport == "mpi")
         with world.guard():
-            runs = world.everyones(self._finished() if world.rank == 0 else {})[0]
+            runs = world.allgather(self._finished() if world.rank == 0 else {})[0]
             saving = _Saving(
                 self.folder if world.rank == 0 or study.group.transport != "mpi" else None
             )
@@ -72,7 +72,7 @@ class Runner:
         if not self.folder:
             return work()
         world = current_world()
-        saved = world.everyones(None if world.rank else self.folder.finished().get(name))[0]
+        saved = world.allgather(None if world.rank else self.folder.finished().get(name))[0]
         result = kind(**saved) if saved else work()
         if not saved and world.rank == 0:
             self.folder.record(name, vars(result))

@@ -12,15 +12,15 @@ import numpy as np
 
 from planrl.agents.base import Agent
 from planrl.errors import DivergenceError
-from planrl.experiments.checkpoints import Checkpoint, Keeper
+from planrl.experiments.checkpoints import Checkpoint, Checkpointer
 from planrl.experiments.training import Training, train
 from planrl.jit import Floats
 from planrl.jit.hashing import text_key
-from planrl.parallel.choices import place
 from planrl.parallel.origin import Origin
-from planrl.parallel.pace import Probe
+from planrl.parallel.resolve import place
 from planrl.parallel.settings import Budget, Group
-from planrl.parallel.team import Team
+from planrl.parallel.step_budget import Probe
+from planrl.parallel.worker_group import WorkerGroup
 
 EPISODE_LENGTH, EPISODE_RETURN = "episode length", "episode return"
 REWARD_PER_STEP = "reward per step"
@@ -90,11 +90,11 @@ class Study:
         """The first run has the study's own seed. The others share none with other studies."""
         return text_key(f"{self.seed} {run}") % 2**53 if run else self.seed
 
-    def team(self, run: int) -> Team:
+    def team(self, run: int) -> WorkerGroup:
         """Make the agents of one run."""
         seed = self.seed_of(run)
         make_agent = functools.partial(self.make_agent, seed)
-        return Team(make_agent, self.group, self.budget, self.probe, self.origin)
+        return WorkerGroup(make_agent, self.group, self.budget, self.probe, self.origin)
 
     def perform(
         self,
@@ -116,10 +116,10 @@ class Study:
 
         with self.scope():
             team = self.team(run)
-            keeper = Keeper(checkpoint, team) if checkpoint else None
-            training = train(team, judge, keeper, progress, keep)
+            checkpointer = Checkpointer(checkpoint, team) if checkpoint else None
+            training = train(team, judge, checkpointer, progress, keep)
             record = None if training.rank else self._record(training, seed)
-            record = team.world.everyones(record)[0]
+            record = team.world.allgather(record)[0]
         assert record
         return record, training.agent
 

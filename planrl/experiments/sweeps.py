@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from planrl.experiments import cells
-from planrl.experiments.cells import Settings
+from planrl.experiments import measurements
 from planrl.experiments.folders import Folder
-from planrl.experiments.spreading import spread
+from planrl.experiments.measurements import Settings
+from planrl.experiments.pool import spread
 from planrl.parallel.settings import Group
 from planrl.parallel.world import World
 
@@ -16,14 +16,14 @@ Cell = tuple[Callable[[Settings], dict[str, Any]], Settings]
 
 # What each measure asks of a cell.
 _WORK = {
-    "curve": cells.learn,
-    "learn_seconds": cells.learn,
-    "least": cells.search,
-    "speed-up": cells.search,
-    "mean_reward": cells.play,
-    "optimal_action_rate": cells.play,
-    "overall_reward": cells.play,
-    "final_optimal_rate": cells.play,
+    "curve": measurements.learn,
+    "learn_seconds": measurements.learn,
+    "least": measurements.search,
+    "speed-up": measurements.search,
+    "mean_reward": measurements.play,
+    "optimal_action_rate": measurements.play,
+    "overall_reward": measurements.play,
+    "final_optimal_rate": measurements.play,
 }
 _LABELS = {
     "learn_seconds": "seconds",
@@ -74,7 +74,7 @@ class Sweep:
         progress: Callable[[float], None] = lambda share: None,
     ) -> dict[str, Any]:
         """Return every cell's result, by name. All ranks call this."""
-        done = world.everyones(self.folder.finished() if world.rank == 0 else {})[0]
+        done = world.allgather(self.folder.finished() if world.rank == 0 else {})[0]
         panels = [panel for experiment in experiments for panel in experiment.panels]
         needed = {_name(cell): cell for panel in panels for cell in self._cells(panel)}
         pending = list(enumerate(name for name in needed if name not in done))
@@ -122,7 +122,7 @@ class Sweep:
     def _points(self, panel: Panel, line: str) -> tuple[Sequence[Any], list[Cell]]:
         work = _WORK[panel.measure]
         usual = {"runs": 5 if self.quick else 20, "seed": self.seed, "values": panel.values}
-        if work is cells.search:
+        if work is measurements.search:
             usual["precision"] = 4 if self.quick else 2
         quick = panel.quick if self.quick else {}
         settings = {**usual, **panel.base, **panel.lines[line]}

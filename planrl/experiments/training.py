@@ -10,13 +10,13 @@ from typing import Any
 
 from planrl.agents.base import Agent
 from planrl.errors import DivergenceError
-from planrl.experiments.checkpoints import Checkpoint, Keeper
+from planrl.experiments.checkpoints import Checkpoint, Checkpointer
 from planrl.experiments.evaluation import evaluate
 from planrl.experiments.signals import StopRequest, stop_signals
-from planrl.parallel.choices import place
 from planrl.parallel.origin import Origin
+from planrl.parallel.resolve import place
 from planrl.parallel.settings import AUTO, Budget, Group
-from planrl.parallel.team import Team
+from planrl.parallel.worker_group import WorkerGroup
 from planrl.parallel.world import Interrupted, World, current_world
 
 _PROGRESS_SECONDS = 0.1
@@ -45,7 +45,7 @@ class Training:
     communication_share: float
     """The share of that time that the agents did not spend learning."""
     curve: list[list[float]] = field(repr=False)
-    """On rank 0, the first agent's `planrl.parallel.pace.CURVE_COLUMNS` at every 1% of the run."""
+    """On rank 0, the first agent's `step_budget.CURVE_COLUMNS` at every 1% of the run."""
 
 
 def train_group(
@@ -84,18 +84,18 @@ def train_group(
         placed = place(Group(**group), budget)
         if isinstance(checkpoint, str | Path):
             checkpoint = Checkpoint(checkpoint)
-        checkpoint = world.everyones(checkpoint)[0]
-        origin = world.everyones(None if start is None or world.rank else Origin(start))[0]
+        checkpoint = world.allgather(checkpoint)[0]
+        origin = world.allgather(None if start is None or world.rank else Origin(start))[0]
         owner = checkpoint.claimed() if checkpoint and world.rank == 0 else contextlib.nullcontext()
         with owner as files:
-            team = Team(make_agent, placed, budget, origin=origin)
-            return train(team, judge, Keeper(checkpoint, team, files) if checkpoint else None)
+            team = WorkerGroup(make_agent, placed, budget, origin=origin)
+            return train(team, judge, Checkpointer(checkpoint, team, files) if checkpoint else None)
 
 
 def train(
-    team: Team,
+    team: WorkerGroup,
     judge: Callable[[Agent], float] | None = None,
-    keeper: Keeper | None = None,
+    checkpointer: Checkpointer | None = None,
     progress: Callable[[float], None] = lambda share: None,
     keep: Callable[[Agent], None] = lambda agent: None,
 ) -> Training:
@@ -108,8 +108,8 @@ def train(
     def on_each_rank() -> tuple[Training, bool]:
         # What a forked process would keep or show, the one that forked it does.
         if team.group.transport == "processes" and team.world.rank:
-            return _train(team, judge, keeper, lambda share: None, lambda agent: None)
-        return _train(team, judge, keeper, progress, keep)
+            return _train(team, judge, checkpointer, lambda share: None, lambda agent: None)
+        return _train(team, judge, checkpointer, progress, keep)
 
     training, interrupted = team.launch(on_each_rank)
     if interrupted:
@@ -118,17 +118,17 @@ def train(
 
 
 def _train(
-    team: Team,
+    team: WorkerGroup,
     judge: Callable[[Agent], float] | None,
-    keeper: Keeper | None,
+    checkpointer: Checkpointer | None,
     progress: Callable[[float], None],
     keep: Callable[[Agent], None],
 ) -> tuple[Training, bool]:
     """Return the outcome, and whether a signal has come."""
-    if not (resumed := keeper and keeper.resume()):
+    if not (resumed := checkpointer and checkpointer.resume()):
         team.inherit()
     with stop_signals(deferred=True) as stop:
-        sitting = _Sitting(team, keeper, _Watch(team, progress, stop))
+        sitting = _Sitting(team, checkpointer, _PauseMonitor(team, progress, stop))
         try:
             with team.learning():
                 if not resumed:
@@ -138,18 +138,18 @@ def _train(
             if sitting.save_after(error):
                 keep(team.agents[0])
             if isinstance(error, _AnotherRankFailed):
-                team.world.everyones(None)  # which waits for that rank to end the job
+                team.world.allgather(None)  # which waits for that rank to end the job
             raise
         sitting.save()
         agent = team.agents[0]
         keep(agent)
         team.collect()
         if not sitting.interrupted:
-            team.members[0].pace.close()
+            team.workers[0].step_budget.close()
             if team.group.method == "best-of" and team.group.agents != 1:
                 keep(agent := team.best(judge or _mean_return))
         training = _outcome(team, agent)
-        return training, any(team.world.everyones(stop.signal))
+        return training, any(team.world.allgather(stop.signal))
 
 
 class _AnotherRankFailed(Exception):
@@ -159,72 +159,76 @@ class _AnotherRankFailed(Exception):
 class _Sitting:
     """One spell of a team's learning, with its checkpoints. All ranks call every method."""
 
-    def __init__(self, team: Team, keeper: Keeper | None, watch: "_Watch") -> None:
-        self._team, self._keeper, self._watch = team, keeper, watch
+    def __init__(
+        self, team: WorkerGroup, checkpointer: Checkpointer | None, watch: "_PauseMonitor"
+    ) -> None:
+        self._team, self._checkpointer, self._watch = team, checkpointer, watch
         self._began = time.perf_counter()
         self._in_step = team.world.size == 1  # whether every rank knows of a failure
         self.interrupted = False
 
     def run(self) -> None:
         """Learn until the budget is spent or a signal comes."""
-        team, keeper, watch, saving_seconds = self._team, self._keeper, self._watch, 0.0
+        team, checkpointer, watch, saving_seconds = self._team, self._checkpointer, self._watch, 0.0
         while True:
-            if keeper and team.world.rank == 0:
+            if checkpointer and team.world.rank == 0:
                 # However often checkpoints are asked for, learning gets at least half the time.
-                watch.pause_in(max(keeper.every_seconds, saving_seconds))
-            if keeper and team.world.size > 1:
+                watch.pause_in(max(checkpointer.every_seconds, saving_seconds))
+            if checkpointer and team.world.size > 1:
                 finished = self._run_in_step()
             else:
                 finished = team.run(watch.should_pause)
             began = time.perf_counter()
-            self.interrupted = any(team.world.everyones(watch.stop.signal))
+            self.interrupted = any(team.world.allgather(watch.stop.signal))
             if finished or self.interrupted:
                 return
-            if keeper:
-                keeper.save()
+            if checkpointer:
+                checkpointer.save()
             saving_seconds = time.perf_counter() - began
 
     def save(self) -> None:
         """Write the last checkpoint, which stands if scoring or saving then fails."""
-        if self._keeper and (self.interrupted or self._is_worth_keeping()):
-            self._keeper.save()
+        if self._checkpointer and (self.interrupted or self._is_worth_keeping()):
+            self._checkpointer.save()
 
     def save_after(self, error: BaseException) -> bool:
         """Write a checkpoint although the user's code has raised, and tell whether there is one."""
-        if not (self._keeper and self._in_step and self._team.started):
+        if not (self._checkpointer and self._in_step and self._team.started):
             return False
-        diverged = any(self._team.world.everyones(isinstance(error, DivergenceError)))
+        diverged = any(self._team.world.allgather(isinstance(error, DivergenceError)))
         if diverged or not self._is_worth_keeping():
             return False
-        self._keeper.save()
+        self._checkpointer.save()
         return True
 
     def _run_in_step(self) -> bool:
         finished, failure = self._team.run_and_catch(self._watch.should_pause)
-        self._in_step = any(self._team.world.everyones(failure is not None))
+        self._in_step = any(self._team.world.allgather(failure is not None))
         if self._in_step:
             raise failure or _AnotherRankFailed()
         return finished
 
     def _is_worth_keeping(self) -> bool:
         seconds = time.perf_counter() - self._began
-        return self._team.world.everyones(seconds > _WORTH_KEEPING_SECONDS)[0]
+        return self._team.world.allgather(seconds > _WORTH_KEEPING_SECONDS)[0]
 
 
 def _mean_return(agent: Agent) -> float:
     return evaluate(agent, episodes=20).mean_return
 
 
-def _outcome(team: Team, agent: Agent) -> Training:
-    curve = team.members[0].pace.curve
+def _outcome(team: WorkerGroup, agent: Agent) -> Training:
+    curve = team.workers[0].step_budget.curve
     return Training(agent, team.agents, team.world.rank, team.group, *team.timing(), curve)
 
 
-class _Watch:
+class _PauseMonitor:
     """Shows progress, and tells the transport when a checkpoint is due or a signal has come."""
 
-    def __init__(self, team: Team, progress: Callable[[float], None], stop: StopRequest) -> None:
-        self._pace, self._progress, self.stop = team.members[0].pace, progress, stop
+    def __init__(
+        self, team: WorkerGroup, progress: Callable[[float], None], stop: StopRequest
+    ) -> None:
+        self._step_budget, self._progress, self.stop = team.workers[0].step_budget, progress, stop
         self._pause_at, self._show_at = math.inf, 0.0
 
     def pause_in(self, seconds: float) -> None:
@@ -234,5 +238,5 @@ class _Watch:
         now = time.perf_counter()
         if now > self._show_at:
             self._show_at = now + _PROGRESS_SECONDS
-            self._progress(self._pace.share_done)
+            self._progress(self._step_budget.share_done)
         return self.stop.signal is not None or now > self._pause_at

@@ -27,7 +27,7 @@ _GRACE_SECONDS = 1.0
 _BUFFERED_FILES = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom}
 
 
-class Workers:
+class ForkedProcesses:
     """The children of this process, with ranks from 1."""
 
     def __init__(self) -> None:

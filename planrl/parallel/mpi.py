@@ -8,17 +8,17 @@ import numpy as np
 
 from planrl.jit import Floats
 from planrl.parallel.mpi_world import MpiWorld, wait_until
-from planrl.parallel.ranks import RankPort, RankTransport
+from planrl.parallel.ranks import RankEndpoint, RankTransport
 
 
 class MpiTransport(RankTransport):
     """Uses only the calls of MPI that return at once."""
 
     def __init__(self, world: MpiWorld) -> None:
-        self.world, self.ports = world, [_Port(world)]
+        self.world, self.endpoints = world, [_Endpoint(world)]
 
 
-class _Port(RankPort):
+class _Endpoint(RankEndpoint):
     def __init__(self, world: MpiWorld) -> None:
         super().__init__(world.rank, world.size)
         self._mpi, self._comm, self._status = world.mpi, world.comm, world.mpi.Status()

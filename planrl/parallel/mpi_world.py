@@ -70,14 +70,14 @@ class MpiWorld(World):
         atexit.register(self._leave, os.getpid())
 
     def gather(self, item: Item) -> list[Item]:
-        self.meet()
+        self.barrier()
         return self.comm.gather(item) or []
 
-    def everyones(self, item: Item) -> list[Item]:
-        self.meet()
+    def allgather(self, item: Item) -> list[Item]:
+        self.barrier()
         return list(self.comm.allgather(item))
 
-    def meet(self) -> None:
+    def barrier(self) -> None:
         """Wait for every rank, or raise if one has come to the end of its program instead."""
         if leaving := self._count(leaving=False):
             raise PlanrlError(f"{leaving} of the {self.size} MPI ranks ended before the others")

@@ -15,10 +15,10 @@ import numpy as np
 
 from planrl.errors import InputError, PlanrlError
 from planrl.jit import Floats
-from planrl.parallel.forking import Workers, death_of, pack_error, raise_packed
+from planrl.parallel.forking import ForkedProcesses, death_of, pack_error, raise_packed
 from planrl.parallel.mailboxes import Mailboxes
-from planrl.parallel.ranks import RankPort, RankTransport
-from planrl.parallel.routes import everyone_else
+from planrl.parallel.ranks import RankEndpoint, RankTransport
+from planrl.parallel.topology import everyone_else
 from planrl.parallel.transport import Result
 from planrl.parallel.world import Item, World
 
@@ -32,7 +32,7 @@ _WORDS, _ITEM, _ERROR, _DISMISSAL = range(4)
 
 
 class ProcessTransport(RankTransport):
-    """It has every agent's port until `launch`, and from then on one in each process."""
+    """It has every agent's endpoint until `launch`, and from then on one in each process."""
 
     def __init__(self, agents: int) -> None:
         if not hasattr(os, "fork"):
@@ -42,11 +42,14 @@ class ProcessTransport(RankTransport):
                 f"the processes transport takes up to {MOST_PROCESSES} agents, found {agents:,}"
             )
         self._ranks = _ProcessWorld(agents)
-        self.world, self.ports = World(), [_Port(rank, self._ranks) for rank in range(agents)]
+        self.world, self.endpoints = (
+            World(),
+            [_Endpoint(rank, self._ranks) for rank in range(agents)],
+        )
 
     def launch(self, work: Callable[[], Result]) -> Result:
         def as_rank(rank: int) -> Result:
-            self.world, self.ports = self._ranks, [self.ports[rank]]
+            self.world, self.endpoints = self._ranks, [self.endpoints[rank]]
             return work()
 
         try:
@@ -66,7 +69,7 @@ class _ProcessWorld(World):
         self.size = size
         self.words: list[Floats] = []
         self._items: list[collections.deque[Any]] = [collections.deque() for _ in range(size)]
-        self._workers, self._look_at = Workers(), 0.0
+        self._children, self._look_at = ForkedProcesses(), 0.0
 
     def launch(self, work: Callable[[int], Result]) -> Result:
         """Call `work(rank)` on every rank, and return rank 0's result once the others are gone."""
@@ -76,7 +79,7 @@ class _ProcessWorld(World):
             raise self._cannot_start(error) from None
         try:
             try:
-                self._workers.start(range(1, self.size), lambda rank: self._serve(rank, work))
+                self._children.start(range(1, self.size), lambda rank: self._serve(rank, work))
             except OSError as error:
                 raise self._cannot_start(error) from None
             return work(0)
@@ -85,7 +88,7 @@ class _ProcessWorld(World):
                 for rank in range(1, self.size):
                     self.mailboxes.post(rank, _DISMISSAL, memoryview(b""))
             finally:
-                self._workers.join()
+                self._children.join()
                 self.mailboxes.close()
 
     def gather(self, item: Item) -> list[Item]:
@@ -94,7 +97,7 @@ class _ProcessWorld(World):
             return []
         return [item, *self._share(None, [], range(1, self.size))]
 
-    def everyones(self, item: Item) -> list[Item]:
+    def allgather(self, item: Item) -> list[Item]:
         others = sorted(everyone_else(self.rank, self.size))
         items = self._share(item, others, others)
         items.insert(self.rank, item)
@@ -104,7 +107,7 @@ class _ProcessWorld(World):
         """Move transfers on, and sort what has arrived."""
         ended = {}
         if not self.rank and (now := time.perf_counter()) > self._look_at:
-            self._look_at, ended = now + _LOOK_SECONDS, self._workers.ended()
+            self._look_at, ended = now + _LOOK_SECONDS, self._children.ended()
         for sender, channel, payload in self.mailboxes.receive():
             if channel == _WORDS:
                 self.words.append(np.frombuffer(payload))
@@ -149,7 +152,7 @@ class _ProcessWorld(World):
         return InputError(f"cannot start {self.size} processes: {error.strerror}")
 
 
-class _Port(RankPort):
+class _Endpoint(RankEndpoint):
     def __init__(self, rank: int, world: _ProcessWorld) -> None:
         super().__init__(rank, world.size)
         self._world = world
@@ -167,7 +170,7 @@ class _Port(RankPort):
 
     def settle(self) -> None:
         # Each rank's word comes after all that it has sent.
-        self._world.meet()
+        self._world.barrier()
         self.progress()
 
     def _post(self, words: Floats, recipients: Sequence[int]) -> None:

@@ -12,14 +12,14 @@ from planrl.agents.archive import Arrays, Header, NamedArrays
 from planrl.agents.knowledge import Estimates
 from planrl.agents.turns import in_turn
 from planrl.jit.hashing import text_key
-from planrl.parallel.pace import Pace
-from planrl.parallel.port import Message, Port, pack_all, unpack_all
-from planrl.parallel.routes import Reduction, direct_route, everyone_else, tree_route
+from planrl.parallel.count_deltas import CountDeltas
+from planrl.parallel.deltas import EVERYTHING, DeltaTracker
+from planrl.parallel.endpoint import Endpoint, Message, pack_all, unpack_all
 from planrl.parallel.settings import ASYNCHRONOUS_METHODS, Group
-from planrl.parallel.shares import EVERYTHING, Share
-from planrl.parallel.tally_share import TallyShare
+from planrl.parallel.step_budget import StepBudget
+from planrl.parallel.topology import Reduction, direct_route, everyone_else, tree_route
 from planrl.parallel.transport import FINISHED
-from planrl.parallel.weight_share import WeightShare
+from planrl.parallel.weight_deltas import WeightDeltas
 
 # No message on a tree holds more selected changes than this many agents offer. That bounds an
 # agent's cost by log(agents), and leaves smaller groups with just what Grounds' algorithm gives.
@@ -37,12 +37,23 @@ class Protocol(ABC):
 
     _SAVED: tuple[str, ...] = ("exchanges", "finished")
 
-    def __init__(self, pace: Pace, port: Port, group: Group, shares: list[Share]) -> None:
-        self.pace, self.port, self.group, self.shares = pace, port, group, shares
-        self.agent, self.turn = pace.agent, pace.agent.turn
+    def __init__(
+        self,
+        step_budget: StepBudget,
+        endpoint: Endpoint,
+        group: Group,
+        trackers: list[DeltaTracker],
+    ) -> None:
+        self.step_budget, self.endpoint, self.group, self.trackers = (
+            step_budget,
+            endpoint,
+            group,
+            trackers,
+        )
+        self.agent, self.turn = step_budget.agent, step_budget.agent.turn
         self._flush, self._absorb = map(_without_lock, (self.agent.knowledge, self.agent.absorb))
         self._message_size = int(group.message_size) if group.selects else EVERYTHING
-        self._is_timed = pace.budget.seconds is not None
+        self._is_timed = step_budget.budget.seconds is not None
         self.exchanges = 0
         self.finished = False
 
@@ -59,21 +70,21 @@ class Protocol(ABC):
         for name in self._SAVED:
             setattr(self, name, counters[name])
 
-    def _most_of(self, share: Share) -> int:
+    def _most_of(self, tracker: DeltaTracker) -> int:
         """Return how many entries to send now: none if they would come too late to be of use."""
-        return 0 if share.needs_learning and self.pace.spent else self._message_size
+        return 0 if tracker.needs_learning and self.step_budget.spent else self._message_size
 
     def _charge_for_ranking(self) -> None:
         if self.group.network:
-            self.port.charge_entries(sum([share.changes.length for share in self.shares]))
+            self.endpoint.charge_entries(sum([tracker.changes.length for tracker in self.trackers]))
 
 
 class Alone(Protocol):
     """No exchanges: a single agent, or one of best-of's (Grounds 4.6)."""
 
     def take_turn(self) -> int:
-        self.pace.learn(self.pace.total)
-        return FINISHED if self.pace.spent else 0
+        self.step_budget.learn(self.step_budget.total)
+        return FINISHED if self.step_budget.spent else 0
 
 
 class Synchronous(Protocol):
@@ -85,10 +96,16 @@ class Synchronous(Protocol):
 
     _SAVED = (*Protocol._SAVED, "due", "began")
 
-    def __init__(self, pace: Pace, port: Port, group: Group, shares: list[Share]) -> None:
-        super().__init__(pace, port, group, shares)
+    def __init__(
+        self,
+        step_budget: StepBudget,
+        endpoint: Endpoint,
+        group: Group,
+        trackers: list[DeltaTracker],
+    ) -> None:
+        super().__init__(step_budget, endpoint, group, trackers)
         route = tree_route if group.topology == "tree" else direct_route
-        self._reduction = Reduction(port, route(port.rank, port.agents), self._combine)
+        self._reduction = Reduction(endpoint, route(endpoint.rank, endpoint.agents), self._combine)
         self._offer = self._reduction.held
         self.due = int(group.period)
         self.began = 0.0
@@ -97,8 +114,8 @@ class Synchronous(Protocol):
         if self.finished:
             return FINISHED
         if not self._reduction.under_way:
-            self.pace.learn(self.due)
-            if self.pace.steps < self.due and not self.pace.spent:
+            self.step_budget.learn(self.due)
+            if self.step_budget.steps < self.due and not self.step_budget.spent:
                 return 0
             self._begin_merge()
         if awaited := self._reduction.proceed():
@@ -117,37 +134,39 @@ class Synchronous(Protocol):
 
     @in_turn
     def _begin_merge(self) -> None:
-        self.began = self.port.now() if self._is_timed else 0.0
+        self.began = self.endpoint.now() if self._is_timed else 0.0
         self._flush()
         self._charge_for_ranking()
-        parts = [share.offer(self._most_of(share)) for share in self.shares]
-        self._offer = Message(self.port.rank, self.pace.spent, parts)
+        parts = [tracker.encode_sync(self._most_of(tracker)) for tracker in self.trackers]
+        self._offer = Message(self.endpoint.rank, self.step_budget.spent, parts)
         self._reduction.begin(self._offer)
 
     @in_turn
     def _combine(self, messages: list[Message]) -> Message:
         parts = []
-        for position, share in enumerate(self.shares):
+        for position, tracker in enumerate(self.trackers):
             rows = np.concatenate([message.parts[position] for message in messages])
             if self.group.network:
-                self.port.charge_entries(len(rows))
-            rows = share.combine(rows)
+                self.endpoint.charge_entries(len(rows))
+            rows = tracker.combine(rows)
             if self.group.topology == "tree" and self._message_size != EVERYTHING:
-                rows = share.shorten(rows, TREE_WIDTH * self._message_size)
+                rows = tracker.shorten(rows, TREE_WIDTH * self._message_size)
             parts.append(rows)
-        return Message(self.port.rank, any(message.last for message in messages), parts)
+        return Message(self.endpoint.rank, any(message.last for message in messages), parts)
 
     @in_turn
     def _end_merge(self, merged: Message) -> None:
-        for share, rows, offered in zip(self.shares, merged.parts, self._offer.parts, strict=True):
+        for tracker, rows, offered in zip(
+            self.trackers, merged.parts, self._offer.parts, strict=True
+        ):
             # In a timed run, an agent that had a moment left may have offered something.
-            if not (merged.last and share.needs_learning):
-                share.adopt(rows, offered)
+            if not (merged.last and tracker.needs_learning):
+                tracker.apply_merged(rows, offered)
         self._absorb()
         if self.group.network:
-            self.port.charge_entries(merged.entries)
+            self.endpoint.charge_entries(merged.entries)
         if self._is_timed:
-            self.pace.exchanged(self.port.now() - self.began)
+            self.step_budget.exchanged(self.endpoint.now() - self.began)
         self.exchanges += 1
         self.due += int(self.group.period)
         self.finished = merged.last
@@ -161,50 +180,56 @@ class Asynchronous(Protocol):
 
     _SAVED = (*Protocol._SAVED, "due", "poll", "senders")
 
-    def __init__(self, pace: Pace, port: Port, group: Group, shares: list[Share]) -> None:
-        super().__init__(pace, port, group, shares)
-        self._recipients = everyone_else(port.rank, port.agents)
+    def __init__(
+        self,
+        step_budget: StepBudget,
+        endpoint: Endpoint,
+        group: Group,
+        trackers: list[DeltaTracker],
+    ) -> None:
+        super().__init__(step_budget, endpoint, group, trackers)
+        self._recipients = everyone_else(endpoint.rank, endpoint.agents)
         self._period = int(group.period)
-        self._quantum = -(-self._period // min(POLLS_PER_PERIOD, port.agents))
+        self._quantum = -(-self._period // min(POLLS_PER_PERIOD, endpoint.agents))
         self.senders = len(self._recipients)  # who have not finished
         self.due = self._interval()  # the step of the next broadcast
         self.poll = min(self.due, self._quantum)
 
     def take_turn(self) -> int:
-        pace = self.pace
-        steps, spent = pace.steps, pace.spent
+        step_budget = self.step_budget
+        steps, spent = step_budget.steps, step_budget.spent
         if steps >= self.poll or spent:
             speaks = (steps >= self.due or spent) and not self.finished
-            if speaks or self.port.inbox:
+            if speaks or self.endpoint.inbox:
                 self._exchange(speaks, spent)
             self.poll = min(self.due, steps + self._quantum)
         if self.finished:
             return 1 if self.senders else FINISHED
-        pace.learn(self.poll)
+        step_budget.learn(self.poll)
         return 0
 
     @in_turn
     def _exchange(self, speaks: bool, spent: bool) -> None:
-        began = self.port.now() if self._is_timed else 0.0
+        began = self.endpoint.now() if self._is_timed else 0.0
         self._flush()
-        if self.port.inbox:
+        if self.endpoint.inbox:
             self._listen(spent)
         if speaks:
             self._broadcast(spent)
             if self._is_timed:
-                self.pace.exchanged(self.port.now() - began)
+                self.step_budget.exchanged(self.endpoint.now() - began)
 
     def _listen(self, spent: bool) -> None:
-        inbox = self.port.inbox
-        for position, share in enumerate(self.shares):
-            if spent and share.needs_learning:
+        inbox = self.endpoint.inbox
+        for position, tracker in enumerate(self.trackers):
+            if spent and tracker.needs_learning:
                 continue
             rows = inbox[0].parts[position]
             if len(inbox) > 1:
                 rows = np.concatenate([message.parts[position] for message in inbox])
-            share.hear(rows)
+            tracker.apply_broadcast(rows)
             if self.group.network:
-                self.port.charge_entries(len(rows))
+                self.endpoint.charge_entries(len(rows))
         for message in inbox:
             self.senders -= message.last
         inbox.clear()
@@ -213,19 +238,19 @@ class Asynchronous(Protocol):
     def _broadcast(self, last: bool) -> None:
         self._charge_for_ranking()
         self.finished = last
-        parts = [share.announce(self._most_of(share)) for share in self.shares]
+        parts = [tracker.encode_broadcast(self._most_of(tracker)) for tracker in self.trackers]
         if last or any(map(len, parts)):
-            self.port.send(Message(self.port.rank, last, parts), self._recipients)
+            self.endpoint.send(Message(self.endpoint.rank, last, parts), self._recipients)
         self.exchanges += 1
-        self.due = max(self.due + self._interval(), self.pace.steps + 1)
+        self.due = max(self.due + self._interval(), self.step_budget.steps + 1)
 
     def _interval(self) -> int:
         """Return the steps from the last broadcast to the next (Grounds 6.2.3)."""
         if self.group.schedule == "exponential":
-            bits = text_key(f"{self.agent.seed} {self.port.rank} {self.exchanges}") % 2**53
+            bits = text_key(f"{self.agent.seed} {self.endpoint.rank} {self.exchanges}") % 2**53
             return max(1, round(-self._period * math.log1p(-bits / 2**53)))
         if self.group.schedule == "staggered" and not self.exchanges:
-            return max(1, self._period * (self.port.rank + 1) // self.port.agents)
+            return max(1, self._period * (self.endpoint.rank + 1) // self.endpoint.agents)
         return self._period
 
 
@@ -236,11 +261,11 @@ def _without_lock(method: Any) -> Callable[[], object]:
     return functools.partial(method)
 
 
-def make_shares(pace: Pace, group: Group) -> list[Share]:
+def make_trackers(step_budget: StepBudget, group: Group) -> list[DeltaTracker]:
     """Start keeping track of each part of an agent's knowledge."""
     return [
-        WeightShare(part, group) if isinstance(part, Estimates) else TallyShare(part)
-        for part in (pace.agent.knowledge() if group.shares else ())
+        WeightDeltas(part, group) if isinstance(part, Estimates) else CountDeltas(part)
+        for part in (step_budget.agent.knowledge() if group.shares else ())
     ]
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from planrl.jit import Floats
-from planrl.parallel.port import Message, Port, Stopwatch
-from planrl.parallel.routes import everyone_else
+from planrl.parallel.endpoint import Endpoint, Message, Stopwatch
+from planrl.parallel.topology import everyone_else
 from planrl.parallel.transport import FINISHED, Transport, Turn
 
 MOST_IN_FLIGHT = 16
@@ -17,7 +17,7 @@ MOST_IN_FLIGHT = 16
 _PAUSE = np.zeros(0)
 
 
-class RankPort(Port):
+class RankEndpoint(Endpoint):
     """Packs messages into arrays of words, which a subclass carries between processes."""
 
     def __init__(self, rank: int, agents: int) -> None:
@@ -63,30 +63,32 @@ class RankPort(Port):
 class RankTransport(Transport):
     """Makes no call that blocks for long, so that a rank always sees Ctrl-C and new messages."""
 
-    ports: Sequence[RankPort]
+    endpoints: Sequence[RankEndpoint]
 
     def run(self, turns: Sequence[Turn], should_pause: Callable[[], bool]) -> bool:
-        (port,), (turn,) = self.ports, turns
-        wanted, most_in_flight = 0, MOST_IN_FLIGHT * port.agents
+        (endpoint,), (turn,) = self.endpoints, turns
+        wanted, most_in_flight = 0, MOST_IN_FLIGHT * endpoint.agents
 
         def ready() -> bool:
-            if not port.pausing and should_pause():
-                port.ask_for_pause()
-            in_flight = port.progress()
-            return port.pausing or (len(port.inbox) >= wanted and in_flight <= most_in_flight)
+            if not endpoint.pausing and should_pause():
+                endpoint.ask_for_pause()
+            in_flight = endpoint.progress()
+            return endpoint.pausing or (
+                len(endpoint.inbox) >= wanted and in_flight <= most_in_flight
+            )
 
-        self.world.meet()
-        port.forget_breaks()
-        with port.stopwatch.set_running(True):
+        self.world.barrier()
+        endpoint.forget_breaks()
+        with endpoint.stopwatch.set_running(True):
             while (awaited := turn()) != FINISHED:
-                wanted = len(port.inbox) + awaited
-                port.note_turn(awaited)
+                wanted = len(endpoint.inbox) + awaited
+                endpoint.note_turn(awaited)
                 if not ready():
-                    port.wait_until(ready)
-                if port.breaks:
-                    port.share_breaks()
-                if port.pausing:
+                    endpoint.wait_until(ready)
+                if endpoint.breaks:
+                    endpoint.share_breaks()
+                if endpoint.pausing:
                     break
-        port.settle()
-        port.pausing = False
-        return all(self.world.everyones(awaited == FINISHED))
+        endpoint.settle()
+        endpoint.pausing = False
+        return all(self.world.allgather(awaited == FINISHED))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
-from planrl.parallel.port import Message, Port, Stopwatch
+from planrl.parallel.endpoint import Endpoint, Message, Stopwatch
 from planrl.parallel.settings import Network
 from planrl.parallel.transport import FINISHED, Transport, Turn
 from planrl.parallel.world import World
@@ -31,32 +31,32 @@ class SimulatedTransport(Transport):
             self.latency_ticks = max(1, round(network.latency_seconds * _TICKS_PER_SECOND))
             self.entry_ticks = round(network.entry_seconds * _TICKS_PER_SECOND)
             self.word_ticks = 8 / network.bytes_per_second * _TICKS_PER_SECOND
-        self.ports: list[_Port] = [_Port(rank, agents, self) for rank in range(agents)]
+        self.endpoints: list[_Endpoint] = [_Endpoint(rank, agents, self) for rank in range(agents)]
         self.agenda: list[tuple[int, int]] = []
 
     def run(self, turns: Sequence[Turn], should_pause: Callable[[], bool]) -> bool:
         self.agenda = []
         unfinished = len(turns)
-        for port in self.ports:
-            port.wait_for(0)
+        for endpoint in self.endpoints:
+            endpoint.wait_for(0)
         with self.stopwatch.set_running(True):
             while unfinished:
                 ticks, rank = heapq.heappop(self.agenda)
-                port = self.ports[rank]
-                if ticks != port.wakes:
+                endpoint = self.endpoints[rank]
+                if ticks != endpoint.wakes:
                     continue  # superseded by a message that arrives sooner
-                port.wake()
+                endpoint.wake()
                 awaited = turns[rank]()
                 if awaited == FINISHED:
                     unfinished -= 1
                 else:
-                    port.wait_for(awaited)
+                    endpoint.wait_for(awaited)
                 if should_pause():
                     break
         return not unfinished
 
 
-class _Port(Port):
+class _Endpoint(Endpoint):
     def __init__(self, rank: int, agents: int, transport: SimulatedTransport) -> None:
         super().__init__(rank, agents, transport.stopwatch)
         self._transport = transport
@@ -83,14 +83,14 @@ class _Port(Port):
             duration += round(message.words * transport.word_ticks)
         for recipient in recipients:
             self._ticks += duration
-            port = transport.ports[recipient]
-            arrival, coming = (self._ticks, message), port._coming
+            endpoint = transport.endpoints[recipient]
+            arrival, coming = (self._ticks, message), endpoint._coming
             if coming and coming[-1][0] >= self._ticks:
                 bisect.insort(coming, arrival)
             else:
                 coming.append(arrival)
-            if port._awaited:
-                port.wait_for(port._awaited)
+            if endpoint._awaited:
+                endpoint.wait_for(endpoint._awaited)
 
     def wait_for(self, messages: int) -> None:
         """Put the next turn on the agenda, for when that many more messages will have arrived."""
@@ -107,9 +107,13 @@ class _Port(Port):
     def wake(self) -> None:
         """Move the clock on to this turn, and deliver what has arrived by then."""
         self._ticks, self.wakes, self._awaited = self.wakes, -1, 0
-        if self._coming and self._coming[0][0] <= self._ticks:
-            arrived = bisect.bisect_left(self._coming, (self._ticks + 1,))
-            self.inbox += [message for _, message in self._coming[:arrived]]
+        arrived = 0
+        for arrival, message in self._coming:
+            if arrival > self._ticks:
+                break
+            self.inbox.append(message)
+            arrived += 1
+        if arrived:
             del self._coming[:arrived]
 
     def state(self) -> NamedArrays:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from planrl.parallel.port import Port
+from planrl.parallel.endpoint import Endpoint
 from planrl.parallel.world import World
 
 FINISHED = -1
@@ -19,7 +19,7 @@ before the next turn is of any use (0 to go straight on), or FINISHED."""
 class Transport(ABC):
     """Carries messages among the agents of one group."""
 
-    ports: Sequence[Port]
+    endpoints: Sequence[Endpoint]
     """Of the agents in this process, by rank."""
     world: World
     """The processes over which the group is spread."""
@@ -30,8 +30,8 @@ class Transport(ABC):
 
     @abstractmethod
     def run(self, turns: Sequence[Turn], should_pause: Callable[[], bool]) -> bool:
-        """Give each port's agent turns, and return whether all have finished. All ranks call this.
+        """Give each agent here turns, and return whether all have finished. All ranks call this.
 
         `should_pause` is asked many times a second, on the calling thread. Once it says so in any
-        process, all stop between two turns, with every message in the state of some port.
+        process, all stop between two turns, with every message in the state of an endpoint.
         """

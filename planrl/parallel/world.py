@@ -21,13 +21,13 @@ class World:
         """Return every rank's item on rank 0, and nothing on the others."""
         return [item]
 
-    def everyones(self, item: Item) -> list[Item]:
+    def allgather(self, item: Item) -> list[Item]:
         """Return every rank's item on every rank."""
         return [item]
 
-    def meet(self) -> None:
+    def barrier(self) -> None:
         """Wait for every rank."""
-        self.everyones(None)
+        self.allgather(None)
 
     @contextlib.contextmanager
     def guard(self) -> Iterator[None]:
@@ -38,10 +38,10 @@ class World:
     def leader_first(self) -> Iterator[None]:
         """Hold the other ranks back until rank 0 has been through, say to fill Numba's cache."""
         if self.rank:
-            self.everyones(None)
+            self.allgather(None)
         yield
         if not self.rank:
-            self.everyones(None)
+            self.allgather(None)
 
 
 class Interrupted(KeyboardInterrupt):

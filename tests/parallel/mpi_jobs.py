@@ -65,7 +65,7 @@ def timed_runs():
     for method in ("visit-count", "selective", "async", "abs-async"):
         training = planrl.train_group(slowed, seconds=0.15, method=method)
         assert training.agent.steps > 0
-        chosen = WORLD.everyones((training.group.period, training.group.message_size))
+        chosen = WORLD.allgather((training.group.period, training.group.message_size))
         assert len(set(chosen)) == 1
 
 
@@ -77,7 +77,7 @@ def rank_0_compiles_first():
         times.append(time.time())
 
     planrl.train_group(hooked(car(), hook), 10)
-    first = WORLD.everyones(times[0])
+    first = WORLD.allgather(times[0])
     assert first[0] == min(first)
 
 

@@ -15,7 +15,7 @@ from planrl.agents.saving import snapshot
 from planrl.domains.bandit import Bandits
 from planrl.experiments.regions import RegionSetup
 from planrl.parallel.settings import Budget, Group
-from planrl.parallel.team import Team
+from planrl.parallel.worker_group import WorkerGroup
 from tests.parallel.helpers import car, weights
 
 
@@ -54,17 +54,17 @@ SMALL = {"period": 200, "message_size": 20}
     ],
 )
 def test_a_group_restored_at_random_turns_equals_an_unbroken_one(make, group, budget):
-    unbroken = Team(make, group, budget)
+    unbroken = WorkerGroup(make, group, budget)
     unbroken.start()
     turns = []
     unbroken.run(lambda: turns.append(None))
 
     random, restorations = np.random.default_rng(0), 0
-    team = Team(make, group, budget)
+    team = WorkerGroup(make, group, budget)
     team.start()
     while not team.run(lambda: random.random() < 6 / len(turns)):
         header, arrays = team.state()
-        team = Team(make, group, budget)
+        team = WorkerGroup(make, group, budget)
         team.restore(header, Arrays(arrays, "the state"))
         restorations += 1
     assert restorations

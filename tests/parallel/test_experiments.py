@@ -11,13 +11,13 @@ from gymnasium.utils.env_checker import check_env
 import planrl
 from planrl.agents.bandit import BanditAgent
 from planrl.domains.bandit import Bandits
-from planrl.experiments import cells
+from planrl.experiments import measurements
 from planrl.experiments.bandits import BanditExperiment
 from planrl.experiments.budgets import least_budget
 from planrl.experiments.catalogue import EXPERIMENTS
 from planrl.experiments.folders import Folder
+from planrl.experiments.pool import spread
 from planrl.experiments.runner import Runner
-from planrl.experiments.spreading import spread
 from planrl.experiments.statistics import summarise, t_quantile
 from planrl.experiments.studies import EPISODE_LENGTH, Study
 from planrl.experiments.sweeps import Experiment, Panel, Sweep
@@ -157,7 +157,7 @@ def test_the_curve_of_episode_lengths_by_hand():
 def test_a_sweep_resumes_without_measuring_a_cell_twice(tmp_path, monkeypatch):
     base = {"domain": "mountain-car", "steps": 500}
     panel = Panel("time", "learn_seconds", base, {"a": {}, "twin": {}}, "agents", (1, 2, 3))
-    measured, study_of = [], cells.study_of
+    measured, study_of = [], measurements.study_of
 
     def interrupted_once(settings):
         measured.append(settings["agents"])
@@ -165,7 +165,7 @@ def test_a_sweep_resumes_without_measuring_a_cell_twice(tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return study_of(settings)
 
-    monkeypatch.setattr(cells, "study_of", interrupted_once)
+    monkeypatch.setattr(measurements, "study_of", interrupted_once)
     sweep, arguments = Sweep(Folder(tmp_path), quick=True), ([Experiment("", [panel])], World(), 1)
     with pytest.raises(KeyboardInterrupt):
         sweep.measure(*arguments)
@@ -181,8 +181,8 @@ def test_every_declared_cell_makes_sense(quick, tmp_path):
     sweep = Sweep(Folder(tmp_path), quick)
     panels = [panel for experiment in EXPERIMENTS.values() for panel in experiment.panels]
     for work, settings in (cell for panel in panels for cell in sweep._cells(panel)):
-        if work is cells.play:
+        if work is measurements.play:
             assert BanditExperiment(**settings).agents
         else:
             plain = {k: v for k, v in settings.items() if k not in ("target", "precision")}
-            assert isinstance(cells.study_of(plain).group, Group)
+            assert isinstance(measurements.study_of(plain).group, Group)

@@ -15,11 +15,11 @@ from planrl.agents.knowledge import Estimates
 from planrl.agents.tasks import TASKS
 from planrl.domains.bandit import Bandits
 from planrl.parallel import protocols
-from planrl.parallel.port import Message, pack_all, unpack_all
-from planrl.parallel.routes import tree_route
+from planrl.parallel.endpoint import Message, pack_all, unpack_all
 from planrl.parallel.settings import ALL_REDUCE_METHODS, METHODS, Budget, Group
-from planrl.parallel.team import Team
 from planrl.parallel.threads import ThreadTransport
+from planrl.parallel.topology import tree_route
+from planrl.parallel.worker_group import WorkerGroup
 from tests.parallel.helpers import car, change, weights
 
 SYNCHRONOUS = [*ALL_REDUCE_METHODS, "selective"]
@@ -68,11 +68,11 @@ def test_a_merge_agrees_with_dense_numpy(method):
     counts = np.where(counts.any(axis=0) & (method == "visit-count"), counts, 1)
     expected = np.average([table.weights for table in tables], axis=0, weights=counts)
 
-    team = Team(make, Group(3, method, period=100), Budget(250))
+    team = WorkerGroup(make, Group(3, method, period=100), Budget(250))
     team.start()
-    team.run(lambda: all(member.protocol.exchanges for member in team.members))
+    team.run(lambda: all(worker.protocol.exchanges for worker in team.workers))
     assert expected.any()
-    np.testing.assert_allclose(team.members[0].shares[0].shared(), expected, atol=1e-12)
+    np.testing.assert_allclose(team.workers[0].trackers[0].shared(), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("method", SYNCHRONOUS)
@@ -137,9 +137,9 @@ def test_no_selected_weights_arrive_once_learning_is_over(method):
 
 
 def test_the_last_merge_of_a_timed_run_brings_no_selected_weights():
-    team = Team(Scribe, Group(2, "selective", period=10, message_size=99), Budget(100))
+    team = WorkerGroup(Scribe, Group(2, "selective", period=10, message_size=99), Budget(100))
     team.start()
-    team.members[1].pace.total = 25  # as when its clock runs out first
+    team.workers[1].step_budget.total = 25  # as when its clock runs out first
     team.run(lambda: False)
     heard = [key for key, weight in weights(team.agents[1]).items() if weight and key < 10**6]
     assert sorted(heard) == list(range(1, 21))
@@ -152,8 +152,8 @@ def test_a_break_for_scoring_is_off_every_agents_clock(monkeypatch):
         clock[0] += seconds
 
     fake_time = types.SimpleNamespace(perf_counter=lambda: clock[0], sleep=sleep)
-    monkeypatch.setattr("planrl.parallel.port.time", fake_time)
-    scoring, waiting = ThreadTransport(2).ports
+    monkeypatch.setattr("planrl.parallel.endpoint.time", fake_time)
+    scoring, waiting = ThreadTransport(2).endpoints
     with waiting.stopwatch.set_running(True):
         with scoring.stopwatch.set_running(True), scoring.taking_break():
             sleep(2)  # the other agent learns
@@ -186,16 +186,16 @@ def test_no_broadcast_comes_from_the_future(schedule):
     ("schedule", "first"), [("uniform", [40] * 4), ("staggered", [10, 20, 30, 40])]
 )
 def test_fixed_schedules(schedule, first):
-    team = Team(Scribe, Group(4, "async", period=40, schedule=schedule), Budget(400))
+    team = WorkerGroup(Scribe, Group(4, "async", period=40, schedule=schedule), Budget(400))
     team.start()
-    assert [member.protocol.due for member in team.members] == first
+    assert [worker.protocol.due for worker in team.workers] == first
 
 
 def test_the_exponential_schedule_has_the_period_as_its_mean():
-    team = Team(car(), Group(2, "async", period=50, schedule="exponential"), Budget(20_000))
+    team = WorkerGroup(car(), Group(2, "async", period=50, schedule="exponential"), Budget(20_000))
     team.start()
     dues = set()
-    team.run(lambda: dues.add(team.members[0].protocol.due))
+    team.run(lambda: dues.add(team.workers[0].protocol.due))
     gaps = np.diff(sorted(dues))
     assert (gaps.mean(), gaps.std()) == pytest.approx((50, 50), rel=0.2)
 
@@ -248,13 +248,13 @@ def test_a_message_on_the_tree_does_not_grow_with_the_group():
 
 @pytest.mark.parametrize("method", ["best-of", "visit-count", "selective", "async"])
 def test_a_timed_run_spends_its_simulated_budget_and_its_rates(method):
-    team = Team(car(), Group(4, method, network="ethernet"), Budget(seconds=0.3))
+    team = WorkerGroup(car(), Group(4, method, network="ethernet"), Budget(seconds=0.3))
     team.start()
     team.run(lambda: False)
     steps, seconds, share = team.timing()
     assert seconds == pytest.approx(0.3, rel=0.05)
     assert steps == pytest.approx(seconds * (1 - share) / 3e-6, rel=0.01)
-    assert all(member.agent.rule.decay < 0.05 for member in team.members)
+    assert all(worker.agent.rule.decay < 0.05 for worker in team.workers)
 
 
 @pytest.mark.parametrize("method", ["selective", "async"])
@@ -316,7 +316,7 @@ def test_an_exchange_holds_the_agents_lock(method):
         def absorb(self):
             held.append(bool(self.turn.claims))
 
-    team = Team(Watchful, Group(2, method, period=10), Budget(50))
+    team = WorkerGroup(Watchful, Group(2, method, period=10), Budget(50))
     team.start()
     held.clear()
     team.run(lambda: False)

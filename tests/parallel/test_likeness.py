@@ -5,7 +5,7 @@ import pytest
 
 import planrl
 from planrl.agents.tasks import TASKS
-from planrl.parallel.choices import place
+from planrl.parallel.resolve import place
 from planrl.parallel.settings import COMBINATIONS, SCHEDULES, UPDATES, Budget, Group
 from tests.parallel.helpers import change, invoke, printed
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from planrl.commands import main
-from planrl.parallel.team import Team
+from planrl.parallel.worker_group import WorkerGroup
 
 SAVED = Path(__file__).with_name("format-1")
 COMMAND = "parallel --steps 200 --agents 2 --runs 2 --period 50 --message-size 16 --processes 1"
@@ -34,13 +34,13 @@ def test_a_folder_and_a_checkpoint_of_format_1_are_resumed(tmp_path, monkeypatch
     journal.write_text(journal.read_text().splitlines()[-1])  # only the second run has finished
     (folder / "results.json").unlink()
 
-    began_at, run = [], Team.run
+    began_at, run = [], WorkerGroup.run
 
     def note_and_run(team, should_pause):
         began_at.append([agent.steps for agent in team.agents])
         return run(team, should_pause)
 
-    monkeypatch.setattr(Team, "run", note_and_run)
+    monkeypatch.setattr(WorkerGroup, "run", note_and_run)
     results = printed(*COMMAND.split(), "--out", folder, "--resume")
     assert began_at == [[100, 100]]
     assert (results["runs"], results["steps"]) == (2, 200)

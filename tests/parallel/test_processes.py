@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import planrl
-from planrl.parallel import choices
+from planrl.parallel import resolve
 from planrl.parallel.mailboxes import Mailboxes
 from planrl.parallel.settings import ALL_REDUCE_METHODS
 from tests.parallel.helpers import car, finish, invoke, printed, start, weights
@@ -27,8 +27,8 @@ PROCESSES = {"transport": "processes"}
 
 @pytest.fixture(autouse=True)
 def _two_cores_and_no_threaded_library(monkeypatch):
-    monkeypatch.setattr(choices, "core_count", lambda: 2)
-    monkeypatch.setattr(choices, "_THREADED_LIBRARIES", ("a_threaded_library",))
+    monkeypatch.setattr(resolve, "core_count", lambda: 2)
+    monkeypatch.setattr(resolve, "_THREADED_LIBRARIES", ("a_threaded_library",))
 
 
 class Hooked(gymnasium.Wrapper):

@@ -8,25 +8,25 @@ from hypothesis import strategies as st
 from planrl.agents.keys import note
 from planrl.agents.knowledge import Estimates, Tallies, row_of
 from planrl.errors import InputError
-from planrl.parallel import rules
-from planrl.parallel.ranking import Ranking, file, take_highest
+from planrl.parallel import merge
+from planrl.parallel.bucket_queue import BucketQueue, push, take_highest
+from planrl.parallel.count_deltas import CountDeltas
+from planrl.parallel.deltas import EVERYTHING
 from planrl.parallel.settings import Group
-from planrl.parallel.shares import EVERYTHING
-from planrl.parallel.tally_share import TallyShare
-from planrl.parallel.weight_share import WeightShare
+from planrl.parallel.weight_deltas import WeightDeltas
 from tests.parallel.helpers import change
 
 
 def members(count, size=4, initial=0.0, **settings):
     tables = [Estimates(size, initial) for _ in range(count)]
-    return tables, [WeightShare(table, Group(count, **settings)) for table in tables]
+    return tables, [WeightDeltas(table, Group(count, **settings)) for table in tables]
 
 
-def merge(shares, most=EVERYTHING):
-    offers = [share.offer(most) for share in shares]
+def merge_all(shares, most=EVERYTHING):
+    offers = [share.encode_sync(most) for share in shares]
     merged = shares[0].combine(np.concatenate(offers))
     for share, offer in zip(shares, offers, strict=True):
-        share.adopt(merged, offer)
+        share.apply_merged(merged, offer)
 
 
 def keys(rows):
@@ -44,7 +44,7 @@ def test_merge_functions(method, all_changed, one_changed, size, topology):
     for table, weight, visits in zip(tables, [1, -2, 7], [4, 5, 1], strict=True):
         change(table, 0, weight, visits)  # visit-count: (4 - 10 + 7) / 10
     change(tables[1], 3, -4)
-    merge(shares)
+    merge_all(shares)
     for table in tables:
         slots = table.slots_of(np.array([0, 3]))
         assert table.weights[slots] == pytest.approx([all_changed, one_changed])
@@ -57,7 +57,7 @@ def test_a_weight_that_only_traces_changed_still_leaves_the_merge_identical():
     change(tables[1], 0, 4.0, visits=0)
     change(tables[0], 1, 9.0, visits=0)
     change(tables[2], 1, 5.0, visits=2)
-    merge(shares)
+    merge_all(shares)
     assert [table.weights[:2].tolist() for table in tables] == [[3.0, 5.0]] * 3
 
 
@@ -66,7 +66,7 @@ def test_max_leaves_each_agent_its_marks_below_the_limit():
     change(tables[0], 0, 0.5)
     change(tables[0], 1, 1.5)
     change(tables[1], 2, 3.0)
-    merge(shares)
+    merge_all(shares)
     assert tables[0].weights.tolist() == [0.5, 1.5, 3.0, 1.0]
     assert tables[1].weights.tolist() == [1.0, 1.0, 3.0, 1.0]
 
@@ -87,7 +87,7 @@ def test_combination_functions(combination, mixed, alike):
         change(table, 0, 10 + first)
         change(table, 1, 10 + second)
     change(tables[3], 0, 10)  # no change, which must not dilute a mean
-    merge(shares, most=4)
+    merge_all(shares, most=4)
     for table in tables:
         assert table.weights == pytest.approx([10 + mixed, 10 + alike, 10, 10])
 
@@ -96,17 +96,17 @@ def test_changes_that_do_not_fit_are_sent_later_and_tiny_ones_never():
     (table,), (share,) = members(1, size=5, initial=100.0, method="async")
     for slot, weight in enumerate([101, 92, 104, 100.001, 98]):
         change(table, slot, weight)
-    assert [keys(share.announce(2)) for _ in range(3)] == [[1, 2], [4, 0], []]
+    assert [keys(share.encode_broadcast(2)) for _ in range(3)] == [[1, 2], [4, 0], []]
 
 
 def test_an_offer_left_out_on_the_tree_is_made_again():
     (table,), (share,) = members(1)
     change(table, 0, 1.0)
     change(table, 1, 5.0)
-    offer = share.offer(2)
-    share.adopt(share.shorten(offer, 1), offer)
+    offer = share.encode_sync(2)
+    share.apply_merged(share.shorten(offer, 1), offer)
     assert table.weights[:2].tolist() == [1.0, 5.0]
-    assert keys(share.offer(2)) == [0]
+    assert keys(share.encode_sync(2)) == [0]
 
 
 @pytest.mark.parametrize(
@@ -117,10 +117,10 @@ def test_figure_6_3_one_broadcast_of_what_both_have_found(update, weight, resent
     tables, shares = members(2, method="async", update=update)
     for table in tables:
         change(table, 0, 1.0)
-    shares[1].hear(shares[0].announce(4))
+    shares[1].apply_broadcast(shares[0].encode_broadcast(4))
     assert [table.weights[0] for table in tables] == [1, weight]
-    assert keys(shares[1].announce(4)) == resent
-    assert keys(shares[0].announce(4)) == []
+    assert keys(shares[1].encode_broadcast(4)) == resent
+    assert keys(shares[0].encode_broadcast(4)) == []
 
 
 @pytest.mark.parametrize(
@@ -138,18 +138,18 @@ def test_figure_6_4_broadcasts_that_cross(settings, weight):
     tables, shares = members(2, **settings)
     for table in tables:
         change(table, 0, 1.0)
-    first, second = (share.announce(4) for share in shares)
-    shares[0].hear(second)
-    shares[1].hear(first)
+    first, second = (share.encode_broadcast(4) for share in shares)
+    shares[0].apply_broadcast(second)
+    shares[1].apply_broadcast(first)
     assert [table.weights[0] for table in tables] == [weight, weight]
 
 
 def broadcast_in_turn(shares):
     for sender in shares:
-        rows = sender.announce(4)
+        rows = sender.encode_broadcast(4)
         for share in shares:
             if share is not sender:
-                share.hear(rows)
+                share.apply_broadcast(rows)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,7 @@ def test_a_large_table_sends_each_change_once_whatever_share_has_changed(changed
     slots = np.random.default_rng(0).permutation(200_000)[:changed]
     table.weights[slots], table.changes.listed[slots] = slots + 1, True
     table.changes.slots[:changed], table.changes.length = slots, changed
-    rows = share.offer(EVERYTHING)
+    rows = share.encode_sync(EVERYTHING)
     assert sorted(keys(rows)) == sorted(slots.tolist())
     assert (rows[:, 1] - 1).tolist() == keys(rows)
     assert not table.changes.listed.any()
@@ -215,7 +215,7 @@ def test_updates_agree_with_the_case_by_case_algorithms():
         }
         for name, result in expected.items():
             assert (
-                rules.update(rules.UPDATE_RULES[name], weight, reference, delta, remote) == result
+                merge.update(merge.UPDATE_RULES[name], weight, reference, delta, remote) == result
             )
 
 
@@ -224,7 +224,7 @@ def test_a_diverged_weight_is_never_sent(weight):
     (table,), (share,) = members(1)
     change(table, 0, weight)
     with pytest.raises(InputError, match="diverged"):
-        share.offer(1)
+        share.encode_sync(1)
 
 
 def count(tallies, event, *amounts):
@@ -235,11 +235,11 @@ def count(tallies, event, *amounts):
 
 def test_kretchmars_example_and_that_sharing_twice_changes_nothing():
     tables = [Tallies(1, 2), Tallies(1, 2)]
-    shares = [TallyShare(table) for table in tables]
+    shares = [CountDeltas(table) for table in tables]
     for table, reward in [(tables[0], 1.1), (tables[0], 1.05), (tables[1], 0.9)]:
         count(table, [0], 1, reward)
     for _ in range(2):
-        merge(shares)
+        merge_all(shares)
         for table, own_pulls in zip(tables, [2, 1], strict=True):
             pulls, rewards = table.own[0] + table.others[0]
             assert (table.own[0, 0], pulls, round(rewards / pulls, 3)) == (own_pulls, 3, 1.017)
@@ -247,12 +247,12 @@ def test_kretchmars_example_and_that_sharing_twice_changes_nothing():
 
 def test_a_new_event_is_sent_before_more_of_a_common_one():
     table = Tallies(1)
-    share = TallyShare(table)
+    share = CountDeltas(table)
     count(table, [7], 100)
-    share.announce(1)
+    share.encode_broadcast(1)
     count(table, [7], 10)
     count(table, [8], 1)
-    assert [keys(share.announce(1)) for _ in range(3)] == [[8], [7], []]
+    assert [keys(share.encode_broadcast(1)) for _ in range(3)] == [[8], [7], []]
 
 
 @given(st.lists(st.tuples(st.integers(-3, 3), st.integers(-1, 1), st.integers(-9, 9)), max_size=60))
@@ -262,8 +262,8 @@ def test_fold_agrees_with_a_dictionary(entries):
         row.view(np.int64)[:2], row[2:] = (first, second), value
         expected.setdefault((first, second), []).append(value)
     slots = np.array([3 * first + second + 10 for first, second, _ in entries], np.int64)
-    places, statistics = np.zeros(21, np.int32), [rules.TOTAL, rules.LOWEST, rules.HIGHEST]
-    folded = rules.fold(rows, slots, places, np.array(statistics))
+    places, statistics = np.zeros(21, np.int32), [merge.TOTAL, merge.LOWEST, merge.HIGHEST]
+    folded = merge.fold(rows, slots, places, np.array(statistics))
     assert not places.any()
     assert list(map(tuple, folded.view(np.int64)[:, :2].tolist())) == list(expected)
     assert folded[:, 2:].tolist() == [[sum(v), min(v), max(v)] for v in expected.values()]
@@ -273,10 +273,10 @@ def test_fold_agrees_with_a_dictionary(entries):
     st.lists(st.tuples(st.integers(0, 20), st.none() | st.integers(-30, 30))), st.integers(0, 25)
 )
 def test_ranking_agrees_with_sorting(filings, most):
-    ranking, priorities = Ranking(), {}
+    ranking, priorities = BucketQueue(), {}
     ranking.resize(21)
     for slot, exponent in filings:
         priorities[slot] = 0.0 if exponent is None else 1.5**exponent
-        file(ranking, slot, priorities[slot])
+        push(ranking, slot, priorities[slot])
     taken = [priorities[slot] for slot in take_highest(ranking, most)]
     assert taken == sorted(filter(None, priorities.values()), reverse=True)[:most]

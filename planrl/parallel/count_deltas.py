@@ -11,25 +11,25 @@ import numpy as np
 from planrl.agents.keys import note
 from planrl.agents.knowledge import Tallies, row_of
 from planrl.jit import Floats, FloatTable, Ints, Struct, grown, kernel
-from planrl.parallel.ranking import Ranking, file, take_highest
-from planrl.parallel.rules import TOTAL
-from planrl.parallel.shares import EVERYTHING, Share
+from planrl.parallel.bucket_queue import BucketQueue, push, take_highest
+from planrl.parallel.deltas import EVERYTHING, DeltaTracker
+from planrl.parallel.merge import TOTAL
 
 
 class _Amounts(Struct):
     tallies: Tallies
     sent: FloatTable  # the part of `tallies.own` that the group has
-    ranking: Ranking
+    ranking: BucketQueue
     fit: Callable[[], None]
 
 
-class TallyShare(Share):
+class CountDeltas(DeltaTracker):
     """What the members of a group start with is taken to be known to all."""
 
     needs_learning = False
 
     def __init__(self, tallies: Tallies) -> None:
-        self.changes, self.ranking = tallies.changes, Ranking()
+        self.changes, self.ranking = tallies.changes, BucketQueue()
         self.statistics = np.full(tallies.own.shape[1], TOTAL, np.int64)
         self._amounts = _Amounts(
             tallies=tallies, sent=tallies.own.copy(), ranking=self.ranking, fit=self._fit
@@ -37,20 +37,20 @@ class TallyShare(Share):
         self.ranking.resize(len(tallies.own))
         self.changes.drain()
 
-    def offer(self, most: int) -> FloatTable:
+    def encode_sync(self, most: int) -> FloatTable:
         return _unsent(self._amounts, most)
 
-    def adopt(self, merged: FloatTable, offered: FloatTable) -> None:
+    def apply_merged(self, merged: FloatTable, offered: FloatTable) -> None:
         _add(self._amounts, merged, 1.0)
         _add(self._amounts, offered, -1.0)
 
     def slots_of(self, rows: FloatTable) -> Ints:
         return _slots(self._amounts, rows)
 
-    def announce(self, most: int) -> FloatTable:
-        return self.offer(most)
+    def encode_broadcast(self, most: int) -> FloatTable:
+        return self.encode_sync(most)
 
-    def hear(self, rows: FloatTable) -> None:
+    def apply_broadcast(self, rows: FloatTable) -> None:
         _add(self._amounts, rows, 1.0)
 
     def shared(self) -> Floats:
@@ -76,7 +76,7 @@ def _unsent(own: _Amounts, most: int) -> FloatTable:
         journal.listed[slot] = False
         if most != EVERYTHING:
             known = own.sent[slot, 0] + tallies.others[slot, 0]
-            file(own.ranking, slot, (tallies.own[slot, 0] - own.sent[slot, 0]) / (known + 0.5))
+            push(own.ranking, slot, (tallies.own[slot, 0] - own.sent[slot, 0]) / (known + 0.5))
     if most != EVERYTHING:
         slots = take_highest(own.ranking, most)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from planrl.parallel.port import Message, Port
+from planrl.parallel.endpoint import Endpoint, Message
 
 
 class Stage(NamedTuple):
@@ -50,10 +50,10 @@ class Reduction:
     """
 
     def __init__(
-        self, port: Port, route: list[Stage], combine: Callable[[list[Message]], Message]
+        self, endpoint: Endpoint, route: list[Stage], combine: Callable[[list[Message]], Message]
     ) -> None:
-        self._port, self._route, self._combine = port, route, combine
-        self.held = Message(port.rank, False, [])
+        self._endpoint, self._route, self._combine = endpoint, route, combine
+        self.held = Message(endpoint.rank, False, [])
         self.stage = len(route)
 
     @property
@@ -64,26 +64,28 @@ class Reduction:
     def begin(self, message: Message) -> None:
         """Contribute `message`."""
         self.held, self.stage = message, 0
-        self._port.send(message, self._route[0].recipients)
+        self._endpoint.send(message, self._route[0].recipients)
 
     def proceed(self) -> int:
         """Go as far as the inbox allows, and return the number of messages still awaited."""
-        port = self._port
+        endpoint = self._endpoint
         while True:
             _, senders, replaces = self._route[self.stage]
             if senders:
                 # A quick sender's message for the next round may be in already: take the oldest.
-                oldest = {message.sender: message for message in reversed(port.inbox)}
+                oldest = {message.sender: message for message in reversed(endpoint.inbox)}
                 heard = [oldest[sender] for sender in senders if sender in oldest]
                 if len(heard) < len(senders):
                     return len(senders) - len(heard)
                 used = set(map(id, heard))
-                port.inbox[:] = [message for message in port.inbox if id(message) not in used]
+                endpoint.inbox[:] = [
+                    message for message in endpoint.inbox if id(message) not in used
+                ]
                 _, last, parts = (
                     heard[0] if replaces else self._combine(sorted([self.held, *heard]))
                 )
-                self.held = Message(port.rank, last, parts)
+                self.held = Message(endpoint.rank, last, parts)
             self.stage += 1
             if not self.under_way:
                 return 0
-            port.send(self.held, self._route[self.stage].recipients)
+            endpoint.send(self.held, self._route[self.stage].recipients)

@@ -22,7 +22,7 @@ def spread(
     Helpers are forked, so `work` may be any closure, but its results must pickle.
     """
     if world.size > 1:
-        shares = world.everyones([work(job) for job in jobs[world.rank :: world.size]])
+        shares = world.allgather([work(job) for job in jobs[world.rank :: world.size]])
         return [shares[i % world.size][i // world.size] for i in range(len(jobs))]
     helpers = min(processes, len(jobs)) - 1
     if helpers < 1 or not hasattr(os, "fork"):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from planrl.agents.base import Agent
-from planrl.parallel.port import Port
+from planrl.parallel.endpoint import Endpoint
 from planrl.parallel.settings import Budget
 
 CURVE_POINTS = 100
@@ -29,7 +29,7 @@ _BURST_SECONDS = 0.02
 Probe = Callable[[Agent], float]
 
 
-class Pace:
+class StepBudget:
     """A budget in seconds is one in steps, whose `total` is estimated afresh as the run goes on.
 
     Nothing that affects learning depends on where a burst ends, since that varies from run to run.
@@ -37,8 +37,10 @@ class Pace:
 
     _SAVED = ("start", "steps", "total", "mark", "learn_seconds", "reserve_seconds", "curve")
 
-    def __init__(self, agent: Agent, port: Port, budget: Budget, probe: Probe | None) -> None:
-        self.agent, self._port, self.budget, self._probe = agent, port, budget, probe
+    def __init__(
+        self, agent: Agent, endpoint: Endpoint, budget: Budget, probe: Probe | None
+    ) -> None:
+        self.agent, self._endpoint, self.budget, self._probe = agent, endpoint, budget, probe
         self.start = agent.steps
         self.steps = 0  # in this run
         self.total = _UNKNOWN if budget.steps is None else int(budget.steps)
@@ -75,7 +77,7 @@ class Pace:
             raise
         seconds = time.perf_counter() - began
         self.steps += steps
-        self.learn_seconds += self._port.charge_steps(steps, seconds)
+        self.learn_seconds += self._endpoint.charge_steps(steps, seconds)
         if seconds > _BURST_SECONDS:
             self._burst = max(1, steps // 2)
         elif steps == self._burst:
@@ -89,7 +91,7 @@ class Pace:
 
     def close(self) -> None:
         """Put the last point on the curve."""
-        if self._port.rank == 0:
+        if self._endpoint.rank == 0:
             del self.curve[CURVE_POINTS:]
             self._plot(CURVE_POINTS + 1)
 
@@ -113,19 +115,19 @@ class Pace:
         if self.budget.seconds:
             if self.steps:
                 self._estimate(self.budget.seconds)
-            point = int(CURVE_POINTS * self._port.now() / self.budget.seconds)
+            point = int(CURVE_POINTS * self._endpoint.now() / self.budget.seconds)
             stride = min(self.total // CURVE_POINTS, self.steps + _FEWEST_STEPS_TO_TIME)
             self.mark = self.steps + max(1, stride)
-        elif self._port.rank == 0 and self.total:
+        elif self._endpoint.rank == 0 and self.total:
             point = (CURVE_POINTS * (self.steps + 1) - 1) // self.total
             self.mark = (point + 1) * self.total // CURVE_POINTS
         else:
             point, self.mark = 0, _UNKNOWN
-        if self._port.rank == 0:
+        if self._endpoint.rank == 0:
             self._plot(min(point + 1, CURVE_POINTS))
 
     def _estimate(self, seconds: float) -> None:
-        now = self._port.now()
+        now = self._endpoint.now()
         remaining = max(0.0, seconds - self.reserve_seconds - now)
         self.total = self.steps + int(remaining * self.steps / now)
 
@@ -135,8 +137,8 @@ class Pace:
             return
         score, simulator = 0.0, self.agent.simulator
         if self._probe:
-            with self._port.taking_break():
+            with self._endpoint.taking_break():
                 score = float(self._probe(self.agent))
         totals = simulator.episodes, simulator.finished_steps, simulator.finished_return
-        point = [self.steps, self._port.now(), *totals, score, self._reward]
+        point = [self.steps, self._endpoint.now(), *totals, score, self._reward]
         self.curve += [point] * (points - len(self.curve))

@@ -1,4 +1,4 @@
-"""Shares weights, by the rules of `planrl.parallel.rules`."""
+"""Shares weights, by the rules of `planrl.parallel.merge`."""
 
 import math
 from collections.abc import Callable
@@ -9,11 +9,11 @@ from planrl.agents.keys import note
 from planrl.agents.knowledge import Estimates, slot_of
 from planrl.errors import DivergenceError
 from planrl.jit import Bools, Floats, FloatTable, Ints, Struct, grown, kernel
-from planrl.parallel import rules
-from planrl.parallel.ranking import Ranking, file, take_highest
-from planrl.parallel.rules import COMPOSE, OVERWRITE, VISIT_COUNT, compose, finalize, lift, update
+from planrl.parallel import merge
+from planrl.parallel.bucket_queue import BucketQueue, push, take_highest
+from planrl.parallel.deltas import EVERYTHING, DeltaTracker
+from planrl.parallel.merge import COMPOSE, OVERWRITE, VISIT_COUNT, compose, finalize, lift, update
 from planrl.parallel.settings import Group
-from planrl.parallel.shares import EVERYTHING, Share
 
 # In a table that outgrows the processor's cache, slots in random order miss it every time. Past
 # this share of changed slots it is quicker to find them again, in order, by a scan.
@@ -23,7 +23,7 @@ _CACHED_SLOTS, _DENSE_SHARE = 2**17, 0.02
 class _Weights(Struct):
     estimates: Estimates
     references: Floats
-    ranking: Ranking
+    ranking: BucketQueue
     fit: Callable[[], None]
 
     agents: int
@@ -34,13 +34,13 @@ class _Weights(Struct):
     tolerance: float
 
 
-class WeightShare(Share):
+class WeightDeltas(DeltaTracker):
     """The members of a group start from the same weights, which are the first references."""
 
     def __init__(self, estimates: Estimates, group: Group) -> None:
-        rule = rules.ALL_REDUCE_RULES.get(group.method, rules.COMBINATION_RULES[group.combination])
-        self.changes, self.ranking = estimates.changes, Ranking()
-        self.statistics = np.array(rules.STATISTICS[rule], np.int64)
+        rule = merge.ALL_REDUCE_RULES.get(group.method, merge.COMBINATION_RULES[group.combination])
+        self.changes, self.ranking = estimates.changes, BucketQueue()
+        self.statistics = np.array(merge.STATISTICS[rule], np.int64)
         self.needs_learning = group.selects
         self._direct = group.topology == "direct"
         self._weights = _Weights(
@@ -52,13 +52,13 @@ class WeightShare(Share):
             rule=rule,
             statistics=self.statistics,
             limit=_limit(group, estimates.initial_weight),
-            update=OVERWRITE if group.method == "abs-async" else rules.UPDATE_RULES[group.update],
+            update=OVERWRITE if group.method == "abs-async" else merge.UPDATE_RULES[group.update],
             tolerance=group.tolerance,
         )
         self.ranking.resize(len(estimates.weights))
         estimates.visits[self.changes.drain()] = 0.0
 
-    def offer(self, most: int) -> FloatTable:
+    def encode_sync(self, most: int) -> FloatTable:
         changes = _changes(self._weights, most)
         return changes if self._direct else _summaries(self._weights, changes)
 
@@ -69,8 +69,8 @@ class WeightShare(Share):
     def slots_of(self, rows: FloatTable) -> Ints:
         return _slots(self._weights, rows)
 
-    def adopt(self, merged: FloatTable, offered: FloatTable) -> None:
-        _adopt(self._weights, merged, offered)
+    def apply_merged(self, merged: FloatTable, offered: FloatTable) -> None:
+        _apply_merged(self._weights, merged, offered)
 
     def shorten(self, rows: FloatTable, most: int) -> FloatTable:
         if len(rows) <= most:
@@ -82,11 +82,11 @@ class WeightShare(Share):
         kept[np.flatnonzero(sizes == threshold)[: most - kept.sum()]] = True
         return np.compress(kept, rows, axis=0)
 
-    def announce(self, most: int) -> FloatTable:
-        return _announce(self._weights, most)
+    def encode_broadcast(self, most: int) -> FloatTable:
+        return _encode_broadcast(self._weights, most)
 
-    def hear(self, rows: FloatTable) -> None:
-        _hear(self._weights, rows)
+    def apply_broadcast(self, rows: FloatTable) -> None:
+        _apply_broadcast(self._weights, rows)
 
     def shared(self) -> Floats:
         self._fit()
@@ -124,14 +124,14 @@ def _select(own: _Weights, most: int) -> Ints:
         listed[slot] = False
         _check(weights[slot])
         if backlog:
-            file(own.ranking, slot, 0.0)
+            push(own.ranking, slot, 0.0)
         changed[count] = slot
         matters = abs(weights[slot] - references[slot]) > tolerance * abs(weights[slot])
         count += matters | (most == EVERYTHING)
     if most == EVERYTHING or (count <= most and not backlog):
         return changed[:count]
     for slot in changed[:count]:
-        file(own.ranking, slot, weights[slot] - references[slot])
+        push(own.ranking, slot, weights[slot] - references[slot])
     return take_highest(own.ranking, most)
 
 
@@ -210,7 +210,7 @@ def _merged_changes(own: _Weights, rows: FloatTable) -> Floats:
 
 
 @kernel(allocates=True)
-def _adopt(own: _Weights, merged: FloatTable, offered: FloatTable) -> None:
+def _apply_merged(own: _Weights, merged: FloatTable, offered: FloatTable) -> None:
     slots, changes = _slots(own, merged), _merged_changes(own, merged)
     weights, references, buckets = own.estimates.weights, own.references, own.ranking.buckets
     limit, backlog = own.limit, own.ranking.count > 0
@@ -219,7 +219,7 @@ def _adopt(own: _Weights, merged: FloatTable, offered: FloatTable) -> None:
         if references[slot] > limit:
             weights[slot] = references[slot]
         if backlog and buckets[slot]:
-            file(own.ranking, slot, 0.0)
+            push(own.ranking, slot, 0.0)
     # An offer that was left out on the way is still a change, to be offered again.
     for slot in _slots(own, offered):
         if weights[slot] != references[slot] and weights[slot] > limit:
@@ -227,7 +227,7 @@ def _adopt(own: _Weights, merged: FloatTable, offered: FloatTable) -> None:
 
 
 @kernel(allocates=True)
-def _announce(own: _Weights, most: int) -> FloatTable:
+def _encode_broadcast(own: _Weights, most: int) -> FloatTable:
     """Rows are (key, weight, change); `OVERWRITE` needs no change."""
     slots = _select(own, most)
     has_changes = own.update != OVERWRITE
@@ -242,7 +242,7 @@ def _announce(own: _Weights, most: int) -> FloatTable:
 
 
 @kernel(allocates=True)
-def _hear(own: _Weights, rows: FloatTable) -> None:
+def _apply_broadcast(own: _Weights, rows: FloatTable) -> None:
     slots = _slots(own, rows)
     rule, weights, references = own.update, own.estimates.weights, own.references
     visits, agents = own.estimates.visits, own.agents

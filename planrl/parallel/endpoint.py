@@ -6,7 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,8 @@ class Message(NamedTuple):
         header = [self.sender, self.last, len(self.parts)]
         for part in self.parts:
             header += part.shape
-        return np.frombuffer(bytearray().join([array.array("d", header), *self.parts]))
+        pieces: list[Any] = [array.array("d", header), *self.parts]
+        return np.frombuffer(bytearray().join(pieces))  # quicker than np.concatenate
 
     @classmethod
     def unpack(cls, words: Floats) -> "Message":
@@ -93,7 +94,7 @@ class Stopwatch:
         self.seconds, self._started = self.now(), time.perf_counter() if running else None
 
 
-class Port(ABC):
+class Endpoint(ABC):
     """One agent's end of a transport. Messages from one sender arrive in the order sent."""
 
     def __init__(self, rank: int, agents: int, stopwatch: Stopwatch) -> None:

@@ -10,20 +10,20 @@ from typing import Any
 from planrl.agents.archive import Arrays, Header, NamedArrays, in_folder
 from planrl.agents.base import Agent
 from planrl.agents.saving import restore, snapshot
-from planrl.parallel import choices
-from planrl.parallel.costs import Measurement, compile_sharing
+from planrl.parallel import resolve
+from planrl.parallel.calibration import Calibration, compile_sharing
+from planrl.parallel.endpoint import Endpoint
 from planrl.parallel.likeness import check_alike, fingerprint
-from planrl.parallel.member import Member
 from planrl.parallel.origin import Origin, sibling_of
-from planrl.parallel.pace import Pace, Probe
-from planrl.parallel.port import Port
 from planrl.parallel.settings import AUTO, Budget, Group
+from planrl.parallel.step_budget import Probe, StepBudget
 from planrl.parallel.transport import Result
 from planrl.parallel.tuning import tune, untimed
+from planrl.parallel.worker import Worker
 from planrl.parallel.world import World
 
 
-class Team:
+class WorkerGroup:
     """Make one and, inside `launch`, `start` or `restore` it and `run` it.
 
     All ranks call every method.
@@ -37,26 +37,26 @@ class Team:
         probe: Probe | None = None,
         origin: Origin | None = None,
     ) -> None:
-        group, self.budget = choices.place(group, budget), budget
+        group, self.budget = resolve.place(group, budget), budget
         self._make_agent, self._probe, self.origin, self.started = make_agent, probe, origin, False
-        self.transport = choices.make_transport(group)
-        ranks = [port.rank for port in self.transport.ports]
+        self.transport = resolve.make_transport(group)
+        ranks = [endpoint.rank for endpoint in self.transport.endpoints]
         with self.world.leader_first():
             threads = set(threading.enumerate())
             self.agents = [self._make(ranks[0])]
             """Those that were made in this process, by rank."""
-            choices.make_room_for(len(ranks), self.agents[0])
+            resolve.make_room_for(len(ranks), self.agents[0])
             self.agents += [self._make(rank) for rank in ranks[1:]]
-            choices.check_own_environments(self.agents)
-            self.group = self.requested = choices.connect(group, self.agents[0])
+            resolve.check_own_environments(self.agents)
+            self.group = self.requested = resolve.connect(group, self.agents[0])
             if set(threading.enumerate()) <= threads:
                 self._consider_processes()
-            self.members = list(map(self._member, self.agents, self.transport.ports))
+            self.workers = list(map(self._worker, self.agents, self.transport.endpoints))
             self.agents[0].advance(0, 1)
             if group.shares:
-                compile_sharing(self.members[0], self.group)
+                compile_sharing(self.workers[0], self.group)
         check_alike(
-            self._everyones(lambda m: fingerprint(m.agent, m.port.rank, self.group, budget))
+            self._allgather(lambda m: fingerprint(m.agent, m.endpoint.rank, self.group, budget))
         )
 
     @property
@@ -65,29 +65,29 @@ class Team:
         return self.transport.world
 
     def launch(self, work: Callable[[], Result]) -> Result:
-        """Call `work` in every process of the group, with the `members` that learn there."""
+        """Call `work` in every process of the group, with the `workers` that learn there."""
 
-        def with_own_members() -> Result:
-            ports = set(self.transport.ports)
-            self.members = [member for member in self.members if member.port in ports]
+        def with_own_workers() -> Result:
+            endpoints = set(self.transport.endpoints)
+            self.workers = [worker for worker in self.workers if worker.endpoint in endpoints]
             return work()
 
-        return self.transport.launch(with_own_members)
+        return self.transport.launch(with_own_workers)
 
     @contextlib.contextmanager
     def learning(self) -> Iterator[None]:
         """Surround `start` and `run`, as `Agent.learning` does `advance`."""
         with contextlib.ExitStack() as stack:
-            for member in self.members:
-                stack.enter_context(member.agent.learning())
+            for worker in self.workers:
+                stack.enter_context(worker.agent.learning())
             yield
 
     def inherit(self) -> None:
         """Fill the members from the `origin`, if there is one. A `restore` makes this needless."""
         if self.origin:
-            for member in self.members:
-                self.origin.fill(member.agent)
-            self.members = [self._member(member.agent, member.port) for member in self.members]
+            for worker in self.workers:
+                self.origin.fill(worker.agent)
+            self.workers = [self._worker(worker.agent, worker.endpoint) for worker in self.workers]
 
     def start(self) -> None:
         """Settle the period and the message size."""
@@ -99,8 +99,8 @@ class Team:
             and undecided
             and (self.requested.transport != "simulated" or group.network)
         ):
-            table_size = sum(len(share.ranking.buckets) for share in self.members[0].shares)
-            measurements = [Measurement(member, group) for member in self.members]
+            table_size = sum(len(tracker.ranking.buckets) for tracker in self.workers[0].trackers)
+            measurements = [Calibration(worker, group) for worker in self.workers]
             self.transport.run([each.take_turn for each in measurements], lambda: False)
             group = tune(group, self.budget, measurements[0].costs, table_size)
         self._follow(untimed(group, self.budget))
@@ -108,7 +108,7 @@ class Team:
     def run(self, should_pause: Callable[[], bool]) -> bool:
         """Learn until the budget is spent, and return True, or until asked to pause."""
         return self.transport.run(
-            [member.protocol.take_turn for member in self.members], should_pause
+            [worker.protocol.take_turn for worker in self.workers], should_pause
         )
 
     def run_and_catch(self, should_pause: Callable[[], bool]) -> tuple[bool, BaseException | None]:
@@ -118,22 +118,22 @@ class Team:
         """
         failures: list[BaseException] = []
 
-        def turn_of(member: Member) -> int:
+        def turn_of(worker: Worker) -> int:
             try:
-                return 1 if failures else member.protocol.take_turn()
+                return 1 if failures else worker.protocol.take_turn()
             except (Exception, SystemExit) as error:
                 failures.append(error)
                 return 1
 
-        turns = [functools.partial(turn_of, member) for member in self.members]
+        turns = [functools.partial(turn_of, worker) for worker in self.workers]
         finished = self.transport.run(turns, lambda: bool(failures) or should_pause())
         return finished, next(iter(failures), None)
 
     def collect(self) -> None:
         """Bring rank 0's `agents` up to date with what their forked copies have learned."""
-        if len(self.members) == len(self.agents):
+        if len(self.workers) == len(self.agents):
             return
-        states = self.world.gather(snapshot(self.members[0].agent) if self.world.rank else None)
+        states = self.world.gather(snapshot(self.workers[0].agent) if self.world.rank else None)
         for rank, state in enumerate(states):
             if not state:
                 continue
@@ -145,7 +145,7 @@ class Team:
 
     def best(self, judge: Callable[[Agent], float]) -> Agent:
         """Return, on rank 0, the agent that `judge` gives the highest score."""
-        scores = self._everyones(lambda member: judge(member.agent))
+        scores = self._allgather(lambda worker: judge(worker.agent))
         winner = scores.index(max(scores))
         if len(self.agents) == self.group.agents:
             return self.agents[winner]
@@ -159,17 +159,19 @@ class Team:
     def timing(self) -> tuple[int, float, float]:
         """Return an agent's mean steps, the seconds taken, and the share not spent learning."""
         steps, learning, clocks = zip(
-            *self._everyones(lambda m: (m.pace.steps, m.pace.learn_seconds, m.port.now())),
+            *self._allgather(
+                lambda m: (m.step_budget.steps, m.step_budget.learn_seconds, m.endpoint.now())
+            ),
             strict=True,
         )
         take_turns = self.group.transport == "simulated" and not self.group.network
         available = clocks[0] if take_turns else sum(clocks)
-        share = max(0.0, 1 - sum(learning) / available) if self.group.shares and available else 0.0
-        return round(sum(steps) / len(steps)), max(clocks), share
+        idle = max(0.0, 1 - sum(learning) / available) if self.group.shares and available else 0.0
+        return round(sum(steps) / len(steps)), max(clocks), idle
 
     def state(self) -> tuple[Header, NamedArrays] | None:
         """Return, on rank 0, the whole of a paused group."""
-        gathered = self.world.gather([member.state() for member in self.members])
+        gathered = self.world.gather([worker.state() for worker in self.workers])
         states = [state for process in gathered for state in process]
         arrays: NamedArrays = {}
         for rank, (_, member_arrays) in enumerate(states):
@@ -185,28 +187,28 @@ class Team:
         """Undo `state`. Every rank is given all of it."""
         tuned = {name: header[name] for name in ("period", "message_size")}
         self._follow(dataclasses.replace(self.group, **tuned))
-        for member in self.members:
-            rank = member.port.rank
-            member.restore(header["members"][rank], saved.within(f"member{rank}"))
+        for worker in self.workers:
+            rank = worker.endpoint.rank
+            worker.restore(header["members"][rank], saved.within(f"member{rank}"))
 
     def _make(self, rank: int) -> Agent:
         agent = self._make_agent(rank)
         return self.origin.blank_like(agent) if self.origin else agent
 
     def _consider_processes(self) -> None:
-        gains = choices.gains_from_processes(self.group, self.budget, self.agents[0])
-        if gains and not choices.relies_on_threads(self.agents[0]):
+        gains = resolve.gains_from_processes(self.group, self.budget, self.agents[0])
+        if gains and not resolve.relies_on_threads(self.agents[0]):
             self.group = dataclasses.replace(self.group, transport="processes")
-            self.transport = choices.make_transport(self.group)
+            self.transport = resolve.make_transport(self.group)
 
-    def _member(self, agent: Agent, port: Port) -> Member:
-        return Member(Pace(agent, port, self.budget, self._probe), port, self.group)
+    def _worker(self, agent: Agent, endpoint: Endpoint) -> Worker:
+        return Worker(StepBudget(agent, endpoint, self.budget, self._probe), endpoint, self.group)
 
     def _follow(self, group: Group) -> None:
         self.group, self.started = group, True
-        for member in self.members:
-            member.follow(group)
+        for worker in self.workers:
+            worker.follow(group)
 
-    def _everyones(self, describe: Callable[[Member], Any]) -> list[Any]:
-        processes = self.world.everyones([describe(member) for member in self.members])
+    def _allgather(self, describe: Callable[[Worker], Any]) -> list[Any]:
+        processes = self.world.allgather([describe(worker) for worker in self.workers])
         return [item for process in processes for item in process]

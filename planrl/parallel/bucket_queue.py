@@ -12,7 +12,7 @@ _DROPPED_BITS = 19
 _BUCKETS = 1 << (31 - _DROPPED_BITS)
 
 
-class Ranking(Struct):
+class BucketQueue(Struct):
     """Each bucket is a doubly linked list. Links hold slot + 1, so that zero means none."""
 
     heads: Int32s  # by bucket
@@ -43,14 +43,14 @@ class Ranking(Struct):
 
 
 @kernel(forceinline=True)
-def file(ranking: Ranking, slot: int, priority: float) -> None:
+def push(ranking: BucketQueue, slot: int, priority: float) -> None:
     """File `slot` under a new priority. One of zero takes it out."""
     bits = np.float32(abs(priority)).view(np.int32)
     _move(ranking, slot, max(int(bits >> _DROPPED_BITS), 1) if priority else 0)
 
 
 @kernel(allocates=True)
-def take_highest(ranking: Ranking, most: int) -> Ints:
+def take_highest(ranking: BucketQueue, most: int) -> Ints:
     """Take out and return the slots of highest priority."""
     slots = np.empty(min(most, ranking.count), np.int64)
     for position in range(len(slots)):
@@ -62,13 +62,13 @@ def take_highest(ranking: Ranking, most: int) -> Ints:
 
 
 @kernel
-def _refill(ranking: Ranking, slots: Ints, buckets: Ints) -> None:
+def _refill(ranking: BucketQueue, slots: Ints, buckets: Ints) -> None:
     for position in range(len(slots)):
         _move(ranking, slots[position], buckets[position])
 
 
 @kernel
-def _move(ranking: Ranking, slot: int, bucket: int) -> None:
+def _move(ranking: BucketQueue, slot: int, bucket: int) -> None:
     heads, before, after = ranking.heads, ranking.before, ranking.after
     old_bucket = ranking.buckets[slot]
     if bucket == old_bucket:

@@ -1,7 +1,7 @@
-"""A share is one part of an agent's knowledge, with a record of how much of it the group has.
+"""Tracks which entries of one table have changed since they were last sent.
 
-It turns changes into rows for a message, and rows from a message into changes. A row is a key of
-one or more integers, stored bit for bit among floats, and then what is said about that key.
+A tracker turns changes into rows for a message, and rows from a message into changes. A row is a
+key of one or more integers, stored bit for bit among floats, and then what is said about that key.
 """
 
 from abc import ABC, abstractmethod
@@ -11,26 +11,26 @@ import numpy as np
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.keys import Journal
 from planrl.jit import Floats, FloatTable, Ints
-from planrl.parallel.ranking import Ranking
-from planrl.parallel.rules import fold
+from planrl.parallel.bucket_queue import BucketQueue
+from planrl.parallel.merge import fold
 
 EVERYTHING = -1
 """As a message size: every change, however small."""
 
 
-class Share(ABC):
+class DeltaTracker(ABC):
     """Every method costs time in proportion to the entries that changed or arrived."""
 
     changes: Journal
-    ranking: Ranking
+    ranking: BucketQueue
     statistics: Ints
-    """How `rules.fold` combines the columns after the key."""
+    """How `merge.fold` combines the columns after the key."""
     needs_learning: bool
     """Whether what arrives is only part of a solution, and spoils a policy that learns no more."""
     _places = np.zeros(0, np.int32)
 
     @abstractmethod
-    def offer(self, most: int) -> FloatTable:
+    def encode_sync(self, most: int) -> FloatTable:
         """Return the `most` largest changes, for a synchronous merge."""
 
     def combine(self, rows: FloatTable) -> FloatTable:
@@ -45,7 +45,7 @@ class Share(ABC):
         """Return the slots of the rows' keys, adding the new ones to the table."""
 
     @abstractmethod
-    def adopt(self, merged: FloatTable, offered: FloatTable) -> None:
+    def apply_merged(self, merged: FloatTable, offered: FloatTable) -> None:
         """Take in the folded offers of the whole group, given this agent's own."""
 
     def shorten(self, rows: FloatTable, most: int) -> FloatTable:
@@ -53,11 +53,11 @@ class Share(ABC):
         return rows
 
     @abstractmethod
-    def announce(self, most: int) -> FloatTable:
+    def encode_broadcast(self, most: int) -> FloatTable:
         """Return the `most` largest changes for a broadcast, and count them as shared."""
 
     @abstractmethod
-    def hear(self, rows: FloatTable) -> None:
+    def apply_broadcast(self, rows: FloatTable) -> None:
         """Take in other agents' broadcasts, oldest first."""
 
     @abstractmethod
@@ -71,7 +71,7 @@ class Share(ABC):
         return {"shared": shared, "ranked": slots, "buckets": buckets}
 
     def restore(self, saved: Arrays) -> None:
-        """Undo `state`, in a new share whose agent has been restored."""
+        """Undo `state`, in a new tracker whose agent has been restored."""
         shared = self.shared()
         shared[...] = saved.take("shared", np.float64, shared.shape)
         slots = saved.take("ranked", np.int64, (None,), below=len(shared))

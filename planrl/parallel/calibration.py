@@ -10,15 +10,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from planrl.agents.knowledge import Estimates, Tallies
-from planrl.parallel.member import Member
-from planrl.parallel.port import Message
-from planrl.parallel.routes import Reduction, tree_route
+from planrl.parallel.count_deltas import CountDeltas
+from planrl.parallel.deltas import EVERYTHING
+from planrl.parallel.endpoint import Message
 from planrl.parallel.settings import AUTO, Group
-from planrl.parallel.shares import EVERYTHING
-from planrl.parallel.tally_share import TallyShare
+from planrl.parallel.topology import Reduction, tree_route
 from planrl.parallel.transport import FINISHED
 from planrl.parallel.tuning import Costs
-from planrl.parallel.weight_share import WeightShare
+from planrl.parallel.weight_deltas import WeightDeltas
+from planrl.parallel.worker import Worker
 
 # The entries in the large message, and how often it and a message of one entry are timed. Real
 # times are noisy, so there the two must differ by much, and the quickest of several counts.
@@ -28,16 +28,16 @@ _FEWEST_BURSTS = 3
 _PARTS_OF_THE_BUDGET = 20  # of which timing the steps takes at most one
 
 
-class Measurement:
+class Calibration:
     """One agent's side of the measuring. All end with the quickest step and the slowest message."""
 
     costs: Costs
 
-    def __init__(self, member: Member, group: Group) -> None:
-        self._pace, self._port, self._group = member.pace, member.port, group
+    def __init__(self, worker: Worker, group: Group) -> None:
+        self._step_budget, self._endpoint, self._group = worker.step_budget, worker.endpoint, group
         self._large, self._repeats = _ON_A_VIRTUAL_CLOCK if group.network else _ON_A_REAL_CLOCK
         self._scratch = Estimates(self._large)
-        self._share = WeightShare(self._scratch, group)
+        self._tracker = WeightDeltas(self._scratch, group)
         self._turns = self._measure()
 
     def take_turn(self) -> int:
@@ -47,19 +47,19 @@ class Measurement:
     def _measure(self) -> Iterator[int]:
         quickest = {1: math.inf, self._large: math.inf}
         for size in list(quickest) * self._repeats:
-            began = self._port.now()
+            began = self._endpoint.now()
             yield from self._pass_on(size)
-            quickest[size] = min(quickest[size], self._port.now() - began)
+            quickest[size] = min(quickest[size], self._endpoint.now() - began)
         message_seconds = quickest[1]
         entry_seconds = max(0.0, quickest[self._large] - message_seconds) / (self._large - 1)
         visits_before, step_seconds = self._visits(), self._time_steps(message_seconds)
-        steps = self._pace.steps
+        steps = self._step_budget.steps
         breadth = (self._visits() - visits_before) / max(1, steps)
         figures = np.array([[1 / step_seconds, message_seconds, entry_seconds, breadth, steps]])
 
-        port = self._port
-        agreement = Reduction(port, tree_route(port.rank, port.agents), _greatest)
-        agreement.begin(Message(port.rank, False, [figures]))
+        endpoint = self._endpoint
+        agreement = Reduction(endpoint, tree_route(endpoint.rank, endpoint.agents), _greatest)
+        agreement.begin(Message(endpoint.rank, False, [figures]))
         while awaited := agreement.proceed():
             yield awaited
         step_rate, *others = agreement.held.parts[0][0].tolist()
@@ -67,34 +67,40 @@ class Measurement:
 
     def _pass_on(self, size: int) -> Iterator[int]:
         """Send the next agent `size` changes, and take in as many from the one before."""
-        port, changes = self._port, self._scratch.changes
+        endpoint, changes = self._endpoint, self._scratch.changes
         self._scratch.weights[:size] += 1.0
         changes.slots[:size], changes.length = np.arange(size), size
-        port.charge_entries(size)
-        message = Message(port.rank, False, [self._share.announce(size)])
-        port.send(message, [(port.rank + 1) % port.agents])
-        while not (heard := [m for m in port.inbox if m.sender == (port.rank - 1) % port.agents]):
+        endpoint.charge_entries(size)
+        message = Message(endpoint.rank, False, [self._tracker.encode_broadcast(size)])
+        endpoint.send(message, [(endpoint.rank + 1) % endpoint.agents])
+        while not (
+            heard := [
+                m for m in endpoint.inbox if m.sender == (endpoint.rank - 1) % endpoint.agents
+            ]
+        ):
             yield 1
-        port.inbox[:] = [message for message in port.inbox if message is not heard[0]]
-        self._share.hear(heard[0].parts[0])
-        port.charge_entries(size)
+        endpoint.inbox[:] = [message for message in endpoint.inbox if message is not heard[0]]
+        self._tracker.apply_broadcast(heard[0].parts[0])
+        endpoint.charge_entries(size)
 
     def _visits(self) -> float:
-        tables = self._pace.agent.tables()
+        tables = self._step_budget.agent.tables()
         return sum(float(table.visits.sum()) for table in tables if isinstance(table, Estimates))
 
     def _time_steps(self, message_seconds: float) -> float:
         """Learn in doubling bursts, for about as long as one message takes."""
-        pace, period = self._pace, self._group.period
+        step_budget, period = self._step_budget, self._group.period
         most = (
-            pace.total // _PARTS_OF_THE_BUDGET if period == AUTO else min(pace.total, int(period))
+            step_budget.total // _PARTS_OF_THE_BUDGET
+            if period == AUTO
+            else min(step_budget.total, int(period))
         )
         step_seconds, bursts = math.inf, 0
-        while pace.steps < most and not pace.spent:
-            steps, seconds = pace.steps, pace.learn_seconds
-            while pace.steps < min(most, 2 * steps + 2) and not pace.spent:
-                pace.learn(min(most, 2 * steps + 2))
-            steps, seconds = pace.steps - steps, pace.learn_seconds - seconds
+        while step_budget.steps < most and not step_budget.spent:
+            steps, seconds = step_budget.steps, step_budget.learn_seconds
+            while step_budget.steps < min(most, 2 * steps + 2) and not step_budget.spent:
+                step_budget.learn(min(most, 2 * steps + 2))
+            steps, seconds = step_budget.steps - steps, step_budget.learn_seconds - seconds
             step_seconds, bursts = min(step_seconds, seconds / max(1, steps)), bursts + 1
             # The first bursts pay for an environment's first reset, and for cold caches.
             if bursts >= _FEWEST_BURSTS and 2 * steps * step_seconds >= message_seconds:
@@ -106,14 +112,14 @@ def _greatest(messages: list[Message]) -> Message:
     return messages[0]._replace(parts=[np.max([m.parts[0] for m in messages], axis=0)])
 
 
-def compile_sharing(member: Member, group: Group) -> None:
+def compile_sharing(worker: Worker, group: Group) -> None:
     """Run the kernels of an exchange on scratch tables, so that no clock sees them compile."""
-    weights = WeightShare(Estimates(2), group)
+    weights = WeightDeltas(Estimates(2), group)
     weights.shorten(np.ones((2, 1 + len(weights.statistics))), 1)
-    tallied = any(isinstance(share, TallyShare) for share in member.shares)
-    for share in [weights, *([TallyShare(Tallies(1))] if tallied else [])]:
-        offered = share.offer(EVERYTHING)
-        share.adopt(share.combine(offered), offered)
-        share.hear(share.announce(1))
-    member.agent.knowledge()
-    member.agent.absorb()
+    tallied = any(isinstance(tracker, CountDeltas) for tracker in worker.trackers)
+    for tracker in [weights, *([CountDeltas(Tallies(1))] if tallied else [])]:
+        offered = tracker.encode_sync(EVERYTHING)
+        tracker.apply_merged(tracker.combine(offered), offered)
+        tracker.apply_broadcast(tracker.encode_broadcast(1))
+    worker.agent.knowledge()
+    worker.agent.absorb()

@@ -1,0 +1,42 @@
+"""One agent of a group, with its budget, its endpoint, its delta trackers and its protocol."""
+
+from planrl.agents.archive import Arrays, Header, NamedArrays, in_folder
+from planrl.agents.base import Agent
+from planrl.agents.saving import restore, snapshot
+from planrl.parallel.endpoint import Endpoint
+from planrl.parallel.protocols import Protocol, make_trackers, protocol_class
+from planrl.parallel.settings import Group
+from planrl.parallel.step_budget import StepBudget
+
+
+class Worker:
+    """Keeps track of changes from the start, but has a protocol only once the group is tuned."""
+
+    protocol: Protocol
+
+    def __init__(self, step_budget: StepBudget, endpoint: Endpoint, group: Group) -> None:
+        self.step_budget, self.endpoint = step_budget, endpoint
+        self.agent: Agent = step_budget.agent
+        self.trackers = make_trackers(step_budget, group)
+
+    def follow(self, group: Group) -> None:
+        """Take up the protocol of a group whose period and message size are known."""
+        self.protocol = protocol_class(group)(self.step_budget, self.endpoint, group, self.trackers)
+
+    def state(self) -> tuple[Header, NamedArrays]:
+        """Return everything, while the transport is paused. The arrays may be the live ones."""
+        agent, agent_arrays = snapshot(self.agent)
+        protocol, arrays = self.protocol.state()
+        arrays |= in_folder("agent", agent_arrays) | in_folder("port", self.endpoint.state())
+        for number, tracker in enumerate(self.trackers):
+            arrays |= in_folder(f"share{number}", tracker.state())
+        return {"agent": agent, "protocol": protocol, "pace": self.step_budget.state()}, arrays
+
+    def restore(self, header: Header, saved: Arrays) -> None:
+        """Undo `state`, in a member that has not learned yet."""
+        restore(self.agent, header["agent"], saved.within("agent"))
+        for number, tracker in enumerate(self.trackers):
+            tracker.restore(saved.within(f"share{number}"))
+        self.endpoint.restore(saved.within("port"))
+        self.step_budget.restore(header["pace"])
+        self.protocol.restore(header["protocol"], saved)
