@@ -30,7 +30,7 @@ VARIANTS = {
     "overrun": (1.0, 100.0),
     "surprise_prior": (1e-12, 0.1),
     "least_gain": (1e-9, 100.0),
-    "optimism": (0.0, 20.0),
+    "optimism": (0.0, 100.0),
     "work_per_step": (4, 16384),
     "most_work": (1 << 10, 1 << 23),
     "longest_plan": (1, 64),
@@ -56,14 +56,11 @@ def crafting(seed):
 
 
 def roads(seed):
-    """The shortest of three ways is closed, behind a view that hides it."""
-    rng = np.random.default_rng(seed)
-    lengths = {road: int(rng.integers(4, 12)) for road in ("sa", "sb", "ag", "bg")}
-    env = fixtures.Roads({"sg": 4, **lengths}, closed={"sg"})
-    view = {"drive": lambda place, args: (place[2], args[1], place[2] and (place[0], place[1]))}
-    agent = planrl.PlanQ(env, env.model(abstraction=view), seed=seed).learn(1500)
-    fewest = min(lengths["sa"] + lengths["ag"], lengths["sb"] + lengths["bg"])
-    return fewest / quality.episodes(agent, env, 1)[1, 0]
+    """A given skill drives. The short road has a risk of 15%, which is worth 41 steps."""
+    env = fixtures.Roads({"sg": 4, "sa": 35, "ag": 35}, risk={"sg": 0.15})
+    model = env.model(skills={"drive": lambda place, args: env.towns.index(args[1])})
+    agents = (planrl.PlanQ(env, model, seed=10 * seed + each).learn(3000) for each in range(10))
+    return np.mean([1 if len(agent.plan((0, 0, 0))) == 1 else 45 / 70 for agent in agents])
 
 
 def lottery(seed):
@@ -104,7 +101,8 @@ def main(arguments=()):
     parser.add_argument("constants", nargs="*", metavar="CONSTANT", help=", ".join(VARIANTS))
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args(arguments)
-    roads(0)  # So that no row pays for compiling.
+    for task in TASKS.values():
+        task(0)  # So that no row pays for compiling.
     print(f"| Setting | {' | '.join(TASKS)} | Seconds |\n|{'---|' * (len(TASKS) + 2)}")
     print_row("the defaults", options.seeds)
     for name in options.constants or VARIANTS:

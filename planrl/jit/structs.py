@@ -117,10 +117,11 @@ def _field(name: str, kind: Any, offset: int) -> property:
 def _pin(value: Any, kind: Any) -> tuple[Any, tuple[int, ...]]:
     """Return the object to keep alive for a field, and the words by which a kernel finds it."""
     if isinstance(kind, types.Array):
-        array = np.require(value, kind.dtype.name, ["C", "W"])
+        array = np.asarray(value, kind.dtype.name, "C")
+        array = array if array.flags.writeable else array.copy()
         if array.ndim != kind.ndim:
             raise TypeError(f"expected {kind.ndim} dimensions, found {array.ndim}")
-        return array, (array.__array_interface__["data"][0], *array.shape)
+        return array, (array.ctypes.data, *array.shape)
     if isinstance(kind, StructType):
         if all(vars(base).get("_numba_type_") != kind for base in type(value).__mro__):
             raise TypeError(f"expected {kind}, found {value._numba_type_}")

@@ -25,10 +25,11 @@ class Plan(Struct):
 
     def adopt(self, steps: Int32s) -> None:
         """Replace the plan."""
-        length = len(steps) + 1
-        if length > len(self.steps):
+        length, own = len(steps) + 1, self.steps
+        if length > len(own):
             self.reserve(2 * length)
-        self.position, self.length, self.steps[1:length] = 1, length, steps
+            own = self.steps
+        self.position, self.length, own[1:length] = 1, length, steps
 
     def reserve(self, capacity: int) -> None:
         self.steps, self.movable = grown(self.steps, capacity), grown(self.movable, capacity)

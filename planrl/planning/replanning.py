@@ -1,7 +1,5 @@
 """Many plans for one ground task, under costs that change."""
 
-import functools
-
 import numpy as np
 
 from planrl.jit import Floats, Int32s
@@ -24,21 +22,33 @@ class Replanner:
         self.task, self._strips = task, task.strips
         self.costs = costs.copy()
         self._planner = make_planner(planner, task)
-        self._cached = functools.lru_cache(CACHED_PLANS)(self._search)
+        self._answers: dict[tuple[bytes, bytes, tuple[int, ...]], Int32s | None] = {}
         # Load or compile the search now, so that no plan waits.
         self._planner.solve(task.initial, task.goal[:0])
 
     def set_costs(self, costs: Floats) -> None:
         if not np.array_equal(costs, self.costs):
             self.costs[:] = costs
-            self._cached.cache_clear()
+            self._answers.clear()
 
     def solve(self, state: Int32s, goal: Int32s, blocked: tuple[int, ...] = ()) -> Int32s | None:
         """Return a plan, which the caller must not change, or None if there is none.
 
         A planner that heeds costs uses the `blocked` operators only as a last resort.
         """
-        return self._cached(state.tobytes(), goal.tobytes(), blocked)
+        answers, question = self._answers, (state.tobytes(), goal.tobytes(), blocked)
+        if question in answers:
+            return answers[question]
+        costs = self.costs
+        if blocked:
+            costs = costs.copy()
+            costs[list(blocked)] += INFEASIBLE_COST
+        if self._strips.costs is not costs:
+            self._strips.costs = costs
+        if len(answers) == CACHED_PLANS:
+            answers.clear()
+        plan = answers[question] = self._planner.solve(state, goal)
+        return plan
 
     def state_after(self, state: Int32s, operator: int) -> Int32s:
         """Return `state` with the operator's effects, whether or not its preconditions hold."""
@@ -46,15 +56,3 @@ class Replanner:
         added = strips.add_effects[slice(*strips.add_starts[operator : operator + 2])]
         deleted = strips.delete_effects[slice(*strips.delete_starts[operator : operator + 2])]
         return np.union1d(np.setdiff1d(state, deleted), added)
-
-    def _search(
-        self, state_bytes: bytes, goal_bytes: bytes, blocked: tuple[int, ...]
-    ) -> Int32s | None:
-        costs = self.costs
-        if blocked:
-            costs = costs.copy()
-            costs[list(blocked)] += INFEASIBLE_COST
-        if self._strips.costs is not costs:
-            self._strips.costs = costs
-        state = np.frombuffer(bytearray(state_bytes), np.int32)
-        return self._planner.solve(state, np.frombuffer(bytearray(goal_bytes), np.int32))

@@ -123,3 +123,11 @@ def test_steps_that_may_come_in_any_order_are_taken_nearest_first():
     assert planrl.evaluate(
         planrl.PlanQ(env, model, seed=0).learn(3000), episodes=1, max_steps=99
     ).lengths == [23]
+
+
+def test_a_closed_road_is_given_up_even_if_every_attempt_at_it_explores():
+    env = Roads({"sg": 4, "sa": 10, "ag": 8}, closed={"sg"})
+    view = {"drive": lambda place, args: (place[2], args[1], place[2] and place[:2])}
+    for seed in SEEDS:
+        agent = planrl.PlanQ(env, env.model(abstraction=view), seed=seed).learn(1500)
+        assert agent.plan((0, 0, 0)) == ["(drive s a)", "(drive a g)"]

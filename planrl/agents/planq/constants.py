@@ -14,7 +14,7 @@ DEFAULTS: dict[str, float] = {
     # A try is worth making if it may save this many steps, over the mean tries to the power 1.5.
     "least_gain": 0.02,
     # An operator's cost is lowered as if this many free attempts, times log(attempts), were made.
-    "optimism": 0.5,
+    "optimism": 3.0,
     # Each step pays for this many backups or search nodes, so that no task makes steps slow.
     "work_per_step": 256,
     # One search visits this many nodes at most.

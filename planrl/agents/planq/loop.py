@@ -13,7 +13,7 @@ from planrl.agents.planq.execution.executor import (
     select_operator,
 )
 from planrl.agents.planq.execution.operator_costs import Outcomes, record_outcome
-from planrl.agents.planq.skills.interface import IDLE, Attempt, Learner, Transition
+from planrl.agents.planq.skills.interface import IDLE, Learner, Transition
 from planrl.agents.symbolic.symbolic_state import (
     FAILED,
     IN_PROGRESS,
@@ -37,7 +37,6 @@ class Loop(Struct):
     outcomes: Outcomes
     attempts: Attempts
     transition: Transition
-    ran: Attempt  # the attempt that took the step, kept while the executor begins the next
     rng: UInts
 
     # The thesis' learner ignores rewards, and fails an operator at any end of the episode.
@@ -83,7 +82,7 @@ def _begin_episode(loop: Loop) -> None:
         learner.begin_episode(learner, executor.attempt)
 
 
-@kernel
+@kernel(forceinline=True)
 def _choose(loop: Loop, progress: float) -> int:
     attempt = loop.executor.attempt
     if attempt.operator != IDLE:
@@ -95,60 +94,70 @@ def _choose(loop: Loop, progress: float) -> int:
     return integer(loop.rng, loop.simulator.action_count)
 
 
-@kernel
+@kernel(forceinline=True)
 def _judge(loop: Loop) -> None:
-    """Fill in the transition. The plan moves on first, since a dead end fails the operator."""
+    """Fill in the transition, and move the plan on."""
     simulator, executor, transition = loop.simulator, loop.executor, loop.transition
-    symbolic, attempt, ran = executor.symbolic, executor.attempt, loop.ran
+    labeller, attempt = executor.symbolic.labeller, executor.attempt
     _price_step(loop)
     status = monitor_step(executor, simulator.terminated)
-    overdue = (
-        attempt.operator != IDLE and status == IN_PROGRESS and attempt.steps >= attempt.deadline
-    )
-    ran.operator, ran.steps, ran.cost = attempt.operator, attempt.steps, attempt.cost
-    ran.waste, ran.exploring, ran.searching = attempt.waste, attempt.exploring, attempt.searching
-    if transition.won and status == FAILED:
-        status = INTERRUPTED
-    ended = status != IN_PROGRESS or overdue or not simulator.running
-    if ran.operator != IDLE and ended and status != INTERRUPTED:
-        record_outcome(
-            loop.outcomes,
-            ran,
-            status == SUCCEEDED,
-            status == IN_PROGRESS and not overdue,
-            simulator.steps,
-        )
+    transition.status = INTERRUPTED if transition.won and status == FAILED else status
+    is_running = attempt.operator != IDLE
+    overdue = is_running and status == IN_PROGRESS and attempt.steps >= attempt.deadline
+    transition.last = status != IN_PROGRESS or overdue or not simulator.running
+    transition.dropped = False
+    if is_running and (labeller.atoms_changed or attempt.steps == 1):
+        attempts.note_effects(loop.attempts, executor.symbolic, attempt.operator)
+    if transition.last or labeller.atoms_changed or labeller.goal_changed:
+        _move_on(loop, overdue)
+    goes_on = not transition.last and is_guarded(executor)
+    if goes_on and not preconditions_hold(executor.symbolic, attempt.operator):
+        loop.on_passing()
+
+
+@kernel
+def _move_on(loop: Loop, overdue: bool) -> None:
+    """Choose the next operator. Only then is the last one's ending known: a dead end fails it."""
+    simulator, executor, transition = loop.simulator, loop.executor, loop.transition
+    attempt, status, ended = executor.attempt, transition.status, transition.last
+    steps, earnest = attempt.steps, attempt.searching or not attempt.exploring
+    if transition.operator != IDLE and ended and status != INTERRUPTED:
+        truncated = status == IN_PROGRESS and not overdue
+        record_outcome(loop.outcomes, attempt, status == SUCCEEDED, truncated, simulator.steps)
     if simulator.running:
         executor.stuck = overdue and attempt.searching
         let_down = status == FAILED and not (attempt.exploring or loop.classic)
         select_operator(executor, status, overdue or let_down)
-    transition.status, transition.last = status, ended or attempt.steps == 0
-    transition.dropped = transition.last and not (ended or symbolic.labeller.goal_changed)
-    if ran.operator == IDLE:
+    if transition.operator == IDLE:
         return
-
-    if symbolic.labeller.atoms_changed or ran.steps == 1:
-        attempts.note_effects(loop.attempts, symbolic, ran.operator)
-    goes_on = not transition.last and is_guarded(executor)
-    if goes_on and not preconditions_hold(symbolic, ran.operator):
-        loop.on_passing()
-    # The plan's last operator is never interrupted by a win, unless its effects are wrong.
-    was_last = executor.plan.position + 1 == executor.plan.length
-    if status == FAILED or (status == INTERRUPTED and was_last):
-        ending = attempts.TERMINATED if simulator.terminated else attempts.BROKE
-    elif executor.dead_end:
-        transition.status, transition.last, ending = FAILED, True, attempts.TRAPPED
-    elif status == SUCCEEDED:
-        ending = attempts.ACHIEVED
-        loop.attempts.idle_episodes[0] += simulator.running and attempt.operator == IDLE
-    elif ended and status == IN_PROGRESS:
-        ending = attempts.TIMED_OUT
-    else:
-        return
-    attempts.count_ending(loop.attempts, symbolic, ran, ending)
+    transition.last = ended or attempt.steps == 0
+    transition.dropped = transition.last and not (ended or executor.symbolic.labeller.goal_changed)
+    ending = _ending(loop, ended)
+    if ending == attempts.TRAPPED:
+        transition.status, transition.last = FAILED, True
+    if ending != attempts.UNCOUNTED:
+        attempts.count_ending(
+            loop.attempts, executor.symbolic, transition.operator, ending, steps, earnest
+        )
+    if ending == attempts.ACHIEVED and simulator.running and attempt.operator == IDLE:
+        loop.attempts.idle_episodes[0] += 1
 
 
 @kernel
+def _ending(loop: Loop, ended: bool) -> int:
+    """Return how the report counts the attempt that took the last step."""
+    status, plan = loop.transition.status, loop.executor.plan
+    # A win interrupts the plan's last operator only if that operator's effects are wrong.
+    if status == FAILED or (status == INTERRUPTED and plan.position + 1 == plan.length):
+        return attempts.TERMINATED if loop.simulator.terminated else attempts.BROKE
+    if loop.executor.dead_end:
+        return attempts.TRAPPED
+    if status == SUCCEEDED:
+        return attempts.ACHIEVED
+    return attempts.TIMED_OUT if ended and status == IN_PROGRESS else attempts.UNCOUNTED
+
+
+@kernel(forceinline=True)
 def _price_step(loop: Loop) -> None:
     simulator, transition, attempt = loop.simulator, loop.transition, loop.executor.attempt
     transition.penalty, transition.terminated = -simulator.reward, simulator.terminated

@@ -63,7 +63,6 @@ class Trainer:
             outcomes=self.costs.outcomes,
             attempts=Attempts(operators),
             transition=context.transition,
-            ran=Attempt(),
             rng=agent.rng,
             classic=classic,
             most_idle_steps=MOST_IDLE_STEPS if classic else constants.patience,

@@ -137,7 +137,7 @@ def _translate(labeller: Labeller, count: int, atoms: IdList) -> bool:
     return bool(changed)
 
 
-@kernel
+@kernel(forceinline=True)
 def view_key(labeller: Labeller, operator: int) -> int:
     """Return the key of the abstract state in which `operator` finds itself."""
     if labeller.in_python:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from planrl.agents.planq.skills.interface import Attempt
 from planrl.agents.symbolic.operators import Operators
 from planrl.agents.symbolic.symbolic_state import SymbolicState
 from planrl.jit import Bools, FloatTable, Ints, IntTable, Struct, kernel
@@ -10,6 +9,7 @@ from planrl.jit import Bools, FloatTable, Ints, IntTable, Struct, kernel
 # Columns of `endings`, by operator.
 ENDINGS = ACHIEVED, BROKE, TERMINATED, TRAPPED, TIMED_OUT = range(5)
 SUCCESS_STEPS = 5
+UNCOUNTED = -1
 
 # Columns of `reliability`, by schema.
 EARNEST_TRIES, EARNEST_RATE, _WAS_LATE = range(3)
@@ -42,16 +42,22 @@ class Attempts(Struct):
 
 @kernel
 def count_ending(
-    attempts: Attempts, symbolic: SymbolicState, attempt: Attempt, ending: int
+    attempts: Attempts,
+    symbolic: SymbolicState,
+    operator: int,
+    ending: int,
+    steps: int,
+    earnest: bool,
 ) -> None:
-    operators, operator = symbolic.operators, attempt.operator
+    """An attempt is `earnest` unless it was trying things out in the place of a known way."""
+    operators = symbolic.operators
     attempts.endings[operator, ending] += 1
-    attempts.endings[operator, SUCCESS_STEPS] += attempt.steps if ending == ACHIEVED else 0
+    attempts.endings[operator, SUCCESS_STEPS] += steps if ending == ACHIEVED else 0
     # An attempt that is cut off is made again, so only a second delay in a row is a failure.
     record = attempts.reliability[operators.schemas[operator]]
     first_delay = ending == TIMED_OUT and not record[_WAS_LATE]
     record[_WAS_LATE] = ending == TIMED_OUT
-    if (attempt.searching or not attempt.exploring) and not first_delay:
+    if earnest and not first_delay:
         record[EARNEST_TRIES] += 1.0
         change = (ending == ACHIEVED) - record[EARNEST_RATE]
         record[EARNEST_RATE] += change * 2.0 / (record[EARNEST_TRIES] + 1.0)

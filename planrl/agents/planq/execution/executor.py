@@ -108,7 +108,8 @@ def _move_on(executor: PlanExecutor, status: int, force_replan: bool) -> None:
         operator = _next_operator(executor)
     if ended or operator != attempt.operator:
         attempt.operator, attempt.steps, attempt.cost, attempt.waste = operator, 0, 0.0, 0.0
-        attempt.deadline, attempt.exploring, attempt.searching = LONGEST_ATTEMPT, False, False
+        attempt.exploring = attempt.searching = attempt.began_searching = False
+        attempt.deadline = LONGEST_ATTEMPT
     executor.stuck = False
     if operator != IDLE:
         executor.foreseen_key = key_after(symbolic, operator)

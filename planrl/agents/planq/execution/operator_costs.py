@@ -44,11 +44,13 @@ def record_outcome(
         record[SUCCESSES] += 1.0
         record[MEAN_COST] += (attempt.cost - record[MEAN_COST]) * 2.0 / (record[SUCCESSES] + 1.0)
         record[FAILURES_IN_A_ROW] = record[_WASTE] = record[_SEARCHED] = 0.0
-    elif attempt.searching:
+    elif attempt.began_searching:
         record[_SEARCHED] += attempt.cost
-    elif not attempt.exploring:
-        record[FAILURES_IN_A_ROW] += 1.0
-        record[_WASTE], record[_FAILED_AT] = record[_WASTE] + attempt.waste, now
+    elif not attempt.exploring or record[SUCCESSES] == 0:
+        # A trial is no real failure, but a run of them tells against what has never succeeded.
+        record[FAILURES_IN_A_ROW] += 1.0 / outcomes.constants.overrun if attempt.exploring else 1.0
+        record[_WASTE] += attempt.cost if attempt.exploring else attempt.waste
+        record[_FAILED_AT] = now
 
 
 class Prices(Struct):

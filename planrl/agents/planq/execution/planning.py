@@ -42,6 +42,7 @@ class PlanMaker:
         self.replanner, self._reprice, self._resumes = replanner, reprice, resumes
         self._executor, self._symbolic, self._plan = executor, executor.symbolic, executor.plan
         self._holds, self._goal = self._symbolic.holds, self._symbolic.labeller.goal
+        self._atom_ids = np.arange(len(self._holds), dtype=np.int32)
         operators = self._symbolic.operators
         self._guarded = np.flatnonzero(operators.has_invariant[operators.schemas])
         self.effort = PlanningEffort()
@@ -53,12 +54,12 @@ class PlanMaker:
         if self._reprice:
             self._reprice(forced)
         started = time.perf_counter()
-        state, goal = self._holds.nonzero()[0].astype(np.int32), self._goal.get().copy()
+        state, goal = self._atom_ids[self._holds], self._goal.get().copy()
         goal.sort()
         steps = self.replanner.solve(state, goal)
         if steps is None:
             steps = self._resume(state, goal) if self._resumes else None
-        elif len(self._guarded) or self._executor.stuck:
+        elif len(self._guarded) or (forced and self._executor.stuck):
             steps = self._avoid_blocked(steps, state, goal)
         if steps is not None:
             self._plan.adopt(steps)
@@ -68,7 +69,8 @@ class PlanMaker:
             self._refuse_hopeless(state, goal)
         effort, seconds = self.effort, time.perf_counter() - started
         effort.plans += 1
-        effort.slowest_seconds = max(effort.slowest_seconds, seconds)
+        if seconds > effort.slowest_seconds:
+            effort.slowest_seconds = seconds
         return steps is not None
 
     def _avoid_blocked(self, steps: Int32s, state: Int32s, goal: Int32s) -> Int32s | None:

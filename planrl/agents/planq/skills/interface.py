@@ -46,6 +46,7 @@ class Attempt(Struct):
     deadline: int  # the attempt is cut off after this many steps
     exploring: bool  # the action is a trial, and so the operator is not to blame for its outcome
     searching: bool  # the skill knows no way from here
+    began_searching: bool  # nor did it where the attempt began
 
 
 class Transition(Struct):

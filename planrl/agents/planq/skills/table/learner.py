@@ -97,6 +97,8 @@ def _choose(learner: TableLearner, attempt: Attempt, progress: float) -> int:
     state, constants = int(learner.states[attempt.operator]), learner.constants
     value = learner.function.values[state]
     attempt.searching = value == 0
+    if attempt.steps == 0:
+        attempt.began_searching = attempt.searching
     if attempt.steps == 0 or attempt.exploring or attempt.searching:
         steps_left = 0.0 if attempt.searching else cost_of_value(learner.function, value)
         action = NONE
@@ -155,8 +157,7 @@ def _learn(learner: TableLearner, transition: Transition, attempt: Attempt) -> N
             attempt.exploring
             or attempt.operator == IDLE
             or not learner.serves[attempt.operator]
-            or integer(learner.rng, learner.quiet_steps)
-            < constants.patience * constants.work_per_step
+            or integer(learner.rng, learner.quiet_steps) < constants.patience**2
         )
         learner.relist(learner, attempt, False)
     else:

@@ -23,6 +23,7 @@ from planrl.agents.planq.skills.table.transition_model import (
     NONE,
     SUCCESS,
     TARGET,
+    has_varied,
 )
 from planrl.agents.planq.skills.table.values import (
     ValueFunction,
@@ -100,13 +101,15 @@ def _act(policy: TablePolicy, attempt: Attempt) -> int:
 def greedy_action(policy: TablePolicy, attempt: Attempt, state: int, rng: UInts) -> int:
     """Return the best action. With no way known, any that is not known to be of no use."""
     function, model, scores = policy.function, policy.function.model, policy.scores
-    value = function.values[state]
+    value, varies = function.values[state], False
     for action, edge in enumerate(model.first_outcome[state]):
+        varies |= has_varied(model, state, action)
         scores[action] = action_value(function, state, action)
         if scores[action] == 0.0 and edge != NONE:
             target = model.edges[edge, TARGET]
             scores[action] = -2.0 if target == FAILURE else -1.0 if target == state else 0.0
-    coarse = value > 0 and merges_states(policy.aliasing, model.schemas[state])
+    # A loop that the values do not foresee must pass through a state whose outcomes vary.
+    coarse = varies and value > 0 and merges_states(policy.aliasing, model.schemas[state])
     if coarse and _is_looping(policy, attempt.operator, rng):
         attempt.ending = ANYWHERE
         for action in range(len(scores)):
