@@ -7,7 +7,8 @@ DEFAULTS: dict[str, float] = {
     "cost_floor": 0.01,
     # An attempt explores for this many steps, so that the later operators get their turn.
     "patience": 50,
-    # The best known way has failed once it takes this many times its expected steps.
+    # The best known way has failed once it takes this many times its expected steps. It is also
+    # put to the test after this many trials in a row have failed.
     "overrun": 5.0,
     # Where chance has never shown itself, this many tries of an action are imagined to succeed.
     "surprise_prior": 1e-4,

@@ -12,7 +12,7 @@ from planrl.agents.planq.execution.executor import (
     monitor_step,
     select_operator,
 )
-from planrl.agents.planq.execution.operator_costs import Outcomes, record_outcome
+from planrl.agents.planq.execution.operator_costs import Outcomes, may_explore, record_outcome
 from planrl.agents.planq.skills.interface import IDLE, Learner, Transition
 from planrl.agents.symbolic.symbolic_state import (
     FAILED,
@@ -87,6 +87,7 @@ def _choose(loop: Loop, progress: float) -> int:
     attempt = loop.executor.attempt
     if attempt.operator != IDLE:
         learner, loop.idle_steps = loop.learners[loop.executor.skills[attempt.operator]], 0
+        attempt.may_explore = may_explore(loop.outcomes, attempt.operator)
         return int(learner.choose(learner, attempt, progress))
     loop.idle_steps += 1
     if loop.simulator.action_count == 0:
@@ -169,4 +170,4 @@ def _price_step(loop: Loop) -> None:
         note_penalty(loop.scale, transition.penalty)
     transition.cost = 1.0 if loop.classic else cost_of(loop.scale, transition.penalty)
     attempt.cost += transition.cost
-    attempt.waste += 0.0 if attempt.exploring else transition.cost
+    attempt.waste += transition.cost if attempt.waste or not attempt.exploring else 0.0

@@ -17,9 +17,8 @@ from planrl.jit import Bools, Floats, FloatTable, Ints, Struct, kernel
 from planrl.planning.replanning import INFEASIBLE_COST
 
 # Columns of `records`. The means weigh the nth value by n, so that early clumsiness fades.
-ATTEMPTS, SUCCESSES, SUCCESS_RATE, MEAN_COST, FAILURES_IN_A_ROW, _WASTE, _FAILED_AT, _SEARCHED = (
-    range(8)
-)
+ATTEMPTS, SUCCESSES, SUCCESS_RATE, MEAN_COST, _FAILED_TRIALS = range(5)
+FAILURES_IN_A_ROW, _WASTE, _FAILED_AT, _SEARCHED = range(5, 9)
 
 
 class Outcomes(Struct):
@@ -27,7 +26,7 @@ class Outcomes(Struct):
     constants: Constants
 
     def __init__(self, operator_count: int, constants: Constants) -> None:
-        super().__init__(records=np.zeros((operator_count, 8)), constants=constants)
+        super().__init__(records=np.zeros((operator_count, 9)), constants=constants)
 
 
 @kernel(forceinline=True)
@@ -43,14 +42,21 @@ def record_outcome(
     if succeeded:
         record[SUCCESSES] += 1.0
         record[MEAN_COST] += (attempt.cost - record[MEAN_COST]) * 2.0 / (record[SUCCESSES] + 1.0)
-        record[FAILURES_IN_A_ROW] = record[_WASTE] = record[_SEARCHED] = 0.0
+        for column in range(_FAILED_TRIALS, len(record)):
+            record[column] = 0.0
     elif attempt.began_searching:
         record[_SEARCHED] += attempt.cost
-    elif not attempt.exploring or record[SUCCESSES] == 0:
-        # A trial is no real failure, but a run of them tells against what has never succeeded.
-        record[FAILURES_IN_A_ROW] += 1.0 / outcomes.constants.overrun if attempt.exploring else 1.0
-        record[_WASTE] += attempt.cost if attempt.exploring else attempt.waste
-        record[_FAILED_AT] = now
+    elif attempt.waste == 0:
+        record[_FAILED_TRIALS] += 1.0
+    else:
+        record[FAILURES_IN_A_ROW], record[_FAILED_TRIALS] = record[FAILURES_IN_A_ROW] + 1.0, 0.0
+        record[_WASTE], record[_FAILED_AT] = record[_WASTE] + attempt.waste, now
+
+
+@kernel(forceinline=True)
+def may_explore(outcomes: Outcomes, operator: int) -> bool:
+    """Trials say nothing of an operator, so after a run of failed ones it must try in earnest."""
+    return bool(outcomes.records[operator, _FAILED_TRIALS] < outcomes.constants.overrun)
 
 
 class Prices(Struct):

@@ -39,8 +39,9 @@ class Attempt(Struct):
     operator: int
     steps: int
     cost: float  # so far
-    waste: float  # the part of that which was not spent on trials
+    waste: float  # the part of that since it stopped trying things out
     ending: int  # the one to aim for, or ANYWHERE
+    may_explore: bool  # if not, a learner is to take the best way that it knows
 
     # A learner may set these when it chooses an action.
     deadline: int  # the attempt is cut off after this many steps

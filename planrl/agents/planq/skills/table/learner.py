@@ -102,7 +102,8 @@ def _choose(learner: TableLearner, attempt: Attempt, progress: float) -> int:
     if attempt.steps == 0 or attempt.exploring or attempt.searching:
         steps_left = 0.0 if attempt.searching else cost_of_value(learner.function, value)
         action = NONE
-        if attempt.searching or attempt.steps < constants.patience + steps_left:
+        is_patient = attempt.may_explore and attempt.steps < constants.patience + steps_left
+        if attempt.searching or is_patient:
             action = exploring_action(learner.explorer, state, learner.rng)
         attempt.exploring = attempt.searching or action != NONE
         if attempt.searching:
