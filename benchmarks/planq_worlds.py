@@ -23,7 +23,7 @@ def model_of(actions, predicates, goal, label, objects="", facts="", constants="
     )
 
 
-def reach_model(is_there, view=None):
+def reach_model(is_there, view=None, skills=None):
     """One operator, which has the whole task to learn."""
     return model_of(
         "(:action go :effect (there))",
@@ -31,6 +31,7 @@ def reach_model(is_there, view=None):
         "(there)",
         lambda observation: {("there",)} if is_there(observation) else set(),
         abstraction={"go": view} if view else None,
+        skills=skills,
     )
 
 

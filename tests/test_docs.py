@@ -71,4 +71,6 @@ def test_links_lead_somewhere(page):
 def test_an_example_learns_its_task(name, expected, capsys, monkeypatch):
     monkeypatch.setattr(sys, "path", [str(ROOT / "examples" / name), *sys.path])
     runpy.run_path(str(ROOT / "examples" / name / f"{name}.py"), run_name="__main__")
-    assert re.search(expected, capsys.readouterr().out)
+    printed = capsys.readouterr().out
+    assert re.search(expected, printed)
+    assert "merges states" not in printed

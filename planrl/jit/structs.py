@@ -51,7 +51,7 @@ class Struct:
 
     def __init__(self, **fields: Any) -> None:
         words = np.zeros(sum(word_count(kind) for _, kind in self._numba_type_.fields), np.int64)
-        self._address = words.ctypes.data
+        self._words, self._address = words, words.ctypes.data
         self._ints: Any = words.data
         self._floats: Any = words.view(np.float64).data
         self._held: dict[str, Any] = {}
@@ -107,9 +107,10 @@ def _field(name: str, kind: Any, offset: int) -> property:
             struct._ints[offset] = addresses.ctypes.data
             return
         own = kind.owned_by(struct._numba_type_) if isinstance(kind, FunctionField) else kind
-        struct._held[name], words = _pin(value, own)
-        for position, word in enumerate(words, offset):
-            struct._ints[position] = word
+        # Ctrl-C may come between any two lines, so both values stay alive until one write is done.
+        struct._held["next value"], words = _pin(value, own)
+        struct._words[offset : offset + len(words)] = words
+        struct._held[name] = struct._held["next value"]
 
     return property(lambda struct: struct._held[name], hold)
 

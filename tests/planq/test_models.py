@@ -208,3 +208,44 @@ def test_the_report_warns_of_common_slips(functions, warning):
 def test_a_setting_that_cannot_work_is_refused(make, message):
     with pytest.raises(planrl.InputError, match=message):
         make()
+
+
+class KeyDoor(Corridor):
+    """Start at cell 3. The key lies at 0, and with it the door after cell 5 opens."""
+
+    def reset(self, **options):
+        self.key = False
+        return (super().reset(**options)[0], False), {}
+
+    def step(self, action):
+        cell, *rest = super().step(0 if action and self.cell == 5 and not self.key else action)
+        self.key |= cell == 0
+        return (cell, self.key), *rest
+
+
+@pytest.mark.parametrize(
+    ("take", "warning"),
+    [
+        (":effect (safe)", None),
+        (":effect (and (safe) (lit))", "take: never achieved (lit), but brings about (safe)"),
+        (
+            ":precondition (not (safe)) :effect (and (safe) (lit))",
+            "take: never achieved (lit), but brings about (safe)",
+        ),
+    ],
+)
+def test_the_report_blames_a_wrong_effect_and_nothing_else(take, warning):
+    model = simple_model(
+        f"(:action take {take}) (:action leave :precondition (safe) :effect (done))",
+        lambda seen: atoms(safe=seen[1], done=seen[0] == 7),
+        predicates="(safe) (done) (lit)",
+    )
+    agent = planrl.PlanQ(KeyDoor(7, start=3, limit=100), model, seed=0).learn(3000)
+    assert agent.report().warnings() == ([f"{warning}; check its effects"] if warning else [])
+
+
+def test_the_report_is_silent_where_failures_are_chance():
+    model = simple_model("(:action finish :effect (done))", lambda cell: atoms(done=cell == 15))
+    for seed in range(3):
+        agent = planrl.PlanQ(gymnasium.make("FrozenLake-v1"), model, seed=seed).learn(10_000)
+        assert agent.report().warnings() == []

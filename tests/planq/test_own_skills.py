@@ -1,9 +1,11 @@
 """Skills that the user brings: as functions, as learners, and as a new kind."""
 
+import gymnasium
 import numpy as np
 import pytest
 
 import planrl
+from benchmarks.planq_worlds import reach_model
 from planrl.agents.planq.skills.interpreted import InterpretedSkill
 from planrl.agents.symbolic.model import SkillSpec
 from planrl.agents.symbolic.symbolic_state import SUCCEEDED
@@ -35,7 +37,7 @@ def test_given_skills_mix_with_learned_ones_and_survive_saving(classic, tmp_path
     out, on = agent.report().operators.values()
     assert {out.skill, on.skill} == {"yours", "classic" if classic else "table"}
     assert agent.costs() == ({"(out)": 1, "(on)": 1} if classic else {"(out)": 2, "(on)": 3})
-    with pytest.raises(planrl.InputError, match="out to be replaced by a skill of your own"):
+    with pytest.raises(planrl.InputError, match="out to be a skill of your own"):
         planrl.load(tmp_path / "agent", Corridor(5), model=legs())
 
 
@@ -160,3 +162,30 @@ def test_a_new_kind_of_skill_needs_no_change_elsewhere():
     agent = planrl.PlanQ(Corridor(5, limit=20), model, seed=0).learn(300)
     assert planrl.evaluate(agent, episodes=1).lengths == [5]
     assert (agent.report().operators["out"].skill, agent.costs()["(out)"] < 9) == ("repeat", True)
+
+
+def test_a_skill_that_often_runs_out_of_time_is_not_priced_as_if_it_worked():
+    class Icy(Roads):
+        def reset(self, **options):
+            seen = super().reset(**options)
+            self.closed = {"sg"} if self.np_random.random() < 0.8 else set()
+            return seen
+
+    env = Icy({"sg": 4, "sa": 3, "ag": 3}, limit=12)
+    model = env.model(skills={"drive": lambda place, args: env.towns.index(args[1])})
+    for seed in range(5):
+        agent = planrl.PlanQ(env, model, seed=seed).learn(3000)
+        assert agent.plan((0, 0, 0)) == ["(drive s a)", "(drive a g)"]
+
+
+def test_a_skill_that_takes_long_is_given_the_time():
+    model = reach_model(lambda cell: cell == 1500, skills={"go": right})
+    agent = planrl.PlanQ(Corridor(1500), model, seed=0).learn(15_000)
+    assert agent.report().operators["go"].failures == {"out of time": 1}
+
+
+def test_actions_may_be_tuples_of_unlike_parts():
+    space = gymnasium.spaces.Tuple([gymnasium.spaces.Discrete(2), gymnasium.spaces.Box(0, 1, (2,))])
+    env = gymnasium.wrappers.TransformAction(Corridor(5), lambda action: action[0], space)
+    model = legs(skills=dict.fromkeys(["out", "on"], lambda cell, args: (1, np.zeros(2))))
+    assert planrl.evaluate(planrl.PlanQ(env, model).learn(20), episodes=1).lengths == [5]

@@ -1,6 +1,6 @@
 """The HSMQ agent, over PDDL operators or a hand-made hierarchy."""
 
-import functools
+import threading
 from typing import Any
 
 import numpy as np
@@ -61,17 +61,18 @@ class HSMQ(Agent):
             rng=self.rng,
             **self.settings(),
         )
+        self._by_thread = threading.local()
 
     def advance(self, steps: int, total: int) -> None:
         calls.learn(self._calls, self.simulator, steps, total)
 
     def act(self, observation: Any) -> int:
-        reader, policy = self._policy
+        reader, policy = self._policy("act")
         reader.show(observation)
         return self.actions[calls.act(policy)]
 
     def play(self, simulator: Simulator, steps: int) -> None:
-        reader, policy = self._policy
+        reader, policy = self._policy("play")
         reader.watch(simulator)
         calls.play(policy, simulator, steps)
 
@@ -137,9 +138,14 @@ class HSMQ(Agent):
         )
         return observer, nodes, 2
 
-    @functools.cached_property
-    def _policy(self) -> tuple[Observer | HandMade, calls.Calls]:
-        """Calls of their own for acting, which so never disturbs learning."""
+    def _policy(self, use: str) -> tuple[Observer | HandMade, calls.Calls]:
+        """Each thread's `act` and `play` have calls of their own, and so disturb nobody else's."""
+        policies: dict[str, tuple[Observer | HandMade, calls.Calls]] = vars(self._by_thread)
+        if use not in policies:
+            policies[use] = self._make_policy()
+        return policies[use]
+
+    def _make_policy(self) -> tuple[Observer | HandMade, calls.Calls]:
         reader, nodes, deepest = self._make_nodes()
         return reader, calls.Calls(
             deepest,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from planrl.agents.planq import acting
+from planrl.agents.planq.diagnostics.attempts import ACHIEVED, SUCCESS_STEPS
 from planrl.agents.planq.execution.episode_boundary import BoundaryDetector
 from planrl.agents.planq.execution.executor import PlanExecutor, is_guarded
 from planrl.agents.planq.execution.operator_costs import Prices
@@ -27,7 +28,7 @@ class GreedyActor:
     """Follows one stream of observations."""
 
     def __init__(self, trainer: Trainer, prices: Prices, replanner: Replanner) -> None:
-        agent = trainer.agent
+        agent, self._trainer = trainer.agent, trainer
         self.observer = observer = Observer(trainer.model, trainer.operators, agent.env)
         self.executor = trainer.make_executor(observer, prices, final=True)
         self.plan_maker = PlanMaker(self.executor, replanner, resumes=True)
@@ -40,10 +41,19 @@ class GreedyActor:
             rng=rng,
             give_any_action=trainer.any_action_giver(observer, rng),
             has_invariants=trainer.operators.has_invariant.any(),
-            is_new_episode=lambda guarded: self.boundaries.is_new_episode(
-                observer.observation(), guarded
-            ),
+            is_new_episode=self._must_start_over,
         )
+
+    def _must_start_over(self, guarded: bool) -> bool:
+        """An operator that has run far too long may have outlasted a reset that went unnoticed."""
+        if self.boundaries.is_new_episode(self.observer.observation(), guarded):
+            return True
+        trainer, attempt = self._trainer, self.executor.attempt
+        if not guarded or attempt.steps < trainer.constants.overrun:
+            return False
+        counts = trainer.loop.attempts.endings[attempt.operator]
+        usual_steps = counts[SUCCESS_STEPS] / counts[ACHIEVED] if counts[ACHIEVED] else np.inf
+        return bool(attempt.steps > trainer.constants.overrun * (usual_steps + 1))
 
     def take_over(self, other: PlanExecutor, observation: Any) -> None:
         """Go on with another actor's plan, as if this one had followed it so far."""

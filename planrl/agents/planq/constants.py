@@ -8,7 +8,8 @@ DEFAULTS: dict[str, float] = {
     # An attempt explores for this many steps, so that the later operators get their turn.
     "patience": 50,
     # The best known way has failed once it takes this many times its expected steps. It is also
-    # put to the test after this many trials in a row have failed.
+    # put to the test after this many failed trials in a row. As the one ratio for "far more", it
+    # also bounds a learner's idle work: new prices, and plan searches that discover nothing.
     "overrun": 5.0,
     # Where chance has never shown itself, this many tries of an action are imagined to succeed.
     "surprise_prior": 1e-4,

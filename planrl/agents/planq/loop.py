@@ -12,7 +12,7 @@ from planrl.agents.planq.execution.executor import (
     monitor_step,
     select_operator,
 )
-from planrl.agents.planq.execution.operator_costs import Outcomes, may_explore, record_outcome
+from planrl.agents.planq.execution.operator_costs import Outcomes, record_outcome, set_terms
 from planrl.agents.planq.skills.interface import IDLE, Learner, Transition
 from planrl.agents.symbolic.symbolic_state import (
     FAILED,
@@ -87,7 +87,8 @@ def _choose(loop: Loop, progress: float) -> int:
     attempt = loop.executor.attempt
     if attempt.operator != IDLE:
         learner, loop.idle_steps = loop.learners[loop.executor.skills[attempt.operator]], 0
-        attempt.may_explore = may_explore(loop.outcomes, attempt.operator)
+        if attempt.steps == 0 and not loop.classic:
+            set_terms(loop.outcomes, attempt)
         return int(learner.choose(learner, attempt, progress))
     loop.idle_steps += 1
     if loop.simulator.action_count == 0:
@@ -121,7 +122,7 @@ def _move_on(loop: Loop, overdue: bool) -> None:
     """Choose the next operator. Only then is the last one's ending known: a dead end fails it."""
     simulator, executor, transition = loop.simulator, loop.executor, loop.transition
     attempt, status, ended = executor.attempt, transition.status, transition.last
-    steps, earnest = attempt.steps, attempt.searching or not attempt.exploring
+    steps, earnest = attempt.steps, attempt.began_searching or attempt.waste == attempt.cost
     if transition.operator != IDLE and ended and status != INTERRUPTED:
         truncated = status == IN_PROGRESS and not overdue
         record_outcome(loop.outcomes, attempt, status == SUCCEEDED, truncated, simulator.steps)

@@ -20,7 +20,7 @@ _ATTEMPTS = "idle_episodes endings broken ever_added ever_deleted appeared relia
 _PRICES = "usual trust surcharges classes instant no_way"
 _EXECUTOR = "last_schema now discoveries"
 _SEARCHES = "searched_at discoveries_then work_owed work_per_step"
-_ATTEMPT = "steps cost waste ending deadline exploring searching began_searching"
+_ATTEMPT = "steps cost waste ending may_explore deadline exploring searching began_searching"
 _PLAN = "dead_end foreseen_key"
 _REVISION = "searchable plans endings foreseen_costs planned_in"
 

@@ -63,7 +63,7 @@ def _first_observations(env: Env) -> Iterator[Any]:
 def _skill_shape(model: SymbolicModel, name: str, observation: Any, args: Any) -> Any:
     view = model.abstraction.get(name)
     if name in model.skills:
-        return "replaced by a skill of your own"
+        return "a skill of your own"
     if view is None:
         return "none"
     if isinstance(view, SkillSpec):

@@ -49,7 +49,7 @@ def count_ending(
     steps: int,
     earnest: bool,
 ) -> None:
-    """An attempt is `earnest` unless it was trying things out in the place of a known way."""
+    """An attempt is `earnest` unless it tried things out in the place of a known way."""
     operators = symbolic.operators
     attempts.endings[operator, ending] += 1
     attempts.endings[operator, SUCCESS_STEPS] += steps if ending == ACHIEVED else 0

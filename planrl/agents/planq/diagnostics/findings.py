@@ -45,7 +45,10 @@ class OperatorReport:
                 f"it loses {self.most_broken} before its other effects hold; {advice}",
             )
         elif self.never_achieved:
-            yield NO_SUCCESS, f"never achieved {missing}; check its preconditions and the label"
+            advice = "check its preconditions, the label and the time limit"
+            if self.failures.get(f"{self.most_broken} broke") == self.tries:
+                advice = f"it always loses {self.most_broken} first, which an invariant can allow"
+            yield NO_SUCCESS, f"never achieved {missing}; {advice}"
         elif self.never_succeeded:
             shown, more = self.never_succeeded[:_SHOWN], len(self.never_succeeded) - _SHOWN
             yield NO_SUCCESS, f"{' '.join(shown)}{f' and {more} more' * (more > 0)} never succeeded"
@@ -58,6 +61,8 @@ class OperatorReport:
         if self.merges_states:
             example = f", such as {self.merged_example}" if self.merged_example else ""
             cause = f"its abstraction merges states that behave differently{example}"
+            if 2 * self.failures.get("out of time", 0) > self.tries:
+                cause += "; it mostly runs out of time, so it may lack a precondition"
             yield MERGED_STATES, f"succeeds {self.reliability:.0%} of the time; {cause}"
 
     def warnings(self) -> Iterator[str]:

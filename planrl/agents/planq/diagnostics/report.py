@@ -21,8 +21,8 @@ _OTHER_FAULTS = {
 }
 # This many failures and no success single out a ground operator from its schema.
 _FAILURES_TO_NAME = 3
-# An operator works if it succeeds this often. It is unreliable if it fails that often, in so many.
-_GOOD_RATE, _TRIES_TO_JUDGE = 0.9, 20
+# The success rates of an operator that works and of one that is unreliable, over so many tries.
+_GOOD_RATE, _POOR_RATE, _TRIES_TO_JUDGE = 0.9, 0.2, 10
 
 
 class Reporter:
@@ -64,7 +64,7 @@ class Reporter:
             success_rate=successes / count if count else None,
             mean_length=totals[ending.SUCCESS_STEPS] / successes if successes else None,
             reliability=earnest[EARNEST_RATE]
-            if earnest[EARNEST_TRIES] >= min(count, _TRIES_TO_JUDGE) > 0
+            if earnest[EARNEST_TRIES] >= _TRIES_TO_JUDGE
             else None,
             most_broken=next((literal for literal, _ in (+broken).most_common(1)), None),
             failures=dict((+failures).most_common()),
@@ -78,14 +78,13 @@ class Reporter:
         )
         skill = self._skills[name]
         found = dataclasses.replace(found, never_recurs=skill.never_recurs(name))
-        rate = found.success_rate if found.reliability is None else found.reliability
-        if rate is None or (successes and rate >= _GOOD_RATE):
-            return found
-        if not successes:
+        if count and not successes:
             return dataclasses.replace(found, **self._explain(tried, +broken))
-        unreliable = rate <= 1 - _GOOD_RATE
-        # Attempts that explore fail often, so by themselves they can show only the worst.
-        if count < _TRIES_TO_JUDGE or (found.reliability is None and not unreliable):
+        rate = found.reliability
+        # Exploring can end an attempt early, but does not go on for long enough to use up its time.
+        if rate is None and count >= _TRIES_TO_JUDGE and 2 * totals[ending.TIMED_OUT] > count:
+            rate = successes / count
+        if rate is None or rate >= _GOOD_RATE:
             return found
         merged = skill.merged_example(name)
         return dataclasses.replace(
@@ -93,7 +92,7 @@ class Reporter:
             reliability=rate,
             merges_states=merged is not None,
             merged_example=merged or None,
-            unreliable=unreliable,
+            unreliable=rate <= _POOR_RATE,
         )
 
     def _explain(self, tried: list[int], broken: Counter[str]) -> dict[str, Any]:

@@ -88,14 +88,14 @@ class BoundaryDetector:
     """Watches the observations of one actor."""
 
     def __init__(self, starts: EpisodeStarts) -> None:
-        self._starts, self._last, self._longest_step = starts, np.zeros(0), 0.0
+        self._starts, self._last, self._step_length = starts, np.zeros(0), 0.0
 
     def is_new_episode(self, observation: Any, guarded: bool) -> bool:
         """Whether a reset explains the observation better than a step does.
 
         That matters only if the running operator is `guarded` by an invariant. It does if only
-        resets have led there; or if the observation has moved more than twice as far as in any step
-        of such an operator, and lies nearer to a start than that.
+        resets have led there; or if the observation has moved more than twice as far as in the
+        recent steps of such an operator, and lies nearer to a start than that.
         """
         point, last = numbers_in(observation), self._last
         self._last = point
@@ -104,7 +104,9 @@ class BoundaryDetector:
         if self._starts.can_only_begin(point):
             return True
         moved = float(np.linalg.norm(point - last)) if point.shape == last.shape else 0.0
-        if 0 < 2 * self._longest_step < moved and self._starts.distance(point) < moved:
+        if 0 < 2 * self._step_length < moved and self._starts.distance(point) < moved:
             return True
-        self._longest_step = max(self._longest_step, moved)
+        # A reset that is missed passes for a long step, which must not hide the later resets.
+        if moved:
+            self._step_length = max((self._step_length + moved) / 2, moved)
         return False

@@ -33,9 +33,9 @@ class Outcomes(Struct):
 def record_outcome(
     outcomes: Outcomes, attempt: Attempt, succeeded: bool, truncated: bool, now: int
 ) -> None:
-    """Take in an attempt that has ended. A time limit is its fault only if it was late."""
+    """Take in an attempt that has ended. A time limit is its fault past twice its mean cost."""
     record = outcomes.records[attempt.operator]
-    if truncated and attempt.cost <= outcomes.constants.overrun * record[MEAN_COST]:
+    if truncated and attempt.cost <= 2 * record[MEAN_COST]:
         return
     record[ATTEMPTS] += 1.0
     record[SUCCESS_RATE] += (succeeded - record[SUCCESS_RATE]) * 2.0 / (record[ATTEMPTS] + 1.0)
@@ -54,9 +54,14 @@ def record_outcome(
 
 
 @kernel(forceinline=True)
-def may_explore(outcomes: Outcomes, operator: int) -> bool:
-    """Trials say nothing of an operator, so after a run of failed ones it must try in earnest."""
-    return bool(outcomes.records[operator, _FAILED_TRIALS] < outcomes.constants.overrun)
+def set_terms(outcomes: Outcomes, attempt: Attempt) -> None:
+    """Give a new attempt time enough for its operator, and say whether it may explore.
+
+    Trials say nothing of an operator, so after a run of failed ones it must take its best way.
+    """
+    record, overrun = outcomes.records[attempt.operator], outcomes.constants.overrun
+    attempt.may_explore = record[_FAILED_TRIALS] < overrun
+    attempt.deadline = max(attempt.deadline, int(min(overrun * record[MEAN_COST], 1e9)))
 
 
 class Prices(Struct):

@@ -87,7 +87,7 @@ class InterpretedSkill(Skill):
             number = np.asarray(action, object).ravel().tolist()
             if len(number) == 1 and number[0] in actions:
                 return actions.index(number[0])
-        elif action is not None and space.shape in (None, np.shape(action)):
+        elif action is not None and (space.shape is None or space.shape == np.shape(action)):
             observer.source.given_action = action
             return 0
         raise InputError(f"the skill of {self.name} must return an action of {space}: {action!r}")

@@ -1,8 +1,8 @@
 """Skills over continuous variables, which learn by tile-coded SARSA(lambda).
 
 Success pays 1 and failure -1. A step of cost c discounts what follows by gamma^(c / pace), so the
-skill goes round what is dear, and failing early never pays. The pace is 1, unless successes cost so
-much that their values would vanish; then it is their cost for each step that gamma looks ahead.
+skill goes round what is dear, and failing early never pays. The pace is 1, unless even the cheapest
+success costs so much that its value would vanish; then it is that cost over gamma's horizon.
 """
 
 import contextlib
@@ -107,8 +107,8 @@ class TiledSkill(InterpretedSkill):
         pacing.steps, pacing.cost = pacing.steps + 1, pacing.cost + transition.cost
         if transition.status == SUCCEEDED:
             pace = max(1.0, pacing.cost / max(pacing.steps, 1 / (1 - gamma)))
+            pacing.pace = min(pacing.pace, pace) if pacing.successes else pace
             pacing.successes += 1
-            pacing.pace += (pace - pacing.pace) * 2 / (pacing.successes + 2)
         self._rule.gamma = gamma**steps
         if transition.status == IN_PROGRESS:
             sarsa_rule.follow(self._rule, 0.0, self._point(next_observation, args), False)

@@ -101,16 +101,22 @@ def _act(policy: TablePolicy, attempt: Attempt) -> int:
 def greedy_action(policy: TablePolicy, attempt: Attempt, state: int, rng: UInts) -> int:
     """Return the best action. With no way known, any that is not known to be of no use."""
     function, model, scores = policy.function, policy.function.model, policy.scores
-    value, varies = function.values[state], False
+    value, varies, trail = function.values[state], False, policy.trail
     for action, edge in enumerate(model.first_outcome[state]):
         varies |= has_varied(model, state, action)
         scores[action] = action_value(function, state, action)
         if scores[action] == 0.0 and edge != NONE:
             target = model.edges[edge, TARGET]
             scores[action] = -2.0 if target == FAILURE else -1.0 if target == state else 0.0
+    coarse = value > 0 and merges_states(policy.aliasing, model.schemas[state])
+    # An episode that begins like the last one is no loop.
+    if trail.operator != attempt.operator or (
+        trail.may_have_ended
+        and begins_again(policy.starts, fingerprint(policy.symbolic.labeller), 0)
+    ):
+        trail.operator, trail.length, trail.may_have_ended = attempt.operator, 0, False
     # A loop that the values do not foresee must pass through a state whose outcomes vary.
-    coarse = varies and value > 0 and merges_states(policy.aliasing, model.schemas[state])
-    if coarse and _is_looping(policy, attempt.operator, rng):
+    if coarse and varies and _is_looping(policy, rng):
         attempt.ending = ANYWHERE
         for action in range(len(scores)):
             scores[action] = 2 * one_step_value(function, state, action) >= value
@@ -122,22 +128,18 @@ def greedy_action(policy: TablePolicy, attempt: Attempt, state: int, rng: UInts)
         edge = model.first_outcome[state, action]
         while edge != NONE and model.edges[edge, TARGET] != SUCCESS:
             edge = model.edges[edge, NEXT_OUTCOME]
-        policy.trail.may_have_ended = edge != NONE
+        trail.may_have_ended = edge != NONE
     return action
 
 
 @kernel
-def _is_looping(policy: TablePolicy, operator: int, rng: UInts) -> bool:
+def _is_looping(policy: TablePolicy, rng: UInts) -> bool:
     """Decide whether to leave the greedy action, the likelier the more often it has failed here.
 
     Where an abstraction merges unlike states, every fixed choice of actions may loop (Singh,
-    Jaakkola and Jordan 1994). An episode that begins like the last one is no loop.
+    Jaakkola and Jordan 1994).
     """
     trail, here = policy.trail, fingerprint(policy.symbolic.labeller)
-    if trail.operator != operator or (
-        trail.may_have_ended and begins_again(policy.starts, here, 0)
-    ):
-        trail.operator, trail.length = operator, 0
     visits = 0
     for seen in trail.observations[: trail.length]:
         visits += seen == here
