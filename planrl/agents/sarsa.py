@@ -104,7 +104,7 @@ class Sarsa(FlatAgent):
 
     def knowledge(self) -> tuple[Knowledge, ...]:
         sarsa_rule.settle(self.rule)
-        return self.tables()
+        return (self.rule.estimates,)
 
     def settings(self) -> dict[str, Any]:
         layers = [layer.settings() for layer in self.features]

@@ -29,7 +29,6 @@ from planrl.agents.planq.skills.table.values import (
     ValueFunction,
     action_value,
     cost_of_value,
-    one_step_value,
 )
 from planrl.agents.symbolic.labelling import fingerprint
 from planrl.agents.symbolic.starts import begins_again
@@ -37,6 +36,9 @@ from planrl.agents.symbolic.symbolic_state import SymbolicState, state_key
 from planrl.jit import Floats, Ints, IntTable, Struct, UInts, kernel
 from planrl.jit.hashing import extend_key
 from planrl.jit.rng import integer
+
+# The scores of actions that lead to no known way.
+_FAILS, _CHANGES_NOTHING = -2.0, -1.0
 
 
 class Trail(Struct):
@@ -107,7 +109,7 @@ def greedy_action(policy: TablePolicy, attempt: Attempt, state: int, rng: UInts)
         scores[action] = action_value(function, state, action)
         if scores[action] == 0.0 and edge != NONE:
             target = model.edges[edge, TARGET]
-            scores[action] = -2.0 if target == FAILURE else -1.0 if target == state else 0.0
+            scores[action] = _FAILS if target == FAILURE else _CHANGES_NOTHING * (target == state)
     coarse = value > 0 and merges_states(policy.aliasing, model.schemas[state])
     # An episode that begins like the last one is no loop.
     if trail.operator != attempt.operator or (
@@ -118,8 +120,10 @@ def greedy_action(policy: TablePolicy, attempt: Attempt, state: int, rng: UInts)
     # A loop that the values do not foresee must pass through a state whose outcomes vary.
     if coarse and varies and _is_looping(policy, rng):
         attempt.ending = ANYWHERE
-        for action in range(len(scores)):
-            scores[action] = 2 * one_step_value(function, state, action) >= value
+        # Under a coarse view, an action that has seemed to do nothing may be the way out.
+        for action, score in enumerate(scores):
+            idle = score == _CHANGES_NOTHING and not has_varied(model, state, action)
+            scores[action] = idle or 2 * score >= value
     if value > 0 and attempt.ending != ANYWHERE and lay_route(policy.routes, state, attempt.ending):
         action = int(model.edges[policy.routes.departures[state], ACTION])
     else:
