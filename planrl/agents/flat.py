@@ -1,6 +1,7 @@
 """What the two learners without a hierarchy, `QLearning` and `Sarsa`, have in common."""
 
-from typing import Any
+import inspect
+from typing import Any, ClassVar
 
 from planrl.agents.archive import Arrays, NamedArrays, in_folder
 from planrl.agents.base import Agent
@@ -15,6 +16,8 @@ class FlatAgent(Agent):
 
     With both `alpha` and `epsilon` given, nothing is automatic: the learner is the textbook's.
     """
+
+    _FORMAT_1_DEFAULTS: ClassVar[tuple[tuple[str, float], ...]]
 
     def __init__(
         self,
@@ -35,6 +38,23 @@ class FlatAgent(Agent):
 
     def settings(self) -> dict[str, Any]:
         return dict(self._settings)
+
+    def former_defaults(self, saved: dict[str, Any]) -> dict[str, Any]:
+        """Return those `saved` settings that format 1 chose for arguments left out here."""
+        arguments = inspect.signature(self._own_class()).parameters
+        return {
+            name: value
+            for name, value in (("initial_weight", 0.0), *self._FORMAT_1_DEFAULTS)
+            if self._settings[name] == arguments[name].default and saved.get(name) == value
+        }
+
+    def remake(self, **arguments: Any) -> None:
+        """Become a new agent with these arguments, in the same environment."""
+        self._own_class().__init__(self, self.env, **arguments)
+
+    def _own_class(self) -> Any:
+        """A user's subclass may take other arguments."""
+        return next(kind for kind in type(self).__mro__ if FlatAgent in kind.__bases__)
 
     def memory(self) -> NamedArrays:
         return in_folder("centring", self.centring.memory())

@@ -88,6 +88,8 @@ class QLearning(FlatAgent):
         agent = QLearning(gymnasium.make("Taxi-v4"), seed=0).learn(200_000)
     """
 
+    _FORMAT_1_DEFAULTS = (("alpha", 0.4), ("epsilon", 1.0))
+
     def __init__(
         self,
         env: Env,

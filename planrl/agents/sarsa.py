@@ -61,6 +61,8 @@ class Sarsa(FlatAgent):
         agent = Sarsa(gymnasium.make("CartPole-v1"), seed=0).learn(50_000)
     """
 
+    _FORMAT_1_DEFAULTS = (("alpha", 0.3), ("epsilon", 0.2), ("gamma", 0.99), ("lambda_", 0.8))
+
     def __init__(
         self,
         env: Env,
@@ -78,7 +80,7 @@ class Sarsa(FlatAgent):
         given["initial_weight"] = initial_weight
         super().__init__(env, seed, rank, given, alpha=_ALPHA, epsilon=_EPSILON)
         space = self.simulator.source.flattener
-        self.features = complete(features, space)
+        self.features, self._has_default_tiles = complete(features, space), features is None
         tilings = place_layers(self.features, self.group_seed)
         tilings.confine(space)
         self.rule = SarsaRule(tilings, len(self.actions), self.rng, self.rates)
@@ -109,6 +111,10 @@ class Sarsa(FlatAgent):
     def settings(self) -> dict[str, Any]:
         layers = [layer.settings() for layer in self.features]
         return {**super().settings(), "features": layers if len(layers) > 1 else layers[0]}
+
+    def former_defaults(self, saved: dict[str, Any]) -> dict[str, Any]:
+        tiles = {"features": saved.get("features")} if self._has_default_tiles else {}
+        return super().former_defaults(saved) | tiles
 
     def tables(self) -> tuple[Knowledge, ...]:
         return (self.rule.estimates,)

@@ -1,6 +1,7 @@
 """Saving and loading agents. docs/file-formats.md describes the file."""
 
 import inspect
+import json
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -110,10 +111,7 @@ def restore(agent: Agent, header: Header, arrays: Arrays | NamedArrays) -> None:
     saved = arrays if isinstance(arrays, Arrays) else Arrays(arrays, "the snapshot")
     _check_fields(header, saved)
     _check_task(header, agent, saved.origin)
-    old = header.get("format") == 1 and isinstance(agent, FlatAgent)
-    if old and agent.settings() != header["settings"]:
-        # Format 1 had other defaults, so an agent made as that one was has other settings.
-        type(agent).__init__(agent, agent.env, **_arguments(header))
+    adopt_settings(agent, header)
     saved = agent.upgrade(saved)
     agent.rng[:] = saved.take("rng", np.uint64, (1,))
     for number, table in enumerate(agent.tables()):
@@ -123,6 +121,19 @@ def restore(agent: Agent, header: Header, arrays: Arrays | NamedArrays) -> None:
     if "series_start" in saved:
         agent.series_start = saved.take("series_start", np.int64, below=agent.steps + 1).item()
     _recall_statistics(agent.env, saved.within("normalization"))
+
+
+def adopt_settings(agent: Agent, header: Header) -> bool:
+    """Give a new flat agent the settings of a snapshot, and tell whether that replaced its tables.
+
+    Format 1 had other defaults, so the call that made a saved agent may now make another.
+    """
+    if not isinstance(agent, FlatAgent) or header["agent"] != _name(agent):
+        return False
+    own, saved = json.loads(json.dumps([agent.settings(), header["settings"]]))
+    if own != saved:
+        agent.remake(**_arguments(header))
+    return bool(own != saved)
 
 
 def _arguments(header: Header) -> dict[str, Any]:

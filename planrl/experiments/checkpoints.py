@@ -12,12 +12,15 @@ from typing import Any
 
 from planrl.agents.archive import Header, read_archive, write_archive
 from planrl.agents.base import Agent
+from planrl.agents.flat import FlatAgent
+from planrl.agents.saving import adopt_settings
 from planrl.arguments import number
 from planrl.errors import InputError
 from planrl.experiments.ownership import owning
 from planrl.experiments.task_files import TaskFiles
 from planrl.jit.hashing import text_key
 from planrl.parallel.likeness import env_settings
+from planrl.parallel.worker import Worker
 from planrl.parallel.worker_group import WorkerGroup
 
 _REMEDY = "pass Checkpoint(path, accept_changes=True)"
@@ -76,6 +79,7 @@ class Checkpointer:
             if found:
                 self._check(found[0])
             if found := world.allgather(found)[0]:
+                self._adopt_settings(found[0])
                 self._team.restore(*found)
         except (AttributeError, LookupError, TypeError) as error:
             raise InputError(
@@ -99,8 +103,18 @@ class Checkpointer:
                 print(f"Warning: no checkpoint was saved: {error}", file=sys.stderr)
             self._warned = True
 
+    def _adopt_settings(self, header: Header) -> None:
+        """A run that began with the defaults of format 1 keeps them to its end."""
+        team = self._team
+        for place, worker in enumerate(team.workers):
+            if adopt_settings(worker.agent, header["members"][worker.endpoint.rank]["agent"]):
+                team.workers[place] = Worker(worker.step_budget, worker.endpoint, team.group)
+
     def _check(self, header: Header) -> None:
-        check_same_settings(self._path, header.get("settings", {}), self._settings)
+        saved, given, first = header.get("settings", {}), self._settings, self._team.agents[0]
+        if header["format"] == 1 and isinstance(first, FlatAgent):
+            given = given | first.former_defaults(saved)
+        check_same_settings(self._path, saved, given)
         if not self._files or self._checkpoint.accept_changes:
             return
         self._files.check(header.get("files", {}), self._path, _REMEDY)
