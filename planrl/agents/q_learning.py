@@ -35,6 +35,10 @@ _CENTRED_EPSILON = 0.25
 # An automatic step size is halved by this many reversals of the TD error's sign.
 _HALVING_REVERSALS = 20
 
+# The maximum turns the noise of larger steps into values that are too high, which the small steps
+# that follow cannot bring down again. A group's merges add up its members' noise.
+_LARGEST_NOISY_STEP = 0.5
+
 
 class _Values(Estimates):
     """With Kesten's counts: errors that keep their sign mean a value is still on its way."""
@@ -278,7 +282,7 @@ def _update(
 
 @kernel(forceinline=True)
 def _kesten(values: _Values, slot: Any, error: float, scale: float) -> float:
-    """Return scale * h / (h + n), after n reversals of this value's error (Kesten 1958).
+    """Return scale * h / (h + n), capped, after n reversals of a value's error (Kesten 1958).
 
     Before the first there is no sign of noise to average out, so the step is sqrt(scale).
     """
@@ -286,8 +290,8 @@ def _kesten(values: _Values, slot: Any, error: float, scale: float) -> float:
     # This error's own reversal counts from the next update on, so the division need not wait.
     count: float = max(abs(signed), 1.0)
     values.reversals[slot] = math.copysign(count + (error * signed < 0.0), error)
-    step_size = scale * (_HALVING_REVERSALS / (_HALVING_REVERSALS - 1.0 + count))
-    return step_size if count > 1.0 else math.sqrt(scale)
+    share = min(_LARGEST_NOISY_STEP, _HALVING_REVERSALS / (_HALVING_REVERSALS - 1.0 + count))
+    return scale * share if count > 1.0 else math.sqrt(scale)
 
 
 @kernel

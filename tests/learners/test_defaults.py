@@ -90,11 +90,11 @@ def test_a_goal_is_sought_even_where_the_rewards_vary():
 
 def test_a_group_finds_a_rare_reward():
     ice = planrl.compile_table(gymnasium.make("FrozenLake8x8-v1"))
-    for seed in range(4):
+    for seed in range(12):
         group = planrl.train_group(
             lambda k, s=seed: planrl.QLearning(ice, s, rank=k), 50_000, agents=4
         )
-        assert planrl.evaluate(group.agent, episodes=500).mean_return > 0.3  # at random, 0.002
+        assert planrl.evaluate(group.agent, episodes=500).mean_return > 0.7  # at random, 0.002
 
 
 def test_a_goal_is_found_though_standing_still_is_free():
