@@ -81,7 +81,8 @@ def test_the_classic_learner_keeps_to_one_direction_with_any_planner(planner):
 
 
 def test_the_adjacency_encoding_learns():
-    assert planq("--nr", 12, "--encoding", "adjacency")["optimality"] > 0.97
+    # Most of these trips are too long to search, and zigzags would score about 0.97.
+    assert planq("--nr", 30, "--encoding", "adjacency")["optimality"] > 0.99
 
 
 @pytest.mark.parametrize("options", [["--agent", "q"], ["--agent", "hsmq"], ["--no-abstraction"]])

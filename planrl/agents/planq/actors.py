@@ -20,6 +20,7 @@ from planrl.agents.symbolic.symbolic_state import (
     update_symbolic_state,
 )
 from planrl.domains.simulator import Simulator
+from planrl.jit import Floats
 from planrl.planning.plans import reaches_goal
 from planrl.planning.replanning import Replanner
 
@@ -105,9 +106,14 @@ class Actors:
         self._replanner = self._replanner or trainer.make_replanner()
         if self._is_stale and not trainer.classic:
             trainer.costs.write(self._prices, final=True)
-            self._replanner.set_costs(self._prices.totals())
+            self._replanner.set_costs(self._prices.for_planner())
         self._is_stale = False
         return self._replanner
+
+    def costs(self) -> Floats:
+        """Return what each ground operator usually costs."""
+        replanner = self.replanner()
+        return replanner.costs if self._trainer.classic else self._prices.totals()
 
     def of_thread(self) -> GreedyActor:
         if self.is_learning:

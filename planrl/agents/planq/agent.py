@@ -97,7 +97,7 @@ class PlanQ(Agent):
 
     def costs(self) -> dict[str, float]:
         """Return what each ground operator usually costs, counted in ordinary steps."""
-        costs, spell = np.round(self._actors.replanner().costs, 2), self.trainer.operators.spell
+        costs, spell = np.round(self._actors.costs(), 2), self.trainer.operators.spell
         return {spell(operator): cost for operator, cost in enumerate(costs.tolist())}
 
     def report(self) -> Report:

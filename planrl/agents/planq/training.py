@@ -114,4 +114,4 @@ class Trainer:
             self.reprice_at = [now + int(max(wait, least)) for wait in waits]
 
     def publish_prices(self) -> None:
-        self.plan_maker.replanner.set_costs(self.prices.totals() + self.constants.tolerance)
+        self.plan_maker.replanner.set_costs(self.prices.for_planner() + self.constants.tolerance)

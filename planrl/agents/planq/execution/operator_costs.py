@@ -81,6 +81,11 @@ class Prices(Struct):
             + self.surcharges
         )
 
+    def for_planner(self) -> Floats:
+        """Return whole steps, since noise in the fractions would bend straight plans to zigzags."""
+        totals = self.totals()
+        return np.where(totals < 1, totals, np.rint(totals))
+
 
 @kernel(forceinline=True)
 def charge(prices: Prices, operator: int, cost: float) -> float:
