@@ -199,6 +199,8 @@ class _Sitting:
         if diverged or not self._is_worth_keeping():
             return False
         self._checkpointer.save()
+        # A rank that reported its exception sooner would end rank 0 before the file was written.
+        self._team.world.barrier()
         return True
 
     def _run_in_step(self) -> bool:
