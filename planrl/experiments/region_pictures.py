@@ -22,6 +22,7 @@ _MOST_CELLS_SHOWN = 25
 
 def draw_policies(agent: Agent, env: RegionGrid, folder: Path) -> None:
     """Write policy-north.png and so on: the greedy actions for a goal one region that way."""
+    running = agent.simulator_of(env, np.random.SeedSequence(0))
     for direction, name in enumerate(HEADINGS):
         dx, dy = MOVES[direction]
         column, row = (min(max(env.nr // 2, -move), env.nr - 1 - move) for move in (dx, dy))
@@ -34,7 +35,7 @@ def draw_policies(agent: Agent, env: RegionGrid, folder: Path) -> None:
             actions = {
                 (x, y): _first_action(
                     agent,
-                    env,
+                    running,
                     [column * env.ng + x, row * env.ng + y, heading, column + dx, row + dy],
                 )
                 for x, y in itertools.product(cells, cells)
@@ -47,9 +48,8 @@ def draw_policies(agent: Agent, env: RegionGrid, folder: Path) -> None:
             figure.savefig(file, format="png", dpi=100)
 
 
-def _first_action(agent: Agent, env: RegionGrid, observation: list[int]) -> int:
+def _first_action(agent: Agent, running: simulator.Simulator, observation: list[int]) -> int:
     """Return the action that begins a trip, which a hierarchy's `act` alone would not promise."""
-    running = agent.simulator_of(env, np.random.SeedSequence(0))
     simulator.reset(running)
     running.state[: len(observation)] = observation
     agent.play(running, 1)
