@@ -13,7 +13,7 @@ from planrl.agents.hsmq import nodes as hierarchy
 from planrl.agents.hsmq.nodes import GOING, TERMINATED, Nodes
 from planrl.agents.symbolic import keyed_q
 from planrl.agents.symbolic.keyed_q import KeyedQ
-from planrl.agents.symbolic.starts import begins_again, note_start
+from planrl.agents.symbolic.starts import is_start, note_start
 from planrl.domains.simulator import Simulator, reset, step
 from planrl.jit import FloatTable, IntTable, Struct, UInts, kernel
 
@@ -116,7 +116,7 @@ def act(calls: Calls) -> int:
 
     One with which an episode has begun goes back to the root, which has learned to choose there.
     """
-    if begins_again(calls.starts, hierarchy.observation_key(calls.nodes), 0):
+    if is_start(calls.starts, hierarchy.observation_key(calls.nodes)):
         calls.depth = 0
     return _go_on(calls)
 

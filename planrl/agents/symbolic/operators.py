@@ -55,6 +55,10 @@ class Operators(Struct):
             triggered=np.argsort(triggers, kind="stable"),
         )
 
+    def of_schemas(self, names: Collection[str]) -> Bools:
+        """Tell by operator whether its schema is among `names`."""
+        return np.isin(self.names, list(names))[self.schemas]
+
     def spell(self, operator: int) -> str:
         name, args = self.task.operators[operator]
         return spell((name, *args))

@@ -97,9 +97,7 @@ class OperatorCosts:
     def __init__(self, context: Context, skills: list[Skill], skipped: Bools) -> None:
         operators = context.operators
         self._context, self._skipped = context, skipped
-        self._skills = [
-            (skill, np.isin(operators.names, skill.names)[operators.schemas]) for skill in skills
-        ]
+        self._skills = [(skill, operators.of_schemas(skill.names)) for skill in skills]
         # Costs that the PDDL declares say what the rewards do not, and so are added.
         self._declared = operators.declared_costs * operators.problem.minimises_cost
         self.outcomes = Outcomes(len(self._declared), context.constants)

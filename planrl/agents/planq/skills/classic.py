@@ -40,7 +40,7 @@ class ClassicSkill(Skill):
             choose=_choose,
             learn=_learn,
             symbolic=context.observer.symbolic,
-            serves=np.isin(operators.names, names)[operators.schemas],
+            serves=operators.of_schemas(names),
             q=keyed_q.KeyedQ(len(agent.actions)),
             actions=np.arange(len(agent.actions)),
             rng=agent.rng,

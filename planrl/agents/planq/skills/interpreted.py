@@ -30,12 +30,11 @@ class InterpretedSkill(Skill):
 
     def __init__(self, name: str, context: Context) -> None:
         self.name, self.names, self.context = name, [name], context
-        operators = context.operators
         self.learner = _Learner(
             begin_episode=ignore_episode,
             choose=_choose,
             learn=_learn,
-            serves=operators.schemas == operators.names.index(name),
+            serves=context.operators.of_schemas(self.names),
             python_choose=self._choose,
             python_learn=self._learn,
         )

@@ -31,7 +31,7 @@ from planrl.agents.planq.skills.table.values import (
     cost_of_value,
 )
 from planrl.agents.symbolic.labelling import fingerprint
-from planrl.agents.symbolic.starts import begins_again
+from planrl.agents.symbolic.starts import is_start
 from planrl.agents.symbolic.symbolic_state import SymbolicState, state_key
 from planrl.jit import Floats, Ints, IntTable, Struct, UInts, kernel
 from planrl.jit.hashing import extend_key
@@ -113,8 +113,7 @@ def greedy_action(policy: TablePolicy, attempt: Attempt, state: int, rng: UInts)
     coarse = value > 0 and merges_states(policy.aliasing, model.schemas[state])
     # An episode that begins like the last one is no loop.
     if trail.operator != attempt.operator or (
-        trail.may_have_ended
-        and begins_again(policy.starts, fingerprint(policy.symbolic.labeller), 0)
+        trail.may_have_ended and is_start(policy.starts, fingerprint(policy.symbolic.labeller))
     ):
         trail.operator, trail.length, trail.may_have_ended = attempt.operator, 0, False
     # A loop that the values do not foresee must pass through a state whose outcomes vary.

@@ -42,7 +42,7 @@ class TableSkill(Skill):
         self._final_at = 0, 0
 
         function = ValueFunction(self._model, context.scale, constants.tolerance)
-        serves = np.isin(operators.names, names)[operators.schemas]
+        serves = operators.of_schemas(names)
         guarded = np.flatnonzero(serves & operators.has_invariant[operators.schemas])
         effect_groups = np.full(len(serves), NONE)
         _, firsts, effect_groups[guarded] = np.unique(
