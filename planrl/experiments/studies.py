@@ -16,10 +16,10 @@ from planrl.experiments.checkpoints import Checkpoint, Checkpointer
 from planrl.experiments.training import Training, train
 from planrl.jit import Floats
 from planrl.jit.hashing import text_key
+from planrl.parallel.curve import Probe
 from planrl.parallel.origin import Origin
 from planrl.parallel.resolve import place
 from planrl.parallel.settings import Budget, Group
-from planrl.parallel.step_budget import Probe
 from planrl.parallel.worker_group import WorkerGroup
 
 EPISODE_LENGTH, EPISODE_RETURN = "episode length", "episode return"

@@ -45,7 +45,7 @@ class Training:
     communication_share: float
     """The share of that time that the agents did not spend learning."""
     curve: list[list[float]] = field(repr=False)
-    """On rank 0, the first agent's `step_budget.CURVE_COLUMNS` at every 1% of the run."""
+    """On rank 0, the first agent's `curve.CURVE_COLUMNS` at every 1% of the run."""
 
 
 def train_group(
@@ -145,7 +145,8 @@ def _train(
         keep(agent)
         team.collect()
         if not sitting.interrupted:
-            team.workers[0].step_budget.close()
+            step_budget = team.workers[0].step_budget
+            step_budget.curve.close(step_budget.steps)
             if team.group.method == "best-of" and team.group.agents != 1:
                 keep(agent := team.best(judge or _mean_return))
         training = _outcome(team, agent)
@@ -220,7 +221,7 @@ def _mean_return(agent: Agent) -> float:
 
 
 def _outcome(team: WorkerGroup, agent: Agent) -> Training:
-    curve = team.workers[0].step_budget.curve
+    curve = team.workers[0].step_budget.curve.points
     return Training(agent, team.agents, team.world.rank, team.group, *team.timing(), curve)
 
 

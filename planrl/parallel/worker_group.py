@@ -12,11 +12,12 @@ from planrl.agents.base import Agent
 from planrl.agents.saving import restore, snapshot
 from planrl.parallel import resolve
 from planrl.parallel.calibration import Calibration, compile_sharing
+from planrl.parallel.curve import Probe
 from planrl.parallel.endpoint import Endpoint
 from planrl.parallel.likeness import check_alike, fingerprint
 from planrl.parallel.origin import Origin, sibling_of
 from planrl.parallel.settings import AUTO, Budget, Group
-from planrl.parallel.step_budget import Probe, StepBudget
+from planrl.parallel.step_budget import StepBudget
 from planrl.parallel.transport import Result
 from planrl.parallel.tuning import tune, untimed
 from planrl.parallel.worker import Worker
@@ -87,7 +88,12 @@ class WorkerGroup:
         if self.origin:
             for worker in self.workers:
                 self.origin.fill(worker.agent)
-            self.workers = [self._worker(worker.agent, worker.endpoint) for worker in self.workers]
+            self._renew_workers()
+
+    def change(self, **settings: Any) -> None:
+        """Give a group that has not started other settings than it was made with."""
+        self.group = dataclasses.replace(self.group, **settings)
+        self._renew_workers()
 
     def start(self) -> None:
         """Settle the period and the message size."""
@@ -203,6 +209,9 @@ class WorkerGroup:
 
     def _worker(self, agent: Agent, endpoint: Endpoint) -> Worker:
         return Worker(StepBudget(agent, endpoint, self.budget, self._probe), endpoint, self.group)
+
+    def _renew_workers(self) -> None:
+        self.workers = [self._worker(worker.agent, worker.endpoint) for worker in self.workers]
 
     def _follow(self, group: Group) -> None:
         self.group, self.started = group, True

@@ -41,6 +41,16 @@ def test_a_group_goes_on_training_and_counts_no_experience_twice():
         assert np.sum(agent.tallies.own + agent.tallies.others, axis=0)[0] == 3 * 100 + 4 * 50
 
 
+def test_short_runs_have_the_rates_of_short_calls_of_learn():
+    alone, agent = car()(0).learn(4000), car()(0).learn(4000)
+    for _ in range(5):
+        alone.learn(1000)
+        agent = planrl.train_group(car(), 1000, agents=2, start=agent).agent
+        assert agent.rule.decay == pytest.approx(alone.rule.decay)
+    assert agent.rule.decay > 0.4
+    assert planrl.train_group(car(), 9000, agents=2, start=agent).agent.rule.decay < 1e-3
+
+
 def test_planq_keeps_its_skills():
     setup = RegionSetup(3)
     source = setup.make_agent(0, 0).learn(4000)
@@ -50,11 +60,17 @@ def test_planq_keeps_its_skills():
     assert setup.score(training.agents[1], 0)["optimality"] > 0.9
 
 
-def test_a_run_that_started_from_an_agent_resumes(tmp_path):
-    settings = {"agents": 2, "period": 500, "start": car()(0).learn(1000)}
+@pytest.mark.parametrize("calls", [[1000], [6000, 100]], ids=["long", "short"])
+def test_a_run_that_started_from_an_agent_resumes(tmp_path, calls):
+    source = car()(0)
+    for steps in calls:
+        source.learn(steps)
+    settings = {"agents": 2, "period": 500, "start": source}
     path = tmp_path / "group.planrl"
     with pytest.raises(KeyboardInterrupt):
-        planrl.train_group(interrupting(car(), 3000), 5000, checkpoint=path, **settings)
+        planrl.train_group(
+            interrupting(car(), source.steps + 2000), 5000, checkpoint=path, **settings
+        )
     with pytest.raises(planrl.InputError, match="began with start"):
         planrl.train_group(car(), 5000, checkpoint=path, agents=2, period=500)
     resumed = planrl.train_group(car(), 5000, checkpoint=path, **settings)
