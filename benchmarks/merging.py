@@ -20,8 +20,8 @@ import planrl
 from planrl.agents.knowledge import Estimates
 from planrl.agents.tasks import TASKS
 from planrl.parallel.deltas import EVERYTHING
+from planrl.parallel.protocols import make_tracker
 from planrl.parallel.settings import Group
-from planrl.parallel.weight_deltas import WeightDeltas
 
 WEIGHTS, MESSAGE_SIZE = 1_000_000, 1000
 CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
@@ -38,7 +38,7 @@ def exchange(method, shares):
         share.encode_sync(MESSAGE_SIZE if method == "selective" else EVERYTHING) for share in shares
     ]
     for share, offer in zip(shares, offers, strict=True):
-        share.apply_merged(share.combine(np.concatenate(offers)), offer)
+        share.apply_offers(offers, offer, EVERYTHING)
 
 
 def dense_numpy(method, tables, references):
@@ -74,7 +74,7 @@ def milliseconds_per_agent(work, tables, changed):
 def million_weights():
     print(f"One exchange of two agents with {WEIGHTS:,} weights, ms of CPU for each")
     for method in ("visit-count", "selective", "async"):
-        for changed in (1000, 100_000, WEIGHTS):
+        for changed in (1000, 19_000, 100_000, 240_000, WEIGHTS):
             ours, peer = (time_exchange(method, changed, dense) for dense in (False, True))
             print(f"  {method:12} {changed:9,} changed: {ours:6.2f}; dense NumPy {peer:6.2f}")
 
@@ -86,7 +86,8 @@ def time_exchange(method, changed, dense):
         return milliseconds_per_agent(
             lambda: dense_numpy(method, tables, references), tables, changed
         )
-    shares = [WeightDeltas(table, Group(2, method, topology="direct")) for table in tables]
+    topology = "tree" if method == "visit-count" else "direct"  # as `auto` chooses
+    shares = [make_tracker(table, Group(2, method, topology=topology)) for table in tables]
     return milliseconds_per_agent(lambda: exchange(method, shares), tables, changed)
 
 

@@ -25,6 +25,7 @@ class Estimates(Struct):
     visits: Floats  # the learner only adds; whoever merges may clear them
     tried: Bools  # whether this learner has ever visited the slot
     initial_weight: float
+    step_size: float  # at present a visit moves a value at most this share of the way to its target
     changes: Journal  # slots whose weight or visits the learner has changed
     keyed: bool
     index: KeyIndex
@@ -32,7 +33,7 @@ class Estimates(Struct):
 
     def __init__(self, size: int | None = None, initial_weight: float = 0.0) -> None:
         super().__init__(initial_weight=initial_weight, keyed=size is None, grow=self._grow)
-        self.index, self.changes = KeyIndex(), Journal()
+        self.index, self.changes, self.step_size = KeyIndex(), Journal(), 1.0
         self._resize(_FIRST_CAPACITY if size is None else size)
 
     def __len__(self) -> int:

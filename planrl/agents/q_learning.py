@@ -199,6 +199,8 @@ def _learn(table: _Table, simulator: Simulator, steps: int, total: int) -> None:
         _loop(table, simulator, steps, total, False, True)
     else:
         _loop(table, simulator, steps, total, False, False)
+    scale = table.alpha * max(0.0, 1.0 - simulator.steps / total)
+    table.estimates.step_size = math.sqrt(scale) if table.adapts else scale
 
 
 @kernel(forceinline=True)

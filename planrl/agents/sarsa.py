@@ -152,6 +152,7 @@ def _learn(learner: _Learner, simulator: Simulator, steps: int, total: int) -> N
         follow_update(learner.centring, sarsa_rule.update(rule, reward, value, action))
         if explores:
             sarsa_rule.cut_traces(rule)
+    rule.estimates.step_size = rule.step_size * len(rule.tiles) * rule.decay
 
 
 @kernel(forceinline=True)

@@ -21,7 +21,7 @@ from planrl.commands.common import (
 from planrl.errors import InputError
 from planrl.experiments.task_files import TaskFiles
 from planrl.parallel.launcher import is_child_of_rank
-from planrl.parallel.settings import AUTO, OWNERS, Budget, Group
+from planrl.parallel.settings import AUTO, FORMAT_1_UPDATE, OWNERS, Budget, Group
 from planrl.parallel.world import current_world
 
 if TYPE_CHECKING:
@@ -75,6 +75,8 @@ class Session:
         with contextlib.ExitStack() as stack:
             stack.enter_context(self.world.guard())
             self._check_ranks_agree()
+            if self.out and self.resume:
+                self._keep_former_update(self.out)
             self._stack = stack.pop_all()
         if self.is_root:
             announce_compiling()
@@ -139,9 +141,11 @@ class Session:
         context = click.get_current_context()
         options = {name: v for name, v in context.params.items() if name not in _INCIDENTAL}
         given = {name: self.group_options[name] for name in OWNERS if name in self.group_options}
-        if given and options["method"] == AUTO and Group(**given) == Group():
+        options |= given
+        as_default = Group(), Group(update=FORMAT_1_UPDATE)
+        if given and options["method"] == AUTO and Group(**given) in as_default:
             # Nothing else here would tell an option that is given its default from one left out.
-            options["method"] = Group(**given).implied_method
+            options["method"] = Group(**given).implied_method or AUTO
         # The whole path, since `budget planq` and `planq` have the same name and options.
         command = context.command_path.removeprefix(context.find_root().command_path).strip()
         return {"command": command, **options}
@@ -219,6 +223,14 @@ class Session:
                     f"MPI ranks run one command together, but rank 0 has {name} {first[name]} "
                     f"and rank {rank} has {settings.get(name)}"
                 )
+
+    def _keep_former_update(self, out: Path) -> None:
+        """Work that began with the default update of format 1 goes on with it."""
+        from planrl.experiments.folders import Folder
+
+        began_with = self.world.allgather(Folder(out).settings() if self.is_root else {})[0]
+        if began_with.get("update") == FORMAT_1_UPDATE:
+            self.group_options.setdefault("update", FORMAT_1_UPDATE)
 
     def _say_how_to_go_on(self, kind: Any, error: Any, traceback: Any) -> None:
         if error and self._folder and self._folder.has_work():

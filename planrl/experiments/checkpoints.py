@@ -20,6 +20,7 @@ from planrl.experiments.ownership import owning
 from planrl.experiments.task_files import TaskFiles
 from planrl.jit.hashing import text_key
 from planrl.parallel.likeness import env_settings
+from planrl.parallel.settings import FORMAT_1_UPDATE, Default
 from planrl.parallel.worker import Worker
 from planrl.parallel.worker_group import WorkerGroup
 
@@ -106,14 +107,23 @@ class Checkpointer:
     def _adopt_settings(self, header: Header) -> None:
         """A run that began with the defaults of format 1 keeps them to its end."""
         team = self._team
+        if self._keeps_former_update(header):
+            team.change(update=FORMAT_1_UPDATE)
+            self._settings["update"] = FORMAT_1_UPDATE
         for place, worker in enumerate(team.workers):
             if adopt_settings(worker.agent, header["members"][worker.endpoint.rank]["agent"]):
                 team.workers[place] = Worker(worker.step_budget, worker.endpoint, team.group)
+
+    def _keeps_former_update(self, header: Header) -> bool:
+        left_out = isinstance(self._team.requested.update, Default)
+        return left_out and header["settings"].get("update") == FORMAT_1_UPDATE
 
     def _check(self, header: Header) -> None:
         saved, given, first = header.get("settings", {}), self._settings, self._team.agents[0]
         if header["format"] == 1 and isinstance(first, FlatAgent):
             given = given | first.former_defaults(saved)
+        if self._keeps_former_update(header):
+            given = given | {"update": FORMAT_1_UPDATE}
         check_same_settings(self._path, saved, given)
         if not self._files or self._checkpoint.accept_changes:
             return

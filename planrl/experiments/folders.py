@@ -84,6 +84,12 @@ class Folder:
                 if not self._find(patterns):
                     (self.path / SETTINGS).unlink(missing_ok=True)
 
+    def settings(self) -> dict[str, Any]:
+        """Return those that the work here began with: none if there is no such work."""
+        path = self.path / SETTINGS
+        found = read_json(path).get("settings") if path.exists() else None
+        return found if isinstance(found, dict) else {}
+
     def has_work(self) -> bool:
         """Whether resuming would save any time."""
         return bool(self._find([JOURNAL, "checkpoint-*.planrl"]))

@@ -21,6 +21,7 @@ class BucketQueue(Struct):
     after: Int32s
     count: int
     top: int  # no bucket above this one is in use
+    floor: int  # `rebuild` has left out the buckets below this one
 
     def __init__(self) -> None:
         super().__init__(heads=np.zeros(_BUCKETS, np.int32))
@@ -44,9 +45,35 @@ class BucketQueue(Struct):
 
 @kernel(forceinline=True)
 def push(ranking: BucketQueue, slot: int, priority: float) -> None:
-    """File `slot` under a new priority. One of zero takes it out."""
+    """File `slot` under a new priority. One of zero, or below the floor, takes it out."""
+    bucket = bucket_of(priority)
+    _move(ranking, slot, bucket if bucket >= ranking.floor else 0)
+
+
+@kernel(forceinline=True)
+def bucket_of(priority: float) -> int:
+    """Return the bucket for a priority of that size."""
     bits = np.float32(abs(priority)).view(np.int32)
-    _move(ranking, slot, max(int(bits >> _DROPPED_BITS), 1) if priority else 0)
+    return max(int(bits >> _DROPPED_BITS), 1) if priority else 0
+
+
+@kernel(allocates=True)
+def rebuild(ranking: BucketQueue, wanted: int) -> None:
+    """File afresh the `wanted` highest of the `buckets` that the caller has written, and ties."""
+    buckets, sizes = ranking.buckets, np.zeros((_BUCKETS, 4), np.int32)
+    for slot in range(len(buckets)):
+        # Neighbours count in different columns, so that none has to wait for the one before.
+        sizes[np.uint32(buckets[slot]), slot & 3] += 1
+    floor = _BUCKETS
+    while floor > 1 and wanted > 0:
+        floor -= 1
+        wanted -= sizes[floor].sum()
+    ranking.heads[:], ranking.count, ranking.top = 0, 0, 0
+    ranking.floor = floor if floor > 1 else 0
+    for slot in range(len(buckets)):
+        bucket, buckets[slot] = buckets[slot], 0
+        if bucket >= floor:
+            _move(ranking, slot, bucket)
 
 
 @kernel(allocates=True)

@@ -11,7 +11,6 @@ import numpy as np
 
 from planrl.agents.knowledge import Estimates, Tallies
 from planrl.parallel.count_deltas import CountDeltas
-from planrl.parallel.deltas import EVERYTHING
 from planrl.parallel.endpoint import Message
 from planrl.parallel.settings import AUTO, Group
 from planrl.parallel.topology import Reduction, tree_route
@@ -62,7 +61,7 @@ class Calibration:
         agreement.begin(Message(endpoint.rank, False, [figures]))
         while awaited := agreement.proceed():
             yield awaited
-        step_rate, *others = agreement.held.parts[0][0].tolist()
+        step_rate, *others = _greatest(agreement.results).parts[0][0].tolist()
         self.costs = Costs(1 / step_rate, *others)
 
     def _pass_on(self, size: int) -> Iterator[int]:
@@ -114,12 +113,9 @@ def _greatest(messages: list[Message]) -> Message:
 
 def compile_sharing(worker: Worker, group: Group) -> None:
     """Run the kernels of an exchange on scratch tables, so that no clock sees them compile."""
-    weights = WeightDeltas(Estimates(2), group)
-    weights.shorten(np.ones((2, 1 + len(weights.statistics))), 1)
-    tallied = any(isinstance(tracker, CountDeltas) for tracker in worker.trackers)
-    for tracker in [weights, *([CountDeltas(Tallies(1))] if tallied else [])]:
-        offered = tracker.encode_sync(EVERYTHING)
-        tracker.apply_merged(tracker.combine(offered), offered)
-        tracker.apply_broadcast(tracker.encode_broadcast(1))
+    kinds = {WeightDeltas, *map(type, worker.trackers)}  # calibration itself sends weights
+    for kind in kinds:
+        scratch = kind(Estimates(8), group) if issubclass(kind, WeightDeltas) else None
+        (scratch or CountDeltas(Tallies(1))).compile_kernels()
     worker.agent.knowledge()
     worker.agent.absorb()

@@ -33,12 +33,30 @@ class DeltaTracker(ABC):
     def encode_sync(self, most: int) -> FloatTable:
         """Return the `most` largest changes, for a synchronous merge."""
 
-    def combine(self, rows: FloatTable) -> FloatTable:
-        """Fold several agents' offers into one row for each key."""
+    def entries(self, rows: FloatTable) -> int:
+        """Return how many entries an offer holds."""
+        return len(rows)
+
+    def lifted(self, offer: FloatTable) -> FloatTable:
+        """Return an offer as rows of a key and the `statistics`."""
+        return offer
+
+    def combine(self, offers: list[FloatTable]) -> FloatTable:
+        """Fold several agents' offers into one, with one row for each key."""
+        rows = self.lifted(np.concatenate(offers))
         slots = self.slots_of(rows)
         if len(self._places) < len(self.ranking.buckets):
             self._places = np.zeros(len(self.ranking.buckets), np.int32)
         return fold(rows, slots, self._places, self.statistics)
+
+    def apply_offers(self, offers: list[FloatTable], offered: FloatTable, most: int) -> int:
+        """Take in the offers of the whole group, `most` entries at most, and return their number.
+
+        A single offer has been folded and shortened already. `offered` is this agent's own.
+        """
+        merged = offers[0] if len(offers) == 1 else self.shorten(self.combine(offers), most)
+        self.apply_merged(merged, offered)
+        return len(merged)
 
     @abstractmethod
     def slots_of(self, rows: FloatTable) -> Ints:
@@ -64,11 +82,18 @@ class DeltaTracker(ABC):
     def shared(self) -> Floats:
         """Return a view of what the group is known to hold, with one row for each slot."""
 
+    def compile_kernels(self) -> None:
+        """Make an exchange of every kind, so that no clock sees it compile. For a scratch table."""
+        offered = self.encode_sync(EVERYTHING)
+        self.apply_offers([offered, offered], offered, EVERYTHING)
+        self.apply_broadcast(self.encode_broadcast(1))
+
     def state(self) -> NamedArrays:
         """Return what a checkpoint needs besides the agent."""
         shared = self.shared()
         slots, buckets = self.ranking.contents()
-        return {"shared": shared, "ranked": slots, "buckets": buckets}
+        floor = np.array(self.ranking.floor)
+        return {"shared": shared, "ranked": slots, "buckets": buckets, "floor": floor}
 
     def restore(self, saved: Arrays) -> None:
         """Undo `state`, in a new tracker whose agent has been restored."""
@@ -76,3 +101,5 @@ class DeltaTracker(ABC):
         shared[...] = saved.take("shared", np.float64, shared.shape)
         slots = saved.take("ranked", np.int64, (None,), below=len(shared))
         self.ranking.refill(slots, saved.take("buckets", np.int64, slots.shape))
+        if "floor" in saved:  # format 1 has none
+            self.ranking.floor = saved.take("floor", np.int64).item()

@@ -22,11 +22,6 @@ class Message(NamedTuple):
     parts: list[FloatTable]  # rows, for each part of the agents' knowledge
 
     @property
-    def entries(self) -> int:
-        """The number of rows in all."""
-        return sum(map(len, self.parts))
-
-    @property
     def words(self) -> int:
         """The length of the packed message."""
         return 3 + sum([2 + part.size for part in self.parts])

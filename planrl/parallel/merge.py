@@ -35,6 +35,7 @@ STATISTICS = {
     MEAN: (TOTAL, IMPORTANCE),
     WEIGHTED_MEAN: (TOTAL, IMPORTANCE),
 }
+MOST_STATISTICS = 3
 
 ADD, CANCEL, FILTER, FILTER_CANCEL, COMPOSE, OVERWRITE = range(6)
 UPDATE_RULES = {
@@ -45,8 +46,8 @@ UPDATE_RULES = {
     "compose": COMPOSE,
 }
 
-# After this many visits a weight is taken to have reached its target. 10 does about as well.
-_VISITS_TO_ARRIVE = 30.0
+# The drift is a running mean over about this many broadcasts.
+_DRIFT_MEMORY = 4.0
 
 # A trace can change a weight that was not visited. Such a change counts for nothing beside a real
 # visit, but where nobody visited, the changes are averaged and all still leave with one weight.
@@ -75,7 +76,21 @@ def _importance(rule: int, change: float, visits: float) -> float:
 
 
 @kernel(forceinline=True)
-def finalize(rule: int, summary: Floats, agents: int) -> float:
+def accumulate(statistic: int, one: float, other: float) -> float:
+    """Return the statistic of two sets of agents together."""
+    if statistic < LOWEST:
+        return one + other
+    return min(one, other) if statistic == LOWEST else max(one, other)
+
+
+@kernel(forceinline=True)
+def neutral(statistic: int) -> float:
+    """Return the statistic of no agent at all."""
+    return 0.0 if statistic < LOWEST else np.inf if statistic == LOWEST else -np.inf
+
+
+@kernel(forceinline=True)
+def finalize(rule: int, summary: Floats | tuple[float, float, float], agents: int) -> float:
     """Return the group's change, from the rule's `STATISTICS` over the agents that sent one.
 
     Merge functions: Grounds 4.4, where an agent that sent nothing has a change of zero.
@@ -83,7 +98,7 @@ def finalize(rule: int, summary: Floats, agents: int) -> float:
     """
     if rule in (VISIT_COUNT, MEAN, WEIGHTED_MEAN):
         weighted_changes, importance = summary[0], summary[1]
-        return float(weighted_changes / importance)
+        return float(weighted_changes / (importance + (importance == 0.0)))  # 0 if nobody sent one
     if rule == SUM:
         return float(summary[0])
     if rule == GROUP_MEAN:
@@ -98,6 +113,15 @@ def finalize(rule: int, summary: Floats, agents: int) -> float:
     if senders == agents:
         return extreme
     return min(extreme, 0.0) if rule == MIN else max(extreme, 0.0)
+
+
+@kernel(forceinline=True)
+def adopt(
+    rule: int, weight: float, reference: float, change: float, limit: float
+) -> tuple[float, float]:
+    """Return (weight, reference) after a merge. Max leaves own weights up to the `limit` alone."""
+    merged = reference + change
+    return (weight if (rule == MAX) & (merged <= limit) else merged), merged
 
 
 @kernel(allocates=True)
@@ -122,15 +146,11 @@ def fold(rows: FloatTable, slots: Ints, places: Int32s, statistics: Ints) -> Flo
         if column < key_width:
             for row, target in enumerate(targets):
                 result[target] = source[row]
-        elif statistics[column - key_width] < LOWEST:
-            result[:] = 0.0
-            for row, target in enumerate(targets):
-                result[target] += source[row]
         else:
-            sign = 1.0 if statistics[column - key_width] == HIGHEST else -1.0
-            result[:] = -sign * np.inf
+            statistic = statistics[column - key_width]
+            result[:] = neutral(statistic)
             for row, target in enumerate(targets):
-                result[target] = sign * max(sign * result[target], sign * source[row])
+                result[target] = accumulate(statistic, result[target], source[row])
     return folded
 
 
@@ -157,26 +177,46 @@ def update(
 
 @kernel(forceinline=True)
 def compose(
-    weight: float,
-    reference: float,
-    remote_change: float,
-    remote_weight: float,
-    visits: float,
-    agents: int,
+    weight: float, reference: float, remote_change: float, remote_weight: float, retained: float
 ) -> tuple[float, float]:
-    """Return (weight, reference) after a broadcast, as if one agent had made both changes.
+    """Return (weight, reference) after a broadcast, as if its change had come before this agent's.
 
-    A change from few `visits` is a step towards a distant target, and two such steps add up. One
-    from many has arrived, and adding would overshoot. So of the overlap of the two changes, the
-    share 1 - visits / 30 counts twice. Beyond two agents that share is halved, so that any number
-    of equal changes add up to at most 1 + 1/2 + 1/4 + ... = 2 times one of them.
+    This agent's updates would then have left the share `retained` of that change beside their own.
+    So small steps add up, and an agent that has arrived at its target stays there. The result is
+    never short of the sender's weight. With nothing retained this is cancel, and with all, add.
 
-    That assumes a small step size. Q-learning's maximum keeps any overshoot, so this is no default.
     As in filter, the reference moves no further than to the sender's weight, in case of crossing.
     """
     news = _overlap(remote_weight - reference, remote_change)
-    twice = max(0.0, 1.0 - visits / _VISITS_TO_ARRIVE) * (1.0 if agents == 2 else 0.5)
-    return weight + news - (1.0 - twice) * _overlap(weight - reference, news), reference + news
+    found_twice = _overlap(weight - reference, (1.0 - retained) * news)
+    return weight + news - found_twice, reference + news
+
+
+@kernel(forceinline=True)
+def retention(step_size: float, visits: float, drift: float, agents: int) -> float:
+    """Return the share of an earlier change to a weight that is left after `visits` to it.
+
+    Steps towards a fixed target leave (1 - step_size)^visits. Composed by that share, no number of
+    agents can pass the furthest of their targets. But the targets are made of other weights, so
+    while the whole table drifts one way they recede, and more visits undo no more than the first.
+    That part is divided among the senders, so that if the targets stop after all, the group moves
+    less than twice as far as it should, and the error still shrinks.
+    """
+    after_one: float = 1.0 - step_size
+    after_all: float = after_one ** int(visits)
+    return after_all + (1.0 - after_all) * after_one * abs(drift) / (agents - 1)
+
+
+@kernel(forceinline=True)
+def follow_drift(drift: float, changes: Floats) -> float:
+    """Return the running mean of sum(change) / sum(|change|), after a broadcast of `changes`.
+
+    It is near 1 or -1 while the weights all move one way. Noise and oscillation cancel out in it.
+    """
+    net = gross = 0.0
+    for change in changes:
+        net, gross = net + change, gross + abs(change)
+    return drift + (net / gross - drift) / _DRIFT_MEMORY if gross else drift
 
 
 @kernel(forceinline=True)

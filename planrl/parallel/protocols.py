@@ -9,16 +9,19 @@ from typing import Any
 import numpy as np
 
 from planrl.agents.archive import Arrays, Header, NamedArrays
-from planrl.agents.knowledge import Estimates
+from planrl.agents.knowledge import Estimates, Knowledge
 from planrl.agents.turns import in_turn
+from planrl.jit import FloatTable
 from planrl.jit.hashing import text_key
 from planrl.parallel.count_deltas import CountDeltas
 from planrl.parallel.deltas import EVERYTHING, DeltaTracker
+from planrl.parallel.dense_deltas import DenseDeltas
 from planrl.parallel.endpoint import Endpoint, Message, pack_all, unpack_all
 from planrl.parallel.settings import ASYNCHRONOUS_METHODS, Group
 from planrl.parallel.step_budget import StepBudget
 from planrl.parallel.topology import Reduction, direct_route, everyone_else, tree_route
 from planrl.parallel.transport import FINISHED
+from planrl.parallel.weight_changes import CACHED_SLOTS
 from planrl.parallel.weight_deltas import WeightDeltas
 
 # No message on a tree holds more selected changes than this many agents offer. That bounds an
@@ -107,6 +110,8 @@ class Synchronous(Protocol):
         route = tree_route if group.topology == "tree" else direct_route
         self._reduction = Reduction(endpoint, route(endpoint.rank, endpoint.agents), self._combine)
         self._offer = self._reduction.held
+        bounded = group.topology == "tree" and group.selects
+        self._most_merged = TREE_WIDTH * self._message_size if bounded else EVERYTHING
         self.due = int(group.period)
         self.began = 0.0
 
@@ -120,7 +125,7 @@ class Synchronous(Protocol):
             self._begin_merge()
         if awaited := self._reduction.proceed():
             return awaited
-        self._end_merge(self._reduction.held)
+        self._end_merge(self._reduction.results)
         return 0
 
     def state(self) -> tuple[Header, NamedArrays]:
@@ -145,31 +150,33 @@ class Synchronous(Protocol):
     def _combine(self, messages: list[Message]) -> Message:
         parts = []
         for position, tracker in enumerate(self.trackers):
-            rows = np.concatenate([message.parts[position] for message in messages])
-            if self.group.network:
-                self.endpoint.charge_entries(len(rows))
-            rows = tracker.combine(rows)
-            if self.group.topology == "tree" and self._message_size != EVERYTHING:
-                rows = tracker.shorten(rows, TREE_WIDTH * self._message_size)
-            parts.append(rows)
+            offers = self._offers(messages, position)
+            parts.append(tracker.shorten(tracker.combine(offers), self._most_merged))
         return Message(self.endpoint.rank, any(message.last for message in messages), parts)
 
     @in_turn
-    def _end_merge(self, merged: Message) -> None:
-        for tracker, rows, offered in zip(
-            self.trackers, merged.parts, self._offer.parts, strict=True
-        ):
+    def _end_merge(self, messages: list[Message]) -> None:
+        last = any(message.last for message in messages)
+        for position, tracker in enumerate(self.trackers):
+            offers, offered = self._offers(messages, position), self._offer.parts[position]
             # In a timed run, an agent that had a moment left may have offered something.
-            if not (merged.last and tracker.needs_learning):
-                tracker.apply_merged(rows, offered)
+            if not (last and tracker.needs_learning):
+                self.endpoint.charge_entries(
+                    tracker.apply_offers(offers, offered, self._most_merged)
+                )
         self._absorb()
-        if self.group.network:
-            self.endpoint.charge_entries(merged.entries)
         if self._is_timed:
             self.step_budget.exchanged(self.endpoint.now() - self.began)
         self.exchanges += 1
         self.due += int(self.group.period)
-        self.finished = merged.last
+        self.finished = last
+
+    def _offers(self, messages: list[Message], position: int) -> list[FloatTable]:
+        """Return one part of each message, and charge for any folding that they need."""
+        offers = [message.parts[position] for message in messages]
+        if self.group.network and len(offers) > 1:
+            self.endpoint.charge_entries(sum(map(self.trackers[position].entries, offers)))
+        return offers
 
 
 class Asynchronous(Protocol):
@@ -263,10 +270,16 @@ def _without_lock(method: Any) -> Callable[[], object]:
 
 def make_trackers(step_budget: StepBudget, group: Group) -> list[DeltaTracker]:
     """Start keeping track of each part of an agent's knowledge."""
-    return [
-        WeightDeltas(part, group) if isinstance(part, Estimates) else CountDeltas(part)
-        for part in (step_budget.agent.knowledge() if group.shares else ())
-    ]
+    parts = step_budget.agent.knowledge() if group.shares else ()
+    return [make_tracker(part, group) for part in parts]
+
+
+def make_tracker(part: Knowledge, group: Group) -> DeltaTracker:
+    """Return the kind of tracker that suits a table and a method."""
+    if not isinstance(part, Estimates):
+        return CountDeltas(part)
+    may_be_dense = not group.selects and not part.keyed and len(part) > CACHED_SLOTS
+    return (DenseDeltas if may_be_dense else WeightDeltas)(part, group)
 
 
 def protocol_class(group: Group) -> type[Protocol]:

@@ -39,6 +39,10 @@ class Default(str):
     """
 
 
+FORMAT_1_UPDATE = Default("filter-cancel")
+"""The default of the release that wrote format 1. Work that began with it keeps it to its end."""
+
+
 def _require_positive(name: str, value: Any) -> None:
     if number(name, value) <= 0:
         raise InputError(f"{name} must be more than zero, found {value!r}")
@@ -119,7 +123,7 @@ class Group:
     """The most changes that an agent sends at once, for the methods that select."""
     combination: str = Default("capped-sum")
     """How `selective` combines several changes to one weight."""
-    update: str = Default("filter-cancel")
+    update: str = Default("compose")
     """How `async` takes in a change."""
     schedule: str = Default("staggered")
     """When the asynchronous methods broadcast."""
@@ -154,7 +158,7 @@ class Group:
                     f"{option} is an option of {owners}, and {self._given_options()[0]} of "
                     f"{self.implied_method}: leave one out, or choose a method"
                 )
-            changed = getattr(self, option) != getattr(Group, option)
+            changed = getattr(self, option) not in (getattr(Group, option), FORMAT_1_UPDATE)
             if changed and self.method not in (AUTO, *OWNERS[option]):
                 raise InputError(f"{option} is an option of {owners}, not of {self.method}")
         if self.topology == "tree" and self.method in ASYNCHRONOUS_METHODS:

@@ -54,11 +54,15 @@ class Reduction:
     ) -> None:
         self._endpoint, self._route, self._combine = endpoint, route, combine
         self.held = Message(endpoint.rank, False, [])
+        self.results: list[Message] = []
+        """At the end, the messages whose combination is the result. The last combining is left to
+        the caller where nobody else needs it, since it may be done without a further copy."""
         self.stage = len(route)
+        self._last_to_send = max(i for i, stage in enumerate(route) if stage.recipients)
 
     @property
     def under_way(self) -> bool:
-        """Whether `held` is not the result yet."""
+        """Whether the `results` are not in yet."""
         return self.stage < len(self._route)
 
     def begin(self, message: Message) -> None:
@@ -81,10 +85,11 @@ class Reduction:
                 endpoint.inbox[:] = [
                     message for message in endpoint.inbox if id(message) not in used
                 ]
-                _, last, parts = (
-                    heard[0] if replaces else self._combine(sorted([self.held, *heard]))
-                )
-                self.held = Message(endpoint.rank, last, parts)
+                self.results = heard if replaces else sorted([self.held, *heard])
+                if self.stage < self._last_to_send:
+                    _, last, parts = heard[0] if replaces else self._combine(self.results)
+                    self.held = Message(endpoint.rank, last, parts)
+                    self.results = [self.held]
             self.stage += 1
             if not self.under_way:
                 return 0

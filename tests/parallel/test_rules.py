@@ -6,13 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from planrl.agents.keys import note
-from planrl.agents.knowledge import Estimates, Tallies, row_of
+from planrl.agents.knowledge import Estimates, Tallies, move_towards, row_of
 from planrl.errors import InputError
 from planrl.parallel import merge
 from planrl.parallel.bucket_queue import BucketQueue, push, take_highest
 from planrl.parallel.count_deltas import CountDeltas
 from planrl.parallel.deltas import EVERYTHING
-from planrl.parallel.settings import Group
+from planrl.parallel.protocols import make_tracker
+from planrl.parallel.settings import ALL_REDUCE_METHODS, Group
+from planrl.parallel.weight_changes import CACHED_SLOTS
 from planrl.parallel.weight_deltas import WeightDeltas
 from tests.parallel.helpers import change
 
@@ -24,9 +26,8 @@ def members(count, size=4, initial=0.0, **settings):
 
 def merge_all(shares, most=EVERYTHING):
     offers = [share.encode_sync(most) for share in shares]
-    merged = shares[0].combine(np.concatenate(offers))
     for share, offer in zip(shares, offers, strict=True):
-        share.apply_merged(merged, offer)
+        share.apply_offers(offers, offer, EVERYTHING)
 
 
 def keys(rows):
@@ -129,7 +130,7 @@ def test_figure_6_3_one_broadcast_of_what_both_have_found(update, weight, resent
         ({"method": "async", "update": "add"}, 2),
         ({"method": "async", "update": "cancel"}, 2),
         ({"method": "async", "update": "filter"}, 1),
-        ({"method": "async", "update": "compose"}, 1),
+        ({"method": "async", "update": "filter-cancel"}, 1),
         ({"method": "async"}, 1),
         ({"method": "abs-async"}, 1),
     ],
@@ -152,38 +153,122 @@ def broadcast_in_turn(shares):
                 share.apply_broadcast(rows)
 
 
-@pytest.mark.parametrize(
-    ("own", "visits", "weight"),
-    [(2, 3, 3 + 0.9 * 2), (2, 15, 3 + 1), (2, 30, 3), (2, 99, 3), (5, 15, 5 + 1.5), (-2, 99, 1)],
-)
-def test_compose_adds_steps_but_not_arrivals(own, visits, weight):
-    tables, shares = members(2, method="async", update="compose")
-    change(tables[0], 0, 3.0)
-    change(tables[1], 0, own, visits)
+def composing(agents, step_size, size=4):
+    tables, shares = members(agents, size, method="async", tolerance=0.0)
+    for table in tables:
+        table.step_size = step_size
+    return tables, shares
+
+
+def step_towards(table, slot, target, visits):
+    for _ in range(visits):
+        move_towards(table, slot, target, table.step_size)
+
+
+@pytest.mark.parametrize("visits", [(1, 1), (3, 2), (1, 4, 2), (2,) * 12, (40, 40, 40)])
+def test_compose_gives_what_one_agent_would_have_learned_from_all_the_visits(visits):
+    tables, shares = composing(len(visits), step_size=0.2)
+    for table, count in zip(tables, visits, strict=True):
+        # The second weight goes the other way, so that the table does not drift.
+        step_towards(table, 0, 10.0, count)
+        step_towards(table, 1, -10.0, count)
     broadcast_in_turn(shares)
-    assert [table.weights[0] for table in tables] == pytest.approx([weight, weight])
+    learned = 10 * (1 - 0.8 ** sum(visits))
+    for table in tables:
+        assert table.weights[:2] == pytest.approx([learned, -learned])
+
+
+@pytest.mark.parametrize(("own", "weight"), [(2, 3), (5, 5), (-2, 1)])
+def test_compose_keeps_the_further_of_two_values_that_arrive_in_one_visit(own, weight):
+    tables, shares = composing(2, step_size=1.0)
+    change(tables[0], 0, 3.0)
+    change(tables[1], 0, own)
+    broadcast_in_turn(shares)
+    assert [table.weights[0] for table in tables] == [weight, weight]
+
+
+def test_compose_comes_to_add_while_the_table_drifts_one_way():
+    tables, shares = composing(2, step_size=0.1)
+    for _ in range(40):
+        before = tables[0].weights[0]
+        for table in tables:
+            change(table, 0, table.weights[0] - 1, visits=1000)
+        broadcast_in_turn(shares)
+    assert tables[0].weights[0] - before == pytest.approx(-1.9, abs=1e-3)
 
 
 @pytest.mark.parametrize("agents", [2, 3, 5, 40])
-def test_compose_at_most_doubles_what_everyone_has_found(agents):
-    tables, shares = members(agents, method="async", update="compose", tolerance=0.0)
-    for table in tables:
-        change(table, 0, 1.0, visits=0)
-    broadcast_in_turn(shares)
-    expected = 2 if agents == 2 else 2 - 0.5 ** (agents - 1)
-    assert [table.weights[0] for table in tables] == pytest.approx([expected] * agents)
+@pytest.mark.parametrize("step_size", [0.02, 0.3, 1.0])
+def test_compose_settles_when_a_drift_stops(agents, step_size):
+    tables, shares = composing(agents, step_size)
+    errors = []
+    for target in [*range(1, 21), *[20] * 30]:
+        for table in tables:  # each arrives, as it would after many visits
+            change(table, 0, target, visits=2000)
+        before = shares[0].shared()[0]
+        broadcast_in_turn(shares)
+        errors.append(abs(tables[0].weights[0] - target))
+        assert errors[-1] <= abs(before - target)
+    assert errors[-1] < 1e-6
 
 
-@pytest.mark.parametrize("changed", [100, 50_000, 200_000])
-def test_a_large_table_sends_each_change_once_whatever_share_has_changed(changed):
-    (table,), (share,) = members(1, size=200_000, method="mean", topology="direct")
-    slots = np.random.default_rng(0).permutation(200_000)[:changed]
-    table.weights[slots], table.changes.listed[slots] = slots + 1, True
-    table.changes.slots[:changed], table.changes.length = slots, changed
-    rows = share.encode_sync(EVERYTHING)
-    assert sorted(keys(rows)) == sorted(slots.tolist())
-    assert (rows[:, 1] - 1).tolist() == keys(rows)
+LARGE = CACHED_SLOTS + 1001
+
+
+def change_many(table, random, count):
+    slots = random.permutation(len(table))[:count]
+    table.weights[slots] += random.normal(size=count)
+    table.visits[slots] += random.integers(0, 3, count)
+    table.changes.listed[slots] = True
+    table.changes.slots[:count], table.changes.length = slots, count
+
+
+@pytest.mark.parametrize("method", ALL_REDUCE_METHODS)
+@pytest.mark.parametrize("topology", ["direct", "tree"])
+@pytest.mark.parametrize("counts", [(9, 500, 0), (500, 9000, 4000), (LARGE, 500, 9000)], ids=str)
+def test_a_scan_of_a_large_table_gives_the_bits_of_a_merge_by_key(method, topology, counts):
+    def merged(kind):
+        random, group = np.random.default_rng(0), Group(3, method, topology=topology)
+        tables = [Estimates(LARGE, 0.25) for _ in counts]
+        shares = [kind(table, group) for table in tables]
+        for _ in range(2):
+            for table, count in zip(tables, counts, strict=True):
+                table.changes.drain()  # of offers to be made again, which no agent has here
+                change_many(table, random, count)
+            own = offers = [share.encode_sync(EVERYTHING) for share in shares]
+            if topology == "tree":
+                offers = [shares[0].combine(own[:2]), own[2]]
+            for share, offer in zip(shares, own, strict=True):
+                share.apply_offers(offers, offer, EVERYTHING)
+        assert not any(table.visits.any() for table in tables)
+        return [table.weights for table in tables]
+
+    assert np.array_equal(merged(make_tracker), merged(WeightDeltas))
+
+
+@pytest.mark.parametrize("changed", [100, 5000, LARGE])
+def test_a_large_table_sends_each_change_once_and_the_largest_first(changed):
+    (table,), (share,) = members(1, size=LARGE, method="async")
+    change_many(table, np.random.default_rng(0), changed)
+    unsent, sent = np.abs(table.weights), 0
+    for _ in range(12):  # which outlasts what the first scan has ranked
+        slots = keys(share.encode_broadcast(500))
+        sent, least = sent + len(slots), unsent[slots].min(initial=np.inf)
+        unsent[slots] = 0.0
+        assert 0 < least >= unsent.max() / 1.07
+    assert sent == min(changed, 6000)
     assert not table.changes.listed.any()
+
+
+@pytest.mark.parametrize("method", ["mean", "async"])
+@pytest.mark.parametrize("changed", [5000, LARGE])
+def test_a_scan_finds_a_diverged_weight(method, changed):
+    table = Estimates(LARGE)
+    share = make_tracker(table, Group(2, method))
+    change_many(table, np.random.default_rng(0), changed)
+    table.weights[table.changes.slots[0]] = np.nan
+    with pytest.raises(InputError, match="diverged"):
+        share.encode_sync(EVERYTHING if method == "mean" else 10)
 
 
 def sign(value):
