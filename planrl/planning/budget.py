@@ -20,6 +20,9 @@ Item = TypeVar("Item")
 class Budget:
     """The clock starts when the budget is made. Grounding and search each get the memory."""
 
+    # A unit of work is about one operator looked at, so this is some milliseconds.
+    work_between_polls = 2**20
+
     def __init__(self, seconds: float | None = None, memory_mb: float = DEFAULT_MEMORY_MB) -> None:
         self.seconds = math.inf if seconds is None else seconds
         self.memory_mb = memory_mb
@@ -63,6 +66,24 @@ class Budget:
     def check_memory(self, size_bytes: int, user: str = "the search") -> None:
         if size_bytes > self._bytes:
             raise OutOfMemory(f"{user} needs more than the memory limit of {self.memory_mb:g} MB")
+
+
+class Allowance(Budget):
+    """A limit on work and not on seconds, so that the answer does not depend on the machine."""
+
+    work_between_polls = 2**14
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._left = [math.inf]  # a list, which the shares have in common
+
+    def renew(self, work: float) -> None:
+        self._left[0] = work
+
+    def check_time(self) -> None:
+        self._left[0] -= self.work_between_polls
+        if self._left[0] < 0:
+            raise LimitError("the search has used up its work")
 
 
 class OutOfMemory(LimitError):

@@ -81,7 +81,7 @@ class Numbers(Struct):
         amounts = Forms([change.amount for change in changes], ids, unit)
         rows = np.array([change.row for change in changes], np.int32)
         super().__init__(
-            initial=initial,
+            initial=initial if extension.start is None else extension.start,
             atoms=list(extension.inequalities),
             strict=[inequality.strict for inequality in inequalities],
             margins=margins,

@@ -1,8 +1,13 @@
 """A plan being carried out: checking what remains of it, repairing it and putting it in order."""
 
+from collections.abc import Callable
+from typing import Annotated
+
 import numpy as np
 
-from planrl.jit import Bools, Int32s, Ints, Struct, grown, kernel
+from planrl.jit import COMPILED, Bools, Int32s, Ints, Struct, grown, kernel
+from planrl.planning.search import states
+from planrl.planning.search.transitions import Transitions, transit
 from planrl.planning.task import Strips
 
 
@@ -20,8 +25,20 @@ class Plan(Struct):
     marks: Ints
     mark: int
 
+    # Marks cannot hold numbers and derived atoms, so an extended task imagines a whole state.
+    is_extended: bool
+    real: Ints
+    imagined: Ints
+    transitions: Transitions
+    transit: Annotated[Callable[[Transitions, int, Ints], None], COMPILED]
+
     def __init__(self, strips: Strips) -> None:
         super().__init__(strips=strips, marks=np.zeros(strips.atom_count))
+
+    def extend(self, transitions: Transitions, real: Ints) -> None:
+        """Plan in an extended task, whose present state is always in `real`."""
+        self.is_extended, self.transitions, self.transit = True, transitions, transit
+        self.real, self.imagined = real, real.copy()
 
     def adopt(self, steps: Int32s) -> None:
         """Replace the plan."""
@@ -56,7 +73,17 @@ def delete_effects(strips: Strips, operator: int) -> Int32s:
 
 
 @kernel
+def _imagine_nothing(plan: Plan) -> None:
+    plan.mark += 2
+    if plan.is_extended:
+        states.copy(plan.real, plan.imagined)
+
+
+@kernel
 def _imagine(plan: Plan, operator: int) -> None:
+    if plan.is_extended:
+        plan.transit(plan.transitions, operator, plan.imagined)
+        return
     for atom in delete_effects(plan.strips, operator):
         plan.marks[atom] = plan.mark
     for atom in add_effects(plan.strips, operator):
@@ -65,6 +92,11 @@ def _imagine(plan: Plan, operator: int) -> None:
 
 @kernel
 def _would_hold(plan: Plan, holds: Bools, atoms: Int32s) -> bool:
+    if plan.is_extended:
+        for atom in atoms:
+            if not states.holds(plan.imagined, np.uint32(atom)):
+                return False
+        return True
     for atom in atoms:
         mark = plan.marks[atom]
         if mark == plan.mark or (mark < plan.mark and not holds[atom]):
@@ -78,7 +110,7 @@ def reaches_goal(plan: Plan, holds: Bools, goal: Int32s, under_way: bool) -> boo
 
     A first step that is `under_way` may have lost its preconditions; only its effects count.
     """
-    plan.mark += 2
+    _imagine_nothing(plan)
     for position in range(plan.position, plan.length):
         operator = int(plan.steps[position])
         excused = under_way and position == plan.position
@@ -106,7 +138,7 @@ def repair_by_one_step(plan: Plan, holds: Bools, goal: Int32s, candidates: Int32
 def repair_by_dropping(plan: Plan, holds: Bools, goal: Int32s) -> bool:
     """Drop the steps that no longer apply. If the rest miss the goal, change nothing."""
     for dropping in (False, True):
-        plan.mark += 2
+        _imagine_nothing(plan)
         kept = plan.position
         for position in range(plan.position, plan.length):
             operator = int(plan.steps[position])
@@ -122,12 +154,23 @@ def repair_by_dropping(plan: Plan, holds: Bools, goal: Int32s) -> bool:
 
 
 @kernel
+def is_needless(plan: Plan, holds: Bools, goal: Int32s) -> bool:
+    """Whether the steps after the next one reach the goal without it."""
+    plan.position += 1
+    works = reaches_goal(plan, holds, goal, False)
+    plan.position -= 1
+    return works
+
+
+@kernel
 def keep_to_one_kind(plan: Plan, kinds: Int32s, last_kind: int) -> None:
     """Reorder the steps so that operators of one kind follow each other wherever they may.
 
     Changing from one skill to another usually costs steps that the planner cannot see. A step moves
     ahead only of steps that it commutes with, so the plan stays valid.
     """
+    if plan.is_extended:  # What commutes there depends on the state.
+        return
     steps = plan.steps
     for position in range(plan.position, plan.length):
         plan.mark += 2
@@ -141,14 +184,25 @@ def keep_to_one_kind(plan: Plan, kinds: Int32s, last_kind: int) -> None:
 
 
 @kernel
-def list_movable(plan: Plan) -> int:
-    """Put in `movable` the positions of the steps that could as well be next. Return how many."""
+def list_movable(plan: Plan, holds: Bools, goal: Int32s, kinds: Int32s) -> int:
+    """Put in `movable` the positions of the steps like the next one that could take its place.
+
+    Return how many there are.
+    """
     plan.mark += 2
-    count = 0
-    for position in range(plan.position, plan.length):
-        plan.movable[count] = position
-        count += _commutes(plan, plan.steps[position])
-        _mark_passed(plan, plan.steps[position])
+    count, steps, first = 0, plan.steps, plan.position
+    for position in range(first, plan.length):
+        plan.movable[count], operator = position, steps[position]
+        is_alike = kinds[operator] == kinds[steps[first]]
+        if not plan.is_extended:
+            count += is_alike and _commutes(plan, operator)
+            _mark_passed(plan, operator)
+        elif is_alike and (position == first or operator != steps[first]):
+            bring_forward(plan, position, first)
+            count += reaches_goal(plan, holds, goal, False)
+            for passed in range(first, position):
+                steps[passed] = steps[passed + 1]
+            steps[position] = operator
     return count
 
 

@@ -1,9 +1,17 @@
 """Many plans for one ground task, under costs that change."""
 
+import functools
+from collections import Counter
+from typing import NamedTuple
+
 import numpy as np
 
+from planrl.errors import LimitError
 from planrl.jit import Floats, Int32s
+from planrl.planning.budget import DEFAULT_BUDGET, Allowance
 from planrl.planning.planners import make_planner
+from planrl.planning.search.states import pack
+from planrl.planning.search.transitions import Transitions, transit
 from planrl.planning.task import Task
 
 CACHED_PLANS = 1024
@@ -11,32 +19,52 @@ CACHED_PLANS = 1024
 # A cost that any other way will beat.
 INFEASIBLE_COST = 1e9
 
+# About a third of a second, and a third of a millisecond.
+_MOST_WORK, _LEAST_WORK = 2**25, 2**15
+NO_VALUES = np.zeros(0)
+
+
+class State(NamedTuple):
+    """The atoms that hold, and the values of the extension's variables times their unit."""
+
+    atoms: Int32s
+    values: Floats = NO_VALUES
+
 
 class Replanner:
     """Asks a planner, and remembers its latest answers. Several may share a task.
 
     Planners read the task's costs, so each replanner puts its own there before it asks.
+
+    A `limited` one gives up after a fixed amount of work. After it has given up n times in a row
+    on one goal, it allows that goal 1 / (n + 1) as much.
     """
 
-    def __init__(self, task: Task, planner: str, costs: Floats) -> None:
+    def __init__(self, task: Task, planner: str, costs: Floats, limited: bool = False) -> None:
         self.task, self._strips = task, task.strips
-        self.costs = costs.copy()
-        self._planner = make_planner(planner, task)
-        self._answers: dict[tuple[bytes, bytes, tuple[int, ...]], Int32s | None] = {}
+        self.costs, self._given_costs = costs.copy(), costs
+        self._allowance = Allowance() if limited else None
+        self._planner = make_planner(planner, task, self._allowance or DEFAULT_BUDGET)
+        self._answers: dict[tuple[bytes, bytes, bytes, tuple[int, ...]], Int32s | None] = {}
+        self._given_up: Counter[bytes] = Counter()
         # Load or compile the search now, so that no plan waits.
         self._planner.solve(task.initial, task.goal[:0])
 
     def set_costs(self, costs: Floats) -> None:
-        if not np.array_equal(costs, self.costs):
+        """Take costs that the caller will not change."""
+        if costs is not self._given_costs and not np.array_equal(costs, self.costs):
             self.costs[:] = costs
             self._answers.clear()
+        self._given_costs = costs
 
-    def solve(self, state: Int32s, goal: Int32s, blocked: tuple[int, ...] = ()) -> Int32s | None:
-        """Return a plan, which the caller must not change, or None if there is none.
+    def solve(self, state: State, goal: Int32s, blocked: tuple[int, ...] = ()) -> Int32s | None:
+        """Return a plan, which the caller must not change, or None if none is found.
 
         A planner that heeds costs uses the `blocked` operators only as a last resort.
         """
-        answers, question = self._answers, (state.tobytes(), goal.tobytes(), blocked)
+        atoms, values = state
+        answers = self._answers
+        question = atoms.tobytes(), values.tobytes(), goal.tobytes(), blocked
         if question in answers:
             return answers[question]
         costs = self.costs
@@ -47,12 +75,50 @@ class Replanner:
             self._strips.costs = costs
         if len(answers) == CACHED_PLANS:
             answers.clear()
-        plan = answers[question] = self._planner.solve(state, goal)
+        search = self._search_within_limit if self._allowance else self._search
+        plan = answers[question] = search(state, goal)
         return plan
 
-    def state_after(self, state: Int32s, operator: int) -> Int32s:
+    def _search(self, state: State, goal: Int32s) -> Int32s | None:
+        if len(state.values):
+            assert self.task.extension
+            np.copyto(self.task.extension.start, state.values)  # type: ignore[arg-type]
+        return self._planner.solve(state.atoms, goal)
+
+    def _search_within_limit(self, state: State, goal: Int32s) -> Int32s | None:
+        assert self._allowance
+        given_up, key = self._given_up, goal.tobytes()
+        self._allowance.renew(max(_MOST_WORK / (1 + given_up[key]), _LEAST_WORK))
+        try:
+            plan = self._search(state, goal)
+        except LimitError:
+            if len(given_up) == CACHED_PLANS:
+                given_up.clear()
+            given_up[key] += 1
+            return None
+        if plan is not None:
+            given_up.pop(key, None)
+        return plan
+
+    def state_after(self, state: State, operator: int) -> State:
         """Return `state` with the operator's effects, whether or not its preconditions hold."""
+        if self.task.extension:
+            return self._extended_state_after(state, operator)
         strips = self._strips
         added = strips.add_effects[slice(*strips.add_starts[operator : operator + 2])]
         deleted = strips.delete_effects[slice(*strips.delete_starts[operator : operator + 2])]
-        return np.union1d(np.setdiff1d(state, deleted), added)
+        return State(np.union1d(np.setdiff1d(state.atoms, deleted), added))
+
+    def _extended_state_after(self, state: State, operator: int) -> State:
+        transitions = self._transitions
+        bits = np.zeros(transitions.rows.word_count, np.int64)
+        pack(transitions.rows, state.atoms, bits)
+        words = np.append(bits, state.values.view(np.int64))
+        transit(transitions, operator, words)
+        holds = np.unpackbits(words.view(np.uint8), count=len(self.task.atoms), bitorder="little")
+        return State(np.flatnonzero(holds).astype(np.int32), words[len(bits) :].view(np.float64))
+
+    @functools.cached_property
+    def _transitions(self) -> Transitions:
+        assert self.task.extension
+        return Transitions(self.task.extension)

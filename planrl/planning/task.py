@@ -6,7 +6,7 @@ Conditional effects, derived atoms and numbers are in an extension, which not ev
 import functools
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -68,7 +68,8 @@ class Extension:
     when its operator starts. Rules run after each step, in the order of their `levels`.
 
     An atom in `inequalities` holds when its inequality does. `values` are the variables' initial
-    ones; a variable that it lacks has no value until one is assigned.
+    ones; a variable that it lacks has no value until one is assigned. If there is a `start`, every
+    search begins from the values that it holds then, by position in `variables` and times the unit.
     """
 
     rows: Strips
@@ -77,6 +78,7 @@ class Extension:
     inequalities: dict[int, Inequality]
     changes: list[Change]
     values: dict[Atom, Number]
+    start: Floats | None = None
 
     @functools.cached_property
     def variables(self) -> list[Atom]:
@@ -114,6 +116,7 @@ class Task:
     goal: Int32s
     strips: Strips
     extension: Extension | None = None
+    later_goals: list[Int32s] = field(default_factory=list)
 
     @functools.cached_property
     def atom_ids(self) -> dict[Atom, int]:

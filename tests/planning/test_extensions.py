@@ -85,9 +85,3 @@ def test_a_planner_refuses_by_name_what_it_cannot_handle(planner, feature):
         planrl.plan(*FEATURES[feature], planner=planner)
     with pytest.raises(planrl.InputError, match=f"{planner} cannot handle {feature}"):
         make_planner(planner, ground(read(*FEATURES[feature])))
-
-
-@pytest.mark.parametrize("feature", FEATURES)
-def test_grounding_for_any_state_refuses_by_name(feature):
-    with pytest.raises(planrl.InputError, match=f"{feature} are not supported for replanning"):
-        ground(read(*FEATURES[feature]), from_any_state=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from planrl.planning import Text, ground, plans, read
-from planrl.planning.replanning import Replanner
+from planrl.planning.replanning import Replanner, State
 
 ATOMS = 6
 
@@ -111,10 +111,10 @@ def test_the_plan_cache_is_bounded_and_forgets_when_costs_change():
     solve = replanner._planner.solve
     replanner._planner.solve = lambda *given: searches.append(given) or solve(*given)
     trips = [np.array([[start], [end]], np.int32) for start in range(count) for end in range(count)]
-    for trip in [*trips, trips[-1], trips[0]]:
-        replanner.solve(*trip)
+    for start, end in [*trips, trips[-1], trips[0]]:
+        replanner.solve(State(start), end)
     assert len(searches) == len(trips) + 1
 
-    (direct,) = replanner.solve(task.initial, task.goal)
+    (direct,) = replanner.solve(State(task.initial), task.goal)
     replanner.set_costs(np.where(np.arange(len(task.operators)) == direct, 3.0, 1.0))
-    assert len(replanner.solve(task.initial, task.goal)) == 2
+    assert len(replanner.solve(State(task.initial), task.goal)) == 2

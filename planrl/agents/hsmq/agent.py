@@ -16,6 +16,7 @@ from planrl.agents.symbolic.grounded import GroundModel
 from planrl.agents.symbolic.keyed_q import KeyedQ
 from planrl.agents.symbolic.model import CompiledModel, Model, SkillSpec, SymbolicModel
 from planrl.agents.symbolic.observer import Observer
+from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.agents.symbolic.starts import make_starts
 from planrl.domains.adapter import Env
 from planrl.domains.simulator import Simulator
@@ -50,7 +51,10 @@ class HSMQ(Agent):
             raise InputError(
                 "HSMQ learns tables, and so takes no Tiled abstraction and no skills; PlanQ does"
             )
+        if isinstance(model, Model):
+            _check_features(model)
         reader, nodes, self._deepest = self._make_nodes()
+        self._task_key = reader.operators.task_key if isinstance(reader, Observer) else 0
         reader.watch(self.simulator)
         self._q = KeyedQ(len(nodes.children))
         self._calls = calls.Calls(
@@ -92,7 +96,7 @@ class HSMQ(Agent):
     def memory(self) -> NamedArrays:
         running = self._calls
         return {
-            "task_key": np.array(self._task_key()),
+            "task_key": np.array(self._task_key),
             "starts": running.starts,
             "frames": running.frames[: running.depth],
             "sums": running.sums[: running.depth],
@@ -101,7 +105,7 @@ class HSMQ(Agent):
     def recall(self, memory: Arrays) -> None:
         running = self._calls
         running.starts[:] = memory.take("starts", np.int64, running.starts.shape)
-        self.simulator.running &= bool(memory.take("task_key", np.int64) == self._task_key())
+        self.simulator.running &= bool(memory.take("task_key", np.int64) == self._task_key)
         if not self.simulator.running:
             return
         frames = memory.take("frames", np.int64, (None, running.frames.shape[1]))
@@ -116,17 +120,14 @@ class HSMQ(Agent):
         running.sums[: len(frames)] = memory.take("sums", np.float64, (len(frames), 2))
         observe(running.nodes, True)
 
-    def _task_key(self) -> int:
-        return self._ground.operators.task_key if self._ground else 0
-
     def _make_nodes(self) -> tuple[Observer | HandMade, Nodes, int]:
         """Return a reader of observations, its nodes, and how deep calls among them can go."""
         if isinstance(self.model, Subtask):
             reader = HandMade(self.model, self.actions)
             return reader, reader.nodes, len(reader.subtasks)
         assert self._ground
-        operators = self._ground.operators
-        observer = Observer(self.model, operators, self.env)
+        observer = self._ground.observer()
+        operators = observer.operators
         widest = max(len(self.actions), len(operators.schemas))
         nodes = Nodes(
             root=len(operators.schemas),
@@ -136,6 +137,7 @@ class HSMQ(Agent):
             symbolic=observer.symbolic,
             operator_keys=operators.keys,
         )
+        observer.on_reground = _check_goal
         return observer, nodes, 2
 
     def _policy(self, use: str) -> tuple[Observer | HandMade, calls.Calls]:
@@ -154,3 +156,17 @@ class HSMQ(Agent):
             starts=self._calls.starts,
             rng=make_rng(self.group_seed),
         )
+
+
+def _check_features(model: Model) -> None:
+    """The root is a table over the atoms, and so can use neither numbers nor passing names."""
+    if model.objects_from_label:
+        raise InputError("HSMQ needs a problem file; PlanQ takes the objects from the label")
+    if "numeric fluents" in model.problem.features:
+        raise InputError("HSMQ cannot handle numeric fluents; PlanQ can")
+
+
+def _check_goal(renumbering: Renumbering) -> None:
+    """A goal may add atoms to the task, which leaves the operators as they were."""
+    if renumbering.new.variable_ids:
+        raise InputError("HSMQ cannot handle a goal with numeric fluents; PlanQ can")

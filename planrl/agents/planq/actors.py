@@ -9,11 +9,15 @@ import numpy as np
 from planrl.agents.planq import acting
 from planrl.agents.planq.diagnostics.attempts import ACHIEVED, SUCCESS_STEPS
 from planrl.agents.planq.execution.episode_boundary import BoundaryDetector
-from planrl.agents.planq.execution.executor import PlanExecutor, is_guarded
+from planrl.agents.planq.execution.executor import PlanExecutor, forget_episode, is_guarded
 from planrl.agents.planq.execution.operator_costs import Prices
-from planrl.agents.planq.execution.planning import PlanMaker, PlanningEffort
+from planrl.agents.planq.execution.planning import PlanMaker, PlanningEffort, Replanners, replanners
+from planrl.agents.planq.execution.recognition import Recognition
+from planrl.agents.planq.skills.interface import IDLE
 from planrl.agents.planq.training import Trainer
 from planrl.agents.symbolic.observer import Observer
+from planrl.agents.symbolic.renumbering import Renumbering
+from planrl.agents.symbolic.roster import Roster
 from planrl.agents.symbolic.symbolic_state import (
     is_active,
     preconditions_hold,
@@ -22,18 +26,24 @@ from planrl.agents.symbolic.symbolic_state import (
 from planrl.domains.simulator import Simulator
 from planrl.jit import Floats
 from planrl.planning.plans import reaches_goal
-from planrl.planning.replanning import Replanner
 
 
 class GreedyActor:
-    """Follows one stream of observations."""
+    """Follows one stream of observations. It begins with the task and the names of `like`."""
 
-    def __init__(self, trainer: Trainer, prices: Prices, replanner: Replanner) -> None:
-        agent, self._trainer = trainer.agent, trainer
-        self.observer = observer = Observer(trainer.model, trainer.operators, agent.env)
+    def __init__(
+        self, trainer: Trainer, like: Observer, prices: Prices, replanners: Replanners
+    ) -> None:
+        agent, self._trainer, scope = trainer.agent, trainer, like.operators.scope
+        self.observer = observer = Observer(like.groundings, like.operators, agent.env)
+        homes = dict(trainer.observer.roster.seats)
+        observer.roster = Roster(scope.capacities, like.roster.seating(), homes)
+        observer.on_reground, observer.on_renaming = self._follow, self._recognise
+        self._recognition = Recognition(observer, trainer.observer)
         self.executor = trainer.make_executor(observer, prices, final=True)
-        self.plan_maker = PlanMaker(self.executor, replanner, resumes=True)
-        self.plan_maker.origin = trainer.plan_maker.origin
+        self.plan_maker = PlanMaker(self.executor, observer, replanners, resumes=True)
+        if observer.operators is trainer.operators:
+            self.plan_maker.origin = trainer.plan_maker.origin
         self.boundaries = BoundaryDetector(trainer.starts)
         rng = np.array([agent.seed % 2**63], np.uint64)
         self.actor = acting.Actor(
@@ -45,6 +55,15 @@ class GreedyActor:
             is_new_episode=self._must_start_over,
         )
 
+    def _follow(self, renumbering: Renumbering) -> None:
+        self._recognition.match_tasks()
+        self.executor.reground(renumbering, self._trainer.skill_numbers(renumbering.new))
+        self.plan_maker.reground(renumbering)
+
+    def _recognise(self, slots: list[str]) -> None:
+        if self._recognition.rename(slots):
+            self.plan_maker.publish()
+
     def _must_start_over(self, guarded: bool) -> bool:
         """An operator that has run far too long may have outlasted a reset that went unnoticed."""
         if self.boundaries.is_new_episode(self.observer.observation(), guarded):
@@ -52,24 +71,28 @@ class GreedyActor:
         trainer, attempt = self._trainer, self.executor.attempt
         if not guarded or attempt.steps < trainer.constants.overrun:
             return False
-        counts = trainer.loop.attempts.endings[attempt.operator]
+        row = self.observer.symbolic.learned_as[attempt.operator]
+        counts = trainer.loop.attempts.endings[row : row + 1].sum(axis=0)  # none for a stranger
         usual_steps = counts[SUCCESS_STEPS] / counts[ACHIEVED] if counts[ACHIEVED] else np.inf
         return bool(attempt.steps > trainer.constants.overrun * (usual_steps + 1))
 
     def take_over(self, other: PlanExecutor, observation: Any) -> None:
         """Go on with another actor's plan, as if this one had followed it so far."""
+        executor, symbolic = self.executor, self.executor.symbolic
+        executor.plan.adopt(other.plan.remaining())
+        executor.attempt.operator = symbolic.running = other.attempt.operator
         self.observer.show(observation)
-        update_symbolic_state(self.executor.symbolic)
-        symbolic, plan = self.executor.symbolic, self.executor.plan
-        plan.adopt(other.plan.remaining())
-        goal = symbolic.labeller.goal.get()
-        operator = other.attempt.operator
-        goes_on = is_active(symbolic, operator) and not preconditions_hold(symbolic, operator)
-        if goes_on and reaches_goal(plan, symbolic.holds, goal, True):
-            self.executor.attempt.operator = operator
+        update_symbolic_state(symbolic)
+        operator, goal = executor.attempt.operator, symbolic.labeller.goal.get()
+        if (
+            operator != IDLE
+            and is_active(symbolic, operator)
+            and not preconditions_hold(symbolic, operator)
+            and reaches_goal(executor.plan, symbolic.holds, goal, True)
+        ):
             self.actor.expected_cost = np.inf
         else:
-            symbolic.continuing = False
+            forget_episode(executor)
 
 
 class Actors:
@@ -77,13 +100,15 @@ class Actors:
 
     def __init__(self, trainer: Trainer) -> None:
         self._trainer, self._prices = trainer, Prices()
-        self._replanner: Replanner | None = None
+        self._replanners = replanners(trainer.planner)
+        self._planner_costs: Floats | None = None
         self._by_thread = threading.local()
         self._playing: tuple[Simulator, GreedyActor] | None = None
         self._is_stale = True
         self._made_at: tuple[int, ...] = ()
         self.effort = PlanningEffort()
         self.is_learning = False
+        trainer.on_reground = self.invalidate
 
     def invalidate(self) -> None:
         """Note that more has been learned."""
@@ -98,22 +123,26 @@ class Actors:
             self.invalidate()
         self._made_at = now
 
-    def replanner(self) -> Replanner:
-        """Return the planner, with the costs of what has been learned."""
+    def _price(self) -> None:
+        """Work out the costs of what has been learned."""
         if self.is_learning:
             self._catch_up()
-        trainer = self._trainer
-        self._replanner = self._replanner or trainer.make_replanner()
-        if self._is_stale and not trainer.classic:
-            trainer.costs.write(self._prices, final=True)
-            self._replanner.set_costs(self._prices.for_planner())
+        if self._is_stale and not self._trainer.classic:
+            self._trainer.costs.write(self._prices, final=True)
+            self._planner_costs = self._prices.for_planner()
         self._is_stale = False
-        return self._replanner
 
-    def costs(self) -> Floats:
-        """Return what each ground operator usually costs."""
-        replanner = self.replanner()
-        return replanner.costs if self._trainer.classic else self._prices.totals()
+    def costs(self) -> dict[str, float]:
+        """Return what each ground operator usually costs, of those whose objects have names."""
+        self._price()
+        observer, operators = self._trainer.observer, self._trainer.operators
+        costs = operators.declared_costs if self._trainer.classic else self._prices.totals()
+        named = {*observer.roster.names, *self._trainer.problem.objects}
+        return {
+            observer.spell(operator): float(np.round(costs[operator], 2))
+            for operator, (_, args) in enumerate(operators.task.operators)
+            if named.issuperset(args)
+        }
 
     def of_thread(self) -> GreedyActor:
         if self.is_learning:
@@ -132,19 +161,26 @@ class Actors:
             self._playing[1].observer.watch(simulator)
         return self._playing[1]
 
-    def plan(self, observation: Any) -> list[int]:
+    def plan(self, observation: Any) -> list[str]:
         """Let a new actor decide, which knows of any operator that this thread has under way."""
-        running, asked = self.of_thread(), self.new()
+        running = self.of_thread()
         boundaries = copy.copy(running.boundaries)
         if is_guarded(running.executor) and not boundaries.is_new_episode(observation, True):
+            asked = self.new(running.observer)
             asked.take_over(running.executor, observation)
+        else:
+            asked = self.new()
         asked.plan_maker.origin = None
         asked.observer.show(observation)
         acting.decide(asked.actor)
-        steps: list[int] = asked.executor.plan.remaining().tolist()
-        return steps
+        if asked.executor.dead_end:
+            raise asked.plan_maker.no_plan_error()
+        return list(map(asked.observer.spell, asked.executor.plan.remaining().tolist()))
 
-    def new(self) -> GreedyActor:
-        actor = GreedyActor(self._trainer, self._prices, self.replanner())
+    def new(self, like: Observer | None = None) -> GreedyActor:
+        self._price()
+        trainer = self._trainer
+        actor = GreedyActor(trainer, like or trainer.observer, self._prices, self._replanners)
         actor.plan_maker.effort = self.effort
+        actor.plan_maker.publish(self._planner_costs)
         return actor

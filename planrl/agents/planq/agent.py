@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.base import Agent
 from planrl.agents.knowledge import Knowledge
@@ -92,20 +90,18 @@ class PlanQ(Agent):
         Raises:
             UnsolvableError: No plan reaches the goal.
         """
-        steps = self._actors.plan(observation)
-        return [self.trainer.operators.spell(operator) for operator in steps]
+        return self._actors.plan(observation)
 
     def costs(self) -> dict[str, float]:
         """Return what each ground operator usually costs, counted in ordinary steps."""
-        costs, spell = np.round(self._actors.costs(), 2), self.trainer.operators.spell
-        return {spell(operator): cost for operator, cost in enumerate(costs.tolist())}
+        return self._actors.costs()
 
     def report(self) -> Report:
         """Say how each operator has fared while learning, and what looks wrong with the model."""
         trainer = self.trainer
         distrusted = trainer.costs.distrusted()
         return Reporter(
-            trainer.operators, trainer.loop.attempts, trainer.skills, distrusted
+            trainer.observer, trainer.loop.attempts, trainer.skills, distrusted
         ).report()
 
     def transfer(self, env: Env, model: Model | None = None) -> "PlanQ":

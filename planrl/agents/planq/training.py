@@ -1,6 +1,6 @@
 """Wires a model, a planner and the skills into the loop that learns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from planrl.agents.planq.diagnostics.attempts import Attempts
 from planrl.agents.planq.execution.episode_boundary import EpisodeStarts
 from planrl.agents.planq.execution.executor import PlanExecutor, keep_plan
 from planrl.agents.planq.execution.operator_costs import OperatorCosts, Prices
-from planrl.agents.planq.execution.planning import PlanMaker
+from planrl.agents.planq.execution.planning import PlanMaker, replanners
 from planrl.agents.planq.execution.revision import RevisingExecutor
 from planrl.agents.planq.loop import Loop
 from planrl.agents.planq.skills.building import build_skills
@@ -22,11 +22,13 @@ from planrl.agents.rates import Rates
 from planrl.agents.symbolic.grounded import GroundModel
 from planrl.agents.symbolic.model import Model
 from planrl.agents.symbolic.observer import Observer
+from planrl.agents.symbolic.operators import Operators
+from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.agents.symbolic.sampling import ActionSampler
-from planrl.jit import UInts
+from planrl.errors import InputError
+from planrl.jit import Ints, UInts
 from planrl.jit.rng import integer
-from planrl.planning.plans import Plan
-from planrl.planning.replanning import Replanner
+from planrl.planning.pddl.model import Problem
 
 
 class Trainer:
@@ -35,24 +37,23 @@ class Trainer:
     def __init__(self, agent: Agent, model: Model, planner: str, classic: bool, rates: Rates):
         self.agent, self.model, self.planner, self.classic = agent, model, planner, classic
         self.ground = GroundModel(model, agent.env)
-        self.operators = operators = self.ground.operators
-        self.observer = observer = Observer(model, operators, agent.env)
+        self.observer = observer = self.ground.observer()
         observer.watch(agent.simulator)
+        observer.on_reground, observer.on_renaming = self._follow, self._forget
+        self.on_reground: Callable[[], None] = lambda: None
         self.constants = constants = Constants()
         scale = CostScale(rates.gamma, constants)
-        context = Context(agent, operators, observer, Transition(), scale, constants)
+        context = Context(agent, observer, Transition(), scale, constants)
         self.skills = build_skills(model, context, rates if classic else None)
-        numbers = {name: n for n, skill in enumerate(self.skills) for name in skill.names}
-        self._skill_numbers = np.array([numbers[name] for name in operators.names])
         self.starts = EpisodeStarts(self.ground.starts)
 
         self.prices, self._simulator = Prices(), agent.simulator
         self.reprice_at = [0, 0]
         """The step from which prices are stale: as a rule, and after a failure."""
         executor = self.make_executor(observer, self.prices, final=False)
-        self.costs = OperatorCosts(context, self.skills, executor.skipped)
-        replanner = self.make_replanner()
-        self.plan_maker = PlanMaker(executor, replanner, None if classic else self._reprice)
+        self.costs = OperatorCosts(context, self.skills, executor)
+        reprice = None if classic else self._reprice
+        self.plan_maker = PlanMaker(executor, observer, replanners(planner), reprice)
         self.costs.write(self.prices, final=False)
         self.loop = Loop(
             simulator=agent.simulator,
@@ -61,7 +62,7 @@ class Trainer:
             skill_count=len(self.skills),
             scale=scale,
             outcomes=self.costs.outcomes,
-            attempts=Attempts(operators),
+            attempts=Attempts(self.operators),
             transition=context.transition,
             rng=agent.rng,
             classic=classic,
@@ -71,15 +72,63 @@ class Trainer:
             give_any_action=self.any_action_giver(observer, agent.rng),
         )
 
+    @property
+    def operators(self) -> Operators:
+        """The learner's ground task of the moment."""
+        return self.observer.operators
+
+    @property
+    def problem(self) -> Problem:
+        """The lifted problem that the agent plans with."""
+        return self.observer.groundings.problem
+
+    @property
+    def learns_new_schemas(self) -> bool:
+        """Whether there is a skill to take the schemas that a changed problem adds."""
+        return bool(self.skills) and self.skills[0].takes_any_schema
+
+    def reground(self, problem: Problem, versions: Mapping[str, str] | None = None) -> None:
+        """Plan with a changed problem from now on. Call this between two steps.
+
+        Skills keep what they have learned, and records carry over by the operators' names and
+        arguments. The episode goes on, and its plan is checked after the next step. A schema whose
+        entry in `versions` has changed starts afresh.
+        """
+        groundings = self.observer.groundings.changed(problem, versions)
+        if groundings.names != self.operators.names and not self.learns_new_schemas:
+            raise InputError(f"no skill of this model can learn {groundings.names[-1]}")
+        self.observer.reground(self.operators.scope, groundings)
+
+    def _follow(self, renumbering: Renumbering) -> None:
+        loop, added = self.loop, renumbering.new.names[len(renumbering.old.names) :]
+        if added:
+            self.skills[0].names = [*self.skills[0].names, *added]
+        for skill in self.skills:
+            skill.reground(renumbering)
+        loop.transition.operator = renumbering.renumber(loop.transition.operator)
+        loop.executor.reground(renumbering, self.skill_numbers(renumbering.new))
+        for part in (loop.attempts, self.costs, self.plan_maker):
+            part.reground(renumbering)
+        self._write_prices()
+        self.on_reground()
+
+    def _forget(self, slots: list[str]) -> None:
+        if self.costs.forget(slots):
+            self.plan_maker.publish()
+
+    def skill_numbers(self, operators: Operators) -> Ints:
+        """Return the skill of each operator."""
+        numbers = {name: n for n, skill in enumerate(self.skills) for name in skill.names}
+        return np.array([numbers[name] for name in operators.names], np.int64)[operators.schemas]
+
     def make_executor(self, observer: Observer, prices: Prices, final: bool) -> PlanExecutor:
         """Return an executor for the learner or, if `final`, for an actor."""
-        operators = self.operators
+        operators = observer.operators
         fields: dict[str, Any] = {
             "symbolic": observer.symbolic,
-            "plan": Plan(operators.strips),
             "attempt": Attempt(operator=IDLE),
             "policies": [skill.policy(observer, final) for skill in self.skills],
-            "skills": self._skill_numbers[operators.schemas],
+            "skills": self.skill_numbers(operators),
             "skipped": np.zeros(len(operators.names)),
             "takes_detours": not final,
         }
@@ -87,15 +136,14 @@ class Trainer:
             return PlanExecutor(revise=keep_plan, **fields)
         return RevisingExecutor(self.constants, prices, final, **fields)
 
-    def make_replanner(self) -> Replanner:
-        return Replanner(self.operators.task, self.planner, self.operators.declared_costs)
-
     def any_action_giver(self, observer: Observer, rng: UInts) -> Callable[[], None]:
         sampler = ActionSampler(self.agent.env.action_space)
         return lambda: setattr(observer.source, "given_action", sampler.draw(integer(rng, 2**53)))
 
     def _on_new_episode(self) -> None:
         self.plan_maker.origin = None
+        if self.observer.python:
+            self.observer.python.begin_learning_episode()
         if self.ground.starts:
             self.starts.note_start(self.observer.observation())
 
@@ -107,11 +155,16 @@ class Trainer:
         now = self._simulator.steps
         if now >= self.reprice_at[forced]:
             constants = self.constants
-            self.costs.write(self.prices, final=False)
-            self.publish_prices()
+            self._write_prices()
             waits = now / constants.overrun, now / constants.work_per_step
-            least = len(self.prices.usual) / constants.work_per_step
+            least = len(self.operators.schemas) / constants.work_per_step
             self.reprice_at = [now + int(max(wait, least)) for wait in waits]
 
+    def _write_prices(self) -> None:
+        self.costs.write(self.prices, final=False)
+        self.observer.symbolic.learned_as = np.arange(len(self.operators.schemas))
+        self.publish_prices()
+
     def publish_prices(self) -> None:
-        self.plan_maker.replanner.set_costs(self.prices.for_planner() + self.constants.tolerance)
+        if not self.classic:
+            self.plan_maker.publish(self.prices.for_planner() + self.constants.tolerance)

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from planrl.agents.symbolic.model import CompiledModel, Model, SkillSpec, SymbolicModel
-from planrl.agents.symbolic.operators import Operators
-from planrl.agents.symbolic.python_labeller import atom_set, checked_atoms
+from planrl.agents.symbolic.facts import FactReader, atom_set
+from planrl.agents.symbolic.groundings import Groundings
+from planrl.agents.symbolic.model import Args, CompiledModel, Model, SkillSpec, SymbolicModel
+from planrl.agents.symbolic.observer import Observer
+from planrl.agents.symbolic.scope import Scope
+from planrl.agents.symbolic.symbolic_state import update_symbolic_state
 from planrl.domains import simulator
 from planrl.domains.adapter import Env, describe_actions, make_simulator
 from planrl.errors import InputError
-from planrl.planning.pddl.model import Atom
 
 _PROBED_STARTS = 8
 
@@ -24,18 +26,20 @@ class GroundModel:
     def __init__(self, model: Model, env: Env) -> None:
         self.starts: list[Any] = []
         """Some first observations of episodes, if the model has invariants."""
+        self._env, self._scope = env, Scope()
         if isinstance(model, CompiledModel):
-            self.operators = Operators(model, model.atoms)
+            labelled = {atom[0] for atom in model.atoms}
+            self._groundings = Groundings(model, model.problem, labelled, model.operator_names)
             kind = None if model.abstraction else "none"
             views = dict.fromkeys(model.operator_names, kind)
         elif isinstance(model, SymbolicModel):
-            labelled: set[Atom] = set()
+            labelled, reader = set(), FactReader(model, model.problem)
             for observation in _first_observations(env):  # the last serves the views below
                 label = atom_set("label", model.label(observation))
-                labelled |= checked_atoms("label", label, model.problem)
+                labelled |= {fact.atom[0] for fact in reader.read("label", label)}
                 self.starts += [copy.deepcopy(observation)] if model.invariant else []
-            self.operators = Operators(model, labelled)
-            examples = dict(self.operators.task.operators)
+            self._groundings = Groundings(model, model.problem, labelled, model.operator_names)
+            examples = self._example_arguments(observation)
             views = {
                 name: _skill_shape(model, name, observation, examples.get(name))
                 for name in model.operator_names
@@ -50,6 +54,20 @@ class GroundModel:
             "operators": " ".join(schemas),
             **{f"the abstraction of {name} to be": view for name, view in views.items()},
         }
+
+    def observer(self) -> Observer:
+        """Return a new observer, on the model's first task."""
+        return Observer(self._groundings, self._groundings.operators(self._scope), self._env)
+
+    def _example_arguments(self, observation: Any) -> dict[str, Args]:
+        """Return arguments for each schema. If the label gives them, make room for its objects."""
+        observer = self.observer()
+        if not self._groundings.model.objects_from_label:
+            return dict(observer.operators.task.operators)
+        observer.show(observation)
+        update_symbolic_state(observer.symbolic)
+        self._scope = observer.operators.scope
+        return dict(map(observer.operator, observer.symbolic.applicable.get().tolist()))
 
 
 def _first_observations(env: Env) -> Iterator[Any]:
@@ -69,6 +87,8 @@ def _skill_shape(model: SymbolicModel, name: str, observation: Any, args: Any) -
     if isinstance(view, SkillSpec):
         return view.shape()
     # A view need not make sense where its operator does not apply. Then its shape stays unknown.
+    if args is None and model.objects_from_label:
+        return None
     with contextlib.suppress(Exception):
         return f"{np.array(view(observation, args), object).size} values"
     return None

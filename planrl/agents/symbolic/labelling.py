@@ -46,8 +46,9 @@ class Labeller(Struct):
     """Reads the current observation: `state` if compiled, and otherwise through Python."""
 
     operators: Operators
-    atoms: IdList  # the true atoms, without complements
+    atoms: IdList  # the true atoms, without complements, comparisons and derived ones
     goal: IdList
+    values: Floats  # by variable: the label's numbers, and the bounds of the goal's comparisons
     atoms_changed: bool
     goal_changed: bool
 
@@ -70,37 +71,32 @@ class Labeller(Struct):
     compiled_view: Annotated[CompiledView, COMPILED]
 
     def __init__(self, operators: Operators) -> None:
-        strips = operators.strips
-        super().__init__(
-            operators=operators,
-            atoms=IdList(strips.atom_count),
-            goal=IdList(strips.atom_count),
-        )
+        super().__init__()
+        self.use(operators)
+
+    def use(self, operators: Operators) -> None:
+        """Make room for a task, with no atoms and its problem's goal."""
+        self.operators, count = operators, operators.strips.atom_count
+        self.atoms, self.goal = IdList(count), IdList(count)
+        self.values = np.zeros(len(operators.variable_ids))
         self.goal.set(operators.task.goal)
 
 
-def compiled_labeller(model: CompiledModel, operators: Operators) -> Labeller:
-    """Return a labeller that calls the model's compiled functions. The caller sets its `state`."""
-    labeller, task = Labeller(operators), operators.task
+def link_compiled(labeller: Labeller, model: CompiledModel) -> None:
+    """Let a labeller call the model's compiled functions. The caller sets its `state`."""
+    operators = labeller.operators
+    atom_ids = operators.task.atom_ids
     labeller.parameters = model.parameters
-    labeller.vocabulary = np.array([task.atom_ids.get(atom, -1) for atom in model.atoms], np.int32)
+    labeller.vocabulary = np.array([atom_ids.get(atom, -1) for atom in model.atoms], np.int32)
     labeller.out = np.zeros(max(len(model.atoms), LONGEST_COMPILED_VIEW), np.int64)
     labeller.compiled_label = model.label
     if model.goal:
         labeller.has_goal, labeller.compiled_goal = True, model.goal
     if model.abstraction:
         labeller.has_view, labeller.compiled_view = True, model.abstraction
-        positions = {name: position for position, name in enumerate(model.problem.objects)}
-        width = max(len(schema.parameters) for schema in model.problem.schemas)
-        labeller.arguments = np.array(
-            [
-                [positions[name] for name in args] + [-1] * (width - len(args))
-                for _, args in task.operators
-            ]
-        ).reshape(len(task.operators), width)
+        labeller.arguments = operators.arguments
     else:
         labeller.operator_keys = operators.keys
-    return labeller
 
 
 @kernel

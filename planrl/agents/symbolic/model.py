@@ -15,7 +15,7 @@ from planrl.planning.pddl.reader import read
 from planrl.planning.pddl.syntax import Source
 
 Args = tuple[str, ...]
-Label = Callable[[Any], Iterable[Atom]]
+Label = Callable[[Any], Iterable[tuple[Any, ...]]]
 View = Callable[[Any, Args], Any]
 Controller = Callable[[Any, Args], Any]
 Invariant = Callable[[Collection[Atom], Args], bool]
@@ -45,8 +45,9 @@ def check_discount(gamma: float) -> None:
 class Model:
     """The PDDL that both kinds of model hold."""
 
-    def __init__(self, domain: Source, problem: Source) -> None:
+    def __init__(self, domain: Source, problem: Source | None) -> None:
         self.problem = read(domain, problem)
+        self.objects_from_label = problem is None
         self.operator_names = sorted(schema.name for schema in self.problem.schemas)
 
 
@@ -54,9 +55,12 @@ class SymbolicModel(Model):
     """PDDL with Python functions over raw observations. An atom is a tuple of strings.
 
     Args:
-        domain, problem: The PDDL files.
-        label: `label(observation)` gives the atoms that hold, bar the problem's static facts.
-        goal: `goal(observation)` gives the goal's atoms. By default the problem's goal.
+        domain, problem: The PDDL files. With no problem, the label and the goal give the objects
+            and the static facts, and ("door", "d1") says that d1 is of the type door.
+        label: `label(observation)` gives the atoms that hold, bar the problem's static facts, and
+            numbers such as ("=", ("wood",), 3).
+        goal: `goal(observation)` gives the goal's atoms, and comparisons such as
+            (">=", ("wood",), 2). By default the problem's goal.
         abstraction: By operator name, `view(observation, args)`, which gives all that the skill
             needs to see as a tuple of ints; or a `Tiled`. By default the observation and `args`.
         invariant: By operator name, `holds(atoms, args)`, which says whether the operator may go
@@ -72,14 +76,20 @@ class SymbolicModel(Model):
     def __init__(
         self,
         domain: Source,
-        problem: Source,
-        label: Label,
+        problem: Source | None = None,
+        label: Label | None = None,
         goal: Label | None = None,
         abstraction: Mapping[str, View | SkillSpec] | None = None,
         invariant: Mapping[str, Invariant] | None = None,
         skills: Mapping[str, Controller] | None = None,
     ) -> None:
+        if callable(problem):
+            raise InputError(
+                "with no problem file, give the functions by name: label=..., goal=..."
+            )
         super().__init__(domain, problem)
+        if problem is None and goal is None:
+            raise InputError("a model with no problem file needs a goal function: goal=...")
         if not callable(label) or not (goal is None or callable(goal)):
             raise InputError("label and goal must be functions from an observation to atoms")
         self.label, self.goal = label, goal
@@ -122,8 +132,14 @@ class CompiledModel(Model):
         abstraction: CompiledView | None = None,
         parameters: ArrayLike = (),
     ) -> None:
+        if problem is None:
+            raise InputError("a CompiledModel needs a problem file; a SymbolicModel does not")
         super().__init__(domain, problem)
+        if "numeric fluents" in self.problem.features:
+            raise InputError("a compiled label cannot give numeric fluents; a SymbolicModel's can")
         for atom in atoms:
             self.problem.check_atom(atom)
+            if any(rule.name == atom[0] for rule in self.problem.rules):
+                raise InputError(f"{atom[0]} is derived, so the label cannot give it")
         self.atoms, self.label, self.goal, self.abstraction = atoms, label, goal, abstraction
         self.parameters = np.array(parameters, np.float64).ravel()

@@ -9,12 +9,12 @@ from gymnasium.utils import RecordConstructorArgs
 
 from planrl.agents.symbolic.grounded import GroundModel
 from planrl.agents.symbolic.model import Args, Controller, Model
-from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.sampling import ActionSampler
 from planrl.agents.symbolic.symbolic_state import (
     FAILED,
     IN_PROGRESS,
     SUCCEEDED,
+    begin_attempt,
     outcome,
     reached_goal,
     reward_for,
@@ -52,20 +52,16 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self._wanted = name, *args = tuple(str(part).lower() for part in parts)
         if name not in model.operator_names:
             raise InputError(undeclared("operator", name, model.operator_names))
-        operators = GroundModel(model, env).operators
-        self._args = {
-            index: own_args
-            for index, (own_name, own_args) in enumerate(operators.task.operators)
-            if own_name == name and (not args or list(own_args) == args)
-        }
-        if not self._args:
+        if model.objects_from_label:
+            raise InputError("OperatorEnv numbers the objects, and so needs a problem file")
+        self._observer = GroundModel(model, env).observer()
+        example = next(filter(self._is_wanted, range(len(self._observer.operators.schemas))), None)
+        if example is None:
             raise InputError(f"the problem has no operator {spell(self._wanted)}")
-        self._observer = Observer(model, operators, env)
         self._approach, self._sampler = approach, ActionSampler(env.action_space)
-        self._operator = -1
         self.objects = list(model.problem.objects)
         self._positions = {name: position for position, name in enumerate(self.objects)}
-        self._open_count = len(next(iter(self._args.values()))) - len(args)
+        self._open_count = len(self._observer.operator(example)[1]) - len(args)
         if self._open_count:
             arguments = gymnasium.spaces.MultiDiscrete([len(self.objects)] * self._open_count)
             self.observation_space = gymnasium.spaces.Dict(
@@ -80,10 +76,7 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         walked, longest_walk = 0, _LONGEST_APPROACH if self._approach else 1
         for _ in range(_LONGEST_APPROACH):
             if self._begin_attempt(observation):
-                return self._dress(observation, self._args[self._operator]), {
-                    **info,
-                    "args": self._args[self._operator],
-                }
+                return self._dress(observation, self._args()), {**info, "args": self._args()}
             walked += 1
             observation, _, terminated, truncated, info = self.env.step(self._lead_on(observation))
             if terminated or truncated or walked > longest_walk:
@@ -95,16 +88,17 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         )
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if self._operator < 0:
+        symbolic = self._observer.symbolic
+        if symbolic.running < 0:
             raise gymnasium.error.ResetNeeded("call reset before step")
         observation, _, terminated, truncated, info = self.env.step(action)
         self._look(observation)
-        status = outcome(self._observer.symbolic, self._operator, bool(terminated))
-        if status == FAILED and terminated and reached_goal(self._observer.symbolic):
+        status = outcome(symbolic, symbolic.running, bool(terminated))
+        if status == FAILED and terminated and reached_goal(symbolic):
             status, truncated = IN_PROGRESS, True
         ended, info = status != IN_PROGRESS, {**info, "is_success": status == SUCCEEDED}
         return (
-            self._dress(observation, self._args[self._operator]),
+            self._dress(observation, self._args()),
             reward_for(status),
             ended,
             truncated and not ended,
@@ -123,9 +117,18 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     def _begin_attempt(self, observation: Any) -> bool:
         self._look(observation)
         applicable = self._observer.symbolic.applicable.get().tolist()
-        if candidates := [operator for operator in applicable if operator in self._args]:
-            self._operator = candidates[self.np_random.integers(len(candidates))]
+        if candidates := list(filter(self._is_wanted, applicable)):
+            begin_attempt(
+                self._observer.symbolic, candidates[self.np_random.integers(len(candidates))]
+            )
         return bool(candidates)
+
+    def _is_wanted(self, operator: int) -> bool:
+        name, args = self._observer.operator(operator)
+        return self._wanted in ((name,), (name, *args))
+
+    def _args(self) -> Args:
+        return self._observer.operator(self._observer.symbolic.running)[1]
 
     def _look(self, observation: Any) -> None:
         self._observer.show(observation)

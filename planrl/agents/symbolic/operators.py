@@ -1,21 +1,20 @@
 """The ground operators, indexed so that a change of atoms costs only the operators it concerns."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from planrl.agents.symbolic.model import Model, SymbolicModel
-from planrl.jit import Bools, Int32s, Ints, Struct, kernel
+from planrl.agents.symbolic.scope import Scope
+from planrl.jit import Bools, Int32s, Ints, IntTable, Struct, kernel
 from planrl.jit.hashing import sequence_key, text_key
-from planrl.planning.grounding.grounder import ground
-from planrl.planning.pddl.model import Atom, spell
+from planrl.planning.pddl.model import Atom, Problem, spell
 from planrl.planning.plans import add_effects, delete_effects
-from planrl.planning.task import Strips, item_rows, row_starts
+from planrl.planning.task import NO_OWNER, Strips, Task, item_rows, row_starts
 
 
 class Operators(Struct):
-    """A model grounded once, for any state and any goal."""
+    """A problem grounded for any state and any goal within a scope. Observers share it."""
 
     strips: Strips
     schemas: Int32s  # by operator: its position in `names`
@@ -28,53 +27,101 @@ class Operators(Struct):
     trigger_starts: Int32s
     triggered: Int32s
 
-    def __init__(self, model: Model, labelled: Collection[Atom]) -> None:
-        """`labelled` are atoms that the label gives; their predicates cannot be static."""
-        problem = model.problem
-        unstated = set(problem.predicates) - {atom[0] for atom in problem.initial}
-        observed = frozenset(unstated | {atom[0] for atom in labelled})
-        self.problem = problem
-        self.task = ground(problem, from_any_state=True, observed=observed)
-        self.declared_costs = self.task.strips.costs
-        changed = np.unique(
-            np.append(self.task.strips.add_effects, self.task.strips.delete_effects)
-        )
-        self.relabelled = observed - unstated - {self.task.atoms[atom][0] for atom in changed}
+    def __init__(
+        self,
+        problem: Problem,
+        task: Task,
+        names: list[str],
+        versions: Mapping[str, str],
+        invariants: Collection[str],
+    ) -> None:
+        self.problem, self.task, self.names = problem, task, names
+        self.identities = task.operators
+        """By operator: its name with the version of its schema, and its arguments."""
+        if versions:
+            self.identities = [
+                (name + versions.get(name, ""), args) for name, args in task.operators
+            ]
+        self.declared_costs = task.strips.costs
+        self.scope = Scope()
+        self.pruning: frozenset[str] = frozenset()
+        """Predicates of which only the scope's facts may hold."""
+        self.relabelled: set[str] = set()
         """Predicates that would be static if the label did not give them."""
-        self.names = model.operator_names
-        positions = {name: position for position, name in enumerate(self.names)}
-        invariants = model.invariant if isinstance(model, SymbolicModel) else {}
-        triggers = _triggers(self.task.strips)
+        self.static_functions: set[str] = set()
+        variables = task.extension.variables if task.extension else []
+        self.variable_ids = {variable: index for index, variable in enumerate(variables)}
+        positions = {name: position for position, name in enumerate(names)}
+        triggers = _triggers(task.strips)
         super().__init__(
-            strips=self.task.strips,
-            schemas=[positions[name] for name, _ in self.task.operators],
-            schema_keys=[text_key(name) for name in self.names],
-            has_invariant=[name in invariants for name in self.names],
-            atom_keys=[text_key(" ".join(atom)) for atom in self.task.atoms],
-            trigger_starts=row_starts(triggers, self.task.strips.positive_count + 1),
+            strips=task.strips,
+            schemas=[positions[name] for name, _ in task.operators],
+            schema_keys=[text_key(name + versions.get(name, "")) for name in names],
+            has_invariant=[name in invariants for name in names],
+            atom_keys=[text_key(" ".join(atom)) for atom in task.atoms],
+            trigger_starts=row_starts(triggers, task.strips.positive_count + 1),
             triggered=np.argsort(triggers, kind="stable"),
         )
+
+    def changed_predicates(self) -> set[str]:
+        changed = np.unique(np.append(self.strips.add_effects, self.strips.delete_effects))
+        return {self.task.atoms[atom][0] for atom in changed.tolist()}
 
     def of_schemas(self, names: Collection[str]) -> Bools:
         """Tell by operator whether its schema is among `names`."""
         return np.isin(self.names, list(names))[self.schemas]
 
     def spell(self, operator: int) -> str:
+        """Write an operator over the task's own objects. An observer knows the label's names."""
         name, args = self.task.operators[operator]
         return spell((name, *args))
 
     @functools.cached_property
+    def static_facts(self) -> frozenset[Atom]:
+        static = self.task.static_predicates
+        return frozenset(atom for atom in self.problem.initial if atom[0] in static)
+
+    @functools.cached_property
+    def later_goals(self) -> dict[Atom, list[int]]:
+        """The atoms that stand for each of the scope's goals."""
+        parts = zip(sorted(self.scope.goals), self.task.later_goals, strict=True)
+        return {part: atoms.tolist() for part, atoms in parts}
+
+    @functools.cached_property
+    def object_ids(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.problem.objects)}
+
+    @functools.cached_property
+    def arguments(self) -> IntTable:
+        """By operator: the ids of its arguments, padded with -1."""
+        ids, operators = self.object_ids, self.task.operators
+        width = max((len(schema.parameters) for schema in self.problem.schemas), default=0)
+        rows = [[ids[name] for name in args] + [-1] * (width - len(args)) for _, args in operators]
+        return np.array(rows, np.int64).reshape(len(operators), width)
+
+    @functools.cached_property
+    def depends_on_state(self) -> Bools:
+        """By operator: whether it has numeric or conditional effects."""
+        depends = np.zeros(len(self.schemas), np.bool_)
+        if extension := self.task.extension:
+            owners = extension.owners[len(depends) :]
+            depends[[*owners[owners != NO_OWNER], *extension.changes_by_operator]] = True
+        return depends
+
+    @functools.cached_property
     def keys(self) -> Ints:
         """By operator: a key made from its name and arguments, the same in any problem."""
-        return np.array([text_key(self.spell(o)) for o in range(len(self.schemas))], np.int64)
+        return np.array(
+            [text_key(spell((name, *args))) for name, args in self.identities], np.int64
+        )
 
     @functools.cached_property
     def effect_groups(self) -> Ints:
         """By operator: a number that it shares with those that add the same atoms."""
         strips = self.strips
         sums = np.append(0, np.cumsum(self.atom_keys[strips.add_effects]))[strips.add_starts]
-        adds_nothing = np.diff(strips.add_starts) == 0
-        keys = np.where(adds_nothing, np.arange(strips.operator_count), np.diff(sums))
+        is_alone = (np.diff(strips.add_starts) == 0) | self.depends_on_state
+        keys = np.where(is_alone, np.arange(strips.operator_count), np.diff(sums))
         return np.unique(keys, return_inverse=True)[1]
 
     @functools.cached_property

@@ -1,53 +1,25 @@
 """Runs a `SymbolicModel`'s functions for the kernels, and says what is wrong with their answers."""
 
-import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from planrl.agents.symbolic.labelling import Labeller
+from planrl.agents.symbolic.facts import atom_set
+from planrl.agents.symbolic.labelled_objects import LabelledObjects
+from planrl.agents.symbolic.live_task import LiveTask
 from planrl.agents.symbolic.model import SymbolicModel
-from planrl.agents.symbolic.operators import Operators
+from planrl.agents.symbolic.translation import FixedObjects, Items
 from planrl.agents.symbolic.value_keys import items_key, never_recurs, value_key
-from planrl.errors import InputError, UnsolvableError
-from planrl.jit import Int32s
-from planrl.planning.pddl.model import Atom, Problem, spell
+from planrl.errors import InputError
+from planrl.planning.pddl.model import Atom
 
-_REMEMBERED_LABELS = 4096
+_REMEMBERED_STATES = 4096
 _REMEMBERED_VIEWS = 1 << 18
 
 
-def atom_set(source: str, answer: Any) -> frozenset[Any]:
-    """Return what a label or goal function gave as a set, not yet checked."""
-    if type(answer) is set:
-        return frozenset(answer)
-    if isinstance(answer, str) or not isinstance(answer, Iterable):
-        raise InputError(f"{source} must return a set of atoms, found {answer!r}")
-    if isinstance(answer, Mapping):
-        return frozenset(atom for atom, holds in answer.items() if holds)
-    return frozenset(tuple(map(str, atom)) if isinstance(atom, list) else atom for atom in answer)
-
-
-def checked_atoms(source: str, given: frozenset[Any], problem: Problem) -> frozenset[Atom]:
-    """Return the atoms in lower case, or say which one the PDDL does not know."""
-    atoms = set()
-    for item in sorted(given, key=repr):
-        # ("holding") without its comma is a string.
-        parts = item if isinstance(item, tuple) else (item,)
-        atom = tuple(str(part).lower() for part in parts)
-        if atom[:1] == ("not",):
-            raise InputError(f"{source} returned {item!r}, but can give only atoms that hold")
-        try:
-            problem.check_atom(atom)
-        except InputError as error:
-            raise InputError(f"{source} returned {item!r}: {error}") from None
-        atoms.add(atom)
-    return frozenset(atoms)
-
-
-class _State(frozenset[Atom]):
-    """The label's atoms. `in` finds the static facts too, which may be too many to copy."""
+class _State(frozenset[Any]):
+    """The atoms and numbers. `in` finds the static facts too, which may be too many to copy."""
 
     static: frozenset[Atom]
 
@@ -56,72 +28,78 @@ class _State(frozenset[Atom]):
 
 
 class PythonLabeller:
-    """Fills `labeller` from whatever `observe` returns."""
+    """Fills the labeller from whatever `observe` returns."""
 
-    def __init__(self, model: SymbolicModel, operators: Operators) -> None:
-        self.model, self.operators, self.task = model, operators, operators.task
+    def __init__(self, model: SymbolicModel, live: LiveTask) -> None:
+        self.model, self._live = model, live
         self.observe: Callable[[], Any] = lambda: None
         self.views: dict[tuple[str, Any], int] = {}
         """The key of each (operator name, abstract state) met lately."""
-        self._label: frozenset[Any] | None = None
-        self._goal: frozenset[Any] | None = None
-        static = self.task.static_predicates
-        self._static = frozenset(atom for atom in model.problem.initial if atom[0] in static)
-        self._state = _State()
-        self._meaning = functools.lru_cache(_REMEMBERED_LABELS)(self._interpret_label)
-        self._goal_ids = functools.lru_cache(_REMEMBERED_LABELS)(self._interpret_goal)
-        self.labeller = labeller = Labeller(operators)
+        self._first_update = np.inf
+        self.label: Items | None = None
+        self.goal: Items | None = None
+        self._translator = (LabelledObjects if model.objects_from_label else FixedObjects)(live)
+        self._translated_for: object = None
+        self._keyed_for = live.groundings
+        self._state: _State | None = None
+        self._states: dict[Items | None, _State] = {}
+        self.labeller = labeller = live.labeller
         labeller.in_python, labeller.has_goal = True, model.goal is not None
         labeller.python_read, labeller.python_view = self._read, self.view_key
         labeller.invariant_holds = self._invariant_holds
         labeller.python_fingerprint = lambda: value_key(self.observe())
 
-    def _read(self) -> None:
-        labeller, observation = self.labeller, self.observe()
-        label = atom_set("label", self.model.label(observation))
-        labeller.atoms_changed = changed = label != self._label
-        if changed:
-            atoms, self._state = self._meaning(label)
-            labeller.atoms.set(atoms)
-            self._label = label
-        if self.model.goal:
-            goal = atom_set("goal", self.model.goal(observation))
-            labeller.goal_changed = changed = goal != self._goal
-            if changed:
-                labeller.goal.set(self._goal_ids(goal))
-                self._goal = goal
+    def begin_learning_episode(self) -> None:
+        """Note that the next observation begins an episode that is learned from."""
+        self._first_update = self._live.symbolic.updates + 1
 
-    def _interpret_label(self, label: frozenset[Any]) -> tuple[Int32s, _State]:
-        """Return the atoms as ids, and as invariants take them."""
-        atoms = checked_atoms("label", label, self.model.problem)
-        for atom in sorted(atoms):
-            if atom[0] in self.task.static_predicates:
-                raise InputError(
-                    f"label returned {spell(atom)}, but {atom[0]} is static: no operator changes "
-                    "it, and the problem's :init lists its facts. Remove it from one or the other"
-                )
-        ids = sorted(self.task.atom_ids[atom] for atom in atoms if atom in self.task.atom_ids)
-        state = _State(atoms)
-        state.static = self._static
-        return np.array(ids, np.int32), state
+    def _read(self) -> None:
+        labeller, observation, live = self.labeller, self.observe(), self._live
+        label, goal = atom_set("label", self.model.label(observation)), self.goal
+        labeller.atoms_changed = changed = label != self.label
+        if self.model.goal:
+            given = atom_set("goal", self.model.goal(observation))
+            labeller.goal_changed = goal_changed = given != goal
+            if goal_changed:
+                # A goal may bring objects and bounds with it.
+                labeller.atoms_changed |= self.model.objects_from_label or live.symbolic.is_extended
+                goal, changed = given, True
+        if changed or self._translated_for is not live.operators:
+            self._translated_for = self._state = None
+            self._translator.translate(label, goal, live.symbolic.updates > self._first_update)
+            self.label, self.goal, self._translated_for = label, goal, live.operators
 
     def _invariant_holds(self, operator: int) -> bool:
-        name, args = self.task.operators[operator]
-        return bool(self.model.invariant[name](self._state, args))
+        name, args = self._live.operator(operator)
+        return bool(self.model.invariant[name](self.state(), args))
 
-    def _interpret_goal(self, goal: frozenset[Any]) -> Int32s:
-        ids = []
-        for atom in sorted(checked_atoms("goal", goal, self.model.problem)):
-            if atom in self.task.atom_ids:
-                ids.append(self.task.atom_ids[atom])
-            elif atom not in self._static:
-                raise UnsolvableError(
-                    f"no plan reaches the goal {spell(atom)}: no operator adds it"
-                )
-        return np.array(sorted(ids), np.int32)
+    def state(self) -> frozenset[Any]:
+        """Return the label in lower case, with the atoms that are derived from it."""
+        if self._state is None:
+            if len(self._states) == _REMEMBERED_STATES or self.model.objects_from_label:
+                self._states.clear()
+            if self.label not in self._states:
+                self._states[self.label] = self._make_state()
+            self._state = self._states[self.label]
+        return self._state
+
+    def _make_state(self) -> _State:
+        live = self._live
+        facts = live.groundings.reader.read("label", self.label or ())
+        items = [
+            (fact.symbol, fact.atom, fact.other) if fact.symbol else fact.atom for fact in facts
+        ]
+        if derived := {rule.name for rule in live.groundings.problem.rules}:
+            true = map(live.atom, live.symbolic.atoms.get().tolist())
+            items += [atom for atom in true if atom[0] in derived]
+        state = _State(items)
+        state.static = live.operators.static_facts
+        return state
 
     def view_key(self, operator: int) -> int:
-        name, args = self.task.operators[operator]
+        name, args = self._live.operator(operator)
+        if self._keyed_for is not self._live.groundings:  # A schema may have another version.
+            self.views, self._keyed_for = {}, self._live.groundings
         view_of, observation = self.model.abstraction.get(name), self.observe()
         view = (value_key(observation), *args) if view_of is None else view_of(observation, args)
         try:
@@ -130,7 +108,8 @@ class PythonLabeller:
             return self._new_view_key(operator, view)
 
     def _new_view_key(self, operator: int, view: Any) -> int:
-        name, _ = self.task.operators[operator]
+        operators = self._live.operators
+        name, _ = operators.task.operators[operator]
         several = isinstance(view, tuple | list | Iterator) or np.ndim(view)
         items = tuple(view) if several else (view,)
         abstracted = name in self.model.abstraction
@@ -140,7 +119,7 @@ class PythonLabeller:
                 f"operator {name} needs whole numbers to learn from, and {found}. Give it an "
                 "abstraction that returns a tuple of ints, or a planrl.Tiled one for floats"
             )
-        key = items_key(self.operators.schema_keys[self.operators.schemas[operator]], items)
+        key = items_key(operators.schema_keys[operators.schemas[operator]], items)
         if len(self.views) == _REMEMBERED_VIEWS:
             self.views.clear()
         if all(isinstance(item, int | str | np.generic) for item in items):

@@ -1,10 +1,15 @@
 """The symbolic state of the moment: which atoms hold, and which operators could be running."""
 
+from collections.abc import Callable
+from typing import Annotated
+
 import numpy as np
 
+from planrl.agents.symbolic.extended_state import ExtendedState, complete
 from planrl.agents.symbolic.labelling import IdList, Labeller, append, listed, read, view_key
 from planrl.agents.symbolic.operators import Operators, all_hold, effects_hold
-from planrl.jit import Bools, Ints, Struct, kernel
+from planrl.agents.symbolic.renumbering import ABSENT, Renumbering
+from planrl.jit import COMPILED, Bools, Ints, Struct, kernel
 from planrl.jit.hashing import extend_key
 from planrl.planning.plans import add_effects, delete_effects, preconditions
 
@@ -25,6 +30,17 @@ class SymbolicState(Struct):
     held_in: Ints  # by atom: the last revision in which it held
     appeared: int  # an atom that the last change made true, or -1
     continuing: bool  # whether the next update follows on from the last; false for a new episode
+    regrounded: bool  # since the last update
+    running: int  # the operator whose attempt is under way, or ABSENT
+
+    # By operator: the row that holds what the learner knows of it. That is its number in the
+    # learner's task or, if it is a stranger there, that task's count plus its schema.
+    learned_as: Ints
+
+    # `complete` is set, and so compiled, only for a task that `is_extended`.
+    is_extended: bool
+    extended: ExtendedState
+    complete: Annotated[Callable[[ExtendedState, Labeller, int, bool], None], COMPILED]
 
     applicable: IdList  # the operators whose preconditions hold, and whose effects do not yet
     # An operator is active while its invariant holds, and its effects do not. The user's invariants
@@ -33,46 +49,83 @@ class SymbolicState(Struct):
     checked_in: Ints  # by operator: the last revision in which its invariant was called
 
     def __init__(self, labeller: Labeller) -> None:
-        strips = labeller.operators.strips
-        super().__init__(
-            operators=labeller.operators,
-            labeller=labeller,
-            holds=np.arange(strips.atom_count) >= strips.positive_count,
-            atoms=IdList(strips.atom_count),
-            held_in=np.zeros(strips.atom_count),
-            applicable=IdList(strips.operator_count),
-            checked_in=np.zeros(strips.operator_count),
-            active_in=np.zeros(strips.operator_count),
-        )
+        super().__init__(labeller=labeller, running=ABSENT)
+        self._allocate()
+
+    def _allocate(self) -> None:
+        self.operators = operators = self.labeller.operators
+        strips = operators.strips
+        self.holds = np.arange(strips.atom_count) >= strips.positive_count
+        self.atoms, self.applicable = IdList(strips.atom_count), IdList(strips.operator_count)
+        self.held_in = np.zeros(strips.atom_count, np.int64)
+        self.checked_in, self.active_in = np.zeros((2, strips.operator_count), np.int64)
+        self.learned_as = np.arange(strips.operator_count)
+        self.is_extended = operators.task.extension is not None
+        if self.is_extended:
+            self.extended, self.complete = ExtendedState(operators), complete
+
+    def reground(self, renumbering: Renumbering) -> None:
+        """Move to another task with the labeller. Both keep what they last read."""
+        labeller, atoms = self.labeller, renumbering.atoms
+        labelled, goal = labeller.atoms.get(), labeller.goal.get()
+        true, applicable, held_in = self.atoms.get(), self.applicable.get(), self.held_in
+        checked_in, active_in = self.checked_in, self.active_in
+        extended = self.extended if self.is_extended else None
+        labeller.use(renumbering.new)
+        labeller.atoms.set(atoms.survivors(labelled))
+        if labeller.has_goal:
+            labeller.goal.set(atoms.survivors(goal))
+        self._allocate()
+        self.atoms.set(true := atoms.survivors(true))
+        opposites = renumbering.new.strips.complement[true]
+        self.holds[true], self.holds[opposites[opposites >= 0]] = True, False
+        self.applicable.set(renumbering.survivors(applicable))
+        self.held_in = atoms.carry(held_in)
+        self.checked_in, self.active_in = map(renumbering.carry, (checked_in, active_in))
+        self.running, self.regrounded = renumbering.renumber(self.running), True
+        if self.is_extended:
+            self.extended.take_over(extended, renumbering, self.holds)
 
 
 @kernel
 def update_symbolic_state(symbolic: SymbolicState) -> None:
-    """Read the current observation."""
+    """Read the current observation. That may reground, so take no array from before it."""
     labeller = symbolic.labeller
     # Left false if the user's code raises, so that the next update takes nothing for granted.
     continuing, symbolic.continuing = symbolic.continuing, False
     symbolic.updates += 1
     read(labeller)
-    labeller.atoms_changed |= not continuing
+    labeller.atoms_changed |= symbolic.regrounded or not continuing
     labeller.goal_changed = (labeller.has_goal and labeller.goal_changed) or not continuing
     if labeller.atoms_changed:
-        symbolic.revision += 1
-        _replace_atoms(symbolic)
+        symbolic.revision, symbolic.regrounded = symbolic.revision + 1, False
+        if symbolic.is_extended:
+            symbolic.complete(symbolic.extended, labeller, symbolic.updates, continuing)
+        _replace_atoms(
+            symbolic, symbolic.extended.atoms if symbolic.is_extended else labeller.atoms
+        )
         symbolic.key = atoms_key(symbolic, symbolic.atoms)
         _list_operators(symbolic)
     symbolic.continuing = True
 
 
+@kernel(forceinline=True)
+def begin_attempt(symbolic: SymbolicState, operator: int) -> None:
+    """Numeric effects count from here on."""
+    symbolic.running = operator
+    if symbolic.is_extended:
+        symbolic.extended.since = symbolic.updates
+
+
 @kernel
-def _replace_atoms(symbolic: SymbolicState) -> None:
+def _replace_atoms(symbolic: SymbolicState, true: IdList) -> None:
     holds, complement = symbolic.holds, symbolic.operators.strips.complement
     for atom in listed(symbolic.atoms):
         holds[atom] = False
         if complement[atom] >= 0:
             holds[complement[atom]] = True
     symbolic.atoms.count, symbolic.appeared = 0, -1
-    for atom in listed(symbolic.labeller.atoms):
+    for atom in listed(true):
         if not holds[atom]:
             append(symbolic.atoms, int(atom))
         if symbolic.held_in[atom] < symbolic.revision - 1:
@@ -80,6 +133,14 @@ def _replace_atoms(symbolic: SymbolicState) -> None:
         holds[atom], symbolic.held_in[atom] = True, symbolic.revision
         if complement[atom] >= 0:
             holds[complement[atom]] = False
+
+
+@kernel(forceinline=True)
+def has_nothing_to_do(symbolic: SymbolicState, operator: int) -> bool:
+    """Whether an operator's effects hold already. An increase or a decrease never does."""
+    if symbolic.is_extended and symbolic.extended.has_more_to_do[operator]:
+        return False
+    return effects_hold(symbolic.operators.strips, symbolic.holds, operator)
 
 
 @kernel
@@ -91,7 +152,7 @@ def _list_operators(symbolic: SymbolicState) -> None:
         trigger = atoms.ids[position] if position < atoms.count else strips.positive_count
         for index in range(starts[trigger], starts[trigger + 1]):
             operator = int(operators.triggered[index])
-            if effects_hold(strips, holds, operator):
+            if has_nothing_to_do(symbolic, operator):
                 continue
             if all_hold(holds, preconditions(strips, operator)):
                 append(symbolic.applicable, operator)
@@ -112,8 +173,9 @@ def _check(symbolic: SymbolicState, operator: int) -> bool:
     """Call an operator's invariant, unless it has been found false in this revision."""
     if symbolic.checked_in[operator] == symbolic.revision:
         return False
-    done = effects_hold(symbolic.operators.strips, symbolic.holds, operator)
-    active = not done and symbolic.labeller.invariant_holds(operator)
+    active = not has_nothing_to_do(symbolic, operator) and symbolic.labeller.invariant_holds(
+        operator
+    )
     symbolic.checked_in[operator] = symbolic.revision
     symbolic.active_in[operator] = symbolic.revision if active else 0
     return active
@@ -153,11 +215,14 @@ def outcome(symbolic: SymbolicState, operator: int, terminated: bool) -> int:
     Its effects count first, unless they came with an end of the episode that misses the goal: to
     enter a room by falling into its lava is no success.
     """
-    if is_active(symbolic, operator):
+    depends = symbolic.is_extended and symbolic.extended.depends_on_state[operator]
+    done = depends and symbolic.extended.done_in[operator] == symbolic.updates
+    if not done and is_active(symbolic, operator):
         return FAILED if terminated else IN_PROGRESS
     if terminated and not reached_goal(symbolic):
         return FAILED
-    done = effects_hold(symbolic.operators.strips, symbolic.holds, operator)
+    if not depends:
+        done = effects_hold(symbolic.operators.strips, symbolic.holds, operator)
     return SUCCEEDED if done else FAILED
 
 

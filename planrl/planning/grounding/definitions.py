@@ -39,13 +39,13 @@ class Definitions:
 
     def values_read(self, condition: Formula) -> list[Literal]:
         """Return the literals which say that every number that a condition reads has a value."""
-        inequalities, values = self._facts.inequalities, self._facts.problem.function_values
+        inequalities = self._facts.inequalities
         return [
             Literal(has_value(variable))
             for atom, _ in (all_literals([condition]) if inequalities else ())
             if atom in inequalities
             for variable in inequalities[atom].margin.weights
-            if variable not in values
+            if self._facts.lacks_value(variable)
         ]
 
     def literal(self, literal: Literal) -> Literal:
@@ -64,10 +64,11 @@ class Definitions:
             for part in conjuncts([condition])
         ]
 
-    def write_rules(self, budget: Budget) -> None:
+    def write_rules(self, budget: Budget, all_derived: bool) -> None:
         """Add the rules for each derived atom in the assembly, and for those that they read."""
         if not (self._bodies or self._strata):
             return
+        self._assembly.ids(self._bodies if all_derived else ())
         for atom in budget.watch(self._assembly.atoms_as_they_come()):
             if atom[0] == _NOT:
                 self._write_negation(atom[1:])

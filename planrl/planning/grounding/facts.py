@@ -21,11 +21,13 @@ class Facts:
     """`fluents` are the predicates that can change, derived ones among them. `initial` includes the
     atoms of equality. Only `assigned` functions can get a value that they lack at first.
 
+    The state gives `observed` predicates and functions. Such a function always has a value.
+
     Each ground comparison stands in conditions as an atom, whose meaning is in `inequalities`.
     """
 
     def __init__(self, problem: Problem, observed: Collection[str]) -> None:
-        self.problem = problem
+        self.problem, self.observed = problem, frozenset(observed)
         effects = [
             effect for schema in problem.schemas + problem.rules for effect in schema.effects
         ]
@@ -35,13 +37,16 @@ class Facts:
         self.predicates = _tables(self.initial)
         self.functions = _tables(problem.function_values)
         updates = list(all_updates(effects))
-        self.assigned = {update.target[0] for update in updates if update.assigns}
+        self.assigned = {update.target[0] for update in updates if update.assigns} | self.observed
         self.inequalities: dict[Atom, Inequality] = {}
-        self._changing_functions = {update.target[0] for update in updates}
+        self._changing_functions = {update.target[0] for update in updates} | self.observed
         self._types: dict[Type, Table] = {}
 
     def agrees_with(self, literal: Literal) -> bool:
         return (literal.atom in self.initial) == literal.positive
+
+    def lacks_value(self, variable: Atom) -> bool:
+        return variable not in self.problem.function_values and variable[0] not in self.observed
 
     def pattern(self, literal: Literal) -> Pattern:
         return Pattern(self.predicates[literal.atom[0]], literal.atom[1:], literal.positive)

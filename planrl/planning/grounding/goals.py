@@ -17,15 +17,18 @@ from planrl.planning.pddl.model import Atom, Formula, Literal, spell
 from planrl.planning.task import HELPER, NEVER_TRUE
 
 
-def goal_parts(facts: Facts) -> tuple[Formula, ...]:
-    """Return the goal as a conjunction of ground literals and disjunctions."""
-    check_expansion(expanded_size(facts.problem.goal, facts))
+def goal_parts(goal: tuple[Formula, ...], facts: Facts, initial_only: bool) -> tuple[Formula, ...]:
+    """Return a goal as a conjunction of ground literals and disjunctions."""
+    check_expansion(expanded_size(goal, facts))
     # A static literal that fails stays, as an atom that nothing changes, so that it can be named.
+    # A negative one would hold in any state but the initial one, since those list no static facts.
     return conjuncts(
         formula
-        if isinstance(formula, Literal) and not facts.agrees_with(formula)
+        if isinstance(formula, Literal)
+        and not facts.agrees_with(formula)
+        and (initial_only or formula.positive)
         else simplify(formula, {}, facts)
-        for formula in facts.problem.goal
+        for formula in goal
     )
 
 

@@ -1,6 +1,8 @@
 """Grounds a problem: finds each schema's arguments, instantiates it, and prunes the result."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+
+import numpy as np
 
 from planrl.errors import InputError
 from planrl.planning.budget import DEFAULT_BUDGET, Budget
@@ -19,6 +21,7 @@ from planrl.planning.grounding.stages import chain, split
 from planrl.planning.pddl.model import (
     Atom,
     Comparison,
+    Formula,
     Literal,
     Problem,
     Schema,
@@ -35,27 +38,27 @@ def ground(
     observed: Collection[str] = frozenset(),
     budget: Budget = DEFAULT_BUDGET,
     extended: bool = False,
+    also: Sequence[Formula] = (),
 ) -> Task:
     """Return the ground task, with operators ordered by schema and then by their arguments.
 
     Args:
         from_any_state: Let only static facts rule operators out, and prune nothing, so that the
             task serves any state and goal.
-        observed: Predicates that are not static, though no action changes them.
+        observed: Predicates and functions that are not static, though no action changes them.
         extended: Keep `or` and `when` in the task's `extension`, and do not compile them to STRIPS.
             A problem with numeric fluents or derived predicates is always ground in this way.
+        also: Atoms and comparisons for the `later_goals` of a task `from_any_state`.
 
     Raises:
-        InputError: For a negative cost, or a feature that `from_any_state` does not allow.
+        InputError: For a negative cost, or a goal that `from_any_state` does not allow.
         LimitError: If the task is too large, or the budget runs out.
     """
-    if from_any_state and problem.features:
-        names = " and ".join(problem.features)
-        raise InputError(f"problem {problem.name}: {names} are not supported for replanning")
-    grounder = _Grounder(Facts(problem, observed), not from_any_state, budget)
+    extended = extended or bool(problem.features) or any(isinstance(f, Comparison) for f in also)
+    grounder = _Grounder(Facts(problem, observed), not from_any_state, extended, budget)
+    task = grounder.extend(also) if extended else grounder.compile(also)
     if not from_any_state:
-        return prune(grounder.extend() if extended or problem.features else grounder.compile())
-    task = grounder.compile()
+        return prune(task)
     if task.operators[-1:] == [HELPER]:
         raise InputError(f"problem {problem.name}: replanning needs a goal without or and exists")
     return task
@@ -64,7 +67,7 @@ def ground(
 class _Grounder:
     """Finds the arguments of every action, effect and rule, and then writes them out."""
 
-    def __init__(self, facts: Facts, reachable_only: bool, budget: Budget) -> None:
+    def __init__(self, facts: Facts, reachable_only: bool, extended: bool, budget: Budget) -> None:
         self._facts, self._reachable_only, self._budget = facts, reachable_only, budget
         self._assembly = Assembly()
         self._writer = RowWriter(facts, self._assembly, budget)
@@ -74,17 +77,19 @@ class _Grounder:
             place = f"action {schema.name}"
             action = Matcher(bare, facts, place, reachable_only, _needed_values(bare, facts))
             self._effects[action] = [
-                Matcher(effect, facts, place, owner=action) for effect in nested if reachable_only
+                Matcher(effect, facts, place, reachable_only, owner=action)
+                for effect in nested
+                if reachable_only or extended
             ]
         self._rules = [
-            Matcher(way, facts, f"the rule for {rule.name}")
+            Matcher(way, facts, f"the rule for {rule.name}", reachable_only)
             for rule in facts.problem.rules
             for way in split_rule(rule)
         ]
         effects = [effect for group in self._effects.values() for effect in group]
         find_bindings([*self._effects, *effects, *self._rules], facts, budget)
 
-    def extend(self) -> Task:
+    def extend(self, also: Sequence[Formula]) -> Task:
         """Return a task whose extension holds whatever is not STRIPS."""
         writer, operators = self._writer, {}
         for action in self._effects:
@@ -96,9 +101,12 @@ class _Grounder:
                     writer.add_conditional_effects(effect, operators[action])
         for rule in self._rules:
             writer.add_rules(rule)
-        return writer.extend(self._finish(writer.add_goal(goal_parts(self._facts))))
+        goal = writer.add_goal(self._parts(self._facts.problem.goal))
+        later = self._add_later_goals(also)
+        writer.write_rules(all_derived=not self._reachable_only)
+        return _with_later_goals(writer.extend(self._finish(goal)), later)
 
-    def compile(self) -> Task:
+    def compile(self, also: Sequence[Formula]) -> Task:
         """Return a STRIPS task, in which an instance may have several operators."""
         for schema, action in zip(self._facts.problem.schemas, self._effects, strict=True):
             with blaming(action.place):
@@ -106,8 +114,15 @@ class _Grounder:
                     self._writer.add_operators(action)
                 else:
                     self._add_cases(schema, action.rows())
-        goal = compile_goal(goal_parts(self._facts), self._assembly)
-        return self._finish(goal + self._assembly.make_exclusive(BUSY))
+        goal = compile_goal(self._parts(self._facts.problem.goal), self._assembly)
+        later = self._add_later_goals(also)
+        return _with_later_goals(self._finish(goal + self._assembly.make_exclusive(BUSY)), later)
+
+    def _parts(self, goal: tuple[Formula, ...]) -> tuple[Formula, ...]:
+        return goal_parts(goal, self._facts, self._reachable_only)
+
+    def _add_later_goals(self, also: Sequence[Formula]) -> list[list[Literal]]:
+        return [self._writer.add_goal(self._parts((formula,))) for formula in also]
 
     def _add_cases(self, schema: Schema, rows: list[Row]) -> None:
         expander, size = Expander(schema, self._facts), 0
@@ -126,6 +141,11 @@ class _Grounder:
         initial = [atom for atom in facts.initial if atom[0] in facts.fluents or atom in in_goal]
         static = frozenset(facts.problem.predicates) - facts.fluents
         return self._assembly.finish(initial, goal, static)
+
+
+def _with_later_goals(task: Task, goals: list[list[Literal]]) -> Task:
+    task.later_goals = [np.array([task.atom_ids[a] for a, _ in goal], np.int32) for goal in goals]
+    return task
 
 
 def _needed_values(action: Schema, facts: Facts) -> list[Atom]:

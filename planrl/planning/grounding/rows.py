@@ -20,7 +20,7 @@ from planrl.planning.task import HELPER, NO_OWNER, Change, Extension, Task, firs
 
 
 class RowWriter:
-    """Takes all operators first, then conditional effects and rules, and last the goal.
+    """Takes all operators first, then conditional effects and rules, and last the goals.
 
     Literals are ground a column at a time, for all the instances of a schema.
     """
@@ -77,8 +77,11 @@ class RowWriter:
             for literal in definitions.literals(part) + definitions.values_read(part)
         ]
         self._assembly.ids(atom for atom, _ in goal)
-        definitions.write_rules(self._budget)
         return goal
+
+    def write_rules(self, all_derived: bool) -> None:
+        """Define the derived atoms that something reads, or all that can ever hold."""
+        self._definitions.write_rules(self._budget, all_derived)
 
     def extend(self, task: Task) -> Task:
         """Return a task that has all rows as its operators in its proper form."""
@@ -155,13 +158,12 @@ class RowWriter:
 
     def _add_change(self, change: Change, owner: int) -> None:
         self._changes.append(change)
-        values = self._facts.problem.function_values
-        if change.assigns and change.variable not in values:
+        if change.assigns and self._facts.lacks_value(change.variable):
             atoms = [has_value(change.variable)]
             self._assembly.link([change.row], atoms, effect=True, positive=True)
         # Whether a conditional effect reads a missing value is found out when it takes place.
         for variable in change.reads if change.row == owner else ():
-            if variable not in values:
+            if self._facts.lacks_value(variable):
                 self._require_value(owner, has_value(variable))
 
     def _require_value(self, operator: int, atom: Atom) -> None:

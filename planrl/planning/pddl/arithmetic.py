@@ -135,8 +135,9 @@ def is_linear(expression: Expression, changing: Collection[str]) -> bool:
     return all(is_linear(operand, changing) for operand in operands)
 
 
-def check_linear(problem: Problem, goal_source: Origin) -> None:
-    if not (changing := changing_functions(problem)):
+def check_linear(problem: Problem, goal_source: Origin, observed: Collection[str] = ()) -> None:
+    """`observed` functions change though no action changes them."""
+    if not (changing := changing_functions(problem).union(observed)):
         return
     places = [(s.preconditions + s.effects, s.source, s.name) for s in problem.schemas]
     places += [(rule.preconditions, rule.source, rule.name) for rule in problem.rules]

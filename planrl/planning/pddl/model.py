@@ -192,7 +192,9 @@ class Problem:
 
     def _overlap(self, first: Type, second: Type) -> bool:
         # Domains often pass a variable of a wider type than the predicate declares.
-        if first == second or not self.descendants(first).isdisjoint(self.descendants(second)):
+        if OBJECT in (first, second) or first == second:
+            return True
+        if not self.descendants(first).isdisjoint(self.descendants(second)):
             return True
         return not set(self.members(first)).isdisjoint(self.members(second))
 

@@ -56,19 +56,30 @@ class _File(NamedTuple):
     sections: defaultdict[str, list[Node]]
 
 
-def read(domain: Source, problem: Source) -> Problem:
-    """Read two paths or `Text`s. InputError gives the file and line of the first fault."""
-    domain_file, problem_file = _open_both(domain, problem)
+def read(domain: Source, problem: Source | None) -> Problem:
+    """Read two paths or `Text`s. InputError gives the file and line of the first fault.
+
+    With no `problem`, there is no goal, no fact, and no object but the domain's constants.
+    """
+    domain_file, problem_file = (
+        _open_alone(domain) if problem is None else _open_both(domain, problem)
+    )
     result = Problem(domain_file.name, problem_file.name)
     _read_declarations(domain_file, problem_file, result)
     result.rules = [_read_rule(section, result) for section in domain_file.sections[":derived"]]
     _read_actions(domain_file.sections[":action"], result)
     _read_initial_state(problem_file.sections[":init"], result)
-    _read_goal(problem_file, result)
+    if problem is not None:
+        _read_goal(problem_file, result)
     _read_metric(_at_most_one(problem_file, ":metric"), result)
-    check_linear(result, problem_file.sections[":goal"][0])
+    check_linear(result, next(iter(problem_file.sections[":goal"]), problem_file.define))
     stratify(result)
     return result
+
+
+def _open_alone(domain: Source) -> tuple[_File, _File]:
+    file = _open(_find_define(parse(domain)), "domain")
+    return file, file._replace(sections=defaultdict(list))
 
 
 def _open_both(domain: Source, problem: Source) -> tuple[_File, _File]:

@@ -71,7 +71,7 @@ class Search(Struct):
 @kernel
 def restart(search: Search, state: Int32s, goal: Int32s) -> None:
     forget(search.registry)
-    search.trail.size = search.meter.work = 0
+    search.trail.size = search.meter.work = search.meter.unpolled_work = 0
     pack(search.operators, state, search.state)
     pack(search.operators, goal, search.goal)
     if search.is_extended:

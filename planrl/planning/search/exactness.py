@@ -13,6 +13,8 @@ def vouch(task: Task, search: Search, state: Int32s, plan: Int32s | None) -> Int
     """Return the answer that `search` has just given, or raise LimitError if it is in doubt."""
     if task.extension is None or not search.transitions.numbers.rounded:
         return plan
+    if task.extension.start is not None:  # Values that were observed are not exact to begin with.
+        return plan
     if plan is None:
         raise LimitError("no plan was found, but numbers had to be rounded, so that is no proof")
     if not _agrees(task.extension, search, state, plan):

@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 from planrl.jit import Struct, grown, kernel
 from planrl.planning.budget import Budget
 
-# A unit of work is about one operator looked at, so this is some milliseconds.
-_WORK_BETWEEN_POLLS = 2**20
 _FIRST_BYTES, _SMALL_BYTES = 2**14, 2**17
 
 
@@ -22,10 +20,11 @@ class Meter(Struct):
 
     work: int
     unpolled_work: int
+    work_between_polls: int
     poll: Callable[[], None]
 
     def __init__(self, budget: Budget) -> None:
-        super().__init__(poll=budget.check_time)
+        super().__init__(poll=budget.check_time, work_between_polls=budget.work_between_polls)
         self._budget = budget
         self._size_bytes = 0
 
@@ -44,7 +43,7 @@ class Meter(Struct):
 def tick(meter: Meter, work: int) -> None:
     meter.work += work
     meter.unpolled_work += work
-    if meter.unpolled_work >= _WORK_BETWEEN_POLLS:
+    if meter.unpolled_work >= meter.work_between_polls:
         meter.unpolled_work = 0
         meter.poll()
 

@@ -81,17 +81,18 @@ class Transitions(Struct):
 
 @kernel
 def transit(transitions: Transitions, operator: int, state: Ints) -> None:
-    """Change `state` in place. For START, complete one that has only its basic atoms."""
+    """Change `state` in place. For START, complete one that has only its basic atoms.
+
+    The operator's own preconditions are not checked.
+    """
     numbers, values = transitions.numbers, values_in(transitions, state)
     if operator == START:
         numbers.rounded = numbers.starts_rounded
         for variable in range(len(values)):
             values[variable] = numbers.initial[variable]
-    else:
-        count = _fire(transitions, operator, state)
-        if len(values) and not _change_values(transitions, count, values):
-            empty(state)
-            return
+    elif take_effect(transitions, operator, state) == 0:
+        empty(state)
+        return
     for index in range(len(numbers.atoms)):
         margin = evaluate(numbers, numbers.margins, index, values)
         if margin > 0 or (margin == 0 and not numbers.strict[index]):
@@ -101,9 +102,17 @@ def transit(transitions: Transitions, operator: int, state: Ints) -> None:
     _derive(transitions, state)
 
 
+@kernel
+def take_effect(transitions: Transitions, operator: int, state: Ints) -> int:
+    """Change the basic atoms and the values. Return how many rows `fired`, or 0 if they clash."""
+    count, values = _fire(transitions, operator, state), values_in(transitions, state)
+    return count if len(values) == 0 or _change_values(transitions, count, values) else 0
+
+
 @kernel(inline="always")
 def values_in(transitions: Transitions, state: Ints) -> Floats:
-    return state[transitions.rows.word_count :].view(np.float64)
+    first = transitions.rows.word_count
+    return state[first : first + len(transitions.numbers.initial)].view(np.float64)
 
 
 @kernel
@@ -126,7 +135,7 @@ def _fire(transitions: Transitions, operator: int, state: Ints) -> int:
     rows, fired, count = transitions.rows, transitions.fired, 0
     for at in range(transitions.effect_starts[operator], transitions.effect_starts[operator + 1]):
         fired[count] = transitions.effects[at]
-        count += is_applicable(rows, fired[count], state)
+        count += fired[count] == operator or is_applicable(rows, fired[count], state)
     # An atom that is both added and deleted ends up true, and so its complement ends up false.
     for is_last in (False, True):
         for at in range(count):

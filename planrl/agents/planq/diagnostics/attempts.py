@@ -3,6 +3,7 @@
 import numpy as np
 
 from planrl.agents.symbolic.operators import Operators
+from planrl.agents.symbolic.renumbering import ABSENT, Renumbering
 from planrl.agents.symbolic.symbolic_state import SymbolicState
 from planrl.jit import Bools, FloatTable, Ints, IntTable, Struct, kernel
 
@@ -38,6 +39,24 @@ class Attempts(Struct):
             appeared=np.zeros(strips.operator_count),
             reliability=np.zeros((len(operators.names), 3)),
         )
+
+    def reground(self, renumbering: Renumbering) -> None:
+        """An operator that is no more leaves its endings to another of its schema."""
+        old, new = renumbering.old, renumbering.new
+        endings = renumbering.carry(self.endings)
+        heirs = dict(zip(new.schema_keys[new.schemas].tolist(), range(len(endings)), strict=True))
+        tried = np.flatnonzero(self.endings.any(axis=1))
+        for operator in tried[renumbering.renumber(tried) == ABSENT]:
+            if (key := int(old.schema_keys[old.schemas[operator]])) in heirs:
+                endings[heirs[key]] += self.endings[operator]
+        self.endings, self.reliability = endings, renumbering.schemas.carry(self.reliability)
+        self.appeared = renumbering.carry(renumbering.atoms.renumber(self.appeared - 1) + 1)
+        for name, starts, atoms in (
+            ("broken", "precondition_starts", "preconditions"),
+            ("ever_added", "add_starts", "add_effects"),
+            ("ever_deleted", "delete_starts", "delete_effects"),
+        ):
+            setattr(self, name, renumbering.carry_literals(getattr(self, name), starts, atoms))
 
 
 @kernel

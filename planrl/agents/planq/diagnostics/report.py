@@ -10,7 +10,7 @@ from planrl.agents.planq.diagnostics import attempts as ending
 from planrl.agents.planq.diagnostics.attempts import EARNEST_RATE, EARNEST_TRIES, Attempts
 from planrl.agents.planq.diagnostics.findings import OperatorReport, Report
 from planrl.agents.planq.skills.interface import Skill
-from planrl.agents.symbolic.operators import Operators
+from planrl.agents.symbolic.observer import Observer
 from planrl.jit import Bools, Int32s
 from planrl.planning.pddl.model import Atom, spell
 
@@ -29,8 +29,9 @@ class Reporter:
     """`distrusted` tells by ground operator whether the planner still expects it to fail."""
 
     def __init__(
-        self, operators: Operators, attempts: Attempts, skills: list[Skill], distrusted: Bools
+        self, observer: Observer, attempts: Attempts, skills: list[Skill], distrusted: Bools
     ) -> None:
+        self._observer, operators = observer, observer.operators
         self._operators, self._attempts, self._distrusted = operators, attempts, distrusted
         self._skills = {name: skill for skill in skills for name in skill.names}
         self._parameters = {
@@ -69,7 +70,7 @@ class Reporter:
             most_broken=next((literal for literal, _ in (+broken).most_common(1)), None),
             failures=dict((+failures).most_common()),
             never_succeeded=tuple(
-                self._operators.spell(operator)
+                self._observer.spell(operator)
                 for operator in tried
                 if tries[operator] >= _FAILURES_TO_NAME
                 and self._distrusted[operator]

@@ -5,18 +5,21 @@ from typing import Annotated, Self
 
 from planrl.agents.planq.skills.interface import ANYWHERE, IDLE, Attempt, Policy
 from planrl.agents.symbolic.labelling import listed
-from planrl.agents.symbolic.operators import effects_hold
+from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.agents.symbolic.symbolic_state import (
     IN_PROGRESS,
     SUCCEEDED,
     SymbolicState,
+    begin_attempt,
     goal_holds,
+    has_nothing_to_do,
     key_after,
     outcome,
 )
 from planrl.jit import COMPILED, Bools, Ints, Struct, kernel
 from planrl.planning.plans import (
     Plan,
+    is_needless,
     keep_to_one_kind,
     reaches_goal,
     repair_by_dropping,
@@ -52,6 +55,22 @@ class PlanExecutor(Struct):
 
     def __init__(self, **fields: object) -> None:
         super().__init__(move_on=_move_on, **fields)
+        self.plan = self._new_plan()
+
+    def reground(self, renumbering: Renumbering, skills: Ints) -> None:
+        """Follow `symbolic` to its new task. The plan is checked after the next update."""
+        attempt, steps = self.attempt, renumbering.survivors(self.plan.remaining())
+        attempt.operator = renumbering.renumber(attempt.operator)
+        self.plan, self.skills, self.foreseen_key = self._new_plan(), skills, 0
+        self.plan.adopt(steps[:0] if attempt.operator == IDLE else steps)
+        self.skipped = renumbering.schemas.carry(self.skipped)
+
+    def _new_plan(self) -> Plan:
+        symbolic = self.symbolic
+        plan = Plan(symbolic.operators.strips)
+        if symbolic.is_extended:
+            plan.extend(symbolic.extended.transitions, symbolic.extended.state)
+        return plan
 
 
 @kernel
@@ -63,7 +82,7 @@ def keep_plan(executor: PlanExecutor, is_new: bool) -> int:
 @kernel
 def forget_episode(executor: PlanExecutor) -> None:
     """Make the next update and `select_operator` begin afresh."""
-    executor.symbolic.continuing = False
+    executor.symbolic.continuing, executor.symbolic.running = False, IDLE
     executor.attempt.operator, executor.attempt.steps, executor.stuck = IDLE, 0, False
 
 
@@ -99,6 +118,7 @@ def _move_on(executor: PlanExecutor, status: int, force_replan: bool) -> None:
     symbolic, plan, attempt = executor.symbolic, executor.plan, executor.attempt
     plan.position += status == SUCCEEDED
     as_foreseen, is_new = status == SUCCEEDED and symbolic.key == executor.foreseen_key, False
+    as_foreseen &= not symbolic.is_extended  # The key knows nothing of numbers.
     if force_replan or symbolic.labeller.goal_changed or not as_foreseen or goal_holds(symbolic):
         under_way = attempt.operator != IDLE and status == IN_PROGRESS
         is_new = _secure_plan(executor, under_way, force_replan)
@@ -110,6 +130,7 @@ def _move_on(executor: PlanExecutor, status: int, force_replan: bool) -> None:
         attempt.operator, attempt.steps, attempt.cost, attempt.waste = operator, 0, 0.0, 0.0
         attempt.exploring = attempt.searching = attempt.began_searching = False
         attempt.deadline = LONGEST_ATTEMPT
+        begin_attempt(symbolic, operator)
     executor.stuck = False
     if operator != IDLE:
         executor.foreseen_key = key_after(symbolic, operator)
@@ -118,13 +139,17 @@ def _move_on(executor: PlanExecutor, status: int, force_replan: bool) -> None:
 
 @kernel
 def _next_operator(executor: PlanExecutor) -> int:
-    """Pass over the steps whose effects hold already."""
+    """Pass over the steps whose effects hold already, or whose gains have come by other means."""
     symbolic, plan = executor.symbolic, executor.plan
     while plan.position < plan.length:
         operator = int(plan.steps[plan.position])
-        if not effects_hold(plan.strips, symbolic.holds, operator):
+        if has_nothing_to_do(symbolic, operator):
+            executor.skipped[symbolic.operators.schemas[operator]] = True
+        elif not (
+            symbolic.is_extended
+            and is_needless(plan, symbolic.holds, listed(symbolic.labeller.goal))
+        ):
             return operator
-        executor.skipped[symbolic.operators.schemas[operator]] = True
         plan.position += 1
     return IDLE
 

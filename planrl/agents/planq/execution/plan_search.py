@@ -22,11 +22,11 @@ from planrl.agents.symbolic.symbolic_state import SymbolicState, is_active
 from planrl.jit import Floats, FloatTable, Ints, IntTable, Struct, kernel
 from planrl.planning.budget import DEFAULT_BUDGET
 from planrl.planning.replanning import INFEASIBLE_COST
-from planrl.planning.search.core import Search, restart
+from planrl.planning.search.core import Search, advance_state, restart
 from planrl.planning.search.meter import Buffer
 from planrl.planning.search.queue import Queue, clear, pop, push
 from planrl.planning.search.registry import register
-from planrl.planning.search.states import apply, contains, copy, find_applicable, include, wide
+from planrl.planning.search.states import contains, copy, find_applicable, include, wide
 
 NO_NODE = -1
 
@@ -88,6 +88,8 @@ def find_cheapest(finder: PlanSearch, longest: int) -> int:
     for complement in range(search.strips.positive_count, search.strips.atom_count):
         if symbolic.holds[complement]:
             include(search.state, np.uint32(complement))
+    if symbolic.is_extended:
+        copy(symbolic.extended.state, search.state)
     clear(queue)
     finder.best, finder.ceiling, finder.work, finder.quotes.work = NO_NODE, np.inf, 0, 0
     root = register(search.registry, search.state)
@@ -113,10 +115,11 @@ def _price_first_steps(finder: PlanSearch) -> None:
         policy, group = quotes.policies[quotes.skills[operator]], finder.effect_groups[operator]
         cost = policy.cost(policy, operator, ANYWHERE)
         if cost != UNKNOWN and cost < np.inf:
-            direct, known = quotes.prices.trust[operator] * cost, finder.direct_costs[group]
+            direct = quotes.prices.trust[finder.symbolic.learned_as[operator]] * cost
+            known = finder.direct_costs[group]
             finder.direct_costs[group] = min(direct, known) if known else direct
         copy(search.state, search.successor)
-        apply(search.operators, np.uint32(operator), search.successor)
+        advance_state(search, np.uint32(operator), search.successor)
         if contains(search.successor, search.goal):
             _offer(finder, 0, operator, ANYWHERE, ANYWHERE, cost, 0.0)
 
@@ -130,13 +133,13 @@ def _expand(finder: PlanSearch, node: int) -> None:
         operator = wide(search.applicable[index])
         finder.work += 1
         copy(search.state, successor)
-        apply(search.operators, np.uint32(operator), successor)
+        advance_state(search, np.uint32(operator), successor)
         changes = not (contains(successor, search.state) and contains(search.state, successor))
         direct = finder.direct_costs[finder.effect_groups[operator]]
         is_last = contains(successor, search.goal)
         if not changes or (origin == HERE and (is_last or direct >= finder.ceiling)):
             continue
-        if quotes.prices.instant[operator]:
+        if quotes.prices.instant[finder.symbolic.learned_as[operator]]:
             _offer(finder, node, operator, ANYWHERE, max(origin, ANYWHERE), UNKNOWN, 0.0)
             continue
         row = quote_row(quotes, operator, origin)
@@ -166,8 +169,9 @@ def _offer(
     """Queue `search.successor`, at a path cost of `least` or more, unless it has a cheaper way."""
     search, nodes, prices = finder.search, finder.nodes, finder.quotes.prices
     finder.work += 1
-    cost = charge(prices, operator, prices.usual[operator] if quoted == UNKNOWN else quoted)
-    if parent == 0 and not (prices.instant[operator] or is_active(finder.symbolic, operator)):
+    row = finder.symbolic.learned_as[operator]
+    cost = charge(prices, row, prices.usual[row] if quoted == UNKNOWN else quoted)
+    if parent == 0 and not (prices.instant[row] or is_active(finder.symbolic, operator)):
         cost += INFEASIBLE_COST
     # Of two plans with one cost, the shorter has fewer places to go wrong.
     tolerance = finder.constants.tolerance

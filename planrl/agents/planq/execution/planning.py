@@ -1,5 +1,6 @@
 """Answers an executor's calls for a plan, and times them."""
 
+import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,13 +9,31 @@ import numpy as np
 
 from planrl.agents.planq.execution.executor import PlanExecutor
 from planrl.agents.planq.skills.interface import ANYWHERE, UNKNOWN
+from planrl.agents.symbolic.groundings import REMEMBERED_TASKS
+from planrl.agents.symbolic.observer import Observer
+from planrl.agents.symbolic.operators import Operators
+from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.agents.symbolic.symbolic_state import is_active
 from planrl.errors import UnsolvableError
-from planrl.jit import Int32s
+from planrl.jit import Floats, Int32s
 from planrl.planning.pddl.model import spell
-from planrl.planning.replanning import Replanner
+from planrl.planning.replanning import NO_VALUES, Replanner, State
 
-_ATOMS_SHOWN = 20
+_ITEMS_SHOWN = 20
+
+Replanners = Callable[[Operators], Replanner]
+
+
+def replanners(planner: str) -> Replanners:
+    """Return a function that gives each task's replanner, and keeps those of the latest tasks."""
+
+    @functools.lru_cache(REMEMBERED_TASKS)
+    def replanner(operators: Operators) -> Replanner:
+        # Numbers make states without end, and a label may well give a task with no plan.
+        limited = bool(operators.task.extension or operators.scope.capacities)
+        return Replanner(operators.task, planner, operators.declared_costs, limited)
+
+    return replanner
 
 
 @dataclass
@@ -28,52 +47,78 @@ class PlanningEffort:
 class PlanMaker:
     """Becomes the executor's `replan`.
 
-    `reprice(forced)` may give the replanner new costs first. With `resumes`, a state from which no
-    plan starts is taken for the middle of an operator.
+    `reprice(forced)` may `publish` new costs first. With `resumes`, a state from which no plan
+    starts is taken for the middle of an operator.
     """
 
     def __init__(
         self,
         executor: PlanExecutor,
-        replanner: Replanner,
+        observer: Observer,
+        replanners: Replanners,
         reprice: Callable[[bool], None] | None = None,
         resumes: bool = False,
     ) -> None:
-        self.replanner, self._reprice, self._resumes = replanner, reprice, resumes
-        self._executor, self._symbolic, self._plan = executor, executor.symbolic, executor.plan
-        self._holds, self._goal = self._symbolic.holds, self._symbolic.labeller.goal
-        self._atom_ids = np.arange(len(self._holds), dtype=np.int32)
-        operators = self._symbolic.operators
-        self._guarded = np.flatnonzero(operators.has_invariant[operators.schemas])
+        self._replanners, self._reprice, self._resumes = replanners, reprice, resumes
+        self._executor, self._observer, self._symbolic = executor, observer, executor.symbolic
+        self._row_costs: Floats | None = None
         self.effort = PlanningEffort()
-        self.origin: Int32s | None = None
+        self.origin: State | None = None
         """Where the episode's first plan began; None before that."""
         executor.replan = self._replan
+        self._take_task()
+        self._replanners(observer.operators)  # A planner that does not suit the task says so now.
+
+    def publish(self, row_costs: Floats | None = None) -> None:
+        """Take new costs, by row of the prices; or note that `learned_as` has changed."""
+        self._row_costs = self._row_costs if row_costs is None else row_costs
+        self._costs: Floats | None = None
+
+    def reground(self, renumbering: Renumbering) -> None:
+        self._take_task()
+        self.origin = self.origin and self._state()
+
+    def _take_task(self) -> None:
+        symbolic, operators = self._symbolic, self._symbolic.operators
+        self._operators, self._holds, self._goal = operators, symbolic.holds, symbolic.labeller.goal
+        self._values = symbolic.extended.values if symbolic.is_extended else NO_VALUES
+        self._atom_ids = np.arange(len(self._holds), dtype=np.int32)
+        self._guarded = np.flatnonzero(operators.has_invariant[operators.schemas])
+        self._costs = None
+
+    def _state(self) -> State:
+        values = self._values
+        return State(self._atom_ids[self._holds], values.copy() if len(values) else values)
 
     def _replan(self, forced: bool) -> bool:
         if self._reprice:
             self._reprice(forced)
+        self.replanner = replanner = self._replanners(self._operators)
         started = time.perf_counter()
-        state, goal = self._atom_ids[self._holds], self._goal.get().copy()
+        if self._row_costs is not None:
+            if self._costs is None:
+                self._costs = self._row_costs[self._symbolic.learned_as]
+            replanner.set_costs(self._costs)
+        state, goal = self._state(), self._goal.get().copy()
         goal.sort()
-        steps = self.replanner.solve(state, goal)
+        steps = replanner.solve(state, goal)
         if steps is None:
             steps = self._resume(state, goal) if self._resumes else None
         elif len(self._guarded) or (forced and self._executor.stuck):
             steps = self._avoid_blocked(steps, state, goal)
         if steps is not None:
-            self._plan.adopt(steps)
+            self._executor.plan.adopt(steps)
             if self.origin is None:
                 self.origin = state
         elif self._symbolic.labeller.goal_changed:
-            self._refuse_hopeless(state, goal)
+            self._refuse_hopeless(goal)
         effort, seconds = self.effort, time.perf_counter() - started
         effort.plans += 1
         if seconds > effort.slowest_seconds:
             effort.slowest_seconds = seconds
         return steps is not None
 
-    def _avoid_blocked(self, steps: Int32s, state: Int32s, goal: Int32s) -> Int32s | None:
+    def _avoid_blocked(self, steps: Int32s, state: State, goal: Int32s) -> Int32s | None:
         """Keep a plan from opening with an operator that is stuck, or whose invariant is false."""
         symbolic, executor = self._symbolic, self._executor
         applicable = symbolic.applicable.get().tolist()
@@ -86,7 +131,7 @@ class PlanMaker:
             return steps
         return self.replanner.solve(state, goal, tuple(sorted(filter(is_blocked, applicable))))
 
-    def _resume(self, state: Int32s, goal: Int32s) -> Int32s | None:
+    def _resume(self, state: State, goal: Int32s) -> Int32s | None:
         """Return the cheapest plan that opens with an operator whose invariant holds."""
         executor, operators = self._executor, self._symbolic.operators
         least, best, seen = np.inf, None, set()
@@ -104,19 +149,35 @@ class PlanMaker:
                 best = np.insert(rest, 0, operator)
         return best
 
-    def _refuse_hopeless(self, state: Int32s, goal: Int32s) -> None:
-        """A goal that was out of reach from the start is a fault in the model, not a dead end."""
-        if self.origin is None or self.replanner.solve(self.origin, goal) is None:
-            state = state[state < self.replanner.task.strips.positive_count]
-            relabelled = sorted(self._symbolic.operators.relabelled)
-            hint = (
-                f"; the label gives {', '.join(relabelled)}, so :init's facts of that are not used"
-            )
-            raise UnsolvableError(
-                f"no plan reaches the goal {self._spell(goal)} when the label gives "
-                f"{self._spell(state) or 'no atoms'}{hint if relabelled else ''}"
-            )
+    def _refuse_hopeless(self, goal: Int32s) -> None:
+        """A goal that was out of reach from the start is a fault in the model, not a dead end.
 
-    def _spell(self, atoms: Int32s) -> str:
-        shown = [spell(self.replanner.task.atoms[atom]) for atom in atoms[:_ATOMS_SHOWN]]
-        return " ".join(shown + ["..."] * (len(atoms) > _ATOMS_SHOWN))
+        Objects and numbers that the label gives may yet change that.
+        """
+        may_change = self._observer.groundings.model.objects_from_label or len(self._values)
+        if not may_change and (
+            self.origin is None or self.replanner.solve(self.origin, goal) is None
+        ):
+            raise self.no_plan_error()
+
+    def no_plan_error(self) -> UnsolvableError:
+        """Return an error that names the present goal and state."""
+        observer, python = self._observer, self._observer.python
+        goal, label = (
+            [spell(observer.atom(atom)) for atom in sorted(ids.get().tolist())]
+            for ids in (self._goal, self._symbolic.atoms)
+        )
+        if python and (len(self._values) or observer.roster.names):
+            read = observer.groundings.reader.read
+            label = sorted(map(str, read("label", python.label or ())))
+            goal = sorted(map(str, read("goal", python.goal))) if python.goal else goal
+        relabelled = sorted(self._operators.relabelled)
+        hint = f"; the label gives {', '.join(relabelled)}, so :init's facts of that are not used"
+        return UnsolvableError(
+            f"no plan reaches the goal {_listing(goal)} when the label gives "
+            f"{_listing(label) or 'no atoms'}{hint if relabelled else ''}"
+        )
+
+
+def _listing(items: list[str]) -> str:
+    return " ".join(items[:_ITEMS_SHOWN] + ["..."] * (len(items) > _ITEMS_SHOWN))

@@ -9,6 +9,7 @@ import numpy as np
 from planrl.agents.keys import KeyIndex, find, insert
 from planrl.agents.planq.execution.operator_costs import Prices
 from planrl.agents.planq.skills.interface import ANYWHERE, HERE, Policy, Quote
+from planrl.agents.symbolic.symbolic_state import SymbolicState
 from planrl.jit import FloatTable, Ints, IntTable, Struct, kernel
 from planrl.jit.hashing import extend_key
 
@@ -25,6 +26,7 @@ class Quotes(Struct):
     skills: Ints  # by operator
     skill_count: int
     prices: Prices
+    symbolic: SymbolicState
     index: KeyIndex
     endings: IntTable
     costs: FloatTable
@@ -32,13 +34,16 @@ class Quotes(Struct):
     answer: Quote
     work: int  # that the skills have done
 
-    def __init__(self, policies: list[Policy], skills: Ints, prices: Prices) -> None:
+    def __init__(
+        self, policies: list[Policy], skills: Ints, prices: Prices, symbolic: SymbolicState
+    ) -> None:
         answer, rows = Quote(), _REMEMBERED + 1
         super().__init__(
             policies=policies,
             skills=skills,
             skill_count=len(policies),
             prices=prices,
+            symbolic=symbolic,
             index=KeyIndex(_REMEMBERED),
             endings=np.zeros((rows, len(answer.costs)), np.int64),
             costs=np.zeros((rows, len(answer.costs))),
@@ -67,7 +72,8 @@ def quote_row(quotes: Quotes, operator: int, origin: int) -> int:
     if origin != HERE:
         own = origin != ANYWHERE and origin % quotes.skill_count == skill
         origin = origin // quotes.skill_count if own else ANYWHERE
-        key = extend_key(extend_key(0, origin), quotes.prices.classes[operator])
+        cost_class = quotes.prices.classes[quotes.symbolic.learned_as[operator]]
+        key = extend_key(extend_key(0, origin), cost_class)
         row = find(quotes.index, key)
         if row >= 0:
             return row

@@ -24,6 +24,7 @@ from planrl.agents.planq.execution.quotes import (
 )
 from planrl.agents.planq.skills.interface import ANYWHERE, HERE, UNKNOWN
 from planrl.agents.symbolic.labelling import listed
+from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.agents.symbolic.symbolic_state import is_active, preconditions_hold
 from planrl.jit import Floats, Ints, kernel
 from planrl.planning.plans import bring_forward, list_movable
@@ -51,11 +52,20 @@ class RevisingExecutor(PlanExecutor):
 
     def __init__(self, constants: Constants, prices: Prices, final: bool, **fields: object) -> None:
         super().__init__(revise=_revise, constants=constants, final=final, plans=1, **fields)
-        quotes, count = Quotes(self.policies, self.skills, prices), len(self.skills)
-        self.finder = PlanSearch(self.symbolic, constants, quotes, optimistic=not final)
-        self.endings, self.planned_in = np.zeros((2, count), np.int64)
-        self.foreseen_costs = np.zeros(count)
-        self.plan.reserve(constants.longest_plan + 1)
+        self.endings, self.planned_in = np.zeros((2, len(self.skills)), np.int64)
+        self.foreseen_costs = np.zeros(len(self.skills))
+        self._prepare_search(prices)
+
+    def reground(self, renumbering: Renumbering, skills: Ints) -> None:
+        super().reground(renumbering, skills)
+        for name in ("endings", "foreseen_costs", "planned_in"):
+            setattr(self, name, renumbering.carry(getattr(self, name)))
+        self._prepare_search(self.finder.quotes.prices)
+
+    def _prepare_search(self, prices: Prices) -> None:
+        quotes = Quotes(self.policies, self.skills, prices, self.symbolic)
+        self.finder = PlanSearch(self.symbolic, self.constants, quotes, optimistic=not self.final)
+        self.plan.reserve(max(self.constants.longest_plan + 1, len(self.plan.steps)))
 
 
 @kernel
@@ -133,9 +143,10 @@ def _cheapest_first(executor: RevisingExecutor) -> None:
     if alike < 2 or not preconditions_hold(symbolic, first):
         return
     policy, best, least = executor.policies[executor.skills[first]], plan.position, np.inf
-    for position in plan.movable[: list_movable(plan)]:
+    count = list_movable(plan, symbolic.holds, listed(symbolic.labeller.goal), schemas)
+    for position in plan.movable[:count]:
         operator = plan.steps[position]
-        if schemas[operator] == schemas[first] and is_active(symbolic, operator):
+        if is_active(symbolic, operator):
             cost = policy.cost(policy, operator, ANYWHERE)
             if cost != UNKNOWN and cost < least:
                 best, least = position, cost
@@ -146,8 +157,8 @@ def _cheapest_first(executor: RevisingExecutor) -> None:
 def _best_ending(executor: RevisingExecutor) -> int:
     """Return the ending of the next operator from which it and the one after it are cheapest."""
     plan, quotes = executor.plan, executor.finder.quotes
-    position = plan.position + 1
-    while position < plan.length and quotes.prices.instant[plan.steps[position]]:
+    position, rows = plan.position + 1, executor.symbolic.learned_as
+    while position < plan.length and quotes.prices.instant[rows[plan.steps[position]]]:
         position += 1
     if position == plan.length:
         return ANYWHERE
@@ -156,7 +167,8 @@ def _best_ending(executor: RevisingExecutor) -> int:
     for choice in range(quotes.facts[here, COUNT]):
         ending = quotes.endings[here, choice]
         row = quote_row(quotes, follower, origin_after(quotes, operator, ending))
-        onward = quotes.costs[row, 0] if quotes.facts[row, COUNT] else quotes.prices.usual[follower]
+        usual = quotes.prices.usual[rows[follower]]
+        onward = quotes.costs[row, 0] if quotes.facts[row, COUNT] else usual
         if quotes.costs[here, choice] + onward < least - executor.constants.tolerance:
             best, least = ending, quotes.costs[here, choice] + onward
     return int(best)

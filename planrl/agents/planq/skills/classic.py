@@ -21,6 +21,7 @@ from planrl.agents.planq.skills.interface import (
 from planrl.agents.rates import Rates
 from planrl.agents.symbolic import keyed_q
 from planrl.agents.symbolic.observer import Observer
+from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.agents.symbolic.symbolic_state import IN_PROGRESS, SymbolicState, reward_for, state_key
 from planrl.jit import Bools, Ints, UInts, kernel
 from planrl.jit.hashing import extend_key
@@ -30,7 +31,7 @@ MOST_IDLE_STEPS = 20
 
 
 class ClassicSkill(Skill):
-    kind = "classic"
+    kind, takes_any_schema = "classic", True
 
     def __init__(self, names: list[str], context: Context, rates: Rates) -> None:
         agent, operators = context.agent, context.operators
@@ -59,6 +60,9 @@ class ClassicSkill(Skill):
             seed=self._seed,
             rng=np.zeros(1),
         )
+
+    def reground(self, renumbering: Renumbering) -> None:
+        self._learner.serves = renumbering.new.of_schemas(self.names)
 
     def parameters(self) -> tuple[Knowledge, ...]:
         return (self._learner.q.table,)

@@ -20,6 +20,7 @@ from planrl.agents.planq.constants import Constants
 from planrl.agents.planq.cost_scale import CostScale
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.operators import Operators
+from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.jit import COMPILED, Floats, Ints, Struct, kernel
 
 IDLE = -1
@@ -111,11 +112,15 @@ class Context:
     """What a skill is built from. `observer` and `transition` show the learning agent's step."""
 
     agent: Agent
-    operators: Operators
     observer: Observer
     transition: Transition
     scale: CostScale
     constants: Constants
+
+    @property
+    def operators(self) -> Operators:
+        """The learner's ground task, until it regrounds."""
+        return self.observer.operators
 
 
 class Skill(ABC):
@@ -124,10 +129,14 @@ class Skill(ABC):
     kind: str  # a word for the report
     names: list[str]
     learner: Learner
+    takes_any_schema = False  # whether `reground` may find more `names` than it was built with
 
     @abstractmethod
     def policy(self, observer: Observer, final: bool) -> Policy:
-        """Return a policy for `observer`. A `final` one is used only until more is learned."""
+        """Return a policy for `observer`. A `final` one is used only until more is learned.
+
+        Its observer may be on another task than the learner's: see `SymbolicState.learned_as`.
+        """
 
     def usual_costs(self, final: bool) -> tuple[Floats, Ints] | None:
         """Return by ground operator its cost wherever it starts, or UNKNOWN; and its cost class.
@@ -135,6 +144,12 @@ class Skill(ABC):
         A class is named by one of its operators. With None, the attempts are measured instead.
         """
         return None
+
+    def reground(self, renumbering: Renumbering) -> None:  # noqa: B027 (few keep operators)
+        """Carry what is kept by ground operator to the learner's new task, perhaps in mid-step.
+
+        `names` has any new schemas already. A policy that is not `final` must go on working.
+        """
 
     def parameters(self) -> tuple[Knowledge, ...]:
         """Return the tables that are saved, and shared in a group."""

@@ -21,6 +21,7 @@ from planrl.agents.planq.skills.interface import (
 )
 from planrl.agents.symbolic.model import Args
 from planrl.agents.symbolic.observer import Observer
+from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.errors import InputError
 from planrl.jit import Bools, kernel
 
@@ -30,7 +31,7 @@ class InterpretedSkill(Skill):
 
     def __init__(self, name: str, context: Context) -> None:
         self.name, self.names, self.context = name, [name], context
-        self.learner = _Learner(
+        self.learner = self._learner = _Learner(
             begin_episode=ignore_episode,
             choose=_choose,
             learn=_learn,
@@ -56,19 +57,26 @@ class InterpretedSkill(Skill):
 
     def policy(self, observer: Observer, final: bool) -> Policy:
         def act(operator: int) -> int:
-            return self._numbered(self.act(observer.observation(), self._args(operator)), observer)
+            args = observer.operator(operator)[1]
+            return self._numbered(self.act(observer.observation(), args), observer)
+
+        def cost(operator: int) -> float:
+            return self.cost(observer.observation(), observer.operator(operator)[1])
 
         return _Policy(
             act=_act,
             cost=_cost,
             quote=_quote,
             python_act=act,
-            python_cost=lambda operator: self.cost(observer.observation(), self._args(operator)),
+            python_cost=cost,
             knows_costs=type(self).cost is not InterpretedSkill.cost,
         )
 
+    def reground(self, renumbering: Renumbering) -> None:
+        self._learner.serves = renumbering.new.of_schemas(self.names)
+
     def _args(self, operator: int) -> Args:
-        return self.context.operators.task.operators[operator][1]
+        return self.context.observer.operator(operator)[1]
 
     def _choose(self, operator: int, steps: int, progress: float) -> int:
         observer = self.context.observer

@@ -13,6 +13,7 @@ from planrl.agents.knowledge import Tallies, row_of
 from planrl.agents.planq.skills.interface import UNKNOWN, Quote
 from planrl.agents.planq.skills.table.transition_model import NONE
 from planrl.agents.planq.skills.table.values import ValueFunction, cost_of_value
+from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.jit import Floats, Int32s, Ints, Struct, grown, kernel
 
 
@@ -47,6 +48,16 @@ class Entries(Struct):
     def resize(self, states: int, edges: int) -> None:
         self.counts, self.entrants = grown(self.counts, states), grown(self.entrants, states, NONE)
         self.first_handover = grown(self.first_handover, edges, NONE)
+
+    def reground(self, renumbering: Renumbering) -> None:
+        """A class lives on in those of its operators that remain, under the last of them."""
+        old_classes, operators = self.classes(), np.arange(len(renumbering.sources))
+        classes = renumbering.carry(old_classes, NONE)
+        heads = np.full(len(old_classes) + 1, NONE)
+        heads[classes[classes != NONE]] = operators[classes != NONE]
+        self.parents = np.where(classes == NONE, operators, heads[classes])
+        self.entrants = heads[np.append(old_classes, NONE)[self.entrants]]
+        self.least_costs = np.full(len(operators), np.inf)
 
     def classes(self) -> Ints:
         """Return the head of each operator's class."""

@@ -35,6 +35,7 @@ from planrl.agents.planq.skills.table.values import (
     sweep,
 )
 from planrl.agents.symbolic.labelling import IdList, append, fingerprint, listed
+from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.agents.symbolic.starts import note_start
 from planrl.agents.symbolic.symbolic_state import (
     FAILED,
@@ -89,6 +90,17 @@ class TableLearner(Learner):
         self.active_operators, self.endings = IdList(count), IdList(count)
         self.states, self.located_in, self.listed_in = np.zeros((3, count), np.int64)
         self.applicable_in, self.counted = np.full(count, -1), np.zeros((0, 2), np.int64)
+
+    def reground(self, renumbering: Renumbering, **fields: object) -> None:
+        active, count = renumbering.survivors(self.active_operators.get()), len(renumbering.sources)
+        self.active_operators, self.endings = IdList(count), IdList(count)
+        self.active_operators.set(active)
+        for name in ("states", "located_in", "listed_in"):
+            setattr(self, name, renumbering.carry(getattr(self, name)))
+        self.applicable_in = renumbering.carry(self.applicable_in, -1)
+        self.policy.operator = self.policy.trail.operator = IDLE
+        for name, value in fields.items():
+            setattr(self, name, value)
 
 
 @kernel

@@ -201,7 +201,8 @@ def _after_ending(
 ) -> tuple[int, float]:
     """Return a state in which the operator has begun after `ending`, and the mean cost of all."""
     entries, function = policy.entries, policy.function
-    own_class, found, total, value = class_of(entries, operator), NONE, 0.0, 0.0
+    row, found, total, value = policy.symbolic.learned_as[operator], NONE, 0.0, 0.0
+    own_class = class_of(entries, row) if row < len(entries.parents) else NONE
     handover = NONE if ending == ANYWHERE else entries.first_handover[ending]
     while handover != NONE:
         state, count = entries.handovers.events[handover, 1], entries.handovers.own[handover, 0]

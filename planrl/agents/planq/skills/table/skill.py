@@ -18,6 +18,7 @@ from planrl.agents.planq.skills.table.routes import Routes
 from planrl.agents.planq.skills.table.transition_model import NONE, TransitionModel
 from planrl.agents.planq.skills.table.values import ValueFunction, solve
 from planrl.agents.symbolic.observer import Observer
+from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.agents.symbolic.starts import make_starts
 from planrl.jit import Floats, Ints, grown
 
@@ -28,7 +29,7 @@ _STEPS_TO_RECUR, _NEW_SHARE = 1000, 0.9
 class TableSkill(Skill):
     """One table holds the abstract states of all its schemas, whose keys keep them apart."""
 
-    kind = "table"
+    kind, takes_any_schema = "table", True
 
     def __init__(self, names: list[str], context: Context) -> None:
         self.names, self._context = names, context
@@ -42,12 +43,6 @@ class TableSkill(Skill):
         self._final_at = 0, 0
 
         function = ValueFunction(self._model, context.scale, constants.tolerance)
-        serves = operators.of_schemas(names)
-        guarded = np.flatnonzero(serves & operators.has_invariant[operators.schemas])
-        effect_groups = np.full(len(serves), NONE)
-        _, firsts, effect_groups[guarded] = np.unique(
-            operators.effect_groups[guarded], return_index=True, return_inverse=True
-        )
         self.learner = self._learner = learning.TableLearner(
             symbolic=context.observer.symbolic,
             constants=constants,
@@ -60,11 +55,9 @@ class TableSkill(Skill):
                 information=Information(function, action_count, constants.surprise_prior),
             ),
             policy=self._make_policy(context.observer, function),
-            serves=serves,
             rng=context.agent.rng,
             make_room=self._reserve,
-            effect_groups=effect_groups,
-            representatives=guarded[firsts],
+            **self._served_operators(),
         )
         self._reserve(512)
 
@@ -74,6 +67,11 @@ class TableSkill(Skill):
     def usual_costs(self, final: bool) -> tuple[Floats, Ints]:
         schemas = self._context.operators.schemas
         return self._entries.usual_costs(self._values(final), schemas, final)
+
+    def reground(self, renumbering: Renumbering) -> None:
+        self._entries.reground(renumbering)
+        self._aliasing.comparisons = renumbering.schemas.carry(self._aliasing.comparisons)
+        self._learner.reground(renumbering, **self._served_operators())
 
     def parameters(self) -> tuple[Knowledge, ...]:
         return (self._model.tallies,)
@@ -109,6 +107,16 @@ class TableSkill(Skill):
         tries = model.tries[model.schemas == self._context.operators.names.index(name)].sum(axis=1)
         steps = tries.sum()
         return bool(steps >= _STEPS_TO_RECUR and np.count_nonzero(tries) > _NEW_SHARE * steps)
+
+    def _served_operators(self) -> dict[str, Any]:
+        operators = self._context.operators
+        serves = operators.of_schemas(self.names)
+        guarded = np.flatnonzero(serves & operators.has_invariant[operators.schemas])
+        groups = np.full(len(serves), NONE)
+        _, firsts, groups[guarded] = np.unique(
+            operators.effect_groups[guarded], return_index=True, return_inverse=True
+        )
+        return {"serves": serves, "effect_groups": groups, "representatives": guarded[firsts]}
 
     def _values(self, final: bool) -> ValueFunction:
         """The final values are worked out apart, so that acting does not disturb learning."""
