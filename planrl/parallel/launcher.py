@@ -8,6 +8,7 @@ import atexit
 import contextlib
 import functools
 import os
+import re
 import signal
 import stat
 import sys
@@ -79,6 +80,31 @@ def _started_mpi() -> Any:
     """Return mpi4py's module if MPI is running in this process."""
     mpi = sys.modules.get("mpi4py.MPI")
     return mpi if mpi and mpi.Is_initialized() and not mpi.Is_finalized() else None
+
+
+def has_finished_neighbour() -> bool:
+    """Whether MPICH has a rank on this node whose program has ended, and that waits for the rest.
+
+    One that ends before it has imported planrl runs none of our code, and MPI does not tell. But
+    Python gives up its handler of Ctrl-C as it shuts down, just before mpi4py finalizes MPI, and
+    MPICH then waits on its socket to the launcher.
+    """
+    agent, own = _ancestors()[-1], os.getpid()
+    if not (_about(agent, "comm").startswith(b"hydra") and _heeds_ctrl_c(own)):
+        return False
+    ranks = map(int, _about(agent, f"task/{agent}/children").split())
+    return any(
+        _about(rank, "wchan").startswith(b"unix_stream")
+        and not _heeds_ctrl_c(rank)
+        and b"/mpi4py/" in _about(rank, "maps")
+        for rank in ranks
+    )
+
+
+def _heeds_ctrl_c(process: int) -> bool:
+    """Whether a process handles or ignores SIGINT, where the default is to die of it."""
+    masks = re.findall(rb"Sig(?:Cgt|Ign):\s*(\w+)", _about(process, "status"))
+    return any(int(mask, 16) >> (signal.SIGINT - 1) & 1 for mask in masks)
 
 
 @contextlib.contextmanager

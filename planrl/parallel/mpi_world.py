@@ -100,6 +100,8 @@ class MpiWorld(World):
             wait_until(lambda: joining.Test() or time.perf_counter() > look_at)  # noqa: B023
             if joining.Test():
                 return
+            if launcher.has_finished_neighbour():
+                raise PlanrlError(launcher.LEFT_EARLY)
             with contextlib.suppress(self.mpi.Exception):  # nobody has published that name
                 self.mpi.Lookup_name(launcher.LEAVING_NOTICE)
                 raise PlanrlError(launcher.LEFT_EARLY)

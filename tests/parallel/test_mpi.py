@@ -71,6 +71,24 @@ planrl.train_group(None, 10)
     assert message in errors
 
 
+def test_a_rank_that_fails_before_importing_planrl_ends_the_job_but_a_slow_one_does_not():
+    script = """
+import socket, sys, threading
+from mpi4py import MPI
+if MPI.COMM_WORLD.rank == 1:
+    ours, theirs = socket.socketpair()
+    threading.Timer(1.5, theirs.close).start()
+    ours.recv(1)
+    1 / int(sys.argv[1])
+from planrl.parallel.world import current_world
+current_world()
+"""
+    assert run(sys.executable, "-c", script, "1", ranks=2)[0] == 0
+    status, _, errors = run(sys.executable, "-c", script, "0", ranks=2)
+    assert status != 0
+    assert "ZeroDivisionError" in errors
+
+
 def test_a_ranks_children_work_alone_but_a_wrappers_child_is_the_rank():
     ask = "from planrl.parallel.world import current_world; print(current_world().size, end='')"
     script = f"""
