@@ -1,15 +1,18 @@
 """Notices that someone else has used an environment while its agent was not learning.
 
-It only reads, so the environment copies, pickles and mocks as it did before. It watches the
-attributes that the first few steps change: the others may belong to rendering or to settings.
+It only reads, so the environment copies, pickles and mocks as it did before. It knows no attribute
+by name. It watches random generators, and what the first few steps change: the rest may belong to
+rendering or to settings.
 """
 
 import numbers
+import pickle
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 _STEPS_STUDIED = 16
@@ -22,38 +25,43 @@ _latest: weakref.WeakValueDictionary[int, "Witness"] = weakref.WeakValueDictiona
 
 
 class Witness:
-    """Watches an unwrapped environment, and the step counts of the TimeLimit wrappers round it."""
+    """Watches an unwrapped environment, and the wrappers round it that count an episode's steps."""
 
-    def __init__(self, core: object, time_limits: list[Any]) -> None:
+    def __init__(self, core: object, counters: Iterable[object]) -> None:
         self.steps_to_study = _STEPS_STUDIED
-        self._core, self._time_limits = core, time_limits
-        self._watched = {"_np_random"}
+        self._identity = id(core)
+        self._watched: list[tuple[object, set[str]]] = [(each, set()) for each in (core, *counters)]
         self._left: list[Any] = []
 
     def study(self, step: Callable[[int], Any], action: int) -> Any:
         """Return step(action), and from now on watch the attributes that it changed."""
-        before = self._read(_attributes(self._core))
+        readings = [_read(holder, _attributes(holder)) for holder, _ in self._watched]
         result = step(action)
-        after = self._read(_attributes(self._core))
-        self._watched |= {name for name in after if after[name] != before.get(name)}
+        for (holder, names), before in zip(self._watched, readings, strict=True):
+            for name, value in _attributes(holder).items():
+                if isinstance(holder, gymnasium.Wrapper) and value is holder.env:
+                    continue
+                if isinstance(value, np.random.Generator) or _reading(value) != before.get(name):
+                    names.add(name)
         self.steps_to_study -= 1
         return result
 
     def leave(self) -> None:
         """Remember the environment as it is."""
         self._left = self._look()
-        _latest[id(self._core)] = self
+        _latest[self._identity] = self
 
     def finds_as_left(self) -> bool:
         """Tell whether nobody has moved the environment since `leave`."""
-        return _latest.get(id(self._core)) is self and self._look() == self._left
+        return _latest.get(self._identity) is self and self._look() == self._left
 
     def _look(self) -> list[Any]:
-        return [self._read(self._watched), *(limit._elapsed_steps for limit in self._time_limits)]
+        return [_read(holder, names) for holder, names in self._watched]
 
-    def _read(self, names: Iterable[str]) -> dict[str, Any]:
-        attributes = _attributes(self._core)
-        return {name: _reading(attributes.get(name)) for name in names}
+
+def _read(holder: object, names: Iterable[str]) -> dict[str, Any]:
+    attributes = _attributes(holder)
+    return {name: _reading(attributes.get(name)) for name in names}
 
 
 def _attributes(value: object) -> dict[str, Any]:
@@ -67,12 +75,12 @@ def _reading(value: Any, room: int = _MOST_ITEMS) -> Any:
     match value:
         case None | str() | bytes() | int():
             return value
-        case numbers.Number() | np.generic():
-            return str(value)  # NaN equals nothing
         case np.ndarray():
             return value.nbytes <= _MOST_BYTES and value.tobytes()
         case np.random.Generator():
-            return _reading(value.bit_generator.state)
+            return pickle.dumps(value.bit_generator.state)
+        case np.generic() | numbers.Number():
+            return str(value)  # NaN equals nothing
         case list() | tuple() | set() | frozenset() | deque():
             items: Any = value
         case _:
