@@ -19,7 +19,7 @@ class Trial:
     make: Callable  # takes an offset, if there are `offsets`
     episodes: int = 100
     steps: int = 200_000
-    seeds: int = 5
+    seeds: int = 10
     offsets: tuple = ()
     endless: bool = False
 
@@ -46,15 +46,16 @@ TRIALS = dict(
         ("inventory", Trial(planrl.QLearning, tasks.inventory, offsets=(100, -100), endless=True)),
         table("Taxi-v4", is_rainy=True),
         ("machines", Trial(planrl.QLearning, tasks.machines, offsets=(100, -100), endless=True)),
+        ("queues", Trial(planrl.QLearning, tasks.queues, offsets=(100, -100), endless=True)),
         registered(planrl.Sarsa, "MountainCar-v0", seeds=3),
         registered(planrl.Sarsa, "CartPole-v1", episodes=20, seeds=3),
         registered(planrl.Sarsa, "Acrobot-v1", seeds=3),
         ("wide_cart_pole", Trial(planrl.Sarsa, tasks.wide_cart_pole, 20, 50_000, seeds=3)),
         ("continuous_car", Trial(planrl.Sarsa, tasks.continuous_car, seeds=3)),
-        ("pendulum", Trial(planrl.Sarsa, tasks.pendulum, seeds=1, offsets=(100, -100))),
+        ("pendulum", Trial(planrl.Sarsa, tasks.pendulum, seeds=3, offsets=(100, -100))),
         ("battery", Trial(planrl.Sarsa, tasks.battery, 2000, offsets=(100, -100))),
-        registered(planrl.Sarsa, "planrl/GridHigh-v0", episodes=10, steps=2_000_000),
-        registered(planrl.Sarsa, "LunarLander-v3", steps=1_000_000, seeds=1),
+        registered(planrl.Sarsa, "planrl/GridHigh-v0", episodes=10, steps=2_000_000, seeds=5),
+        registered(planrl.Sarsa, "LunarLander-v3", steps=1_000_000, seeds=3),
         ("thermostat", Trial(planrl.Sarsa, tasks.thermostat, 1000, offsets=(100, -100))),
         ("puddles", Trial(planrl.Sarsa, tasks.puddles, 1000)),
         ("docking", Trial(planrl.Sarsa, tasks.docking, 1000)),

@@ -94,6 +94,20 @@ def machines(offset=0.0):
     return planrl.CompiledEnv(_from_zero, step, space, actions=4, parameters=[offset])
 
 
+def queues(offset=0.0):
+    """Serve one of two queues, or rest. Waiting costs twice as much in the second. No end."""
+
+    def step(state, action, parameters, rng):
+        cost = state[0] + 2 * state[1] + (action < 2)
+        for queue, arrivals in enumerate((0.3, 0.25)):
+            served = action == queue and uniform(rng) < 0.75
+            state[queue] = min(14, max(0, state[queue] - served) + (uniform(rng) < arrivals))
+        return parameters[0] - cost, False
+
+    space = spaces.MultiDiscrete([15, 15])
+    return planrl.CompiledEnv(_from_zero, step, space, actions=3, parameters=[offset])
+
+
 def thermostat(offset=0.0):
     """Keep a room at 21 degrees with a slow radiator, for 200 steps of changing weather."""
 

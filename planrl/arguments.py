@@ -11,6 +11,8 @@ _LARGEST_COUNT = 2**63 - 1
 
 def whole(name: str, value: Any, least: int = 0, most: float = _LARGEST_COUNT) -> int:
     """Return `value` as an int, or say what is wrong with the argument called `name`."""
+    if type(value) is int and least <= value <= most:  # the tests below take a microsecond
+        return value
     if not isinstance(value, numbers.Real) or value % 1 != 0 or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, found {value!r}")
     exact = math.floor(cast(float, value))

@@ -17,10 +17,10 @@ from planrl.agents.knowledge import Knowledge, Tallies
 from planrl.agents.rates import check_room
 from planrl.arguments import number
 from planrl.domains.adapter import Env
-from planrl.domains.simulator import Simulator, reset, step
+from planrl.domains.simulator import Simulator, plays_on, reset, step
 from planrl.domains.spaces import ObservationError
 from planrl.errors import InputError
-from planrl.jit import Floats, Struct, UInts, kernel
+from planrl.jit import Floats, Struct, UInts, entry_point, kernel
 
 _PULLS, _REWARDS = range(2)
 
@@ -68,13 +68,13 @@ class BanditAgent(Agent):
         return values
 
     def advance(self, steps: int, total: int) -> None:
-        _learn(self._arms, self.simulator, steps)
+        entry_point(_learn)(self._arms, self.simulator, steps)
 
     def act(self, observation: Any) -> int:
-        return self.actions[self._query.answer(_act, self._arms, observation)]
+        return self.actions[self._query.answer(_answer, self._arms, observation)]
 
     def play(self, simulator: Simulator, steps: int) -> None:
-        _play(self._arms, simulator, steps)
+        entry_point(_play)(self._arms, simulator, steps)
 
     def knowledge(self) -> tuple[Knowledge, ...]:
         return (self.tallies,)
@@ -119,8 +119,13 @@ def _act(arms: _Arms, observation: Floats) -> int:
 
 
 @kernel
+def _answer(arms: _Arms, query: Query) -> int:
+    return _act(arms, query.row)
+
+
+@kernel
 def _play(arms: _Arms, simulator: Simulator, steps: int) -> None:
     for _ in range(steps):
-        if not simulator.running:
+        if not plays_on(simulator):
             return
         step(simulator, _act(arms, simulator.state))

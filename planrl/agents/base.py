@@ -34,6 +34,9 @@ from planrl.jit.rng import make_rng
 # A kernel cannot see Ctrl-C, so it is left about this often.
 _BURST_SECONDS = 0.02
 
+# The latest episodes are kept, at 11 to 20 bytes each.
+_KEPT_EPISODES = 10_000_000
+
 _AGENT_IS_BUSY = (
     "the agent cannot {0} from inside its own {0}, as in a signal handler or a callback"
 )
@@ -86,9 +89,11 @@ class Agent(ABC):
         self.rng = make_rng(agent_seed)
         self._flatten = flatten
         self.simulator = make_simulator(env, env_seed, flatten)
+        self.simulator.log.keep = _KEPT_EPISODES
         self.turn = Turn(_AGENT_IS_BUSY)
         self._env_turn = _turn_with(env, self.simulator)
-        self._is_learning, self._burst_began = False, 0.0
+        self._burst_began, self._progress = 0.0, functools.partial(getattr, self.simulator, "steps")
+        self._spell = _Spell(self.simulator, self.turn, self._env_turn)
         self.series_start = 0
         """The step at which a series of short calls of `learn` began, or 0 outside one."""
 
@@ -103,21 +108,25 @@ class Agent(ABC):
         Rates fall linearly to zero at step `total`. Without one they do so at the end of a call
         that at least doubles the agent's steps, and fall slowly through a series of shorter calls.
         """
-        steps, burst = whole("steps", steps), 64
         # Other threads may use the agent between bursts, but the environment only afterwards.
-        with self._env_turn.taken():
-            start, series_start = self.steps, self.series_start
-            end = start + steps
-            total = None if total is None else whole("total", total, least=end)
-            with self.learning():
-                if total is None and is_short(start, end):
-                    self.series_start = series_start or start
-                    total = receding_total(start, end, self.series_start)
-                while (remaining := end - self.steps) > 0:
-                    self.advance(min(burst, remaining), total or end)
+        self._env_turn.call(None, self._learn, whole("steps", steps), total)
+        return self
+
+    def _learn(self, steps: int, total: int | None) -> None:
+        start, burst = self.simulator.steps, 64
+        end = start + steps
+        total = None if total is None else whole("total", total, least=end)
+        with self._spell:
+            if total is None and is_short(start, end):
+                self.series_start = self.series_start or start
+                total = receding_total(start, end, self.series_start)
+            else:
+                self.series_start = 0
+            while steps:
+                self.advance(min(burst, steps), total or end)
+                if steps := steps - min(burst, steps):
                     quick = time.perf_counter() - self._burst_began < _BURST_SECONDS
                     burst = burst * 2 if quick else max(1, burst // 2)
-        return self
 
     @contextlib.contextmanager
     def learning(self) -> Iterator[None]:
@@ -126,17 +135,9 @@ class Agent(ABC):
         The episode under way goes on, unless someone else has stepped or reset the environment
         since the last time, or an exception cut a step short.
         """
-        if self._is_learning or self.turn.purposes():
-            raise InputError("the agent cannot begin to learn while it is learning or acting")
-        if _STEPPING in self._env_turn.purposes():
-            raise InputError(_ENV_IS_BUSY)
-        try:
-            self._is_learning, self._env_turn.last_user = True, self.turn
+        with self._spell:
             self.series_start = 0
-            with self.simulator.in_use():
-                yield
-        finally:
-            self._is_learning = False
+            yield
 
     def simulator_of(self, env: Env, seed: np.random.SeedSequence) -> Simulator:
         """Return a simulator in which `play` is safe, or say why `env` does not suit the agent.
@@ -179,6 +180,7 @@ class Agent(ABC):
     def play(self, simulator: Simulator, steps: int) -> None:
         """Act greedily in another running simulator until its episode ends, or for `steps` steps.
 
+        It may go on into further episodes, as `plays_on` allows.
         Neither this nor `act` changes what the agent goes on to learn.
         """
 
@@ -237,6 +239,26 @@ class Agent(ABC):
         """Take back `memory()`, after the rest. The simulator runs only if its episode survived."""
 
 
+class _Spell:
+    """Surrounds a spell of learning. A generator would add a third to the cost of `learn(1)`."""
+
+    def __init__(self, simulator: Simulator, turn: Turn, env_turn: Turn) -> None:
+        self._simulator, self._turn, self._env_turn = simulator, turn, env_turn
+        self._in_python, self._is_under_way = simulator.in_python, False
+
+    def __enter__(self) -> None:
+        if self._is_under_way or (self._turn.claims and self._turn.purposes()):
+            raise InputError("the agent cannot begin to learn while it is learning or acting")
+        if self._in_python and _STEPPING in self._env_turn.purposes():
+            raise InputError(_ENV_IS_BUSY)
+        self._simulator.take_up()
+        self._is_under_way, self._env_turn.last_user = True, self._turn
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._is_under_way = False
+        self._simulator.put_down(error)
+
+
 def _turn_with(env: Env, simulator: Simulator) -> Turn:
     """All simulators of a Python environment step one object. Compiled ones share nothing."""
     return turn_of(env.unwrapped, _ENV_IS_BUSY) if simulator.in_python else Turn(_ENV_IS_BUSY)
@@ -245,14 +267,12 @@ def _turn_with(env: Env, simulator: Simulator) -> Turn:
 def _stepping(advance: Callable[[Any, int, int], None]) -> Callable[[Agent, int, int], None]:
     """Make `advance` hold both turns, the environment's first, as an evaluation does."""
 
-    @in_turn
-    @functools.wraps(advance)
     def burst(agent: Agent, steps: int, total: int) -> None:
         turn, env_turn = agent.turn, agent._env_turn
         try:
             # The wait for the turn is not timed, or it would shorten the bursts.
             turn.reentered, agent._burst_began = False, time.perf_counter()
-            turn.progress = env_turn.progress = lambda: agent.steps
+            turn.progress = env_turn.progress = agent._progress
             advance(agent, steps, total)
         finally:
             turn.progress = env_turn.progress = None
@@ -260,15 +280,18 @@ def _stepping(advance: Callable[[Any, int, int], None]) -> Callable[[Agent, int,
             # A policy that was derived from the values in mid-burst is out of date by now.
             advance(agent, 0, total)
 
+    def python_burst(agent: Agent, steps: int, total: int) -> None:
+        env_turn, simulator = agent._env_turn, agent.simulator
+        if env_turn.last_user is not agent.turn and not simulator.source.claim():
+            simulator.running = False
+        env_turn.last_user = agent.turn
+        agent.turn.call(advance, burst, agent, steps, total)
+
     @functools.wraps(advance)
     def guarded(agent: Agent, steps: int, total: int) -> None:
-        env_turn, simulator = agent._env_turn, agent.simulator
-        if not simulator.in_python:
-            return burst(agent, steps, total)
-        with env_turn.taken(_STEPPING):
-            if env_turn.last_user is not agent.turn and not simulator.source.claim():
-                simulator.running = False
-            env_turn.last_user = agent.turn
-            return burst(agent, steps, total)
+        if agent.simulator.in_python:
+            agent._env_turn.call(_STEPPING, python_burst, agent, steps, total)
+        else:
+            agent.turn.call(advance, burst, agent, steps, total)
 
     return guarded

@@ -5,7 +5,7 @@ zero spends its run on that, and meanwhile ranks actions by how often it has upd
 differential Q-learning, the baseline follows the sum of the updates, which holds the values near 0.
 
 Where an episode can end early the constant is part of the task, since it prices staying alive. So
-rewards are centred only while no episode has terminated, or while all have had one length.
+rewards are centred only while no episode has terminated, or while all have, at one length.
 """
 
 from planrl.agents.archive import Arrays, NamedArrays
@@ -62,7 +62,7 @@ def centred(centring: Centring, simulator: Simulator) -> float:
 @kernel(forceinline=True)
 def follow_update(centring: Centring, change: float) -> None:
     """Take in that a value has just moved by `change`."""
-    if centring.active and not _is_searching(centring):
+    if centring.active and not is_searching(centring):
         centring.correction += _FOLLOWING * change
 
 
@@ -80,25 +80,33 @@ def _centred(centring: Centring, simulator: Simulator) -> float:
     centring.deviation += (abs(reward - centring.mean) - centring.deviation) * share
     if not centring.active:
         return reward
-    if _is_searching(centring):
+    if is_searching(centring):
         waits = centring.best == 0 and centring.count <= _RANDOM_STEPS
         return (reward - centring.best) - (0.5 * centring.deviation + _LEAST_COST * (not waits))
     return (reward - centring.mean) - centring.correction
 
 
 @kernel(forceinline=True)
-def _is_searching(centring: Centring) -> bool:
+def is_searching(centring: Centring) -> bool:
     """Most steps earn the best reward seen, so the agent has yet to find what the task is about.
 
     Then every step is made a loss, and what has been tried least looks best.
     """
-    return 2 * centring.best_count > centring.count and not centring.terminates
+    return rewards_are_flat(centring) and not centring.terminates
+
+
+@kernel(forceinline=True)
+def rewards_are_flat(centring: Centring) -> bool:
+    """Tell whether most of the steps watched have earned the best reward among them."""
+    return 2 * centring.best_count > centring.count or not centring.count
 
 
 @kernel
 def _note_length(centring: Centring, simulator: Simulator) -> None:
     """An episode has ended, or has outlasted the earlier ones."""
-    repeats = simulator.episode_steps == centring.length
+    # A goal that happens to be reached on the last step allowed does not make a fixed horizon.
+    ends_alike = simulator.terminated == centring.terminates
+    repeats = simulator.episode_steps == centring.length and ends_alike
     centring.length = simulator.episode_steps if repeats or not centring.length else _VARIED
     centring.terminates |= simulator.terminated
     centring.active = repeats or not centring.terminates

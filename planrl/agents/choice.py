@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planrl.domains.spaces import Flattener, ObservationError
-from planrl.jit import Bytes, Floats, UInts, kernel
+from planrl.jit import Bytes, Floats, Struct, UInts, entry_point, kernel
 from planrl.jit.rng import integer, uniform
 
 Learner = TypeVar("Learner")
@@ -16,24 +16,26 @@ Learner = TypeVar("Learner")
 _CRC_TABLE = np.array([zlib.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)])
 
 
-class Query:
-    """Asks a kernel for the greedy action at an observation."""
+class Query(Struct):
+    """Holds an observation at which Python asks a kernel about its learner."""
+
+    row: Floats
 
     def __init__(self, flattener: Flattener) -> None:
-        self._flattener = flattener
-        self._row = np.zeros(flattener.size)
-        self._write = flattener.writer(self._row)
+        super().__init__(row=np.zeros(flattener.size))
+        self._flattener, self._write = flattener, flattener.writer(self.row)
 
     def answer(
-        self, act: Callable[[Learner, Floats], int], learner: Learner, observation: Any
+        self, ask: Callable[[Learner, "Query"], int], learner: Learner, observation: Any
     ) -> int:
-        """Return act(learner, the flattened observation)."""
+        """Return ask(learner, self), with `observation` flattened into `row`."""
         self._write(observation)
         try:
-            return act(learner, self._row)
+            answer: int = entry_point(ask)(learner, self)
         except ObservationError:
-            self._flattener.check(self._row)
+            self._flattener.check(self.row)
             raise
+        return answer
 
 
 @kernel(forceinline=True)
@@ -90,3 +92,12 @@ def epsilon_greedy(values: Floats, epsilon: float, rng: UInts) -> int:
     if uniform(rng) < epsilon:
         return integer(rng, len(values))
     return best_action(values, rng)
+
+
+@kernel
+def steps_to_hold(rng: UInts, longest: int) -> int:
+    """Return how often to repeat a random action (Dabney, Ostrovski and Barreto 2021).
+
+    It lasts n steps or more with probability 1 / n, up to `longest`.
+    """
+    return int(min(1.0 / (1.0 - uniform(rng)), longest)) - 1

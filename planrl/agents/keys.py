@@ -85,5 +85,5 @@ def note(journal: Journal, slot: int) -> None:
     """List `slot`, unless it is listed."""
     if not journal.listed[slot]:
         journal.listed[slot] = True
-        journal.slots[journal.length] = slot
+        journal.slots[np.uint64(journal.length)] = slot
         journal.length += 1

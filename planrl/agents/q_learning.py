@@ -9,8 +9,8 @@ from typing import Any, cast
 import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
-from planrl.agents.centring import Centring, centred, follow_update
-from planrl.agents.choice import steady_action
+from planrl.agents.centring import Centring, centred, follow_update, is_searching
+from planrl.agents.choice import Query, steady_action, steps_to_hold
 from planrl.agents.flat import FlatAgent
 from planrl.agents.keys import find
 from planrl.agents.knowledge import Estimates, Knowledge, is_known, move_towards, slot_of
@@ -19,25 +19,28 @@ from planrl.agents.ranking import Ranking, any_best, refresh, revise
 from planrl.agents.rates import MOST_WEIGHTS
 from planrl.agents.symbolic import keyed_q
 from planrl.domains.adapter import Env
-from planrl.domains.simulator import Simulator, reset, step
+from planrl.domains.simulator import Simulator, plays_on, reset, step
 from planrl.domains.spaces import Flattener, ObservationError
 from planrl.errors import InputError
-from planrl.jit import Floats, Ints, Struct, UInts, grown, kernel
+from planrl.jit import Floats, Ints, Struct, UInts, entry_point, grown, kernel
 from planrl.jit.hashing import extend_key
 from planrl.jit.rng import two_tickets
 
 # Observations are held as floats, which from here on no longer tell neighbours apart.
 _EXACT = 2.0**53
 
-# Where no episode ends early, random actions keep the agent in states that a good policy avoids.
-_CENTRED_EPSILON = 0.25
+# Where no episode ends early, random actions keep the agent in states that a good policy avoids, so
+# there are fewer. They are held, to reach the far states in which a wrong policy would be stranded.
+_CENTRED_EPSILON, _LONGEST_HOLD = 0.2, 30
 
-# An automatic step size is halved by this many reversals of the TD error's sign.
-_HALVING_REVERSALS = 20
+# Early in a run, an automatic step size is this number over the reversals of the TD error's sign.
+_REVERSALS = 50
 
 # The maximum turns the noise of larger steps into values that are too high, which the small steps
 # that follow cannot bring down again. A group's merges add up its members' noise.
 _LARGEST_NOISY_STEP = 0.5
+
+_SAVED = "untried_last steps_to_hold held_action"
 
 
 class _Values(Estimates):
@@ -68,7 +71,9 @@ class _Table(Struct):
     alpha: float
     adapts: bool  # the step size, to each value's reversals
     epsilon: float
-    centred_epsilon: float  # while rewards are centred
+    holds: bool  # random actions, while rewards are centred
+    held_action: int
+    steps_to_hold: int
     gamma: float
     centring: Centring
     untried_last: bool
@@ -83,7 +88,8 @@ class QLearning(FlatAgent):
         seed: Fixes agent and environment.
         rank: The agent's place in its group.
         alpha: The first step size. By default each value has its own, which shrinks with noise.
-        epsilon: The first rate of random actions, by default 1, or 0.25 while rewards are centred.
+        epsilon: The first rate of random actions, by default 1. While rewards are centred it is
+            0.2, and they are held for a while.
         gamma: The discount.
         initial_weight: Every value at first. By default rewards are centred instead, unless both
             `alpha` and `epsilon` are given.
@@ -130,7 +136,7 @@ class QLearning(FlatAgent):
             alpha=self.rates.alpha,
             adapts=alpha is None,
             epsilon=self.rates.epsilon,
-            centred_epsilon=_CENTRED_EPSILON if epsilon is None else self.rates.epsilon,
+            holds=epsilon is None,
             gamma=self.rates.gamma,
             centring=self.centring,
             untried_last=True,
@@ -138,13 +144,13 @@ class QLearning(FlatAgent):
         )
 
     def advance(self, steps: int, total: int) -> None:
-        _learn(self._table, self.simulator, steps, total)
+        entry_point(_learn)(self._table, self.simulator, steps, total)
 
     def act(self, observation: Any) -> int:
-        return self.actions[self._query.answer(_act, self._table, observation)]
+        return self.actions[self._query.answer(_answer, self._table, observation)]
 
     def play(self, simulator: Simulator, steps: int) -> None:
-        _play(self._table, simulator, steps)
+        entry_point(_play)(self._table, simulator, steps)
 
     def knowledge(self) -> tuple[Knowledge, ...]:
         return (self._table.estimates,)
@@ -153,11 +159,15 @@ class QLearning(FlatAgent):
         values = self._table.estimates
         slots = np.flatnonzero(values.reversals)
         own = {"reversed": values.keys_of(slots), "reversals": values.reversals[slots]}
-        return super().memory() | scalars(self._table, "untried_last") | cast(NamedArrays, own)
+        return super().memory() | scalars(self._table, _SAVED) | cast(NamedArrays, own)
 
     def recall(self, memory: Arrays) -> None:
         super().recall(memory)
         recall_scalars(self._table, "untried_last", memory)
+        if "held_action" in memory:
+            recall_scalars(self._table, "steps_to_hold", memory)
+            held = memory.take("held_action", np.int64, below=len(self.actions))
+            self._table.held_action = held.item()
         if self._table.adapts:
             values = self._table.estimates
             keys = memory.take("reversed", np.int64, (None,), None if values.keyed else len(values))
@@ -179,8 +189,8 @@ def _ranges(space: Flattener) -> tuple[Ints, Ints]:
 @kernel(forceinline=True)
 def _state(table: _Table, observation: Floats, keyed: bool) -> np.uint64:
     state = 0
-    for column, extent in enumerate(table.extents):
-        value = observation[column]
+    for column in range(np.uint64(len(table.extents))):
+        value, extent = observation[column], table.extents[column]
         digit = int(value) - table.low[column] if abs(value) < _EXACT else -1
         if not (0 <= digit < extent and value == np.floor(value)):
             # `Flattener.check` names the other causes.
@@ -195,7 +205,7 @@ def _learn(table: _Table, simulator: Simulator, steps: int, total: int) -> None:
     # With constant flags, each copy of the loop loses the others' branches.
     if table.keyed:
         _loop(table, simulator, steps, total, True, True)
-    elif table.adapts or table.centring.possible:
+    elif table.centring.possible:
         _loop(table, simulator, steps, total, False, True)
     else:
         _loop(table, simulator, steps, total, False, False)
@@ -205,7 +215,7 @@ def _learn(table: _Table, simulator: Simulator, steps: int, total: int) -> None:
 
 @kernel(forceinline=True)
 def _loop(
-    table: _Table, simulator: Simulator, steps: int, total: int, keyed: bool, automatic: bool
+    table: _Table, simulator: Simulator, steps: int, total: int, keyed: bool, centres: bool
 ) -> None:
     per_step = 1.0 / total
     table.ranking.edition += 1
@@ -215,15 +225,15 @@ def _loop(
         if not simulator.running:
             reset(simulator)
             state = _enter(table, simulator.state, keyed)
-        epsilon = table.centred_epsilon if automatic and table.centring.active else table.epsilon
-        action = _choose(table, state, epsilon * decay, keyed)
+            table.steps_to_hold = 0
+        action = _choose(table, state, decay, keyed, centres)
         step(simulator, action)
         next_state = state
-        target = centred(table.centring, simulator) if automatic else simulator.reward
+        target = centred(table.centring, simulator) if centres else simulator.reward
         if not simulator.terminated:
             next_state = _enter(table, simulator.state, keyed)
             target += table.gamma * _top(table, next_state, keyed)
-        _update(table, state, action, target, decay, keyed, automatic)
+        _update(table, state, action, target, decay, keyed, centres)
         state = next_state
 
 
@@ -248,12 +258,20 @@ def _top(table: _Table, state: np.uint64, keyed: bool) -> float:
 
 
 @kernel(forceinline=True)
-def _choose(table: _Table, state: np.uint64, epsilon: float, keyed: bool) -> int:
-    if keyed:
-        return keyed_q.choose(table.by_key, _key(state), table.choices, epsilon, table.rng)
+def _choose(table: _Table, state: np.uint64, decay: float, keyed: bool, centres: bool) -> int:
+    holds = centres and table.centring.active and table.holds
+    if holds and table.steps_to_hold:
+        table.steps_to_hold -= 1
+        return table.held_action
     coin, ticket = two_tickets(table.rng)
-    if coin < epsilon * 2.0**32:
-        return (ticket * table.action_count) >> 32
+    if coin < (_CENTRED_EPSILON if holds else table.epsilon) * decay * 2.0**32:
+        action = (ticket * table.action_count) >> 32
+        # While it searches, the greedy action is the least tried, and leads further than a hold.
+        if holds and not is_searching(table.centring):
+            table.held_action, table.steps_to_hold = action, steps_to_hold(table.rng, _LONGEST_HOLD)
+        return action
+    if keyed:
+        return keyed_q.choose(table.by_key, _key(state), table.choices, 0.0, table.rng)
     return any_best(table.ranking, state, ticket)
 
 
@@ -265,7 +283,7 @@ def _update(
     target: float,
     decay: float,
     keyed: bool,
-    automatic: bool,
+    centres: bool,
 ) -> None:
     values = table.estimates
     if keyed:
@@ -273,27 +291,29 @@ def _update(
     else:
         slot = state * np.uint64(table.action_count) + np.uint64(action)
     before, step_size = values.weights[slot], table.alpha * decay
-    if automatic and table.adapts:
+    if table.adapts:
         step_size = _kesten(values, slot, target - before, step_size)
     move_towards(values, slot, target, step_size)
-    if automatic:
+    if centres:
         follow_update(table.centring, values.weights[slot] - before)
-    if not keyed and values.weights[slot] != before:
+    if not keyed:
         revise(table.ranking, state, action, before)
 
 
 @kernel(forceinline=True)
 def _kesten(values: _Values, slot: Any, error: float, scale: float) -> float:
-    """Return scale * h / (h + n), capped, after n reversals of a value's error (Kesten 1958).
+    """Return scale * min(cap, scale * h / (1 + n)) after n reversals of an error (Kesten 1958).
 
-    Before the first there is no sign of noise to average out, so the step is sqrt(scale).
+    So early steps are large, to go a long way, and late ones small, to average out noise. Before
+    the first reversal there is no sign of noise, and the step is sqrt(scale).
     """
     signed = values.reversals[slot]
     # This error's own reversal counts from the next update on, so the division need not wait.
     count: float = max(abs(signed), 1.0)
     values.reversals[slot] = math.copysign(count + (error * signed < 0.0), error)
-    share = min(_LARGEST_NOISY_STEP, _HALVING_REVERSALS / (_HALVING_REVERSALS - 1.0 + count))
-    return scale * share if count > 1.0 else math.sqrt(scale)
+    share = min(_LARGEST_NOISY_STEP, _REVERSALS * scale / count)
+    # A branch between the two would often be mispredicted.
+    return max(scale * share, math.sqrt(scale) * (count == 1.0))
 
 
 @kernel
@@ -313,8 +333,13 @@ def _act(table: _Table, observation: Floats) -> int:
 
 
 @kernel
+def _answer(table: _Table, query: Query) -> int:
+    return _act(table, query.row)
+
+
+@kernel
 def _play(table: _Table, simulator: Simulator, steps: int) -> None:
     for _ in range(steps):
-        if not simulator.running:
+        if not plays_on(simulator):
             return
         step(simulator, _act(table, simulator.state))

@@ -18,7 +18,7 @@ class Ranking(Struct):
     editions: Ints  # by state, as are the next three: the edition in which it was ranked
     top: Floats
     runner_up: Floats  # no value but that of a sole best action is above this
-    ties: Int32s
+    leaders: Int32s  # the sole best action, or minus the number that tie
     best: Int32s  # from state * action_count on: the actions that tie for the top
 
     def __init__(self, values: Floats, action_count: int) -> None:
@@ -29,7 +29,7 @@ class Ranking(Struct):
             editions=np.zeros(states, np.int64),
             top=np.zeros(states),
             runner_up=np.zeros(states),
-            ties=np.zeros(states, np.int32),
+            leaders=np.zeros(states, np.int32),
             best=np.zeros(len(values), np.int32),
         )
 
@@ -45,23 +45,24 @@ def refresh(ranking: Ranking, state: np.uint64) -> None:
 @kernel(forceinline=True)
 def any_best(ranking: Ranking, state: np.uint64, ticket: int) -> int:
     """Return one of the best actions, as 32 random bits decide."""
-    first, ties = state * np.uint64(ranking.action_count), int(ranking.ties[state])
-    if ties == 1:  # A branch lets the processor run ahead of the multiplication.
-        return int(ranking.best[first])
-    return int(ranking.best[first + np.uint64((ticket * ties) >> 32)])
+    leader = int(ranking.leaders[state])
+    if leader >= 0:
+        return leader
+    first = state * np.uint64(ranking.action_count)
+    return int(ranking.best[first + np.uint64((ticket * -leader) >> 32)])
 
 
 @kernel(forceinline=True)
 def revise(ranking: Ranking, state: np.uint64, action: int, before: float) -> None:
-    """Take in that the value of `action` is no longer `before`."""
+    """Take in that the value of `action` was `before`."""
     first = state * np.uint64(ranking.action_count)
     value, top = ranking.values[first + np.uint64(action)], ranking.top[state]
     if before == top and value > ranking.runner_up[state]:
-        ranking.top[state], ranking.ties[state], ranking.best[first] = value, 1, action
-    elif max(before, value) >= top:
-        _rank(ranking, state)
-    else:
+        ranking.top[state], ranking.leaders[state] = value, action
+    elif max(before, value) < top:
         ranking.runner_up[state] = max(ranking.runner_up[state], value)
+    elif value != before:
+        _rank(ranking, state)
 
 
 @kernel
@@ -75,4 +76,5 @@ def _rank(ranking: Ranking, state: np.uint64) -> None:
     for action in range(count):
         best[first + ties] = action
         ties += np.uint64(values[first + action] >= top)
-    ranking.top[state], ranking.runner_up[state], ranking.ties[state] = top, runner_up, ties
+    ranking.top[state], ranking.runner_up[state] = top, runner_up
+    ranking.leaders[state] = best[first] if ties == 1 else -np.int64(ties)

@@ -1,8 +1,8 @@
 """The SARSA(lambda) agent: the learning rule in a loop over an environment.
 
-With no `epsilon` given it explores by holding a random action for a random number of steps
-(Dabney, Ostrovski and Barreto 2021). It then learns the values of its greedy policy, as in
-Watkins's Q(lambda), since those of such a reckless one would make it timid.
+With no `epsilon` given it explores by holding a random action for a random number of steps. It
+then learns the values of its greedy policy, as in Watkins's Q(lambda), since those of such a
+reckless one would make it timid.
 """
 
 from collections.abc import Sequence
@@ -12,8 +12,8 @@ import numpy as np
 
 from planrl.agents import sarsa_rule
 from planrl.agents.archive import Arrays, NamedArrays
-from planrl.agents.centring import Centring, centred, follow_update
-from planrl.agents.choice import best_action, epsilon_greedy, steady_action
+from planrl.agents.centring import Centring, centred, follow_update, rewards_are_flat
+from planrl.agents.choice import Query, best_action, epsilon_greedy, steady_action, steps_to_hold
 from planrl.agents.default_tiles import complete
 from planrl.agents.flat import FlatAgent
 from planrl.agents.knowledge import Knowledge, is_known
@@ -21,13 +21,17 @@ from planrl.agents.memory import recall_scalars, scalars
 from planrl.agents.sarsa_rule import SarsaRule
 from planrl.agents.tiles import TileCoder, place_layers
 from planrl.domains.adapter import Env
-from planrl.domains.simulator import Simulator, reset, step
-from planrl.jit import Floats, Struct, UInts, kernel
+from planrl.domains.simulator import Simulator, plays_on, reset, step
+from planrl.jit import Floats, Struct, UInts, entry_point, kernel
 from planrl.jit.rng import integer, uniform
 
 _ALPHA, _HALVING_VISITS = 0.9, 100.0
-_EPSILON, _LONGEST_HOLD = 0.03, 100
+_EPSILON = 0.05
 _TABLE_EPSILON = 0.25  # with one tiling, trying an action teaches nothing about other places
+
+# Long holds find rewards that are far off. Where rewards already vary from step to step, they lead
+# to states whose large errors spread through the coarse tiles to the states that matter.
+_LONGEST_HOLD, _LONGEST_GUIDED_HOLD = 100, 10
 
 
 class _Learner(Struct):
@@ -35,6 +39,7 @@ class _Learner(Struct):
     centring: Centring
     holds: bool  # random actions, and learns off-policy
     steps_to_hold: int
+    dimension_count: int
     untried_last: bool
     ties: UInts  # scratch
 
@@ -91,18 +96,19 @@ class Sarsa(FlatAgent):
             rule=self.rule,
             centring=self.centring,
             holds=epsilon is None,
+            dimension_count=space.size,
             untried_last=True,
             ties=np.zeros(1),
         )
 
     def advance(self, steps: int, total: int) -> None:
-        _learn(self._learner, self.simulator, steps, total)
+        entry_point(_learn)(self._learner, self.simulator, steps, total)
 
     def act(self, observation: Any) -> int:
-        return self.actions[self._query.answer(_act, self._learner, observation)]
+        return self.actions[self._query.answer(_answer, self._learner, observation)]
 
     def play(self, simulator: Simulator, steps: int) -> None:
-        _play(self._learner, simulator, steps)
+        entry_point(_play)(self._learner, simulator, steps)
 
     def knowledge(self) -> tuple[Knowledge, ...]:
         sarsa_rule.settle(self.rule)
@@ -169,8 +175,8 @@ def _choose(learner: _Learner) -> tuple[int, float]:
         action = rule.action
     elif uniform(rule.rng) < epsilon:
         action = integer(rule.rng, len(values))
-        # It lasts n steps or more with probability 1 / n.
-        learner.steps_to_hold = int(min(1.0 / (1.0 - uniform(rule.rng)), _LONGEST_HOLD)) - 1
+        longest = _LONGEST_HOLD if rewards_are_flat(learner.centring) else _LONGEST_GUIDED_HOLD
+        learner.steps_to_hold = steps_to_hold(rule.rng, longest)
     return action, values[best]
 
 
@@ -180,7 +186,7 @@ def _act(learner: _Learner, point: Floats) -> int:
     sarsa_rule.evaluate(rule, point)
     values = rule.values[: rule.action_count]
     if not learner.untried_last:
-        return steady_action(values, point[: len(rule.tilings.axes)], learner.ties)
+        return steady_action(values, point[: learner.dimension_count], learner.ties)
     for action in range(rule.action_count):
         if _is_untried(rule, action):
             values[action] = -np.inf
@@ -198,8 +204,13 @@ def _is_untried(rule: SarsaRule, action: int) -> bool:
 
 
 @kernel
+def _answer(learner: _Learner, query: Query) -> int:
+    return _act(learner, query.row)
+
+
+@kernel
 def _play(learner: _Learner, simulator: Simulator, steps: int) -> None:
     for _ in range(steps):
-        if not simulator.running:
+        if not plays_on(simulator):
             return
         step(simulator, _act(learner, simulator.state))

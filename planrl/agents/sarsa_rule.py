@@ -23,7 +23,7 @@ from planrl.agents.memory import recall_scalars, scalars
 from planrl.agents.rates import Rates, check_room
 from planrl.agents.tiles import Tilings, encode
 from planrl.errors import DivergenceError
-from planrl.jit import Floats, Int32s, Ints, Struct, UInts, kernel, lanes
+from planrl.jit import Float32s, Floats, Int32s, Ints, Struct, UInts, kernel, lanes
 
 # Below this a trace is dropped. It also bounds the digits that weights[i] loses to traces[i] * S.
 _FAINTEST = 1e-8
@@ -33,6 +33,11 @@ _FAINTEST = 1e-8
 _DIVERGED, _DIVERGED_AT_END, _END = 1e9, 100.0, 0.1
 
 _BLOCK = 4  # actions are valued this many at a time
+
+# Large arrays all begin at one place in a page, so a slot's weight, trace and visits would contend
+# for one set of the processor's cache. Shifting them by this many numbers saves up to a tenth.
+_STAGGER = 136
+
 _SAVED = "fade pending largest_reward"
 
 
@@ -64,6 +69,7 @@ class SarsaRule(Struct):
     action: int  # chosen there
     values: Floats  # scratch, by action
     next_tiles: Int32s  # scratch
+    steps: Float32s  # scratch, by tiling
 
     def __init__(self, tilings: Tilings, action_count: int, rng: UInts, rates: Rates) -> None:
         size, count = tilings.size * action_count, tilings.count
@@ -79,13 +85,15 @@ class SarsaRule(Struct):
             trace_decay=rates.gamma * rates.lambda_,
             decay=1.0,
             largest_reward=max(1.0, abs(rates.initial_weight) * count),
-            traces=np.zeros(size),
+            traces=np.zeros(size + _STAGGER)[_STAGGER:],
             traced=np.zeros(size + 1, np.int64),
             fade=1.0,
             tiles=np.zeros(count),
             values=np.zeros(action_count + _BLOCK),
             next_tiles=np.zeros(len(tilings.starts)),
+            steps=np.zeros(count),
         )
+        self.estimates.visits = np.zeros(size + 2 * _STAGGER)[2 * _STAGGER :]
 
     def memory(self) -> NamedArrays:
         """Return all but `estimates`. Settling instead would change a run's rounding."""
@@ -137,6 +145,7 @@ def update(rule: SarsaRule, reward: float, next_value: float, next_action: int) 
     """
     target = reward + rule.gamma * next_value
     if rule.halving_visits:
+        _find_steps(rule)
         value, steps = _leave_tiles(rule, True)
     else:
         value, steps = _leave_tiles(rule, False)
@@ -191,13 +200,27 @@ def evaluate(rule: SarsaRule, point: Floats) -> None:
     """Put the tiles of `point` in `rule.next_tiles`, and each action's value in `rule.values`."""
     encode(rule.tilings, point, rule.next_tiles)
     weights, traces, count = rule.estimates.weights, rule.traces, rule.action_count
-    for first in range(0, count, _BLOCK):
+    tiles, first = rule.next_tiles, 0
+    while first < count:
         weight_sum, trace_sum = lanes.zeros(_BLOCK), lanes.zeros(_BLOCK)
-        for tiling in range(len(rule.tiles)):
-            slot = int(rule.next_tiles[tiling]) * count + first
+        for tiling in range(np.uint64(len(rule.tiles))):
+            slot = int(tiles[tiling]) * count + first
             weight_sum += lanes.load(weights, slot, count - first, _BLOCK)
             trace_sum += lanes.load(traces, slot, count - first, _BLOCK)
         lanes.store(rule.values, first, weight_sum + trace_sum * rule.pending)
+        first += _BLOCK
+
+
+@kernel(forceinline=True)
+def _find_steps(rule: SarsaRule) -> None:
+    """Put the step size of each weight of the action taken in `rule.steps`."""
+    steps, visits, tiles = rule.steps, rule.estimates.visits, rule.tiles
+    action, action_count, halving = rule.action, rule.action_count, np.float32(rule.halving_visits)
+    for tiling in range(np.uint64(len(steps))):
+        steps[tiling] = visits[np.uint64(tiles[tiling] * action_count + action)]
+    # On its own and in single precision, this loop takes eight square roots at a time.
+    for tiling in range(np.uint64(len(steps))):
+        steps[tiling] = np.sqrt(halving / (halving + steps[tiling]))
 
 
 @kernel(forceinline=True)
@@ -212,8 +235,8 @@ def _leave_tiles(rule: SarsaRule, adapts: bool) -> tuple[float, float]:
     tiles, next_tiles = rule.tiles, rule.next_tiles
     action, action_count = rule.action, rule.action_count
     unit, pending, value = 1.0 / rule.fade, rule.pending, 0.0
-    halving, steps = np.float32(rule.halving_visits), 0.0  # single precision is quicker
-    for tiling in range(len(tiles)):
+    own_steps, steps = rule.steps, 0.0
+    for tiling in range(np.uint64(len(tiles))):
         # Numba tests a signed index for being negative at each use.
         slot = np.uint64(tiles[tiling] * action_count + action)
         tiles[tiling] = next_tiles[tiling]
@@ -221,7 +244,7 @@ def _leave_tiles(rule: SarsaRule, adapts: bool) -> tuple[float, float]:
         traced[np.uint64(count)] = slot
         count += trace == 0.0
         value += weight + trace * pending
-        step = float(np.sqrt(halving / (halving + np.float32(visits[slot])))) if adapts else 1.0
+        step = float(own_steps[tiling]) if adapts else 1.0
         full, steps = unit * step, steps + step
         weights[slot], traces[slot] = weight + (trace - full) * pending, full
         visits[slot] += 1.0

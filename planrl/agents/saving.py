@@ -175,7 +175,7 @@ def _check_task(header: Header, agent: Agent, origin: str) -> None:
 
 def _recall_simulator(agent: Agent, header: Header, saved: Arrays) -> None:
     simulator, core = agent.simulator, compiled_core(agent.env)
-    recall_scalars(simulator, _TOTALS, saved)
+    recall_scalars(simulator, f"{_TOTALS} episode_steps", saved)
     simulator.rng[:] = saved.take("rng", np.uint64, (1,))
     if core and header.get("dynamics") == _dynamics(agent):
         recall_scalars(simulator, _EPISODE, saved)

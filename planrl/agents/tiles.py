@@ -7,15 +7,27 @@ the range at any offset (Grounds 2007, section 3.4.3).
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from planrl.arguments import number, whole
 from planrl.domains.spaces import Flattener, ObservationError, opened
 from planrl.errors import InputError
-from planrl.jit import Bools, Floats, FloatTable, Int32s, Ints, Struct, grown, kernel, lanes
+from planrl.jit import (
+    Bools,
+    Floats,
+    FloatTable,
+    Int32s,
+    Ints,
+    IntTable,
+    Struct,
+    UInts,
+    grown,
+    kernel,
+    lanes,
+)
 
 _BLOCK = 8  # tilings are encoded this many at a time
 _MOST_TILINGS = 4096
@@ -45,6 +57,9 @@ class TileCoder:
 
     def place(self, seed: np.random.SeedSequence) -> "Tilings":
         """Draw the offsets. One seed gives one set of tilings."""
+        return Tilings([self._layer(seed)])
+
+    def _layer(self, seed: np.random.SeedSequence) -> "_Layer":
         low, high = self._bounds()
         tiles = self._tiles(len(low))
         subsets = np.repeat(self._subsets(len(low)), self._tilings_each(), axis=0)
@@ -56,15 +71,8 @@ class TileCoder:
             raise InputError("far too many tiles; tile subsets of the dimensions")
         strides = np.cumprod(extents[:, ::-1], axis=1)[:, ::-1] // extents * subsets
         offsets = _offsets(seed, self._tilings_each(), len(low), subsets.size)
-        return Tilings(
-            axes=_axes(low, high, tiles, self._logarithmic(len(low)), *self._log_range()),
-            layer_ends=[len(sizes)],
-            offsets=_padded(offsets).T,
-            strides=_padded(strides).T,
-            starts=_padded(np.cumsum([0, *sizes[:-1]])),
-            size=sum(sizes),
-            count=len(sizes),
-        )
+        axes = _axes(low, high, tiles, self._logarithmic(len(low)), *self._log_range())
+        return _Layer(axes, offsets, strides, sizes)
 
     def settings(self) -> dict[str, Any]:
         """Return the arguments as JSON, which has to spell an infinite bound as text."""
@@ -130,26 +138,11 @@ def place_layers(layers: Sequence[TileCoder], seed: np.random.SeedSequence) -> "
     """Place several coders of one space as one set of tilings, numbered in their order."""
     if len(layers) == 1:
         return layers[0].place(seed)
-    placed = [
-        layer.place(np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, number)))
-        for number, layer in enumerate(layers)
+    seeds = [
+        np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, number))
+        for number in range(len(layers))
     ]
-    firsts = np.cumsum([0, *(layer.size for layer in placed)])
-
-    def joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
-        # A layer's last block runs over into the next layer, or into the spare block at the end.
-        rows = [part.T[: layer.count] for part, layer in zip(parts, placed, strict=True)]
-        return grown(np.concatenate(rows), sum(map(len, rows)) + _BLOCK).T
-
-    return Tilings(
-        axes=np.hstack([layer.axes for layer in placed]),
-        layer_ends=np.cumsum([layer.count for layer in placed]),
-        offsets=joined([layer.offsets for layer in placed]),
-        strides=joined([layer.strides for layer in placed]),
-        starts=joined([layer.starts + first for layer, first in zip(placed, firsts, strict=False)]),
-        size=firsts[-1],
-        count=sum(layer.count for layer in placed),
-    )
+    return Tilings(list(map(TileCoder._layer, layers, seeds)))
 
 
 def _offsets(seed: np.random.SeedSequence, tilings: int, dimensions: int, count: int) -> FloatTable:
@@ -165,13 +158,10 @@ def _offsets(seed: np.random.SeedSequence, tilings: int, dimensions: int, count:
     return offsets.reshape(-1, dimensions)
 
 
-def _padded(by_tiling: NDArray[Any]) -> NDArray[Any]:
-    return grown(by_tiling, math.ceil(len(by_tiling) / _BLOCK) * _BLOCK)
-
-
-# The columns of Tilings.axes, for each layer. A logarithmic axis is nearly linear within _FINEST of
-# its origin; a linear one has 0 there.
-_ORIGIN, _SCALE, _SHIFT, _LAST, _FINEST, _LEAST, _MOST, _COLUMNS = np.arange(8, dtype=np.uint64)
+# The columns of Tilings.axes. A logarithmic axis is nearly linear within _FINEST of its origin; a
+# linear one has 0 there. Like all indices below they are unsigned, since Numba tests a signed one
+# for being negative at each use.
+_ORIGIN, _SCALE, _SHIFT, _LAST, _FINEST, _LEAST, _MOST = np.arange(7, dtype=np.uint64)
 
 
 def _axes(
@@ -194,24 +184,61 @@ def _axes(
     return np.array(axes, np.float64)
 
 
+class _Layer(NamedTuple):
+    """The tilings of one coder."""
+
+    axes: FloatTable  # [dimension, column]
+    offsets: FloatTable  # [tiling, dimension], in tiles
+    strides: IntTable  # [tiling, dimension]; 0 where a tiling ignores the dimension
+    sizes: list[int]  # [tiling]
+
+
 class Tilings(Struct):
-    """Tilings in place, in layers that each have their own axes. Tiles are numbered from 0."""
+    """Tilings in place. Each layer has an axis for each dimension, and tiles are numbered from 0.
 
-    axes: FloatTable  # [dimension, layer * _COLUMNS + column]
-    layer_ends: Ints  # [layer]: the number of tilings in it and those before
-    offsets: FloatTable  # [dimension, tiling], in tiles
-    strides: FloatTable  # [dimension, tiling]; 0 where a tiling ignores the dimension
-    starts: Floats  # [tiling]: the number of its first tile
+    A tiling's active tile is start + the sum over the axes of floor(position + offset) * stride.
+    A term is one axis' part in that sum, for a block of tilings of which at least one uses it.
+    The first block has a term for every axis, since the positions are found along with it.
+    """
+
+    axes: FloatTable  # [axis, column]
+    dimensions: UInts  # [axis]: the entry of a point that it measures
+    terms: Floats  # for each term, a block of offsets and then a block of strides
+    term_axes: UInts  # [term]
+    block_ends: Ints  # for each block but the first, the number of terms in it and those before
+    starts: Floats  # [tiling]: the number of its first tile, padded to whole blocks
     size: int
-    count: int  # of tilings; the arrays are padded with zeros to whole blocks
-    positions: Floats  # scratch, by dimension
+    count: int  # of tilings
+    positions: Floats  # scratch, by axis
 
-    def __init__(self, **fields: Any) -> None:
-        super().__init__(**fields, positions=np.zeros(len(fields["axes"])))
+    def __init__(self, layers: Sequence[_Layer]) -> None:
+        sizes = [size for layer in layers for size in layer.sizes]
+        axes, room = np.vstack([layer.axes for layer in layers]), len(sizes) + -len(sizes) % _BLOCK
+        width, first = len(layers[0].axes), 0
+        grid = np.zeros((len(axes), 2, room))  # [axis, offset or stride, tiling]
+        for own_axes, layer in zip(np.split(grid, len(layers)), layers, strict=True):
+            end = first + len(layer.sizes)
+            own_axes[:, 0, first:end], own_axes[:, 1, first:end] = layer.offsets.T, layer.strides.T
+            first = end
+        self.offsets = grid[:, 0]
+        blocks = grid.reshape(len(axes), 2, -1, _BLOCK).transpose(2, 0, 1, 3)
+        used = np.count_nonzero(blocks[:, :, 1], axis=2) > 0
+        used[0] = True
+        super().__init__(
+            axes=axes,
+            dimensions=np.arange(len(axes)) % width,
+            terms=blocks[used].ravel(),
+            term_axes=np.nonzero(used)[1],
+            block_ends=np.cumsum(used.sum(axis=1))[1:],
+            starts=grown(np.cumsum([0, *sizes[:-1]]), room),
+            size=sum(sizes),
+            count=len(sizes),
+            positions=np.zeros(len(axes)),
+        )
 
     def confine(self, space: Flattener) -> None:
         """Make a category that the space lacks an error, where an amount takes the edge tile."""
-        categories = space.categorical
+        categories = np.flatnonzero(space.categorical)  # the first layer's axes are enough
         self.axes[categories, _LEAST] = space.low[categories]
         self.axes[categories, _MOST] = space.high[categories]
 
@@ -219,37 +246,44 @@ class Tilings(Struct):
 @kernel(forceinline=True)
 def encode(tilings: Tilings, point: Floats, tiles: Int32s) -> None:
     """Write the active tile of each tiling into `tiles`, which is as long as `tilings.starts`."""
-    positions, begin = tilings.positions, 0
-    for layer, end in enumerate(tilings.layer_ends):
-        column = np.uint64(layer) * _COLUMNS
-        for dimension in range(len(positions)):
-            positions[dimension] = _position(tilings.axes[dimension], column, point[dimension])
-        first = begin
-        while first < end:
-            total = _block(tilings.starts, first)
-            for dimension, position in enumerate(positions):
-                cells = lanes.floor(_block(tilings.offsets[dimension], first) + position)
-                total += cells * _block(tilings.strides[dimension], first)
-            lanes.store(tiles, first, total)
-            first += _BLOCK
-        begin = end
+    positions, axes, dimensions = tilings.positions, tilings.axes, tilings.dimensions
+    terms, term_axes, starts = tilings.terms, tilings.term_axes, tilings.starts
+    total, term = _block(starts, 0), 0
+    for axis in range(np.uint64(len(positions))):
+        positions[axis] = position = _position(axes[axis], point[dimensions[axis]])
+        total, term = total + _term(terms, term, position), term + 1
+    lanes.store(tiles, 0, total)
+    first = _BLOCK
+    for end in tilings.block_ends:
+        total = _block(starts, first)
+        while term < end:
+            total += _term(terms, term, positions[term_axes[np.uint64(term)]])
+            term += 1
+        lanes.store(tiles, first, total)
+        first += _BLOCK
 
 
 @kernel(forceinline=True)
-def _block(by_tiling: Floats, first: int) -> lanes.Lanes:
-    return lanes.load(by_tiling, first, _BLOCK, _BLOCK)
+def _term(terms: Floats, term: int, position: float) -> lanes.Lanes:
+    offsets, strides = _block(terms, 2 * _BLOCK * term), _block(terms, 2 * _BLOCK * term + _BLOCK)
+    return lanes.floor(offsets + position) * strides
 
 
 @kernel(forceinline=True)
-def _position(axes: Floats, first: np.uint64, value: float) -> float:
-    """Return how many tiles `value` lies along the axis whose columns begin at `first`."""
-    if not axes[first + _LEAST] <= value <= axes[first + _MOST]:
+def _block(numbers: Floats, first: int) -> lanes.Lanes:
+    return lanes.load(numbers, first, _BLOCK, _BLOCK)
+
+
+@kernel(forceinline=True)
+def _position(axis: Floats, value: float) -> float:
+    """Return how many tiles `value` lies along an axis."""
+    if not axis[_LEAST] <= value <= axis[_MOST]:
         raise ObservationError("an observation holds NaN or is outside its space")
-    distance = value - axes[first + _ORIGIN]
-    if axes[first + _FINEST]:
+    distance = value - axis[_ORIGIN]
+    if axis[_FINEST] > 0.0:
         # This is asinh, at less than half the cost of the library's.
-        size = abs(distance) / axes[first + _FINEST]
+        size = abs(distance) / axis[_FINEST]
         distance = math.copysign(math.log(size + math.sqrt(size * size + 1.0)), distance)
-    position: float = distance * axes[first + _SCALE] + axes[first + _SHIFT]
+    position: float = distance * axis[_SCALE] + axis[_SHIFT]
     position = position if position > 0.0 else 0.0
-    return position if position < axes[first + _LAST] else float(axes[first + _LAST])
+    return position if position < axis[_LAST] else float(axis[_LAST])

@@ -18,6 +18,7 @@ from typing import Any, TypeVar, cast
 from planrl.errors import InputError
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
 # An object that tells it from all others, the thread, and what it is for.
 Claim = tuple[object, int, object]
@@ -58,6 +59,19 @@ class Turn:
         finally:
             self.claims.remove(claim)
             if self.claims:
+                self.ring()
+
+    def call(self, purpose: object, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Call `function` while holding the turn: `taken` at a fifth of the cost."""
+        claims, claim = self.claims, (object(), get_ident(), purpose)
+        try:
+            claims.append(claim)
+            if claims[0] is not claim:
+                self.wait(claim)
+            return function(*arguments)
+        finally:
+            claims.remove(claim)
+            if claims:
                 self.ring()
 
     def purposes(self) -> list[object]:
@@ -123,20 +137,12 @@ class Turn:
 
 
 def in_turn(method: Method) -> Method:
-    """Make a method hold the `turn` of its object: `Turn.taken` at a fifth of the cost."""
+    """Make a method hold the `turn` of its object."""
 
     @functools.wraps(method)
     def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
-        claims, claim = self.turn.claims, (object(), get_ident(), method)
-        try:
-            claims.append(claim)
-            if claims[0] is not claim:
-                self.turn.wait(claim)
-            return method(self, *args, **kwargs)
-        finally:
-            claims.remove(claim)
-            if claims:
-                self.turn.ring()
+        bound = functools.partial(method, **kwargs) if kwargs else method
+        return self.turn.call(method, bound, self, *args)
 
     return cast(Method, guarded)
 

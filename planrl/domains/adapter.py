@@ -187,3 +187,6 @@ class _PythonSource(Source):
 
     def release(self) -> None:
         self._witness.leave()
+
+    def reseed(self) -> None:
+        self._seeded = False

@@ -6,7 +6,7 @@ from planrl.domains.benchmark import FOR_LASTING, box, outcome, reward_parameter
 from planrl.domains.canvas import BODY, INK, Canvas, Frame
 from planrl.domains.compiled import CompiledEnv
 from planrl.jit import Floats, UInts, kernel
-from planrl.jit.trigonometry import sin_cos
+from planrl.jit.trigonometry import sin_cos, small_sin_cos
 
 _GRAVITY, _FORCE = 9.8, 10.0
 _POLE_MASS, _TOTAL_MASS = 0.1, 1.1
@@ -55,7 +55,7 @@ def _reset(state: Floats, parameters: Floats, rng: UInts) -> None:
 @kernel(fastmath={"contract"})
 def _step(state: Floats, action: int, parameters: Floats, rng: UInts) -> tuple[float, bool]:
     position, velocity, angle, spin = state[0], state[1], state[2], state[3]
-    sin, cos = sin_cos(angle)
+    sin, cos = small_sin_cos(angle) if abs(angle) < 0.5 else sin_cos(angle)
     moment = _POLE_MASS * _HALF_LENGTH / _TOTAL_MASS
     # The one division comes first, as it need not wait for the action.
     per_inertia = 1.0 / (_HALF_LENGTH * 4 / 3 - moment * cos * cos)

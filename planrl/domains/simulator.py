@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
+from planrl.domains.episode_log import EpisodeLog, make_room, record
 from planrl.domains.spaces import Flattener, ObservationError
 from planrl.errors import InputError
 from planrl.jit import COMPILED, Floats, Struct, UInts, kernel
@@ -41,6 +42,9 @@ class Source:
     def release(self) -> None:
         """Leave the environment to others."""
 
+    def reseed(self) -> None:
+        """Let the episodes from the next one on depend on the simulator's `rng` alone."""
+
 
 class Simulator(Struct):
     """A running copy of an environment. Actions count from 0.
@@ -58,11 +62,13 @@ class Simulator(Struct):
     episode_steps: int
     episode_return: float
 
-    # Running totals. A learning curve is their differences, so memory does not grow with steps.
+    # Running totals. A learning curve is their differences.
     steps: int
     episodes: int
     finished_steps: int
     finished_return: float
+    log: EpisodeLog
+    episodes_wanted: int  # in the log, by whoever is playing; see `plays_on`
 
     parameters: Floats
     rng: UInts
@@ -75,7 +81,7 @@ class Simulator(Struct):
     python_step: Callable[[int], tuple[float, bool, bool]]
 
     def __init__(self, source: Source, **fields: Any) -> None:
-        super().__init__(**fields)
+        super().__init__(log=EpisodeLog(), **fields)
         self.source = source
         self.observe = source.observe
 
@@ -86,26 +92,35 @@ class Simulator(Struct):
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
-        """Surround kernels' runs, abandoning an episode that an outsider or a fault has spoilt."""
-        self.source.refresh(self)
-        if not self.source.claim():
-            self.running = False
+        """Surround kernels' runs with `take_up` and `put_down`."""
+        self.take_up()
         try:
             yield
         except BaseException as error:
-            # Ctrl-C reaches a compiled environment only between steps.
-            if self.in_python or not isinstance(error, KeyboardInterrupt):
-                self.running = False
-            if isinstance(error, ObservationError):
-                self.source.flattener.check(self.state)
+            self.put_down(error)
             raise
-        finally:
-            self.source.release()
+        self.put_down(None)
+
+    def take_up(self) -> None:
+        """Get ready for kernels' runs, abandoning an episode that an outsider has spoilt."""
+        self.source.refresh(self)
+        if not self.source.claim():
+            self.running = False
+
+    def put_down(self, error: BaseException | None) -> None:
+        """Leave the environment to others, abandoning an episode that `error` has spoilt."""
+        self.source.release()
+        # Ctrl-C reaches a compiled environment only between steps.
+        if error is not None and (self.in_python or not isinstance(error, KeyboardInterrupt)):
+            self.running = False
+        if isinstance(error, ObservationError):
+            self.source.flattener.check(self.state)
 
 
 @kernel
 def reset(simulator: Simulator) -> None:
     """Begin an episode."""
+    make_room(simulator.log)
     if simulator.in_python:
         simulator.python_reset()
     else:
@@ -138,3 +153,21 @@ def step(simulator: Simulator, action: int) -> None:
         simulator.episodes += 1
         simulator.finished_steps += simulator.episode_steps
         simulator.finished_return += simulator.episode_return
+        record(
+            simulator.log,
+            simulator.steps,
+            simulator.episode_return,
+            simulator.episode_steps,
+            terminated,
+        )
+
+
+@kernel(forceinline=True)
+def plays_on(simulator: Simulator) -> bool:
+    """Begin an episode if the last has ended and more are wanted, and tell whether one is running.
+
+    A policy that remembers nothing can so play many episodes without a return to Python.
+    """
+    if not simulator.running and simulator.log.count < simulator.episodes_wanted:
+        reset(simulator)
+    return simulator.running

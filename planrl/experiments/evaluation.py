@@ -8,14 +8,17 @@ import numpy as np
 from planrl.agents.base import Agent
 from planrl.arguments import whole
 from planrl.domains.adapter import Env, episode_limit
+from planrl.domains.episode_log import record
 from planrl.domains.key_order import in_key_order, key_order
 from planrl.domains.normalization import normalizing_as
 from planrl.domains.simulator import Simulator, reset
 from planrl.errors import InputError
 from planrl.jit import Bools, Floats, Ints
+from planrl.jit.rng import make_rng
 
-# A task may have no end, and a greedy policy may loop. An episode counts as endless at this length.
-_ENDLESS_STEPS = 1_000_000
+# A task may have no end, and a greedy policy may loop. Unless a longer episode is known to end,
+# one counts as endless at this length.
+_ENDLESS_STEPS = 100_000
 
 # An endless episode is scored on this many steps, and the episodes after it get no more.
 _SAMPLE_STEPS = 10_000
@@ -74,7 +77,8 @@ def evaluate(
         episodes: How many to play.
         seed: Fixes the episodes.
         max_steps: Cuts each episode short. By default an episode is played to its end. If it has
-            none within a million steps, it is scored on its first 10,000 and marked as `cut`.
+            none within 100,000 steps, nor within a time limit or twice the longest episode that
+            has ended, it is scored on its first 10,000 steps and marked as `cut`.
         watch: Called after every reset and step.
 
     Raises:
@@ -86,38 +90,53 @@ def evaluate(
     seeds = np.random.SeedSequence(whole("seed", seed, most=np.inf))
     arranged = in_key_order(env, key_order(agent.simulator.source.flattener.space))
     simulator = agent.simulator_of(arranged, seeds)
-    outcomes = np.zeros((whole("episodes", episodes, least=1, most=10**8), 4))
+    episodes = whole("episodes", episodes, least=1, most=10**8)
     if max_steps is None:
-        sample, patience = max(_SAMPLE_STEPS, episode_limit(env) or 0), _ENDLESS_STEPS
+        sample = max(_SAMPLE_STEPS, episode_limit(env) or 0)
     else:
-        sample = patience = whole("max_steps", max_steps, least=1)
+        sample = whole("max_steps", max_steps, least=1)
+    log, cut, searches = simulator.log, np.zeros(episodes, np.bool_), max_steps is None
+    log.keep = episodes
     with simulator.in_use(), normalizing_as(env, agent.env):
-        for outcome in outcomes:
+        while log.count < episodes:
             reset(simulator)
             if watch:
                 watch(simulator)
-            cut = _play_until(sample, agent, simulator, watch)
-            outcome[:] = *_totals(simulator), cut
-            if cut and not _play_until(patience, agent, simulator, watch):
-                outcome[:] = *_totals(simulator), False
-                sample = max(sample, min(2 * simulator.episode_steps, patience))
-            elif cut:
-                patience = sample
-    returns, lengths, terminated, cuts = outcomes.T
-    return Evaluation(returns.copy(), lengths.astype(np.int64), terminated != 0, cuts != 0)
+            simulator.episodes_wanted = 0 if watch else episodes
+            is_going = _play_until(sample, agent, simulator, watch)
+            totals = simulator.episode_return, simulator.episode_steps
+            if is_going and searches:
+                simulator.episodes_wanted = 0
+                if _play_until(_patience(agent, env, simulator), agent, simulator, watch):
+                    # The episodes that follow do not depend on how long that search was.
+                    simulator.rng[:], searches = make_rng(seeds.spawn(1)[0]), False
+                    simulator.source.reseed()
+                else:
+                    is_going, totals = False, (simulator.episode_return, simulator.episode_steps)
+                    sample = max(sample, 2 * simulator.episode_steps)
+            if simulator.running:
+                cut[log.count] = is_going
+                record(log, simulator.steps, *totals, False)
+    played = log.latest(episodes)
+    return Evaluation(played.returns, played.lengths, played.terminated, cut)
 
 
-def _totals(simulator: Simulator) -> tuple[float, int, bool]:
-    return simulator.episode_return, simulator.episode_steps, simulator.terminated
+def _patience(agent: Agent, env: Env, simulator: Simulator) -> int:
+    """Return the length at which the episode under way in `simulator` counts as endless."""
+    learning = agent.simulator
+    if env is agent.env and not learning.episodes and learning.episode_steps >= _ENDLESS_STEPS:
+        return 0  # learning has searched for an end already
+    return max(_ENDLESS_STEPS, 2 * learning.log.longest, 2 * simulator.log.longest)
 
 
 def _play_until(
     step: int, agent: Agent, simulator: Simulator, watch: Callable[[Simulator], None] | None
 ) -> bool:
     """Play on until the episode has that many steps, and tell whether it is still going."""
-    while simulator.running and (before := simulator.episode_steps) < step:
-        agent.play(simulator, min(step - before, 1 if watch else _BURST_STEPS))
-        if simulator.episode_steps == before:
+    while simulator.running and (remaining := step - simulator.episode_steps) > 0:
+        before = simulator.steps
+        agent.play(simulator, min(remaining, 1 if watch else _BURST_STEPS))
+        if simulator.steps == before:
             return False  # the agent has nothing to do, as when its goal already holds
         if watch:
             watch(simulator)

@@ -3,6 +3,7 @@
 from planrl.jit.arrays import (
     Bools,
     Bytes,
+    Float32s,
     Floats,
     FloatTable,
     Int32s,
@@ -13,12 +14,13 @@ from planrl.jit.arrays import (
     grown,
 )
 from planrl.jit.cache import kernel
-from planrl.jit.structs import COMPILED, Struct
+from planrl.jit.structs import COMPILED, Struct, entry_point
 
 __all__ = [
     "COMPILED",
     "Bools",
     "Bytes",
+    "Float32s",
     "FloatTable",
     "Floats",
     "Int32s",
@@ -27,6 +29,7 @@ __all__ = [
     "Struct",
     "UIntTable",
     "UInts",
+    "entry_point",
     "grown",
     "kernel",
 ]

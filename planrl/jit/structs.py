@@ -29,6 +29,7 @@ import numba
 import numpy as np
 from numba import types
 
+from planrl.jit.cache import Function
 from planrl.jit.lowering import OWNER, FunctionField, StructType, word_count
 from planrl.jit.user_code import address_of, compile_present, is_kernel
 
@@ -64,6 +65,20 @@ class Struct:
             setattr(self, name, value)
 
 
+@functools.cache
+def entry_point(function: Function) -> Function:
+    """Return a kernel as compiled for its annotations, to call with exactly those types.
+
+    That spares Numba's search for the types of the arguments, which costs 0.7 us for each struct.
+    """
+    if not is_kernel(function):
+        return function
+    dispatcher: Any = function
+    hints = typing.get_type_hints(dispatcher.py_func, include_extras=True)
+    types_taken = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+    return typing.cast(Function, dispatcher.compile(types_taken))
+
+
 def _numba_type(hint: Any) -> Any:
     if hint is None or (isinstance(hint, type) and hint in _SCALARS):
         return _SCALARS[hint or type(None)]
@@ -93,11 +108,15 @@ def _field(name: str, kind: Any, offset: int) -> property:
             lambda struct: struct._floats[offset],
             lambda struct, value: struct._floats.__setitem__(offset, value),
         )
-    if kind in (types.int64, types.boolean):
-        convert = bool if kind == types.boolean else int
+    if kind == types.int64:
         return property(
-            lambda struct: convert(struct._ints[offset]),
-            lambda struct, value: struct._ints.__setitem__(offset, convert(value)),
+            lambda struct: struct._ints[offset],
+            lambda struct, value: struct._ints.__setitem__(offset, int(value)),
+        )
+    if kind == types.boolean:
+        return property(
+            lambda struct: struct._ints[offset] != 0,
+            lambda struct, value: struct._ints.__setitem__(offset, bool(value)),
         )
 
     def hold(struct: Struct, value: Any) -> None:

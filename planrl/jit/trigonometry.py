@@ -23,6 +23,20 @@ def sin_cos(angle: float) -> tuple[float, float]:
 
 
 @kernel(forceinline=True, fastmath={"contract"})
+def small_sin_cos(angle: float) -> tuple[float, float]:
+    """As `sin_cos` in half the time, for an angle within half a radian of zero."""
+    square = angle * angle
+    return angle * _short_series(_SINE, square), _short_series(_COSINE, square)
+
+
+@kernel(forceinline=True, fastmath={"contract"})
+def _short_series(c: tuple[float, ...], x: float) -> float:
+    x2 = x * x
+    low = (c[0] + c[1] * x) + (c[2] + c[3] * x) * x2
+    return low + ((c[4] + c[5] * x) + c[6] * x2) * (x2 * x2)
+
+
+@kernel(forceinline=True, fastmath={"contract"})
 def _series(c: tuple[float, ...], x: float) -> float:
     """Sum c[n] x^n by Estrin's scheme, whose products do not wait for one another."""
     x2 = x * x

@@ -33,9 +33,16 @@ def address_of(dispatcher: Any, signature: Any) -> int:
     """Compile for `signature` if need be, and return where the machine code begins."""
     dispatcher.compile(signature)
     code = dispatcher.overloads[signature.args]
-    if code.signature.return_type != signature.return_type:
+    if _general(code.signature.return_type) != signature.return_type:
         raise TypeError(f"{dispatcher.__name__} is compiled as {code.signature}, not {signature}")
     return int(code.library.get_pointer_to_function(code.fndesc.llvm_func_name))
+
+
+def _general(result: Any) -> Any:
+    """A constant in a result, as in `return reward, False`, has its own type but the usual form."""
+    if isinstance(result, numba.types.Tuple):
+        return numba.types.Tuple([numba.types.unliteral(item) for item in result])
+    return result
 
 
 def place_of(function: Any) -> str:
@@ -59,10 +66,11 @@ class UserFunction:
         self._copies: dict[Any, Any] = {}
         self._draws_in_python = False
         compiled = self._copy_function(function)
+        compiled.targetoptions["forceinline"] = True  # into the function that checks its flag
         if signature.return_type == _NUMBER_AND_FLAG:
             # Given the signature, Numba would turn any number in the flag's place into True.
             compiled.compile(signature.args)
-            if compiled.nopython_signatures != [signature]:
+            if _general(compiled.nopython_signatures[0].return_type) != _NUMBER_AND_FLAG:
                 compiled = _checking_flag(compiled)
                 # Numba passes a tuple as it would pass its items, so callers see no difference.
                 signature = _NUMBER_AND_FLAG(numba.types.StarArgTuple.from_types(signature.args))

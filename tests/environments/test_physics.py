@@ -12,7 +12,7 @@ import planrl
 from planrl.domains.acrobot import Acrobot
 from planrl.domains.mountain_car import MountainCar
 from planrl.domains.pole import Pole
-from planrl.jit.trigonometry import sin_cos
+from planrl.jit.trigonometry import sin_cos, small_sin_cos
 
 
 def step_from(env, state, action):
@@ -30,6 +30,8 @@ def samples(low, high, actions):
 @given(st.floats(-4 * math.pi, 4 * math.pi))
 def test_sin_cos_agrees_with_the_c_library(angle):
     assert sin_cos(angle) == pytest.approx((math.sin(angle), math.cos(angle)), abs=1e-15, rel=0)
+    small = math.remainder(angle, 1)
+    assert small_sin_cos(small) == pytest.approx(sin_cos(small), abs=1e-15, rel=0)
 
 
 def test_mountain_car_is_gymnasiums_below_the_goal():

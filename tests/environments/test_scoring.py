@@ -65,7 +65,8 @@ def tick(state, action, parameters, rng):
 @pytest.mark.parametrize(
     ("ends", "max_steps", "lengths", "cut"),
     [
-        ([25_000, 3, 900_000], None, [25_000, 3, 900_000], [False] * 3),
+        ([25_000, 3, 90_000], None, [25_000, 3, 90_000], [False] * 3),
+        ([90_000, 170_000, 300_000], None, [90_000, 170_000, 300_000], [False] * 3),
         ([-1, 3, -1], None, [10_000, 3, 10_000], [True, False, True]),
         ([30_000, -1, 50_000], None, [30_000, 60_000, 50_000], [False, True, False]),
         ([5, 4, 6], 5, [5, 4, 5], [False, False, True]),
@@ -78,6 +79,48 @@ def test_an_episode_is_cut_only_if_it_is_endless(ends, max_steps, lengths, cut):
     assert played.returns.tolist() == [length / 2 for length in lengths]
     assert played.reward_per_step == 0.5
     assert ("reward_per_step=0.5" in repr(played)) == any(cut)
+
+
+class Treadmill(gymnasium.Env):
+    """Pays at random, and ends after `length` steps."""
+
+    observation_space, action_space = spaces.Discrete(1), spaces.Discrete(1)
+
+    def __init__(self, length=None):
+        self.length, self.steps = length, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.began = self.steps
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        return 0, self.np_random.random(), self.steps - self.began == self.length, False, {}
+
+
+def test_the_search_for_an_end_is_short_and_is_spared_where_learning_has_made_it():
+    agent, other = planrl.QLearning(Treadmill(), seed=0).learn(100_000), Treadmill()
+    own, elsewhere = (planrl.evaluate(agent, env, episodes=2) for env in (None, other))
+    assert (agent.env.steps - 100_000, other.steps) == (20_000, 110_000)
+    assert own.returns.tolist() == elsewhere.returns.tolist()
+    assert planrl.evaluate(agent, Treadmill(15_000), episodes=1).mean_length == 15_000
+
+
+def test_an_episode_as_long_as_one_that_ended_in_learning_is_played_out():
+    env = planrl.CompiledEnv(
+        reset_clock, tick, spaces.Discrete(1), 1, parameters=[900_000] * 3, hidden=2
+    )
+    agent = planrl.QLearning(env).learn(900_000)
+    assert planrl.evaluate(agent, episodes=2).lengths.tolist() == [900_000] * 2
+
+
+def test_many_short_episodes_are_each_scored():
+    ends = np.random.default_rng(0).integers(1, 400, 10_000)
+    env = planrl.CompiledEnv(reset_clock, tick, spaces.Discrete(1), 1, parameters=ends, hidden=2)
+    played = planrl.evaluate(planrl.QLearning(env), episodes=len(ends), max_steps=300)
+    assert played.lengths.tolist() == np.minimum(ends, 300).tolist()
+    assert played.cut.tolist() == (~played.terminated).tolist() == (ends > 300).tolist()
 
 
 def test_a_time_limit_that_a_wrapper_overrules_cuts_nothing():

@@ -48,12 +48,13 @@ def test_nor_where_every_episode_has_one_length(offset):
     assert np.median([planrl.evaluate(each, BATTERY, 1000).mean_return for each in agents]) > 250
 
 
-def test_an_endless_task_learned_in_pieces_does_not_strand_the_greedy_policy():
-    # With every machine broken the profit is 0, and only the greedy policy ever gets there.
+@pytest.mark.parametrize("pieces", [1, 100])
+def test_an_endless_task_does_not_strand_the_greedy_policy(pieces):
+    # With every machine broken the profit is 0, and single random actions never lead there.
     env = tasks.machines()
-    agents = (in_pieces(planrl.QLearning(env, seed)) for seed in range(5))
-    profits = [planrl.evaluate(each, episodes=1, max_steps=10_000).mean_return for each in agents]
-    assert np.median(profits) > 6.5 * 10_000
+    agents = (in_pieces(planrl.QLearning(env, s), pieces, 200_000 // pieces) for s in range(15))
+    profits = [planrl.evaluate(each, episodes=1, max_steps=50_000) for each in agents]
+    assert min(each.reward_per_step for each in profits) > 6.5
 
 
 class Errand(gymnasium.Env):
@@ -80,6 +81,14 @@ def test_but_it_does_where_an_episode_can_end_early(learner, wage, action, value
         agent = learner(Errand(wage), seed, gamma=0.9).learn(3000)
         assert agent.act(0) == action
         assert weights(agent)[action] == pytest.approx(value, rel=0.01)
+
+
+def test_a_goal_reached_on_the_last_step_allowed_is_no_fixed_horizon():
+    agent = planrl.QLearning(Errand(1), seed=0).learn(0)
+    outcomes = [(False, day % 20 == 19) for day in range(59)] + [(True, True)]
+    agent.env.step = lambda action: (0, 1.0, *outcomes.pop(0), {})
+    assert agent.learn(59).centring.active
+    assert not agent.learn(1).centring.active
 
 
 def test_a_goal_is_sought_even_where_the_rewards_vary():
