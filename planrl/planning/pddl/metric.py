@@ -54,6 +54,7 @@ def set_costs(problem: Problem, metric: Metric | None) -> None:
             for effect in schema.effects
             if is_read or not (isinstance(effect, Update) and effect.target == (TOTAL_COST,))
         ]
+        problem.cost_updates[schema.name] = [e for e in schema.effects if e not in effects]
         costs = _costs(schema, weights, changing)
         problem.schemas[index] = schema._replace(effects=tuple(effects), costs=costs)
 

@@ -128,6 +128,9 @@ class Problem:
     goal: tuple[Formula, ...] = ()
     minimises_cost: bool = False
     rules: list[Schema] = field(default_factory=list)
+    constants: list[str] = field(default_factory=list)  # the objects that the domain declares
+    # By action: its changes of total-cost, which are not among its effects.
+    cost_updates: dict[str, list[Formula]] = field(default_factory=dict)
     _members: dict[Type, dict[str, None]] = field(default_factory=dict, repr=False, compare=False)
 
     @property

@@ -140,6 +140,8 @@ def _read_declarations(domain_file: _File, problem_file: _File, problem: Problem
     ):
         for section in file.sections[keyword]:
             read_section(section, problem)
+        if keyword == ":constants":
+            problem.constants = list(problem.objects)
     problem.functions.setdefault(TOTAL_COST, ())
     for section in domain_file.sections[":requirements"] + problem_file.sections[":requirements"]:
         for index in range(1, len(section)):
@@ -149,13 +151,13 @@ def _read_declarations(domain_file: _File, problem_file: _File, problem: Problem
 def _read_actions(sections: list[Node], problem: Problem) -> None:
     schemas: dict[str, Schema] = {}
     for section in sections:
-        schema = _read_action(section, problem)
+        schema = read_action(section, problem)
         if schemas.setdefault(schema.name, schema) is not schema:
             raise section.error(f"the action {schema.name} is defined twice")
     problem.schemas = list(schemas.values())
 
 
-def _read_action(section: Node, problem: Problem) -> Schema:
+def read_action(section: Node, problem: Problem) -> Schema:
     name = declarations.read_name(section, 1, "the action's name")
     parts: dict[str, Node] = {}
     for index in range(2, len(section), 2):
