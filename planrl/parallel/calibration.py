@@ -21,7 +21,11 @@ from planrl.parallel.worker import Worker
 
 # The entries in the large message, and how often it and a message of one entry are timed. Real
 # times are noisy, so there the two must differ by much, and the quickest of several counts.
-_ON_A_VIRTUAL_CLOCK, _ON_A_REAL_CLOCK = (256, 1), (2048, 3)
+_ON_A_VIRTUAL_CLOCK, _ON_A_REAL_CLOCK = (256, 1), (2048, 2)
+
+# Between spells of learning, an exchange finds the processor's caches cold, and the agent also
+# looks for messages in vain. That takes about this much longer than messages sent back to back.
+_COLD_SECONDS = 100e-6
 
 _FEWEST_BURSTS = 3
 _PARTS_OF_THE_BUDGET = 20  # of which timing the steps takes at most one
@@ -40,7 +44,7 @@ class Calibration:
         self._turns = self._measure()
 
     def take_turn(self) -> int:
-        """See `planrl.parallel.transport.Turn`."""
+        """See `planrl.parallel.transport.TakeTurn`."""
         return next(self._turns, FINISHED)
 
     def _measure(self) -> Iterator[int]:
@@ -52,6 +56,7 @@ class Calibration:
         message_seconds = quickest[1]
         entry_seconds = max(0.0, quickest[self._large] - message_seconds) / (self._large - 1)
         visits_before, step_seconds = self._visits(), self._time_steps(message_seconds)
+        message_seconds += 0.0 if self._group.network else _COLD_SECONDS
         steps = self._step_budget.steps
         breadth = (self._visits() - visits_before) / max(1, steps)
         figures = np.array([[1 / step_seconds, message_seconds, entry_seconds, breadth, steps]])

@@ -8,6 +8,8 @@ along a tree. Each keeps a summary of up to three statistics, which are added or
 `lift` makes one agent's, `fold` combines several, and `finalize` turns that of all into a change.
 """
 
+import math
+
 import numpy as np
 
 from planrl.jit import Floats, FloatTable, Int32s, Ints, kernel
@@ -202,8 +204,8 @@ def retention(step_size: float, visits: float, drift: float, agents: int) -> flo
     That part is divided among the senders, so that if the targets stop after all, the group moves
     less than twice as far as it should, and the error still shrinks.
     """
-    after_one: float = 1.0 - step_size
-    after_all: float = after_one ** int(visits)
+    after_one = max(1.0 - step_size, 1e-300)
+    after_all = math.exp(visits * math.log(after_one))  # three times as fast as a power
     return after_all + (1.0 - after_all) * after_one * abs(drift) / (agents - 1)
 
 

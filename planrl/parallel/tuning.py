@@ -19,8 +19,9 @@ from planrl.parallel.settings import AUTO, Budget, Group
 # Both fitted to the five benchmark tasks, with 2 and 16 agents. A small group does little work
 # twice, and has little to gain from its messages. R is this times `_breadth`:
 _WASTED_PERIODS = 20.0
-# Likewise, the most time that goes to the entries of messages, for each second of learning:
-_ENTRY_SHARE = 0.5
+# Likewise, the most time that goes to the entries of messages, for each second of learning. Under
+# a budget in steps their fixed costs are held to the same share.
+_EXCHANGE_SHARE = 0.5
 _FULL_BREADTH_AGENTS = 16
 
 # A budget in seconds that cannot pay for this many exchanges of this size is better spent alone.
@@ -51,14 +52,19 @@ class Costs(NamedTuple):
 def tune(group: Group, budget: Budget, costs: Costs, table_size: int) -> Group:
     """Fill in whichever of the period and the message size is automatic."""
     period, size = group.period, group.message_size
+    share = _EXCHANGE_SHARE * min(1.0, _breadth(group))
     if period == AUTO:
         longest = (budget.steps or math.inf) / _FEWEST_EXCHANGES
-        best = min(longest, _best_period(group, budget, costs, table_size))
+        best = _best_period(group, budget, costs, table_size)
+        if budget.steps:
+            # No clock ends such a run, so every exchange makes the user wait longer.
+            fixed_steps = len(_widths(group)) * costs.message_seconds / costs.step_seconds
+            best = min(longest, max(best, fixed_steps / share))
         period = _round_up(max(costs.steps_taken, best))
         if budget.seconds and group.selects and not _pays_to_share(group, budget.seconds, costs):
             period = _round_up(2 * (group.agents or 1) * budget.seconds / costs.step_seconds)
     if size == AUTO:
-        seconds = _ENTRY_SHARE * min(1.0, _breadth(group)) * int(period) * costs.step_seconds
+        seconds = share * int(period) * costs.step_seconds
         seconds_per_entry = max(costs.entry_seconds * sum(_widths(group)), seconds / _MOST_ENTRIES)
         size = _round_up(max(_FEWEST_ENTRIES, seconds / seconds_per_entry))
     return dataclasses.replace(group, period=period, message_size=size)

@@ -19,6 +19,7 @@ from planrl.parallel.endpoint import Message, pack_all, unpack_all
 from planrl.parallel.settings import ALL_REDUCE_METHODS, METHODS, Budget, Group
 from planrl.parallel.threads import ThreadTransport
 from planrl.parallel.topology import tree_route
+from planrl.parallel.tuning import Costs, tune
 from planrl.parallel.worker_group import WorkerGroup
 from tests.parallel.helpers import car, change, weights
 
@@ -279,6 +280,17 @@ def test_a_slower_network_gets_a_longer_period():
         for latency in (1e-3, 1e-6)
     )
     assert slow.group.period > 4 * quick.group.period
+
+
+def test_a_budget_in_steps_holds_the_fixed_cost_of_exchanges_to_a_sixteenth():
+    costs = Costs(1e-6, 500e-6, 0.0, weights_per_step=1, steps_taken=2)
+    group = Group(2, "async", topology="direct")
+    periods = [
+        tune(group, budget, costs, 100).period
+        for budget in (Budget(seconds=0.125), Budget(125_000), Budget(20_000))
+    ]
+    # sqrt(500 * 125,000 / 2.5); 16 * 500; a tenth of the budget
+    assert periods == [5000, 8000, 2000]
 
 
 def test_best_of_shares_nothing_and_returns_the_best():
