@@ -7,6 +7,9 @@ The measure is the least time in which the median run reaches the task's target.
 cells would take hours, so they are first screened at one budget, the shortest at which any of them
 succeeds, and the grid is moved until the best is not on its edge. The two best are then searched,
 with other seeds than those that picked them.
+
+TASK is one of the five benchmark tasks, on which the constants of `auto` were fitted, or of
+`HELD_OUT`, on which they were not. By default it is each of the latter.
 """
 
 import itertools
@@ -14,11 +17,16 @@ import math
 import statistics
 import sys
 
+import gymnasium
+import learner_tasks
+
+import planrl
 from planrl.agents.tasks import TASKS
 from planrl.errors import LimitError
-from planrl.experiments.benchmark_tasks import TARGETS, task_study
+from planrl.experiments.benchmark_tasks import task_study
 from planrl.experiments.budgets import Search
 from planrl.experiments.runner import Runner
+from planrl.experiments.studies import Study
 from planrl.parallel.settings import NETWORKS, Budget, Group
 from planrl.parallel.world import current_world
 
@@ -29,19 +37,52 @@ SIZES = [4**power for power in range(11)]
 RUNS = {"grid-high": (3, 7), "grid-low": (20, 41), "mountain-car": (20, 61)}
 USUAL_RUNS = (11, 21)
 
+# A default learner, its environment, steps in which one agent learns it, a target for the mean
+# return, and how that is measured.
+HELD_OUT = {
+    "taxi": (
+        planrl.QLearning,
+        lambda: planrl.compile_table(gymnasium.make("Taxi-v4")),
+        200_000,
+        7.0,
+        {"episodes": 100},
+    ),
+    "inventory": (
+        planrl.QLearning,
+        learner_tasks.inventory,
+        200_000,
+        33_000,
+        {"episodes": 1, "max_steps": 2000},
+    ),
+    "docking": (planrl.Sarsa, learner_tasks.docking, 100_000, -45, {"episodes": 20}),
+}
+
+
+def study_of(name, budget_for, group):
+    if name in TASKS:
+        return task_study(name, budget_for(TASKS[name].steps), group)
+    learner, make_env, steps, target, scoring = HELD_OUT[name]
+    env = make_env()
+    return Study(
+        lambda seed, rank: learner(env, seed, rank=rank),
+        lambda agent, seed: {"return": planrl.evaluate(agent, seed=1, **scoring).mean_return},
+        budget_for(steps),
+        group,
+        target=target,
+    )
+
 
 class Contest:
     def __init__(self, domain, cluster):
-        self.domain, task = domain, TASKS[domain]
-        if cluster == "mpi":
-            group, seconds = Group(transport="mpi"), 1.0
-        else:
-            group, seconds = Group(16, network=cluster), task.steps * NETWORKS[cluster].step_seconds
-        self.study = task_study(task, Budget(seconds=2 * seconds), group)
+        def budget_for(steps):
+            return Budget(seconds=2 if cluster == "mpi" else 2 * steps * group.cluster.step_seconds)
+
+        group = Group(transport="mpi") if cluster == "mpi" else Group(16, network=cluster)
+        self.study = study_of(domain, budget_for, group)
         self.screening_runs, self.runs = RUNS.get(domain, USUAL_RUNS)
 
     def search(self, study):
-        return Search(study, TARGETS[self.domain], Runner(processes=1))
+        return Search(study, study.target, Runner(processes=1))
 
     def least(self, **settings):
         search = self.search(self.study.changed(runs=self.runs, **settings))
@@ -120,7 +161,7 @@ def compare(domain, cluster):
 def main(cluster="ethernet", *domains):
     world = current_world(mpi=cluster == "mpi")
     with world.guard():
-        for domain in domains or TASKS:
+        for domain in domains or HELD_OUT:
             line = compare(domain, cluster)
             if world.rank == 0:
                 print(line, flush=True)

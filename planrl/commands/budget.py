@@ -46,7 +46,9 @@ class _Searching(Session):
         if options["steps"] is None and options.get("seconds") is None:
             study = study.changed(budget=Budget(parallel.HEADROOM * (study.budget.steps or 0)))
         self._study = study = study.placed()
-        self.target = _usual_target(options) if self.target is None else self.target
+        self.target = study.target if self.target is None else self.target
+        if self.target is None:
+            raise InputError("this task has no usual target: give one with --target")
         folder = self.folder(group=study.group)
         with self.progress("Searching") as show:
             runner = Runner(folder, processes=self.processes, progress=show)
@@ -91,16 +93,6 @@ class _Searching(Session):
             "y": [trial.hits / len(trial.scores) for trial in found.trials],
         }
         self.publish(title, rows, fields, {title: {"": line}})
-
-
-def _usual_target(options: dict[str, Any]) -> float:
-    from planrl.experiments.benchmark_tasks import OPTIMALITY_TARGET, TARGETS
-
-    if "nr" in options:
-        return OPTIMALITY_TARGET
-    if "domain" not in options or options["map"]:
-        raise InputError("this task has no usual target: give one with --target")
-    return TARGETS[options["domain"]]
 
 
 def _searching(learn: click.Command) -> dict[str, Any]:

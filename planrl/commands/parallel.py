@@ -49,16 +49,16 @@ def study_of(
     session: Session, domain: str, steps: int | None, seconds: float | None, **settings: Any
 ) -> "Study":
     """Return the study that the options ask for."""
-    from planrl.experiments.benchmark_tasks import suited_to, task_study, thesis_exchange
+    from planrl.experiments.benchmark_tasks import task_study, thesis_exchange
     from planrl.parallel.resolve import place
 
     options = session.group_options
     budget = Budget(TASKS[domain].steps if steps is None and seconds is None else steps, seconds)
     group = place(Group(**options), budget, _DEFAULT_AGENTS)
-    task = suited_to(TASKS[domain], group.method).changed(**settings)
-    study = task_study(task, budget, group).changed(runs=session.runs, seed=session.seed)
+    study = task_study(domain, budget, group, **settings)
+    study = study.changed(runs=session.runs, seed=session.seed)
     if group.transport == "simulated" and not group.network:
-        usual = thesis_exchange(task)
+        usual = thesis_exchange(TASKS[domain])
         return study.changed(
             **{name: usual[name] for name in usual if getattr(group, name) == AUTO}
         )
@@ -81,7 +81,7 @@ def command(session: Session, compare: bool = False, **task: Any) -> None:
     size default to those of Grounds (2007).
     """
     study = study_of(session, **task)
-    if compare and task["map"]:
+    if compare and study.target is None:
         raise InputError("another map has no usual target: use `planrl budget --target` on it")
     results = session.run(study)
     gain = _measure_gain(session, study, task["domain"]) if compare else None
@@ -106,13 +106,12 @@ def command(session: Session, compare: bool = False, **task: Any) -> None:
 
 
 def _measure_gain(session: Session, study: "Study", domain: str) -> "Gain":
-    from planrl.experiments.benchmark_tasks import TARGETS
     from planrl.experiments.gains import measure_gain
     from planrl.experiments.runner import Runner
 
     with session.progress("Comparing") as show:
         runner = Runner(processes=session.processes, progress=show)
-        return measure_gain(study, TARGETS[domain], HEADROOM * TASKS[domain].steps, runner)
+        return measure_gain(study, HEADROOM * TASKS[domain].steps, runner)
 
 
 def _describe_gain(gain: "Gain", simulated: bool) -> dict[str, str]:

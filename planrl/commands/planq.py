@@ -44,13 +44,13 @@ def command(session: Session, steps: int | None, no_abstraction: bool, **options
     Optimality is the fewest steps possible over the steps taken, on 200 greedy trips.
     """
     from planrl.domains.region_grid.env import RegionGrid
-    from planrl.experiments.regions import RegionSetup
+    from planrl.experiments.regions import TARGET, RegionSetup
 
     _refuse_idle_options(options["agent"])
     setup = RegionSetup(abstraction=not no_abstraction, **options)
     budget = Budget(steps or setup.usual_steps)
     study = session.study(
-        setup.make_agent, setup.score, budget, curve="optimality", probe=setup.probe
+        setup.make_agent, setup.score, budget, target=TARGET, curve="optimality", probe=setup.probe
     )
     results = session.run(study, files=["policy-*.png"])
     if not results:

@@ -1,11 +1,12 @@
 """Studies of the five benchmark tasks."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
 from planrl.agents.base import Agent
-from planrl.agents.tasks import Task
+from planrl.agents.tasks import TASKS, Task
 from planrl.experiments.evaluation import evaluate
 from planrl.experiments.studies import EPISODE_LENGTH, Study
 from planrl.parallel.resolve import place
@@ -14,14 +15,16 @@ from planrl.parallel.settings import Budget, Group
 # The median episode at which a task counts as learned. Grid-low's is a round figure; the others
 # are within 10% of what one agent converges to, and the thesis' own where it gives one.
 TARGETS = {"mountain-car": 130, "pole": 18_000, "acrobot": 140, "grid-low": 200, "grid-high": 344}
-OPTIMALITY_TARGET = 0.95
+_LONGER_IS_BETTER = ("pole",)
 
 # Only the grid worlds are random. The other tasks' greedy episodes differ in nothing but ties.
 _GRID_EPISODES = 10
 
 
-def task_study(task: Task, budget: Budget, group: Group) -> Study:
-    """Return a study of `task`, scored by the length of a greedy episode."""
+def task_study(domain: str, budget: Budget, group: Group, **changes: Any) -> Study:
+    """Return a study of a task with any `changes`, scored by the length of a greedy episode."""
+    group = place(group, budget)
+    task = _suited_to(TASKS[domain], group.method).changed(**changes)
     env = functools.cache(task.env)  # made with the first agent, when rank 0 has done compiling
     episodes = _GRID_EPISODES if task.stride else 1
 
@@ -36,13 +39,14 @@ def task_study(task: Task, budget: Budget, group: Group) -> Study:
         lambda seed, rank: task.agent(seed, rank, env()),
         score,
         budget,
-        place(group, budget),
-        lower_is_better=not task.domain.startswith("pole"),
+        group,
+        lower_is_better=domain not in _LONGER_IS_BETTER,
+        target=None if task.map else TARGETS[domain],
         curve=EPISODE_LENGTH,
     )
 
 
-def suited_to(task: Task, method: str) -> Task:
+def _suited_to(task: Task, method: str) -> Task:
     """Min needs values that fall, and max ones that rise from just above zero (Grounds 4.4)."""
     if method == "max":
         return task.changed(reward=task.rising_reward, initial_weight=task.initial_weight or 1e-8)

@@ -1,4 +1,4 @@
-"""The experiments of Grounds (2007) and Kretchmar (2002), as data. See `cells` for the settings."""
+"""The experiments of Grounds (2007) and Kretchmar (2002), as data for `measurements`."""
 
 from typing import Any
 
@@ -34,6 +34,15 @@ def _speed_up(title: str, base: Settings, lines: dict[str, Settings]) -> Panel:
     return Panel(title, "speed-up", base, lines, "agents", _SIZES, _FEW_SIZES)
 
 
+def _on_target(title: str, base: Settings, lines: dict[str, Settings], **along: Any) -> Panel:
+    """On grid-low a search is good to a factor of two or three, so close rivals meet here too."""
+    ((x, values),) = along.items()
+    base = {**base, "agents": 16, "seconds": 0.25, "runs": 100}
+    return Panel(f"{title}, 16 agents", "on-target", base, lines, x, values, {"runs": 5})
+
+
+_SECONDS = (0.15, 0.25)
+
 _STEADY_CAR = {**_CAR, "steps": 25_000, "decays": False, "epsilon": 0.05, "episode_limit": 300}
 _MERGE_FUNCTIONS = [
     Panel(
@@ -65,6 +74,13 @@ _PERIOD = [
         ("grid-low, exchanges free", _GRID),
         ("grid-low, simulated Ethernet", {**_GRID, **_ETHERNET}),
     ]
+] + [
+    _on_target(
+        "0.25 s on simulated Ethernet",
+        {**_GRID, **_ETHERNET, "method": "visit-count"},
+        {"visit-count": {}},
+        period=_PERIODS[:4],
+    )
 ]
 
 _SELECTIVE = {**_GRID_ETHERNET, "method": "selective"}
@@ -79,16 +95,24 @@ _COMBINATIONS = [
         (4, 16, 64, 256, 1024, 4096),
         {"values": (16, 256, 4096)},
     ),
+    _on_target(
+        "combinations", _SELECTIVE, _each("combination", *COMBINATIONS[1:]), seconds=_SECONDS
+    ),
+    _on_target("0.25 s", _SELECTIVE, {"capped-sum": {}}, message_size=(4, 16, 64, 256, 1024, 4096)),
 ]
 
 _ASYNC = {**_GRID_ETHERNET, "method": "async"}
-_THESIS_UPDATES = [update for update in UPDATES if update != "compose"]
 _UPDATES = [
-    _speed_up("updates, grid-low, simulated Ethernet", _ASYNC, _each("update", *_THESIS_UPDATES)),
+    _speed_up("updates, grid-low, simulated Ethernet", _ASYNC, _each("update", *UPDATES)),
     _speed_up("schedules, with cancel", _ASYNC, _each("schedule", *SCHEDULES, update="cancel")),
+    _on_target("updates", _ASYNC, _each("update", *UPDATES[1:]), seconds=_SECONDS),
+    _on_target(
+        "schedules", _ASYNC, _each("schedule", *SCHEDULES[1:], update="cancel"), seconds=_SECONDS
+    ),
 ]
 
 _METHODS = _each("method", "visit-count", "selective", "async", "abs-async")
+_METHODS["async"]["update"] = "filter-cancel"  # the thesis' own, where the default is ours
 _PROTOCOLS = [
     _speed_up("grid-low, simulated Ethernet", _GRID_ETHERNET, _METHODS),
     _speed_up("grid-low, simulated InfiniBand", _GRID_INFINIBAND, _METHODS),

@@ -29,8 +29,10 @@ class Gain:
     group: Need | None
 
 
-def measure_gain(study: Study, target: float, most_steps: int, runner: Runner) -> Gain:
+def measure_gain(study: Study, most_steps: int, runner: Runner) -> Gain:
     """Search for the needs of the study's group and of one agent. All ranks call this."""
+    target = study.target
+    assert target is not None
     study = study.changed(budget=Budget(most_steps), runs=max(study.runs, _FEWEST_RUNS))
     alone = study.changed(group=Group(1, transport="simulated", network=study.group.network))
     return Gain(target, _need(alone, target, runner), _need(study, target, runner))

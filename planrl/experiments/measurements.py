@@ -1,7 +1,8 @@
 """A cell is one measurement, described by plain settings. Experiments are tables of cells.
 
-Settings are the fields of a `Group`, a budget (`steps`, `timed`, `decays`), `runs`, `seed`, and
-either `domain` with changes to that task, or the fields of a `RegionSetup` or a `BanditExperiment`.
+Settings are the fields of a `Group`, a budget (`steps` or `seconds`, `timed`, `decays`), `runs`,
+`seed`, and either `domain` with changes to that task, or the fields of a `RegionSetup` or a
+`BanditExperiment`.
 """
 
 import dataclasses
@@ -11,11 +12,12 @@ from typing import Any
 from planrl.agents.tasks import TASKS
 from planrl.errors import LimitError
 from planrl.experiments.bandits import BanditExperiment
-from planrl.experiments.benchmark_tasks import TARGETS, suited_to, task_study
-from planrl.experiments.budgets import least_budget
+from planrl.experiments.benchmark_tasks import TARGETS, task_study
+from planrl.experiments.budgets import Search, least_budget
 from planrl.experiments.regions import RegionSetup
 from planrl.experiments.results import Results
 from planrl.experiments.runner import Runner
+from planrl.experiments.statistics import wilson_interval
 from planrl.experiments.studies import Study
 from planrl.parallel.settings import Budget, Group
 
@@ -29,16 +31,16 @@ def study_of(settings: Settings) -> Study:
     group = Group(transport="simulated", **{name: rest.pop(name) for name in names})
     repeats = {name: rest.pop(name) for name in ("runs", "seed")}
     steps, timed = rest.pop("steps", None), rest.pop("timed", False)
-    decays = rest.pop("decays", True)
+    decays, seconds = rest.pop("decays", True), rest.pop("seconds", None)
     if "domain" not in rest:
         setup = RegionSetup(**rest)
         budget = Budget(steps or setup.usual_steps)
         return Study(setup.make_agent, setup.score, budget, group, **repeats)
-    task = suited_to(TASKS[rest.pop("domain")], group.method).changed(**rest)
-    budget = Budget(steps or task.steps, decays=decays)
+    steps = steps or TASKS[rest["domain"]].steps
+    budget = Budget(steps, decays=decays)
     if timed and group.cluster:
-        budget = Budget(seconds=(steps or task.steps) * group.cluster.step_seconds)
-    return task_study(task, budget, group).changed(**repeats)
+        budget = Budget(seconds=seconds or steps * group.cluster.step_seconds)
+    return task_study(rest.pop("domain"), budget, group, **rest).changed(**repeats)
 
 
 def learn(settings: Settings) -> dict[str, Any]:
@@ -59,6 +61,19 @@ def search(settings: Settings) -> dict[str, Any]:
     except LimitError as error:
         return {"budget": None, "low": None, "high": None, "note": str(error)}
     return {"low": found.low, "high": found.high, **vars(found.trial)}
+
+
+def attempt(settings: Settings) -> dict[str, Any]:
+    """Measure the share of the runs that reach the task's target, with its 95% interval.
+
+    This tells settings apart at a fraction of the cost of a search, if the budget is well chosen.
+    """
+    runner = Runner(processes=1, alone=True)
+    trial = Search(study_of(settings), TARGETS[settings["domain"]], runner).attempt(
+        0, thorough=True
+    )
+    low, high = wilson_interval(trial.hits, len(trial.scores))
+    return {"share": trial.hits / len(trial.scores), "low": low, "high": high, **vars(trial)}
 
 
 def play(settings: Settings) -> dict[str, Any]:

@@ -25,6 +25,7 @@ _COLUMNS = ("x", "y", "low", "high")
 _MOST_COLUMNS = 3
 _MOST_MARKERS = 16
 _MOST_TICKS = 8
+_LEGEND_CHARACTERS, _HANDLE_CHARACTERS = 72, 8
 _DASHES = ("-", "--", ":")
 
 # An axis of positive values that spans more than this factor is logarithmic, unless they
@@ -39,7 +40,7 @@ def draw(path: Path, panels: Mapping[str, Panel]) -> None:
         raise InputError(f"{path}: expected a name that ends in .{', .'.join(_FORMATS)}")
     columns = 2 if len(panels) == 4 else min(len(panels), _MOST_COLUMNS)
     rows = math.ceil(len(panels) / columns)
-    width, height = (7, 4.2) if len(panels) == 1 else (4.8, 3.5)
+    width, height = (7, 4.6) if len(panels) == 1 else (4.8, 3.9)
     # Names come from users, and a dollar sign in one must not start a formula.
     with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9}):
         figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
@@ -95,7 +96,17 @@ def _draw_panel(axes: Axes, title: str, panel: Panel) -> None:
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
     if any(panel):
-        axes.legend(handles, list(panel), fontsize=8, framealpha=0.6)
+        # Below the axes, since no place inside them is sure to be free of lines.
+        longest = max(map(len, panel))
+        axes.legend(
+            handles,
+            list(panel),
+            loc="upper center",
+            bbox_to_anchor=(0.5, -0.17),
+            ncols=max(1, _LEGEND_CHARACTERS // (longest + _HANDLE_CHARACTERS)),
+            fontsize=8,
+            frameon=False,
+        )
 
 
 def _evenly_spaced(values: Sequence[float]) -> bool:

@@ -16,6 +16,9 @@ from planrl.domains.region_grid.encodings import ENCODINGS, pose_in_region
 from planrl.domains.region_grid.env import ACTIONS, HEADINGS, RegionGrid
 from planrl.planning.pddl.syntax import Text
 
+TARGET = 0.95
+"""The optimality at which the grid counts as learned."""
+
 TRIPS = 200
 _PROBE_TRIPS = 25
 _ACTIONS = len(ACTIONS)

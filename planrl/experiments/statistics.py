@@ -6,13 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+_Z = 1.959964  # the 97.5% point of the normal distribution
+
 # Student's t for 95%, by degrees of freedom, where the expansion below is not accurate.
 _T_QUANTILES = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776}
 
 
 def t_quantile(degrees: int) -> float:
     """Return the 97.5% point of Student's t, to 3 decimals (Abramowitz and Stegun 26.7.5)."""
-    terms = (1.959964, 2.372271, 2.822499, 2.555850, 1.589534)
+    terms = (_Z, 2.372271, 2.822499, 2.555850, 1.589534)
     return _T_QUANTILES.get(degrees) or sum(term / degrees**i for i, term in enumerate(terms))
 
 
@@ -28,6 +30,13 @@ def mean_and_margin(samples: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np
         variance = np.nansum((table - mean) ** 2, axis=0) / (counts - 1)
         quantiles = [t_quantile(count - 1) if count > 1 else math.nan for count in counts.tolist()]
         return mean, np.sqrt(variance / counts) * quantiles
+
+
+def wilson_interval(hits: int, runs: int) -> tuple[float, float]:
+    """Return the 95% confidence interval of a proportion (Wilson 1927)."""
+    centre = hits + _Z**2 / 2
+    margin = _Z * math.sqrt(hits * (runs - hits) / runs + _Z**2 / 4)
+    return (centre - margin) / (runs + _Z**2), (centre + margin) / (runs + _Z**2)
 
 
 def summarise(values: Sequence[float]) -> dict[str, object]:

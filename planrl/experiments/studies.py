@@ -63,6 +63,8 @@ class Study:
     runs: int = 1
     seed: int = 0
     lower_is_better: bool = False
+    target: float | None = None
+    """The quality at which the task counts as learned, if there is a usual one."""
     curve: str = EPISODE_RETURN
     """What the learning curve shows: a mean over the first agent's episodes, or the `probe`."""
     probe: Probe | None = None

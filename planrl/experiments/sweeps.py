@@ -20,13 +20,16 @@ _WORK = {
     "learn_seconds": measurements.learn,
     "least": measurements.search,
     "speed-up": measurements.search,
+    "on-target": measurements.attempt,
     "mean_reward": measurements.play,
     "optimal_action_rate": measurements.play,
     "overall_reward": measurements.play,
     "final_optimal_rate": measurements.play,
 }
 _LABELS = {
+    "seconds": "simulated seconds",
     "learn_seconds": "seconds",
+    "on-target": "share of the runs on target",
     "mean_reward": "mean reward",
     "optimal_action_rate": "share of best arms",
     "overall_reward": "mean reward over all trials",
@@ -101,7 +104,7 @@ class Sweep:
             alone = results[_name(_alone(points[0]))] if panel.measure == "speed-up" else {}
             y, low, high = zip(*(_point(panel.measure, each, alone) for each in found), strict=True)
             lines[name] = {
-                "x_label": panel.x.replace("_", " "),
+                "x_label": _LABELS.get(panel.x, panel.x.replace("_", " ")),
                 "y_label": _label(panel.measure, points[0][1]),
                 **{"x": list(values), "y": list(y), "low": list(low), "high": list(high)},
                 "cells": [_brief(each) for each in found],
@@ -155,6 +158,8 @@ def _point(measure: str, found: dict[str, Any], alone: dict[str, Any]) -> list[f
     """Return a value with the ends of its band."""
     if measure == "least":
         return [found[name] for name in ("budget", "low", "high")]
+    if measure == "on-target":
+        return [found[name] for name in ("share", "low", "high")]
     if measure == "speed-up":
         ends = [found[name] for name in ("budget", "high", "low")]
         return [alone["budget"] / end if end and alone["budget"] else None for end in ends]

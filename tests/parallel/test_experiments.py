@@ -18,7 +18,7 @@ from planrl.experiments.catalogue import EXPERIMENTS
 from planrl.experiments.folders import Folder
 from planrl.experiments.pool import spread
 from planrl.experiments.runner import Runner
-from planrl.experiments.statistics import summarise, t_quantile
+from planrl.experiments.statistics import summarise, t_quantile, wilson_interval
 from planrl.experiments.studies import EPISODE_LENGTH, Study
 from planrl.experiments.sweeps import Experiment, Panel, Sweep
 from planrl.parallel.settings import Budget, Group
@@ -182,7 +182,26 @@ def test_every_declared_cell_makes_sense(quick, tmp_path):
     panels = [panel for experiment in EXPERIMENTS.values() for panel in experiment.panels]
     for work, settings in (cell for panel in panels for cell in sweep._cells(panel)):
         if work is measurements.play:
-            assert BanditExperiment(**settings).agents
-        else:
-            plain = {k: v for k, v in settings.items() if k not in ("target", "precision")}
-            assert isinstance(measurements.study_of(plain).group, Group)
+            assert vars(BanditExperiment(**settings)).items() >= settings.items()
+            continue
+        plain = {k: v for k, v in settings.items() if k not in ("target", "precision")}
+        study = measurements.study_of(plain)
+        of_group = {name: value for name, value in plain.items() if hasattr(Group, name)}
+        assert vars(study.group).items() >= of_group.items()
+        assert bool(study.budget.seconds) == plain.get("timed", False)
+
+
+def test_the_share_on_target_counts_every_run():
+    settings = {"domain": "mountain-car", "runs": 8, "seed": 0}
+    short, long = (measurements.attempt({**settings, "steps": steps}) for steps in (50, 60_000))
+    assert (short["share"], short["low"]) == (0, pytest.approx(0))
+    assert long["share"] == sum(length <= 130 for length in long["scores"]) / 8 > 0.5
+
+
+@pytest.mark.parametrize(("hits", "runs"), [(0, 8), (3, 10), (57, 100), (20, 20)])
+def test_wilsons_interval_ends_where_the_score_test_would_reject(hits, runs):
+    low, high = wilson_interval(hits, runs)
+    assert low < high
+    for share in (low, high):
+        variance = share * (1 - share) / runs
+        assert (hits / runs - share) ** 2 == pytest.approx(1.96**2 * variance, rel=1e-3, abs=1e-12)
