@@ -62,7 +62,7 @@ class Protocol(ABC):
 
     @abstractmethod
     def take_turn(self) -> int:
-        """See `planrl.parallel.transport.Turn`."""
+        """See `planrl.parallel.transport.TakeTurn`."""
 
     def state(self) -> tuple[Header, NamedArrays]:
         """Return the counters and the arrays."""

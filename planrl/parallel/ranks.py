@@ -8,7 +8,7 @@ import numpy as np
 from planrl.jit import Floats
 from planrl.parallel.endpoint import Endpoint, Message, Stopwatch
 from planrl.parallel.topology import everyone_else
-from planrl.parallel.transport import FINISHED, Transport, Turn
+from planrl.parallel.transport import FINISHED, TakeTurn, Transport
 
 MOST_IN_FLIGHT = 16
 """An agent stops learning while this many of its messages to each other rank are undelivered."""
@@ -65,7 +65,7 @@ class RankTransport(Transport):
 
     endpoints: Sequence[RankEndpoint]
 
-    def run(self, turns: Sequence[Turn], should_pause: Callable[[], bool]) -> bool:
+    def run(self, turns: Sequence[TakeTurn], should_pause: Callable[[], bool]) -> bool:
         (endpoint,), (turn,) = self.endpoints, turns
         wanted, most_in_flight = 0, MOST_IN_FLIGHT * endpoint.agents
 

@@ -13,7 +13,7 @@ import numpy as np
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.parallel.endpoint import Endpoint, Message, Stopwatch
 from planrl.parallel.settings import Network
-from planrl.parallel.transport import FINISHED, Transport, Turn
+from planrl.parallel.transport import FINISHED, TakeTurn, Transport
 from planrl.parallel.world import World
 
 _TICKS_PER_SECOND = 10**12
@@ -34,7 +34,7 @@ class SimulatedTransport(Transport):
         self.endpoints: list[_Endpoint] = [_Endpoint(rank, agents, self) for rank in range(agents)]
         self.agenda: list[tuple[int, int]] = []
 
-    def run(self, turns: Sequence[Turn], should_pause: Callable[[], bool]) -> bool:
+    def run(self, turns: Sequence[TakeTurn], should_pause: Callable[[], bool]) -> bool:
         self.agenda = []
         unfinished = len(turns)
         for endpoint in self.endpoints:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent import futures
 
 from planrl.parallel.endpoint import Endpoint, Message, Stopwatch
-from planrl.parallel.transport import FINISHED, Transport, Turn
+from planrl.parallel.transport import FINISHED, TakeTurn, Transport
 from planrl.parallel.world import World
 
 _PATIENCE_SECONDS = 0.02
@@ -21,7 +21,7 @@ class ThreadTransport(Transport):
         self.endpoints += [_Endpoint(rank, agents, self.endpoints) for rank in range(agents)]
         self._going = False
 
-    def run(self, turns: Sequence[Turn], should_pause: Callable[[], bool]) -> bool:
+    def run(self, turns: Sequence[TakeTurn], should_pause: Callable[[], bool]) -> bool:
         self._going = True
         for endpoint in self.endpoints:
             endpoint.forget_breaks()
@@ -41,7 +41,7 @@ class ThreadTransport(Transport):
         finished = [thread.result() for thread in threads]
         return all(finished)
 
-    def _work(self, endpoint: "_Endpoint", turn: Turn) -> bool:
+    def _work(self, endpoint: "_Endpoint", turn: TakeTurn) -> bool:
         with endpoint.stopwatch.set_running(True):
             while self._going:
                 endpoint.collect()

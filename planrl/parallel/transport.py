@@ -11,7 +11,7 @@ FINISHED = -1
 
 Result = TypeVar("Result")
 
-Turn = Callable[[], int]
+TakeTurn = Callable[[], int]
 """Does a little of an agent's work, and never blocks. Returns how many more messages must arrive
 before the next turn is of any use (0 to go straight on), or FINISHED."""
 
@@ -29,7 +29,7 @@ class Transport(ABC):
         return work()
 
     @abstractmethod
-    def run(self, turns: Sequence[Turn], should_pause: Callable[[], bool]) -> bool:
+    def run(self, turns: Sequence[TakeTurn], should_pause: Callable[[], bool]) -> bool:
         """Give each agent here turns, and return whether all have finished. All ranks call this.
 
         `should_pause` is asked many times a second, on the calling thread. Once it says so in any

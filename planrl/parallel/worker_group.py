@@ -57,7 +57,9 @@ class WorkerGroup:
             if group.shares:
                 compile_sharing(self.workers[0], self.group)
         check_alike(
-            self._allgather(lambda m: fingerprint(m.agent, m.endpoint.rank, self.group, budget))
+            self._allgather(
+                lambda each: fingerprint(each.agent, each.endpoint.rank, self.group, budget)
+            )
         )
 
     @property
@@ -166,7 +168,11 @@ class WorkerGroup:
         """Return an agent's mean steps, the seconds taken, and the share not spent learning."""
         steps, learning, clocks = zip(
             *self._allgather(
-                lambda m: (m.step_budget.steps, m.step_budget.learn_seconds, m.endpoint.now())
+                lambda each: (
+                    each.step_budget.steps,
+                    each.step_budget.learn_seconds,
+                    each.endpoint.now(),
+                )
             ),
             strict=True,
         )
