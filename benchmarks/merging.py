@@ -1,19 +1,11 @@
-"""Times merges at a million weights, groups of growing size, and two agents on real transports.
+"""Times exchanges at a million weights, and simulated groups of growing size, in CPU time.
 
-    python benchmarks/merging.py
-
-The last two parts need two idle cores, and mpiexec for the MPI rows.
+python benchmarks/merging.py
 """
 
-import json
-import shutil
 import statistics
-import subprocess
-import sys
 import time
-from pathlib import Path
 
-import gymnasium
 import numpy as np
 
 import planrl
@@ -24,7 +16,6 @@ from planrl.parallel.protocols import make_tracker
 from planrl.parallel.settings import Group
 
 WEIGHTS, MESSAGE_SIZE = 1_000_000, 1000
-CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
 
 
 def exchange(method, shares):
@@ -74,7 +65,7 @@ def milliseconds_per_agent(work, tables, changed):
 def million_weights():
     print(f"One exchange of two agents with {WEIGHTS:,} weights, ms of CPU for each")
     for method in ("visit-count", "selective", "async"):
-        for changed in (1000, 19_000, 100_000, 240_000, WEIGHTS):
+        for changed in (1000, 10_000, 100_000, 300_000, WEIGHTS):
             ours, peer = (time_exchange(method, changed, dense) for dense in (False, True))
             print(f"  {method:12} {changed:9,} changed: {ours:6.2f}; dense NumPy {peer:6.2f}")
 
@@ -110,60 +101,9 @@ def growing_groups():
         print(f"  {method:12} 20 agents {seconds[20]:.3f}, 200 agents {seconds[200]:.3f}")
 
 
-def parallel(*options, launcher=()):
-    fixed = "parallel", "--domain", "grid-high", "--steps", "4000000", "--runs", "15", "--json"
-    command = [*launcher, *CLI, *fixed, "--processes", "1", *options]
-    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
-
-
-def two_real_agents():
-    alone = parallel("--agents", "1")["steps_per_second"]
-    print(f"grid-high, steps a second for each agent; one agent alone makes {alone:,.0f}")
-    transports = {"threads": (("--agents", "2", "--transport", "threads"), ())}
-    transports["processes"] = ("--agents", "2", "--transport", "processes"), ()
-    if mpiexec := shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which(
-        "mpiexec"
-    ):
-        transports["mpi"] = (), (mpiexec, "-n", "2")
-    for name, (options, launcher) in transports.items():
-        for method in ("async", "selective"):
-            found = parallel("--method", method, *options, launcher=launcher)
-            print(
-                f"  {name:9} {method:10} {found['steps_per_second'] / alone:4.0%} of that, "
-                f"period {found['period']}, median episode {found['median_episode_length']:.0f}"
-            )
-
-
-class Slow(gymnasium.Wrapper):
-    """Taxi, as a simulator that takes 200 us of CPU a step."""
-
-    def __init__(self):
-        super().__init__(gymnasium.make("Taxi-v4"))
-
-    def step(self, action):
-        until = time.thread_time() + 200e-6
-        while time.thread_time() < until:
-            sum(range(200))
-        return super().step(action)
-
-
-def python_simulator():
-    print("A Python simulator at 200 us a step, for 3 s: steps in all")
-    for agents, transport in [(1, "auto"), (2, "threads"), (2, "auto")]:
-        training = planrl.train_group(
-            lambda rank: planrl.QLearning(Slow(), 0, rank=rank),
-            seconds=3,
-            agents=agents,
-            transport=transport,
-        )
-        print(f"  {agents} on {training.group.transport:9} {agents * training.steps:7,}")
-
-
 def main():
     million_weights()
     growing_groups()
-    two_real_agents()
-    python_simulator()
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@ import sys
 from pathlib import Path
 
 if __name__ == "__main__":
-    for name, *arguments in [["learners"], ["planq"], ["merging"], ["planning", *sys.argv[1:]]]:
+    plain = [[name] for name in ("learners", "planq", "merging", "real_groups")]
+    for name, *arguments in [*plain, ["planning", *sys.argv[1:]]]:
         print(f"\n== {name} ==", flush=True)
         script = Path(__file__).with_name(f"{name}.py")
         subprocess.run([sys.executable, script, *arguments], check=True)
