@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from planrl.agents.hsmq.agent import HSMQ as HSMQ
     from planrl.agents.hsmq.hierarchy import Subtask as Subtask
     from planrl.agents.planq.agent import PlanQ as PlanQ
+    from planrl.agents.planq.skills.spatial.spec import Spatial as Spatial
     from planrl.agents.planq.skills.tiled import Tiled as Tiled
     from planrl.agents.planq.skills.user import Transition as Transition
     from planrl.agents.q_learning import QLearning as QLearning
@@ -49,6 +50,7 @@ _EXPORTS = {
     "PlanrlError": "planrl.errors",
     "QLearning": "planrl.agents.q_learning",
     "Sarsa": "planrl.agents.sarsa",
+    "Spatial": "planrl.agents.planq.skills.spatial.spec",
     "Subtask": "planrl.agents.hsmq.hierarchy",
     "SymbolicModel": "planrl.agents.symbolic.model",
     "TileCoder": "planrl.agents.tiles",

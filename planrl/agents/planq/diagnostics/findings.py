@@ -14,7 +14,7 @@ WRONG_EFFECT, NO_INVARIANT, NO_RECURRENCE, NO_SUCCESS, MERGED_STATES = range(5)
 class OperatorReport:
     """How one operator schema has fared. The counts include the attempts spent exploring."""
 
-    skill: str  # "table", "classic", "tiled" or "yours"
+    skill: str  # "table", "classic", "tiled", "spatial" or "yours"
     tries: int
     success_rate: float | None
     mean_length: float | None  # of the successes
@@ -76,6 +76,7 @@ class Report:
 
     operators: Mapping[str, OperatorReport]
     idle_episodes: int  # how often the goal was reached and the episode went on
+    lessons: tuple[str, ...] = ()  # what spatial skills have learned
 
     def warnings(self) -> list[str]:
         """Return a line for each thing that looks wrong, the likeliest cause first."""
@@ -108,4 +109,4 @@ class Report:
         ]
         width = max(len(row[0]) for row in rows)
         table = [f"{a:<{width}}  {b:<7}  {c:>9}  {d:>7}  {e:>11}  {f}" for a, b, c, d, e, f in rows]
-        return "\n".join([*table, *self.warnings()])
+        return "\n".join([*table, *self.lessons, *self.warnings()])

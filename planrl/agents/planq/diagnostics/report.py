@@ -42,7 +42,9 @@ class Reporter:
     def report(self) -> Report:
         names = self._operators.names
         operators = {name: self._schema(index, name) for index, name in enumerate(names)}
-        return Report(operators, int(self._attempts.idle_episodes[0]))
+        skills = dict.fromkeys(self._skills.values())
+        lessons = tuple(line for skill in skills for line in skill.lessons())
+        return Report(operators, int(self._attempts.idle_episodes[0]), lessons=lessons)
 
     def _schema(self, schema: int, name: str) -> OperatorReport:
         endings, strips = self._attempts.endings, self._operators.strips

@@ -18,6 +18,8 @@ def build_skills(model: Model, context: Context, classic: Rates | None) -> list[
     skills: list[Skill] = []
     rest = []
     for name in model.operator_names:
+        if any(name in skill.names for skill in skills):
+            continue
         if name in given:
             skills.append(UserSkill(name, context, given[name]))
         elif isinstance(spec := views.get(name), SkillSpec):

@@ -7,7 +7,7 @@ that for kinds that are written in plain Python. Costs are counted as `cost_scal
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -168,6 +168,10 @@ class Skill(ABC):
     def never_recurs(self, name: str) -> bool:
         """Whether the schema hardly ever meets a state twice, and so cannot learn."""
         return False
+
+    def lessons(self) -> Iterable[str]:
+        """Say what was learned, in sentences that a person can check."""
+        return ()
 
     def state_dict(self) -> NamedArrays:
         """Return what a resumed run needs besides `parameters`."""

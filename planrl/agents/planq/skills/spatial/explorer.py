@@ -1,0 +1,46 @@
+"""Leads the learner to a trial of an action, where that is cheaper than its operator's best way."""
+
+from planrl.agents.knowledge import Estimates
+from planrl.agents.planq.skills.spatial.experience import MotionExperience
+from planrl.agents.planq.skills.spatial.graph import NONE
+from planrl.agents.planq.skills.spatial.models import EXPLORING
+from planrl.agents.planq.skills.spatial.novelty import Novelty, note_miss
+from planrl.agents.planq.skills.spatial.route import Route, follow, prepare
+from planrl.jit import Struct, kernel
+
+
+class Explorer(Struct):
+    """A search for trials may cover the map, so each that finds none doubles the wait for the next.
+
+    The wait is at most a step for each node searched, so that new kinds of cell are still noticed.
+    """
+
+    route: Route
+    wait: int
+    due_in: int
+    is_under_way: bool
+
+    def __init__(self, like: Route, experience: MotionExperience) -> None:
+        novelty = Novelty(experience=experience, constants=like.constants, misses=Estimates())
+        parts = like.grid, like.models, like.clearing, like.constants
+        super().__init__(route=Route(*parts, novelty=novelty, wants_trials=True))
+
+
+@kernel
+def explore(explorer: Explorer, known_cost: float) -> int:
+    """Return the next action towards a trial, or NONE."""
+    route, explorer.due_in = explorer.route, explorer.due_in - 1
+    if explorer.due_in > 0:
+        return NONE
+    if explorer.is_under_way and route.grid_version != route.grid.version:
+        note_miss(route.novelty, route.trial_key)
+    prepare(route, EXPLORING)
+    was_solved, route.most_cost = route.is_solved, known_cost
+    follow(route)
+    is_worth_it = route.action != NONE and (was_solved or route.cost < known_cost)
+    explorer.is_under_way = route.is_solved = (
+        is_worth_it and not route.graph.choices.is_trial[route.choice]
+    )
+    explorer.wait = 0 if is_worth_it else min(2 * explorer.wait + 1, route.graph.expanded.count)
+    explorer.due_in = explorer.wait
+    return route.action if is_worth_it else NONE

@@ -1,0 +1,134 @@
+"""All that a spatial skill has learned: its tallies, and the models that are fitted to them."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from planrl.agents.knowledge import Tallies
+from planrl.agents.planq.constants import Constants
+from planrl.agents.planq.cost_scale import CostScale
+from planrl.agents.planq.skills.spatial.experience import MotionExperience
+from planrl.agents.planq.skills.spatial.fitting import fit_motion
+from planrl.agents.planq.skills.spatial.grid import WINDOW, window
+from planrl.agents.planq.skills.spatial.motion import Motion
+from planrl.agents.planq.skills.spatial.success import Completion, SuccessModel
+from planrl.jit import Floats, FloatTable, Ints, Struct
+
+# The purpose of a search is one of these, or twice a schema. One more than that makes it hopeful:
+# it then counts on what was never tried, even where something is known to work.
+EXPLORING, WANDERING = -1, -2
+
+
+class Experience(Struct):
+    """Schemas go by their positions among the skill's own."""
+
+    motion: MotionExperience
+    successes: Tallies  # events as in `success`
+    changes: Tallies  # an event is a schema, and its target's kinds before and after a success
+    spent: FloatTable  # by schema: the cost of its steps and its successes, the older ones faded
+
+    def __init__(self, schema_count: int, actions: int) -> None:
+        super().__init__(
+            motion=MotionExperience(),
+            successes=Tallies(5, 2),
+            changes=Tallies(3),
+            spent=np.ones((schema_count, 2)),
+        )
+        self.schema_count, self.actions = schema_count, actions
+        self.pose_names: dict[int, str] = {}
+
+
+@dataclass(frozen=True)
+class Clearer:
+    """How a schema clears cells. The arrays go by the rows of `Motion`."""
+
+    kinds: dict[int, int]  # what each kind of target becomes
+    actions: Ints  # the one that clears the cell at which the row aims, or -1
+    discounts: Floats
+
+
+class Models(Struct):
+    """Each part is fitted when it is first needed, and again after `forget`."""
+
+    motion: Motion
+    version: int  # counts the changes
+
+    def __init__(self, experience: Experience, scale: CostScale, constants: Constants) -> None:
+        super().__init__()
+        self.experience, self.scale, self._constants = experience, scale, constants
+        self.dimensions, self._poses = 0, b""
+        self._successes: dict[int, SuccessModel] = {}
+        self._completions: dict[int, Completion] = {}
+        self._clearers: dict[int, Clearer] | None = None
+        self.fit_motion()
+
+    def take_dimensions(self, dimensions: int) -> int:
+        """Return those of all the maps, which are these if there has been none."""
+        self.dimensions = self.dimensions or dimensions
+        return self.dimensions
+
+    def fit_motion(self, *poses: int) -> None:
+        """Fit the motion to all experience, and give it these poses too."""
+        experience = self.experience
+        self.dimensions = experience.motion.dimensions() or self.dimensions
+        self.motion = fit_motion(experience.motion, poses, experience.actions, self.scale)
+        self._clearers, self.version = None, self.version + 1
+        if self._poses != self.motion.poses.tobytes():
+            self._poses = self.motion.poses.tobytes()
+            self.forget(*range(experience.schema_count))
+
+    def forget(self, *schemas: int) -> None:
+        """Note that there is more to know of what completes these."""
+        for schema in schemas:
+            self._successes.pop(schema, None)
+        self._completions.clear()
+        self._clearers, self.version = None, self.version + 1
+
+    def success(self, schema: int) -> SuccessModel:
+        if schema not in self._successes:
+            tallies, vectors = self.experience.successes, window(self.dimensions)
+            self._successes[schema] = SuccessModel(tallies, schema, self.motion, vectors)
+        return self._successes[schema]
+
+    def completion(self, purpose: int) -> Completion:
+        if purpose not in self._completions:
+            self._completions[purpose] = self._complete(purpose)
+        return self._completions[purpose]
+
+    def _complete(self, purpose: int) -> Completion:
+        if purpose < 0:
+            chances = np.zeros((len(self.motion.aims), WINDOW))
+            chances[:, 0] = purpose == WANDERING
+            return Completion(chances)
+        schema, is_hopeful = divmod(purpose, 2)
+        schemas = range(self.experience.schema_count)
+        rules = [rule for other in schemas for rule in self.success(other).rules]
+        return self.success(schema).completion(rules, self._constants.patience * is_hopeful)
+
+    def clearers(self) -> dict[int, Clearer]:
+        """Return by schema those whose targets mostly change their kind."""
+        if self._clearers is None:
+            tallies, rows = self.experience.changes, len(self.experience.changes)
+            counts = (tallies.own + tallies.others)[:rows, 0].tolist()
+            seen = Counter(
+                dict(zip(map(tuple, tallies.events[:rows].tolist()), counts, strict=True))
+            )
+            usual = {(schema, kind): after for (schema, kind, after), _ in seen.most_common()[::-1]}
+            changes: dict[int, dict[int, int]] = {}
+            for (schema, kind), after in usual.items():
+                if after != kind:
+                    changes.setdefault(schema, {})[kind] = after
+            self._clearers = {
+                schema: self._clearer(schema, changes[schema]) for schema in sorted(changes)
+            }
+        return self._clearers
+
+    def _clearer(self, schema: int, kinds: dict[int, int]) -> Clearer:
+        motion = self.motion
+        poses = np.arange(len(motion.aims)) // motion.actions
+        in_place = motion.inert.reshape(-1, motion.actions)[poses]
+        chances = self.success(schema).known[poses, :, motion.aims] * in_place
+        best, step = chances.max(axis=1), np.exp(-motion.step_cost / motion.horizon)
+        actions = np.where(best > 0, chances.argmax(axis=1), -1)
+        return Clearer(kinds, actions, best * step / (1.0 - (1.0 - best) * step))
