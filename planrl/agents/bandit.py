@@ -11,12 +11,13 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from planrl.agents.base import Agent
-from planrl.agents.choice import Query, epsilon_greedy, steady_action
+from planrl.agents.choice import UNTRIED, Query, epsilon_greedy, steady_action
 from planrl.agents.keys import note
 from planrl.agents.knowledge import Knowledge, Tallies
 from planrl.agents.rates import check_room
 from planrl.arguments import number
 from planrl.domains.adapter import Env
+from planrl.domains.masks import Mask, bar
 from planrl.domains.simulator import Simulator, plays_on, reset, step
 from planrl.domains.spaces import ObservationError
 from planrl.errors import InputError
@@ -59,7 +60,7 @@ class BanditAgent(Agent):
             ties=np.zeros(1),
             epsilon=epsilon,
         )
-        self._query = Query(self.simulator.source.flattener)
+        self._query = Query(self.simulator.source.flattener, self.actions)
 
     def values(self, bandit: int = 0) -> Floats:
         """Return the estimate of each arm's payoff."""
@@ -70,8 +71,8 @@ class BanditAgent(Agent):
     def advance(self, steps: int, total: int) -> None:
         entry_point(_learn)(self._arms, self.simulator, steps)
 
-    def act(self, observation: Any) -> int:
-        return self.actions[self._query.answer(_answer, self._arms, observation)]
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        return self.actions[self._query.answer(_answer, self._arms, observation, mask)]
 
     def play(self, simulator: Simulator, steps: int) -> None:
         entry_point(_play)(self._arms, simulator, steps)
@@ -100,6 +101,7 @@ def _learn(arms: _Arms, simulator: Simulator, steps: int) -> None:
         if not simulator.running:
             reset(simulator)
         _evaluate(arms, simulator.state, arms.values)
+        bar(arms.values, simulator.mask)
         arm = epsilon_greedy(arms.values, arms.epsilon, arms.rng)
         row = int(simulator.state[0]) * len(arms.values) + arm
         step(simulator, arm)
@@ -109,18 +111,19 @@ def _learn(arms: _Arms, simulator: Simulator, steps: int) -> None:
 
 
 @kernel
-def _act(arms: _Arms, observation: Floats) -> int:
+def _act(arms: _Arms, observation: Floats, mask: Mask) -> int:
     _evaluate(arms, observation, arms.values)
     first = int(observation[0]) * len(arms.values)
     for arm in range(len(arms.values)):
         if arms.tallies.own[first + arm, _PULLS] + arms.tallies.others[first + arm, _PULLS] == 0:
-            arms.values[arm] = -np.inf
+            arms.values[arm] = UNTRIED
+    bar(arms.values, mask)
     return steady_action(arms.values, observation[:1], arms.ties)
 
 
 @kernel
 def _answer(arms: _Arms, query: Query) -> int:
-    return _act(arms, query.row)
+    return _act(arms, query.row, query.mask)
 
 
 @kernel
@@ -128,4 +131,4 @@ def _play(arms: _Arms, simulator: Simulator, steps: int) -> None:
     for _ in range(steps):
         if not plays_on(simulator):
             return
-        step(simulator, _act(arms, simulator.state))
+        step(simulator, _act(arms, simulator.state, simulator.mask))

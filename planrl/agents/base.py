@@ -15,6 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
+from planrl.agents.callbacks import Callback, checked_period, says_stop, showing_progress
 from planrl.agents.knowledge import Knowledge
 from planrl.agents.schedule import is_short, receding_total
 from planrl.agents.turns import Turn, in_turn, turn_of
@@ -27,6 +28,7 @@ from planrl.domains.adapter import (
     numbered_actions,
     task_name,
 )
+from planrl.domains.episode_log import History
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
 from planrl.jit.rng import make_rng
@@ -65,7 +67,7 @@ class Agent(ABC):
         for name, member in list(vars(cls).items()):
             if name == "advance":
                 setattr(cls, name, _stepping(member))
-            elif name.startswith("_") or name in ("learn", "learning"):
+            elif name.startswith("_") or name in ("learn", "learning", "call_back"):
                 continue
             elif inspect.isfunction(member):
                 setattr(cls, name, in_turn(member))
@@ -102,18 +104,55 @@ class Agent(ABC):
         """Environment steps learned from so far."""
         return self.simulator.steps
 
-    def learn(self, steps: int, total: int | None = None) -> Self:
-        """Learn for exactly `steps` environment steps.
+    @property
+    def history(self) -> History:
+        """The training episodes that have ended, exploration included: the latest ten million."""
+        with self.turn.taken():
+            return self.simulator.log.latest(_KEPT_EPISODES)
 
-        Rates fall linearly to zero at step `total`. Without one they do so at the end of a call
-        that at least doubles the agent's steps, and fall slowly through a series of shorter calls.
+    def learn(
+        self,
+        steps: int,
+        total: int | None = None,
+        *,
+        callback: Callable[[Self], object] | None = None,
+        every: int = 1000,
+        progress_bar: bool = False,
+    ) -> Self:
+        """Learn for exactly `steps` environment steps, and return the agent.
+
+        Args:
+            steps: How many more to take.
+            total: The step at which rates have fallen linearly to zero. By default that is the end
+                of a call that at least doubles the agent's steps, and rates fall slowly through a
+                series of shorter calls.
+            callback: Called with the agent after each `every` steps. It may act, evaluate and save.
+                If it returns False, learning stops there.
+            every: The steps between two such calls.
+            progress_bar: Whether to draw one on standard error.
+
+        Example:
+            agent.learn(100_000, callback=lambda agent: print(agent.history.returns[-10:]))
         """
+        steps = whole("steps", steps)
         # Other threads may use the agent between bursts, but the environment only afterwards.
-        self._env_turn.call(None, self._learn, whole("steps", steps), total)
+        if callback is None and not progress_bar:
+            self._env_turn.call(None, self._learn, steps, total, steps, None, None)
+            return self
+        every = checked_period(callback, every)
+        with showing_progress(progress_bar) as show:
+            self._env_turn.call(None, self._learn, steps, total, every, callback, show)
         return self
 
-    def _learn(self, steps: int, total: int | None) -> None:
-        start, burst = self.simulator.steps, 64
+    def _learn(
+        self,
+        steps: int,
+        total: int | None,
+        every: int,
+        callback: Callback | None,
+        show: Callable[[float], None] | None,
+    ) -> None:
+        start, done, longest = self.simulator.steps, 0, 64
         end = start + steps
         total = None if total is None else whole("total", total, least=end)
         with self._spell:
@@ -122,11 +161,22 @@ class Agent(ABC):
                 total = receding_total(start, end, self.series_start)
             else:
                 self.series_start = 0
-            while steps:
-                self.advance(min(burst, steps), total or end)
-                if steps := steps - min(burst, steps):
-                    quick = time.perf_counter() - self._burst_began < _BURST_SECONDS
-                    burst = burst * 2 if quick else max(1, burst // 2)
+            while done < steps:
+                burst = min(longest, steps - done, every - done % every if callback else steps)
+                self.advance(burst, total or end)
+                done += burst
+                if time.perf_counter() - self._burst_began > _BURST_SECONDS:
+                    longest = max(1, burst // 2)
+                elif burst == longest:
+                    longest *= 2
+                if show:
+                    show(done / steps)
+                if callback and not done % every and not self.call_back(callback):
+                    return
+
+    def call_back(self, callback: Callback) -> bool:
+        """Hand the agent to the user between two calls of `advance`, and tell whether to go on."""
+        return not says_stop(self._spell.pause_for(callback, self))
 
     @contextlib.contextmanager
     def learning(self) -> Iterator[None]:
@@ -173,8 +223,14 @@ class Agent(ABC):
         """
 
     @abstractmethod
-    def act(self, observation: Any) -> Any:
-        """Return the greedy action. Learns nothing, and needs no call between episodes."""
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        """Return the greedy action. Learns nothing, and needs no call between episodes.
+
+        Args:
+            observation: As the environment gives it.
+            mask: A 1 for each action that may be chosen and a 0 for the rest, such as
+                `info["action_mask"]`.
+        """
 
     @abstractmethod
     def play(self, simulator: Simulator, steps: int) -> None:
@@ -244,7 +300,7 @@ class _Spell:
 
     def __init__(self, simulator: Simulator, turn: Turn, env_turn: Turn) -> None:
         self._simulator, self._turn, self._env_turn = simulator, turn, env_turn
-        self._in_python, self._is_under_way = simulator.in_python, False
+        self._in_python, self._is_under_way, self._is_paused = simulator.in_python, False, False
 
     def __enter__(self) -> None:
         if self._is_under_way or (self._turn.claims and self._turn.purposes()):
@@ -255,8 +311,18 @@ class _Spell:
         self._is_under_way, self._env_turn.last_user = True, self._turn
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._is_under_way = False
-        self._simulator.put_down(error)
+        was_paused, self._is_under_way, self._is_paused = self._is_paused, False, False
+        if not was_paused:
+            self._simulator.put_down(error)
+
+    def pause_for(self, callback: Callback, agent: Agent) -> object:
+        """The user may use the environment meanwhile, and an exception spoils no episode."""
+        self._simulator.put_down(None)
+        self._is_paused = True
+        answer = callback(agent)
+        self._simulator.take_up()
+        self._is_paused, self._env_turn.last_user = False, self._turn
+        return answer
 
 
 def _turn_with(env: Env, simulator: Simulator) -> Turn:

@@ -80,10 +80,28 @@ def _centred(centring: Centring, simulator: Simulator) -> float:
     centring.deviation += (abs(reward - centring.mean) - centring.deviation) * share
     if not centring.active:
         return reward
+    level, shift = _baseline(centring)
+    return (reward - level) - shift
+
+
+@kernel(forceinline=True)
+def _baseline(centring: Centring) -> tuple[float, float]:
+    """Return it in two parts, since a large level would swallow a small shift."""
     if is_searching(centring):
         waits = centring.best == 0 and centring.count <= _RANDOM_STEPS
-        return (reward - centring.best) - (0.5 * centring.deviation + _LEAST_COST * (not waits))
-    return (reward - centring.mean) - centring.correction
+        return centring.best, 0.5 * centring.deviation + _LEAST_COST * (not waits)
+    return centring.mean, centring.correction
+
+
+@kernel
+def withheld(centring: Centring, gamma: float) -> float:
+    """Return what centring has taken from every value, or 0 where that differs between states."""
+    level, shift = _baseline(centring)
+    if not centring.active or (centring.terminates and centring.length > 1):
+        return 0.0
+    if centring.terminates:
+        return level + shift
+    return (level + shift) / (1.0 - gamma) if gamma < 1.0 else 0.0
 
 
 @kernel(forceinline=True)

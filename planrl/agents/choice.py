@@ -7,29 +7,41 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from planrl.domains.actions import Actions
+from planrl.domains.masks import Mask
 from planrl.domains.spaces import Flattener, ObservationError
 from planrl.jit import Bytes, Floats, Struct, UInts, entry_point, kernel
 from planrl.jit.rng import integer, uniform
 
 Learner = TypeVar("Learner")
 
+# The value by which an untried action ranks last, save for forbidden ones, which have -inf.
+UNTRIED = -1e308
+
 _CRC_TABLE = np.array([zlib.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)])
 
 
 class Query(Struct):
-    """Holds an observation at which Python asks a kernel about its learner."""
+    """Holds an observation and a mask, at which Python asks a kernel about its learner."""
 
     row: Floats
+    mask: Mask
 
-    def __init__(self, flattener: Flattener) -> None:
-        super().__init__(row=np.zeros(flattener.size))
-        self._flattener, self._write = flattener, flattener.writer(self.row)
+    def __init__(self, flattener: Flattener, actions: Actions) -> None:
+        super().__init__(row=np.zeros(flattener.size), mask=Mask(len(actions)))
+        self._flattener, self._write, self._actions = flattener, flattener.writer(self.row), actions
+        self._may_hold_mask = False
 
     def answer(
-        self, ask: Callable[[Learner, "Query"], int], learner: Learner, observation: Any
+        self, ask: Callable[[Learner, "Query"], int], learner: Learner, observation: Any, mask: Any
     ) -> int:
         """Return ask(learner, self), with `observation` flattened into `row`."""
         self._write(observation)
+        if mask is not None:
+            self._may_hold_mask = True
+            self.mask.hold(mask, self._actions)
+        elif self._may_hold_mask:
+            self.mask.is_given = self._may_hold_mask = False
         try:
             answer: int = entry_point(ask)(learner, self)
         except ObservationError:
@@ -88,10 +100,27 @@ def _any_best(values: Floats, top: float, rng: UInts) -> int:
 
 @kernel(forceinline=True)
 def epsilon_greedy(values: Floats, epsilon: float, rng: UInts) -> int:
-    """Return any action with probability `epsilon`, and otherwise the best."""
+    """Return any allowed action with probability `epsilon`, and otherwise the best."""
     if uniform(rng) < epsilon:
-        return integer(rng, len(values))
+        return any_action(values, rng)
     return best_action(values, rng)
+
+
+@kernel(forceinline=True)
+def any_action(values: Floats, rng: UInts) -> int:
+    """Return a random action, of those whose value is not minus infinity."""
+    action = integer(rng, len(values))
+    return action if values[action] != -np.inf else _any_allowed(values, rng)
+
+
+@kernel
+def _any_allowed(values: Floats, rng: UInts) -> int:
+    chosen = allowed = 0
+    for action, value in enumerate(values):
+        if value != -np.inf:
+            allowed += 1
+            chosen = action if integer(rng, allowed) == 0 else chosen
+    return chosen
 
 
 @kernel

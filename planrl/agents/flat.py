@@ -1,14 +1,21 @@
 """What the two learners without a hierarchy, `QLearning` and `Sarsa`, have in common."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any, ClassVar
+
+import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays, in_folder
 from planrl.agents.base import Agent
-from planrl.agents.centring import Centring
-from planrl.agents.choice import Query
+from planrl.agents.centring import Centring, withheld
+from planrl.agents.choice import UNTRIED, Query
 from planrl.agents.rates import Rates
+from planrl.domains.actions import batch_of
 from planrl.domains.adapter import Env
+from planrl.domains.masks import Mask, mask_table
+from planrl.domains.spaces import ObservationError
+from planrl.jit import Floats, FloatTable, Ints
 
 
 class FlatAgent(Agent):
@@ -18,6 +25,12 @@ class FlatAgent(Agent):
     """
 
     _FORMAT_1_DEFAULTS: ClassVar[tuple[tuple[str, float], ...]]
+
+    # Each subclass sets these. Its kernels leave the actions' ranks in `_ranks`.
+    _learner: Any
+    _ranks: Floats
+    _answer: Callable[[Any, Query], int]
+    _answer_all: Callable[[Any, FloatTable, FloatTable, Mask, Ints], None]
 
     def __init__(
         self,
@@ -34,7 +47,50 @@ class FlatAgent(Agent):
         self.rates = Rates(**(defaults | chosen))
         self._settings = dict.fromkeys(given) | {name: getattr(self.rates, name) for name in chosen}
         self.centring = Centring(wanted="initial_weight" not in chosen)
-        self._query = Query(self.simulator.source.flattener)
+        self._query = Query(self.simulator.source.flattener, self.actions)
+
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        return self.actions[self._query.answer(self._answer, self._learner, observation, mask)]
+
+    def act_batch(self, observations: Any, masks: Any = None) -> Any:
+        """Return what `act` would for each of many observations.
+
+        Args:
+            observations: A list or array of them, or a batch from a Gymnasium vector environment.
+            masks: One for each observation.
+
+        Returns:
+            An array of actions; for Tuple or Dict actions, a tuple or dict of arrays.
+
+        Example:
+            observations, *_ = envs.step(agent.act_batch(observations))
+        """
+        flattener = self.simulator.source.flattener
+        rows = np.require(flattener.rows(observations), requirements=["C", "W"])
+        count = len(rows)
+        allowed = np.zeros((count, 0)) if masks is None else mask_table(masks, self.actions, count)
+        numbers = np.full(count, -1)
+        try:
+            self._answer_all(self._learner, rows, allowed, Mask(len(self.actions)), numbers)
+        except ObservationError:
+            flattener.check(rows[numbers.argmin()])
+            raise
+        return batch_of(self.actions, numbers)
+
+    def values(self, observation: Any, mask: Any = None) -> Floats:
+        """Return the estimate of each action's discounted return, in the order of `actions`.
+
+        `act` takes the largest. An action that it would pass over as forbidden or untried has
+        minus infinity, unless all that are allowed are untried: they then have the initial value.
+        """
+        self._query.answer(self._answer, self._learner, observation, mask)
+        ranks = self._ranks[: len(self.actions)]
+        if ranks.max() == UNTRIED:
+            return np.where(ranks == UNTRIED, self._initial_value(), -np.inf)
+        return np.where(ranks > UNTRIED, ranks + withheld(self.centring, self.rates.gamma), -np.inf)
+
+    def _initial_value(self) -> float:
+        return self.rates.initial_weight
 
     def settings(self) -> dict[str, Any]:
         return dict(self._settings)

@@ -4,25 +4,33 @@ Q(s, a) += alpha * (reward + gamma * max Q(next state, .) - Q(s, a))
 """
 
 import math
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from planrl.agents.archive import Arrays, NamedArrays
+from planrl.agents.archive import Arrays, NamedArrays, in_folder
 from planrl.agents.centring import Centring, centred, follow_update, is_searching
-from planrl.agents.choice import Query, steady_action, steps_to_hold
+from planrl.agents.choice import (
+    UNTRIED,
+    Query,
+    any_action,
+    best_action,
+    steady_action,
+    steps_to_hold,
+)
 from planrl.agents.flat import FlatAgent
 from planrl.agents.keys import find
 from planrl.agents.knowledge import Estimates, Knowledge, is_known, move_towards, slot_of
+from planrl.agents.legality import Legality, is_doubtful, watch
 from planrl.agents.memory import recall_scalars, scalars
 from planrl.agents.ranking import Ranking, any_best, refresh, revise
 from planrl.agents.rates import MOST_WEIGHTS
-from planrl.agents.symbolic import keyed_q
 from planrl.domains.adapter import Env
+from planrl.domains.masks import Mask, allows_any, bar, forbids, take_row
 from planrl.domains.simulator import Simulator, plays_on, reset, step
 from planrl.domains.spaces import Flattener, ObservationError
 from planrl.errors import InputError
-from planrl.jit import Floats, Ints, Struct, UInts, entry_point, grown, kernel
+from planrl.jit import Floats, FloatTable, Ints, Struct, UInts, entry_point, grown, kernel
 from planrl.jit.hashing import extend_key
 from planrl.jit.rng import two_tickets
 
@@ -47,8 +55,15 @@ class _Values(Estimates):
     """With Kesten's counts: errors that keep their sign mean a value is still on its way."""
 
     reversals: Floats  # 1 more than their number, with the last error's sign; 0 before the first
+    legality: Legality
+
+    def __init__(self, size: int | None, initial_weight: float) -> None:
+        self._legality = Legality(0, 1)
+        super().__init__(size, initial_weight)
+        self.legality = self._legality
 
     def _resize(self, capacity: int) -> None:
+        self._legality.resize(capacity)
         self.reversals = grown(self.reversals, capacity)
         super()._resize(capacity)
 
@@ -62,8 +77,6 @@ class _Table(Struct):
     estimates: _Values
     ranking: Ranking
     keyed: bool
-    by_key: keyed_q.KeyedQ  # the same estimates
-    choices: Ints  # 0, 1, ...
     low: Ints  # by column of the observation
     extents: Ints
     action_count: int
@@ -78,6 +91,8 @@ class _Table(Struct):
     centring: Centring
     untried_last: bool
     ties: UInts  # scratch
+    values: Floats  # scratch, by action
+    likely: Mask  # scratch
 
 
 class QLearning(FlatAgent):
@@ -121,14 +136,15 @@ class QLearning(FlatAgent):
         low, extents = _ranges(self.simulator.source.flattener)
         actions = len(self.actions)
         size = math.prod(extents.astype(np.float64).tolist()) * actions
-        keyed, by_key = size > MOST_WEIGHTS, keyed_q.KeyedQ(actions)
-        by_key.table = _Values(None if keyed else int(size), self.rates.initial_weight)
-        self._table = _Table(
-            estimates=by_key.table,
-            ranking=Ranking(np.zeros(0) if keyed else by_key.table.weights, actions),
+        keyed = size > MOST_WEIGHTS
+        estimates = _Values(None if keyed else int(size), self.rates.initial_weight)
+        self._ranks, self._answer, self._answer_all = np.zeros(actions), _answer, _answer_all
+        self._learner: _Table = _Table(
+            estimates=estimates,
+            ranking=Ranking(np.zeros(0) if keyed else estimates.weights, actions),
             keyed=keyed,
-            by_key=by_key,
-            choices=np.arange(actions),
+            values=self._ranks,
+            likely=Mask(actions),
             low=low,
             extents=extents,
             action_count=actions,
@@ -144,32 +160,31 @@ class QLearning(FlatAgent):
         )
 
     def advance(self, steps: int, total: int) -> None:
-        entry_point(_learn)(self._table, self.simulator, steps, total)
-
-    def act(self, observation: Any) -> int:
-        return self.actions[self._query.answer(_answer, self._table, observation)]
+        entry_point(_learn)(self._learner, self.simulator, steps, total)
 
     def play(self, simulator: Simulator, steps: int) -> None:
-        entry_point(_play)(self._table, simulator, steps)
+        entry_point(_play)(self._learner, simulator, steps)
 
     def knowledge(self) -> tuple[Knowledge, ...]:
-        return (self._table.estimates,)
+        return (self._learner.estimates,)
 
     def memory(self) -> NamedArrays:
-        values = self._table.estimates
+        values = self._learner.estimates
         slots = np.flatnonzero(values.reversals)
-        own = {"reversed": values.keys_of(slots), "reversals": values.reversals[slots]}
-        return super().memory() | scalars(self._table, _SAVED) | cast(NamedArrays, own)
+        own: NamedArrays = {"reversed": values.keys_of(slots), "reversals": values.reversals[slots]}
+        own |= in_folder("legality", values.legality.memory(values))
+        return super().memory() | scalars(self._learner, _SAVED) | own
 
     def recall(self, memory: Arrays) -> None:
         super().recall(memory)
-        recall_scalars(self._table, "untried_last", memory)
+        recall_scalars(self._learner, "untried_last", memory)
         if "held_action" in memory:
-            recall_scalars(self._table, "steps_to_hold", memory)
+            recall_scalars(self._learner, "steps_to_hold", memory)
             held = memory.take("held_action", np.int64, below=len(self.actions))
-            self._table.held_action = held.item()
-        if self._table.adapts:
-            values = self._table.estimates
+            self._learner.held_action = held.item()
+        values = self._learner.estimates
+        values.legality.recall(values, memory.within("legality"))
+        if self._learner.adapts:
             keys = memory.take("reversed", np.int64, (None,), None if values.keyed else len(values))
             slots = values.slots_of(keys)
             values.reversals[slots] = memory.take("reversals", np.float64, slots.shape)
@@ -203,7 +218,7 @@ def _state(table: _Table, observation: Floats, keyed: bool) -> np.uint64:
 def _learn(table: _Table, simulator: Simulator, steps: int, total: int) -> None:
     table.untried_last |= steps > 0
     # With constant flags, each copy of the loop loses the others' branches.
-    if table.keyed:
+    if table.keyed or simulator.may_mask:
         _loop(table, simulator, steps, total, True, True)
     elif table.centring.possible:
         _loop(table, simulator, steps, total, False, True)
@@ -215,9 +230,10 @@ def _learn(table: _Table, simulator: Simulator, steps: int, total: int) -> None:
 
 @kernel(forceinline=True)
 def _loop(
-    table: _Table, simulator: Simulator, steps: int, total: int, keyed: bool, centres: bool
+    table: _Table, simulator: Simulator, steps: int, total: int, general: bool, centres: bool
 ) -> None:
-    per_step = 1.0 / total
+    """Only the `general` loop copes with keys and masks, for which it scans a state's values."""
+    per_step, keyed, mask = 1.0 / total, general and table.keyed, simulator.mask
     table.ranking.edition += 1
     state = _enter(table, simulator.state, keyed) if simulator.running else np.uint64(0)
     for _ in range(steps):
@@ -226,13 +242,20 @@ def _loop(
             reset(simulator)
             state = _enter(table, simulator.state, keyed)
             table.steps_to_hold = 0
-        action = _choose(table, state, decay, keyed, centres)
+        scans = keyed or (general and mask.is_given)
+        if scans:
+            _look_up(table, state, mask)
+            _watch_mask(table, state, mask)
+        action = _choose(table, state, decay, scans, centres)
         step(simulator, action)
         next_state = state
         target = centred(table.centring, simulator) if centres else simulator.reward
         if not simulator.terminated:
             next_state = _enter(table, simulator.state, keyed)
-            target += table.gamma * _top(table, next_state, keyed)
+            if keyed or (general and mask.is_given):
+                target += table.gamma * _look_up(table, next_state, mask)
+            else:
+                target += table.gamma * table.ranking.top[next_state]
         _update(table, state, action, target, decay, keyed, centres)
         state = next_state
 
@@ -251,28 +274,52 @@ def _key(state: np.uint64) -> int:
 
 
 @kernel(forceinline=True)
-def _top(table: _Table, state: np.uint64, keyed: bool) -> float:
-    if keyed:
-        return keyed_q.best_value(table.by_key, _key(state), table.choices)
-    return float(table.ranking.top[state])
+def _slot(table: _Table, state: np.uint64, action: int) -> int:
+    """Return the slot of a value, or -1 if a keyed table does not hold it."""
+    if table.keyed:
+        return find(table.estimates.index, extend_key(_key(state), action))
+    return _key(state) * table.action_count + action
+
+
+@kernel
+def _look_up(table: _Table, state: np.uint64, mask: Mask) -> float:
+    """Put a state's values in `table.values`, barring forbidden actions, and return the best."""
+    estimates, top = table.estimates, -np.inf
+    for action in range(table.action_count):
+        slot = _slot(table, state, action)
+        value = estimates.weights[slot] if slot >= 0 else estimates.initial_weight
+        table.values[action] = -np.inf if forbids(mask, action) else value
+        top = max(top, table.values[action])
+    return top
+
+
+@kernel
+def _watch_mask(table: _Table, state: np.uint64, mask: Mask) -> None:
+    legality = table.estimates.legality
+    for action in range(table.action_count * mask.is_given):
+        legality.slots[0] = _slot(table, state, action)
+        if legality.slots[0] >= 0:
+            watch(legality, forbids(mask, action))
 
 
 @kernel(forceinline=True)
-def _choose(table: _Table, state: np.uint64, decay: float, keyed: bool, centres: bool) -> int:
+def _choose(table: _Table, state: np.uint64, decay: float, scans: bool, centres: bool) -> int:
     holds = centres and table.centring.active and table.holds
     if holds and table.steps_to_hold:
         table.steps_to_hold -= 1
-        return table.held_action
+        if not (scans and table.values[table.held_action] == -np.inf):
+            return table.held_action
+        table.steps_to_hold = 0
     coin, ticket = two_tickets(table.rng)
-    if coin < (_CENTRED_EPSILON if holds else table.epsilon) * decay * 2.0**32:
-        action = (ticket * table.action_count) >> 32
-        # While it searches, the greedy action is the least tried, and leads further than a hold.
-        if holds and not is_searching(table.centring):
-            table.held_action, table.steps_to_hold = action, steps_to_hold(table.rng, _LONGEST_HOLD)
-        return action
-    if keyed:
-        return keyed_q.choose(table.by_key, _key(state), table.choices, 0.0, table.rng)
-    return any_best(table.ranking, state, ticket)
+    if coin >= (_CENTRED_EPSILON if holds else table.epsilon) * decay * 2.0**32:
+        if scans:
+            return best_action(table.values, table.rng)
+        return any_best(table.ranking, state, ticket)
+    action = any_action(table.values, table.rng) if scans else (ticket * table.action_count) >> 32
+    # In a search for rewards, the greedy action is the least tried, and leads further than a hold.
+    if holds and not is_searching(table.centring):
+        table.held_action, table.steps_to_hold = action, steps_to_hold(table.rng, _LONGEST_HOLD)
+    return action
 
 
 @kernel(forceinline=True)
@@ -317,24 +364,42 @@ def _kesten(values: _Values, slot: Any, error: float, scale: float) -> float:
 
 
 @kernel
-def _act(table: _Table, observation: Floats) -> int:
-    state, estimates = _key(_state(table, observation, table.keyed)), table.estimates
-    values = table.by_key.values
+def _act(table: _Table, observation: Floats, mask: Mask) -> int:
+    state, estimates, values = (
+        _state(table, observation, table.keyed),
+        table.estimates,
+        table.values,
+    )
+    legality = estimates.legality
+    doubts = legality.has_seen_masks and not mask.is_given
     for action in range(table.action_count):
-        if table.keyed:
-            slot = find(estimates.index, extend_key(state, action))
-        else:
-            slot = state * table.action_count + action
+        slot = _slot(table, state, action)
         if slot >= 0 and is_known(estimates, slot):
             values[action] = estimates.weights[slot]
         else:
-            values[action] = -np.inf if table.untried_last else estimates.initial_weight
+            values[action] = UNTRIED if table.untried_last else estimates.initial_weight
+        if doubts:
+            legality.slots[0] = slot
+            table.likely.entries[action] = slot < 0 or not is_doubtful(legality)
+    if doubts:
+        table.likely.is_given = allows_any(table.likely.entries)
+        bar(values, table.likely)
+    bar(values, mask)
     return steady_action(values, observation[: len(table.extents)], table.ties)
 
 
 @kernel
 def _answer(table: _Table, query: Query) -> int:
-    return _act(table, query.row)
+    return _act(table, query.row, query.mask)
+
+
+@kernel
+def _answer_all(
+    table: _Table, rows: FloatTable, masks: FloatTable, mask: Mask, actions: Ints
+) -> None:
+    for number in range(len(rows)):
+        take_row(mask, masks, number)
+        actions[number] = _act(table, rows[number], mask)
 
 
 @kernel
@@ -342,4 +407,4 @@ def _play(table: _Table, simulator: Simulator, steps: int) -> None:
     for _ in range(steps):
         if not plays_on(simulator):
             return
-        step(simulator, _act(table, simulator.state))
+        step(simulator, _act(table, simulator.state, simulator.mask))

@@ -11,19 +11,29 @@ from typing import Any
 import numpy as np
 
 from planrl.agents import sarsa_rule
-from planrl.agents.archive import Arrays, NamedArrays
+from planrl.agents.archive import Arrays, NamedArrays, in_folder
 from planrl.agents.centring import Centring, centred, follow_update, rewards_are_flat
-from planrl.agents.choice import Query, best_action, epsilon_greedy, steady_action, steps_to_hold
+from planrl.agents.choice import (
+    UNTRIED,
+    Query,
+    any_action,
+    best_action,
+    epsilon_greedy,
+    steady_action,
+    steps_to_hold,
+)
 from planrl.agents.default_tiles import complete
 from planrl.agents.flat import FlatAgent
 from planrl.agents.knowledge import Knowledge, is_known
+from planrl.agents.legality import Legality, is_doubtful, watch
 from planrl.agents.memory import recall_scalars, scalars
 from planrl.agents.sarsa_rule import SarsaRule
 from planrl.agents.tiles import TileCoder, place_layers
 from planrl.domains.adapter import Env
+from planrl.domains.masks import Mask, allows_any, bar, forbids, take_row
 from planrl.domains.simulator import Simulator, plays_on, reset, step
-from planrl.jit import Floats, Struct, UInts, entry_point, kernel
-from planrl.jit.rng import integer, uniform
+from planrl.jit import Floats, FloatTable, Ints, Struct, UInts, entry_point, kernel
+from planrl.jit.rng import uniform
 
 _ALPHA, _HALVING_VISITS = 0.9, 100.0
 _EPSILON = 0.05
@@ -37,6 +47,8 @@ _LONGEST_HOLD, _LONGEST_GUIDED_HOLD = 100, 10
 class _Learner(Struct):
     rule: SarsaRule
     centring: Centring
+    legality: Legality
+    likely: Mask  # scratch
     holds: bool  # random actions, and learns off-policy
     steps_to_hold: int
     dimension_count: int
@@ -99,13 +111,17 @@ class Sarsa(FlatAgent):
             dimension_count=space.size,
             untried_last=True,
             ties=np.zeros(1),
+            legality=Legality(len(self.rule.estimates), tilings.count),
+            likely=Mask(len(self.actions)),
         )
+        self.rule.mask, self._ranks = self.simulator.mask, self.rule.values
+        self._answer, self._answer_all = _answer, _answer_all
 
     def advance(self, steps: int, total: int) -> None:
         entry_point(_learn)(self._learner, self.simulator, steps, total)
 
-    def act(self, observation: Any) -> int:
-        return self.actions[self._query.answer(_answer, self._learner, observation)]
+    def _initial_value(self) -> float:
+        return self.rates.initial_weight * self.rule.tilings.count
 
     def play(self, simulator: Simulator, steps: int) -> None:
         entry_point(_play)(self._learner, simulator, steps)
@@ -127,11 +143,13 @@ class Sarsa(FlatAgent):
 
     def memory(self) -> NamedArrays:
         own = scalars(self._learner, "untried_last steps_to_hold")
-        return super().memory() | self.rule.memory() | own
+        legality = in_folder("legality", self._learner.legality.memory(self.rule.estimates))
+        return super().memory() | self.rule.memory() | own | legality
 
     def recall(self, memory: Arrays) -> None:
         super().recall(memory)
         self.rule.recall(memory)
+        self._learner.legality.recall(self.rule.estimates, memory.within("legality"))
         recall_scalars(self._learner, "untried_last", memory)
         if self._learner.holds:
             recall_scalars(self._learner, "steps_to_hold", memory)
@@ -147,11 +165,15 @@ def _learn(learner: _Learner, simulator: Simulator, steps: int, total: int) -> N
             reset(simulator)
             sarsa_rule.begin(rule, simulator.state)
             learner.steps_to_hold = 0
+            if rule.mask.is_given:
+                _heed_mask(learner)
         step(simulator, rule.action)
         # Choosing comes first, since the environment waits for that alone.
         action, value, explores = 0, 0.0, False
         if not simulator.terminated:
             sarsa_rule.evaluate(rule, simulator.state)
+            if rule.mask.is_given:
+                _heed_mask(learner)
             action, value = _choose(learner)
             explores = rule.values[action] < value
         reward = centred(learner.centring, simulator)
@@ -174,22 +196,49 @@ def _choose(learner: _Learner) -> tuple[int, float]:
         learner.steps_to_hold -= 1
         action = rule.action
     elif uniform(rule.rng) < epsilon:
-        action = integer(rule.rng, len(values))
+        action = any_action(values, rule.rng)
         longest = _LONGEST_HOLD if rewards_are_flat(learner.centring) else _LONGEST_GUIDED_HOLD
         learner.steps_to_hold = steps_to_hold(rule.rng, longest)
     return action, values[best]
 
 
 @kernel
-def _act(learner: _Learner, point: Floats) -> int:
+def _heed_mask(learner: _Learner) -> None:
+    """Bar the forbidden actions at the point just evaluated, and learn that they are forbidden."""
+    rule = learner.rule
+    bar(rule.values, rule.mask)
+    if forbids(rule.mask, rule.action):
+        learner.steps_to_hold = 0
+    for action in range(rule.action_count):
+        _list_slots(learner, action)
+        watch(learner.legality, forbids(rule.mask, action))
+
+
+@kernel
+def _list_slots(learner: _Learner, action: int) -> None:
+    rule, slots = learner.rule, learner.legality.slots
+    for tiling in range(np.uint64(len(slots))):
+        slots[tiling] = int(rule.next_tiles[tiling]) * rule.action_count + action
+
+
+@kernel
+def _act(learner: _Learner, point: Floats, mask: Mask) -> int:
     rule = learner.rule
     sarsa_rule.evaluate(rule, point)
     values = rule.values[: rule.action_count]
+    for action in range(rule.action_count):
+        if learner.untried_last and _is_untried(rule, action):
+            values[action] = UNTRIED
+    if mask.is_given:
+        bar(values, mask)
+    elif learner.legality.has_seen_masks:
+        for action in range(rule.action_count):
+            _list_slots(learner, action)
+            learner.likely.entries[action] = not is_doubtful(learner.legality)
+        learner.likely.is_given = allows_any(learner.likely.entries)
+        bar(values, learner.likely)
     if not learner.untried_last:
         return steady_action(values, point[: learner.dimension_count], learner.ties)
-    for action in range(rule.action_count):
-        if _is_untried(rule, action):
-            values[action] = -np.inf
     # The tiles break ties, since a compiled state may have more digits than its observation.
     return steady_action(values, rule.next_tiles[: rule.tilings.count], learner.ties)
 
@@ -205,7 +254,16 @@ def _is_untried(rule: SarsaRule, action: int) -> bool:
 
 @kernel
 def _answer(learner: _Learner, query: Query) -> int:
-    return _act(learner, query.row)
+    return _act(learner, query.row, query.mask)
+
+
+@kernel
+def _answer_all(
+    learner: _Learner, rows: FloatTable, masks: FloatTable, mask: Mask, actions: Ints
+) -> None:
+    for number in range(len(rows)):
+        take_row(mask, masks, number)
+        actions[number] = _act(learner, rows[number], mask)
 
 
 @kernel
@@ -213,4 +271,4 @@ def _play(learner: _Learner, simulator: Simulator, steps: int) -> None:
     for _ in range(steps):
         if not plays_on(simulator):
             return
-        step(simulator, _act(learner, simulator.state))
+        step(simulator, _act(learner, simulator.state, simulator.mask))

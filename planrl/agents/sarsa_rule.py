@@ -22,6 +22,7 @@ from planrl.agents.knowledge import Estimates, note_visit
 from planrl.agents.memory import recall_scalars, scalars
 from planrl.agents.rates import Rates, check_room
 from planrl.agents.tiles import Tilings, encode
+from planrl.domains.masks import Mask, bar
 from planrl.errors import DivergenceError
 from planrl.jit import Float32s, Floats, Int32s, Ints, Struct, UInts, kernel, lanes
 
@@ -50,6 +51,7 @@ class SarsaRule(Struct):
     estimates: Estimates
     action_count: int
     rng: UInts
+    mask: Mask  # for `begin` and `follow`
 
     step_size: float  # alpha / tilings
     epsilon: float
@@ -79,6 +81,7 @@ class SarsaRule(Struct):
             estimates=Estimates(size, rates.initial_weight),
             action_count=action_count,
             rng=rng,
+            mask=Mask(action_count),
             step_size=rates.alpha / count,
             epsilon=rates.epsilon,
             gamma=rates.gamma,
@@ -192,6 +195,7 @@ def _check(rule: SarsaRule, reward: float, magnitude: float) -> None:
 @kernel(forceinline=True)
 def _choose(rule: SarsaRule, point: Floats) -> int:
     evaluate(rule, point)
+    bar(rule.values, rule.mask)
     return epsilon_greedy(rule.values[: rule.action_count], rule.epsilon * rule.decay, rule.rng)
 
 

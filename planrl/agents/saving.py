@@ -23,6 +23,8 @@ from planrl.agents.memory import recall_scalars, recall_table, scalars, table_ar
 from planrl.domains.adapter import Env, compiled_core, numbered_actions
 from planrl.domains.key_order import in_key_order, key_order
 from planrl.domains.normalization import set_statistics, statistics
+from planrl.domains.simulator import update_mask
+from planrl.domains.stand_in import StandIn, from_json, from_summaries, to_json
 from planrl.errors import InputError
 
 # The only classes that a file can name, with their modules.
@@ -34,6 +36,7 @@ _AGENTS = {
 }
 
 _HEADER_FIELDS = {"agent": str, "seed": int, "rank": int, "settings": dict, "task": dict}
+_SAVED_EPISODES = 100_000
 _TOTALS = "steps episodes finished_steps finished_return"
 _EPISODE = "running terminated reward episode_steps episode_return"
 
@@ -43,14 +46,25 @@ def save(agent: Agent, path: str | Path) -> None:
     write_archive(path, "agent", *snapshot(agent))
 
 
-def load(path: str | Path, env: Env, **given: Any) -> Any:
-    """Return the agent saved at `path`, ready to act or to go on learning in `env`.
+def load(path: str | Path, env: Env | None = None, **given: Any) -> Any:
+    """Return a saved agent.
 
-    A file holds no code, so a PlanQ or HSMQ agent is `given` its `model=` again.
+    Args:
+        path: The file that `save` wrote.
+        env: Where the agent is to go on learning. Without one it can only act.
+        **given: A file holds no code, so a PlanQ or HSMQ agent is given its `model=` again.
+
+    Raises:
+        InputError: The file is damaged, or is for another task.
+
+    Example:
+        action = planrl.load("taxi.planrl").act(observation)
     """
-    numbered_actions(env)  # An unusable environment is no fault of the file.
+    if env is not None:
+        numbered_actions(env)  # An unusable environment is no fault of the file.
     header, arrays = read_archive(path, "agent")
     _check_fields(header, arrays)
+    env = _stand_in(header, arrays) if env is None else env
     name = header["agent"]
     if name not in _AGENTS:
         raise InputError(f"{path} holds a kind of agent that this release lacks: {name}")
@@ -93,6 +107,8 @@ def snapshot(agent: Agent) -> tuple[Header, NamedArrays]:
         arrays["series_start"] = np.array(agent.series_start)
     moments = statistics(agent.env)
     arrays |= in_folder("normalization", {k: v.astype(np.float64) for k, v in moments.items()})
+    if len(history := simulator.log.latest(_SAVED_EPISODES)):
+        arrays["history"] = np.array(list(vars(history).values()), np.float64)
     header = {
         "agent": _name(agent),
         "seed": agent.seed,
@@ -100,6 +116,7 @@ def snapshot(agent: Agent) -> tuple[Header, NamedArrays]:
         "settings": agent.settings(),
         "task": agent.task(),
         "keys": key_order(simulator.source.flattener.space),
+        "spaces": [to_json(agent.env.observation_space), to_json(agent.env.action_space)],
         # A signal handler may save in the middle of a step, from which no episode can go on.
         "dynamics": None if agent.turn.progress else _dynamics(agent),
     }
@@ -118,6 +135,8 @@ def restore(agent: Agent, header: Header, arrays: Arrays | NamedArrays) -> None:
         recall_table(table, saved.within(f"table{number}"))
     _recall_simulator(agent, header, saved.within("simulator"))
     agent.recall(saved.within("memory"))
+    if "history" in saved:
+        _recall_history(agent, saved)
     if "series_start" in saved:
         agent.series_start = saved.take("series_start", np.int64, below=agent.steps + 1).item()
     _recall_statistics(agent.env, saved.within("normalization"))
@@ -134,6 +153,25 @@ def adopt_settings(agent: Agent, header: Header) -> bool:
     if own != saved:
         agent.remake(**_arguments(header))
     return bool(own != saved)
+
+
+def _stand_in(header: Header, saved: Arrays) -> Env:
+    """Return an environment that has the saved spaces, and nothing else."""
+    task, needs = header["task"], f"{saved.origin} needs its environment, as in load(path, env)"
+    if "normalization/obs_rms0/mean" in saved:
+        raise InputError(f"{needs}: it sees observations through NormalizeObservation")
+    if "operators" in task:
+        raise InputError(f"{needs}: a model's label is tried out on one")
+    try:
+        described = header.get("spaces") or from_summaries(task["observations"], task["actions"])
+        if None not in described:
+            observations, actions = map(from_json, described)
+            if "spaces" not in header:
+                task["observations"] = None  # which are all of one type in a Box
+            return StandIn(observations, actions, task.get("environment"))
+    except Exception as error:  # Gymnasium's spaces raise almost anything
+        raise saved.damaged(f"its spaces make no sense: {error}") from None
+    raise InputError(f"{needs}: the file does not describe its spaces")
 
 
 def _arguments(header: Header) -> dict[str, Any]:
@@ -182,6 +220,16 @@ def _recall_simulator(agent: Agent, header: Header, saved: Arrays) -> None:
         simulator.state[:] = saved.take("state", np.float64, simulator.state.shape)
         if simulator.running and not core.can_step_from(simulator.state):
             raise saved.damaged("its state lies outside the environment")
+        if simulator.running and simulator.may_mask:
+            update_mask(simulator)
+
+
+def _recall_history(agent: Agent, saved: Arrays) -> None:
+    table = saved.take("history", np.float64, (4, None))
+    ends, _, lengths, _ = table
+    if not (np.all(lengths >= 0) and np.all(np.diff(np.r_[0, ends, agent.steps]) >= 0)):
+        raise saved.damaged("its history does not add up")
+    agent.simulator.log.extend(table)
 
 
 def _recall_statistics(env: Env, saved: Arrays) -> None:

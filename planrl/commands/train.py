@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import planrl
-from planrl.commands import task_options
+from planrl.commands import learner_options, task_options
 from planrl.commands.group_options import learning_options
 from planrl.commands.session import Session, describe
 from planrl.errors import InputError
@@ -52,10 +52,7 @@ _MOST_TABULAR_STATES = 1_000_000
     help="A saved agent to go on from. Every agent starts with its knowledge and settings.",
 )
 @click.option("--compile", is_flag=True, help="Compile a toy-text environment from its table.")
-@click.option("--alpha", type=float, help="First step size. Defaults depend on the agent.")
-@click.option("--epsilon", type=float, help="First rate of exploration.")
-@click.option("--gamma", type=float, help="Discount.")
-@click.option("--lambda", "lambda_", type=float, help="Decay of sarsa's traces.")
+@learner_options.all_options
 @task_options.episodes_option
 @task_options.max_steps_option
 @learning_options()
@@ -125,11 +122,8 @@ class _Recipe:
         self._inherited = origin.settings_for(_AGENTS.get(kind)) if origin else {}
         if kind != "auto" and bool(model) != (kind in _WITH_MODEL):
             raise InputError(f"--agent {kind} {'takes no' if model else 'needs a'} --model")
-        rates = "alpha", "epsilon", "gamma", "lambda_"
-        self._rates = {name: options[name] for name in rates if options[name] is not None}
         self.kind = self._suitable_kind() if kind == "auto" else kind
-        if "lambda_" in self._rates and self.kind != "sarsa":
-            raise InputError(f"--lambda is for --agent sarsa, not {self.kind}")
+        self._settings = learner_options.settings_for(self.kind, options)
 
     def budget(self) -> Budget:
         steps, seconds = self._options["steps"], self._options["seconds"]
@@ -147,7 +141,7 @@ class _Recipe:
         env, model = self._task.make(seed, rank, is_first_run=seed == self._first_seed)
         given = {} if model is None else {"model": model}
         return getattr(planrl, _AGENTS[self.kind])(
-            env, seed=seed, rank=rank, **given, **(self._inherited | self._rates)
+            env, seed=seed, rank=rank, **given, **(self._inherited | self._settings)
         )
 
     def score(self, agent: Any, seed: int) -> dict[str, float]:

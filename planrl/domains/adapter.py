@@ -1,14 +1,18 @@
 """Turns any Gymnasium environment into the simulator that kernels run."""
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import wrappers
 
+from planrl.domains.actions import Actions, actions_of, why_unnumbered
 from planrl.domains.compiled import CompiledEnv
+from planrl.domains.masks import Mask, entries_of
 from planrl.domains.simulator import Simulator, Source
 from planrl.domains.spaces import Flattener
+from planrl.domains.stand_in import StandIn
 from planrl.domains.witness import Witness
 from planrl.errors import InputError
 from planrl.jit import UInts
@@ -22,35 +26,28 @@ _HARMLESS_WRAPPERS = wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappe
 _BOOLEANS = bool, np.bool_
 
 
-def numbered_actions(env: Env) -> range:
+def numbered_actions(env: Env) -> Actions:
     """Return the environment's actions if they are discrete, and otherwise an empty range."""
     if not isinstance(env, gymnasium.Env):
         raise InputError(f"expected one environment, as from gymnasium.make, found {env!r}")
     for name in "action_space", "observation_space":
         if not isinstance(getattr(env, name, None), gymnasium.Space):
             raise InputError(f"{type(env).__name__} needs an {name} from gymnasium.spaces")
-    space = env.action_space
-    if isinstance(space, gymnasium.spaces.Discrete):
-        return range(int(space.start), int(space.start) + int(space.n))
-    return range(0)
+    return actions_of(env.action_space)
 
 
 def describe_actions(env: Env) -> str:
     """Return the text by which a saved agent knows its action space."""
     actions = numbered_actions(env)
-    return f"{actions[0]} to {actions[-1]}" if actions else str(env.action_space)
+    is_plain = isinstance(actions, range) and actions
+    return f"{actions[0]} to {actions[-1]}" if is_plain else str(env.action_space)
 
 
-def action_range(env: Env) -> range:
+def action_range(env: Env) -> Actions:
     """Return the environment's actions, refusing any but discrete ones."""
     if actions := numbered_actions(env):
         return actions
-    space = env.action_space
-    continuous = isinstance(space, gymnasium.spaces.Box) and np.dtype(space.dtype).kind == "f"
-    raise InputError(
-        f"expected Discrete actions, found {'the continuous ' * continuous}{space}; "
-        "a wrapper such as Gymnasium's DiscretizeAction or TransformAction can convert them"
-    )
+    raise why_unnumbered(env.action_space)
 
 
 def episode_limit(env: Env) -> int | None:
@@ -64,7 +61,7 @@ def episode_limit(env: Env) -> int | None:
 def task_name(env: Env) -> str | None:
     """Return the name of a compiled environment, or the registered id without its version."""
     core = env.unwrapped
-    if isinstance(core, CompiledEnv):
+    if isinstance(core, CompiledEnv | StandIn):
         return core.name
     return core.spec.name if core.spec else None
 
@@ -98,7 +95,8 @@ def compiled_core(env: Env) -> CompiledEnv | None:
     if not isinstance(core, CompiledEnv):
         return None
     overridden = (type(core).step, type(core).reset) != (CompiledEnv.step, CompiledEnv.reset)
-    return None if overridden or patched(core) or working_wrappers(env) else core
+    in_python = overridden or patched(core) or hasattr(core, "action_masks")
+    return None if in_python or working_wrappers(env) else core
 
 
 def make_simulator(env: Env, seed: np.random.SeedSequence, flatten: bool = True) -> Simulator:
@@ -114,6 +112,8 @@ def make_simulator(env: Env, seed: np.random.SeedSequence, flatten: bool = True)
         state=source.state,
         action_count=len(source.actions),
         rng=rng,
+        mask=source.mask,
+        may_mask=True,
         in_python=True,
         python_reset=source.reset,
         python_step=source.step,
@@ -139,6 +139,23 @@ def _flag(name: str, flag: Any) -> bool:
     )
 
 
+def _mask_sources(env: Env) -> tuple[Callable[[], Any] | None, set[int]]:
+    """Return the environment's `action_masks` method, and the lengths of masks to pass over.
+
+    A mask from inside a wrapper that changes the actions is about other actions than the agent's.
+    """
+    method, foreign, is_inside = None, set(), False
+    for layer in layers(env):
+        if is_inside:
+            foreign.add(len(actions_of(layer.action_space)))
+        elif method is None and callable(getattr(layer, "action_masks", None)):
+            method = layer.action_masks  # type: ignore[attr-defined]
+        if isinstance(layer, gymnasium.Wrapper):
+            changed = layer.action_space != getattr(layer.env, "action_space", layer.action_space)
+            is_inside |= changed or isinstance(layer, gymnasium.ActionWrapper)
+    return method, foreign
+
+
 class _PythonSource(Source):
     """Steps the user's own object, which others may use too between two spells of learning."""
 
@@ -150,6 +167,9 @@ class _PythonSource(Source):
         self._env, self._rng = env, rng
         self._observation: Any = None
         self._seeded = False
+        self.mask, self._is_masked = Mask(len(self.actions)), False
+        self._mask_entries = self.mask.entries
+        self._ask_for_mask, self._foreign_masks = _mask_sources(env)
         self._witness = Witness(env.unwrapped, _time_limits(env))
 
     def observe(self) -> Any:
@@ -162,13 +182,14 @@ class _PythonSource(Source):
             raise InputError(f"expected reset to return (observation, info), found {result!r}")
         self._observation, self._seeded = result[0], True
         self._write(self._observation)
+        self._read_mask(result[1])
 
     def step(self, action: int) -> tuple[float, bool, bool]:
         witness, step = self._witness, self._env.step
         action = self.actions[action] if self.actions else self.given_action
         result = witness.study(step, action) if witness.steps_to_study else step(action)
         try:
-            self._observation, reward, terminated, truncated, _ = result
+            self._observation, reward, terminated, truncated, info = result
         except (TypeError, ValueError):
             raise InputError(
                 "expected step to return (observation, reward, terminated, truncated, info), "
@@ -177,7 +198,25 @@ class _PythonSource(Source):
         self._write(self._observation)
         if type(terminated) not in _BOOLEANS or type(truncated) not in _BOOLEANS:
             terminated, truncated = _flag("terminated", terminated), _flag("truncated", truncated)
-        return _number(reward), terminated, truncated
+        if not terminated:
+            self._read_mask(info)
+        return reward if type(reward) is float else _number(reward), terminated, truncated
+
+    def _read_mask(self, info: Any) -> None:
+        if self._ask_for_mask:
+            mask = self._ask_for_mask()
+        else:
+            mask = info.get("action_mask") if isinstance(info, dict) else None
+            if self._foreign_masks and mask is not None and len(mask) in self._foreign_masks:
+                mask = None
+        if mask is not None and self.actions:
+            entries = self._mask_entries
+            is_plain = type(mask) is np.ndarray and type(self.actions) is range
+            fits = is_plain and mask.shape == entries.shape
+            entries[:] = mask if fits else entries_of(mask, self.actions)
+            self.mask.is_given = self._is_masked = True
+        elif self._is_masked:
+            self.mask.is_given = self._is_masked = False
 
     def claim(self) -> bool:
         undisturbed = self._witness.finds_as_left()

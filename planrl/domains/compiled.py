@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from planrl.arguments import whole
 from planrl.domains import simulator
 from planrl.domains.canvas import Frame
-from planrl.domains.simulator import Reset, Simulator, Source, Step
+from planrl.domains.simulator import Allow, Reset, Simulator, Source, Step
 from planrl.domains.spaces import Flattener
 from planrl.errors import InputError
 from planrl.jit import Floats
@@ -23,6 +23,7 @@ from planrl.jit.user_code import UserFunction, place_of
 _FORMS = {
     "compiled_reset": "reset(state, parameters, rng) -> None",
     "compiled_step": "step(state, action, parameters, rng) -> (reward, terminated)",
+    "compiled_mask": "mask(state, parameters, allowed) -> None",
 }
 
 
@@ -30,7 +31,8 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
     """A Gymnasium environment made of `reset` and `step` functions that Numba can compile.
 
     The state is an array of floats: the observation, then `hidden` more. `parameters` are floats
-    that the functions only read. A subclass that defines `draw` can render.
+    that the functions only read. `mask` forbids actions by the state. A subclass that defines
+    `draw` can render.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012 (as in the base)
@@ -47,6 +49,7 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
         parameters: ArrayLike = (),
         episode_limit: int | None = None,
         hidden: int = 0,
+        mask: Allow | None = None,
         render_mode: str | None = None,
     ) -> None:
         if type(self).draw is CompiledEnv.draw:
@@ -59,7 +62,9 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
         self.action_space = gymnasium.spaces.Discrete(self._actions)
         self.parameters = np.array(parameters, np.float64).ravel()
         self.episode_limit = episode_limit and whole("episode_limit", episode_limit, least=1)
-        self._functions = dict(zip(_FORMS, (reset, step), strict=True))
+        self._functions: dict[str, Any] = {"compiled_reset": reset, "compiled_step": step}
+        if mask is not None:
+            self._functions["compiled_mask"] = mask
         self._hidden = whole("hidden", hidden)
         # The episode that Python plays. Agents have their own.
         self._state, self._rng = np.zeros(0), np.zeros(1, np.uint64)
@@ -75,6 +80,7 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
             action_count=self._actions,
             parameters=self.parameters,
             rng=make_rng(seed),
+            may_mask="compiled_mask" in self._functions,
             episode_limit=self.episode_limit or 0,
         )
         for field, function in self._functions.items():
@@ -106,14 +112,14 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
         simulator.reset(own)
         if options and "state" in options:
             self._begin_at(np.ravel(options["state"]))
-        return self._observation(), {}
+        return self._observation(), self._info()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         own = self._begun()
         simulator.step(own, whole("action", np.asarray(action).tolist(), most=self._actions - 1))
         self._elapsed += 1
         truncated = self._elapsed == self.episode_limit
-        return self._observation(), own.reward, own.terminated, truncated, {}
+        return self._observation(), own.reward, own.terminated, truncated, self._info()
 
     def render(self) -> Any:
         return self.draw(self._begun().state) if self.render_mode else None
@@ -144,6 +150,12 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
         if not self.can_step_from(state):
             raise InputError(f"expected a state in {self.observation_space}, found {state}")
         self._state[:] = state
+        if self._own.may_mask:
+            simulator.update_mask(self._own)
+
+    def _info(self) -> dict[str, Any]:
+        own = self._own
+        return {"action_mask": own.mask.entries.astype(np.int8)} if own.may_mask else {}
 
     def _observation(self) -> Any:
         self._own.source.flattener.check(self._state)

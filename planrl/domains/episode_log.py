@@ -1,12 +1,13 @@
 """The episodes that a simulator has finished, written by kernels as each one ends."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from planrl.jit import Bools, Floats, Ints, IntTable, Struct, kernel
+from planrl.jit import Bools, Floats, FloatTable, Ints, IntTable, Struct, kernel
 
 # The rows of EpisodeLog.counts. A span is the steps since the episode before ended, which is more
 # than the length if one was abandoned in between.
@@ -15,7 +16,8 @@ _SPAN, _LENGTH, _TERMINATED = range(3)
 _PAGE = 4096  # episodes
 
 
-class Episodes(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class History:
     """Arrays with one entry for each episode that has ended, oldest first."""
 
     steps: Ints
@@ -25,6 +27,9 @@ class Episodes(NamedTuple):
     lengths: Ints
     terminated: Bools
     """False where it was truncated."""
+
+    def __len__(self) -> int:
+        return len(self.steps)
 
 
 class EpisodeLog(Struct):
@@ -44,7 +49,7 @@ class EpisodeLog(Struct):
         self.keep = 0
         self._pages: dict[int, tuple[Floats, NDArray[Any]]] = {}
 
-    def latest(self, most: int) -> Episodes:
+    def latest(self, most: int) -> History:
         """Return a copy of the last episodes, up to that many."""
         oldest = self.count - most - _PAGE
         pages = [page for first, page in self._pages.items() if oldest < first < self.first]
@@ -52,11 +57,11 @@ class EpisodeLog(Struct):
         start = max(0, len(returns) - most)
         spans, lengths, terminated = counts[:, start:]
         ends = self.last_end - spans.sum() + np.cumsum(spans)
-        return Episodes(ends, returns[start:], lengths, terminated != 0)
+        return History(ends, returns[start:], lengths, terminated != 0)
 
-    def extend(self, episodes: Episodes) -> None:
-        """Add episodes that ended after those in the log."""
-        _record_all(self, *episodes)
+    def extend(self, table: FloatTable) -> None:
+        """Add later episodes, from a table with a row for each array of `History`."""
+        _record_all(self, np.array(table, order="C"))
 
     def _page(self) -> tuple[Floats, IntTable]:
         used = self.count - self.first
@@ -90,7 +95,8 @@ def record(log: EpisodeLog, end: int, total_reward: float, length: int, terminat
 
 
 @kernel
-def _record_all(log: EpisodeLog, ends: Ints, returns: Floats, lengths: Ints, flags: Bools) -> None:
-    for episode in range(len(ends)):
+def _record_all(log: EpisodeLog, table: FloatTable) -> None:
+    for episode in range(table.shape[1]):
+        end, total_reward, length, terminated = table[:, episode]
         make_room(log)
-        record(log, ends[episode], returns[episode], lengths[episode], flags[episode])
+        record(log, int(end), total_reward, int(length), terminated != 0)

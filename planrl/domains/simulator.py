@@ -5,18 +5,25 @@ from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 from planrl.domains.episode_log import EpisodeLog, make_room, record
+from planrl.domains.masks import Mask, allows_any, forbids
 from planrl.domains.spaces import Flattener, ObservationError
 from planrl.errors import InputError
 from planrl.jit import COMPILED, Floats, Struct, UInts, kernel
+from planrl.jit.rng import integer
 
 # Leaves room to sum rewards and square the sums.
 _LARGEST_REWARD = 1e100
+
+_MOST_REFUSALS = 20
 
 Reset = Callable[[Floats, Floats, UInts], None]
 """reset(state, parameters, rng): write an episode's first state."""
 
 Step = Callable[[Floats, int, Floats, UInts], tuple[float, bool]]
 """step(state, action, parameters, rng) -> (reward, terminated): update the state in place."""
+
+Allow = Callable[[Floats, Floats, Floats], None]
+"""mask(state, parameters, allowed): write 0 for each action that is forbidden. All begin at 1."""
 
 
 class Source:
@@ -54,6 +61,9 @@ class Simulator(Struct):
 
     state: Floats
     action_count: int
+    mask: Mask  # for the next step
+    may_mask: bool
+    refusals: int  # in a row, by `try_step`
 
     # What the last step gave.
     reward: float
@@ -75,12 +85,14 @@ class Simulator(Struct):
     episode_limit: int  # 0 for none
     compiled_reset: Annotated[Reset, COMPILED]
     compiled_step: Annotated[Step, COMPILED]
+    compiled_mask: Annotated[Allow, COMPILED]
 
     in_python: bool
     python_reset: Callable[[], None]
     python_step: Callable[[int], tuple[float, bool, bool]]
 
     def __init__(self, source: Source, **fields: Any) -> None:
+        fields.setdefault("mask", Mask(fields["action_count"]))
         super().__init__(log=EpisodeLog(), **fields)
         self.source = source
         self.observe = source.observe
@@ -125,6 +137,8 @@ def reset(simulator: Simulator) -> None:
         simulator.python_reset()
     else:
         simulator.compiled_reset(simulator.state, simulator.parameters, simulator.rng)
+    if simulator.may_mask:
+        update_mask(simulator)
     simulator.running = True
     simulator.terminated = False
     simulator.episode_steps = 0
@@ -143,6 +157,8 @@ def step(simulator: Simulator, action: int) -> None:
         truncated = False
     if not abs(reward) < _LARGEST_REWARD:
         raise InputError("the environment gave a reward that is NaN, infinite or beyond 1e100")
+    if simulator.may_mask and not terminated:
+        update_mask(simulator)
     simulator.reward = reward
     simulator.terminated = terminated
     simulator.steps += 1
@@ -160,6 +176,36 @@ def step(simulator: Simulator, action: int) -> None:
             simulator.episode_steps,
             terminated,
         )
+
+
+@kernel(forceinline=True)
+def try_step(simulator: Simulator, action: int, rng: UInts) -> int:
+    """`step` for a learner that takes no heed of masks. Returns the action to learn from.
+
+    A forbidden action never reaches the environment, and counts as no step. To the learner it
+    changes nothing and gains nothing, and so comes to be avoided. If the learner insists, a random
+    action that is allowed takes its place.
+    """
+    if forbids(simulator.mask, action) and simulator.refusals < _MOST_REFUSALS:
+        simulator.refusals += 1
+        simulator.reward = min(simulator.reward, 0.0)
+        return action
+    while forbids(simulator.mask, action):
+        action = integer(rng, simulator.action_count)
+    simulator.refusals = 0
+    step(simulator, action)
+    return action
+
+
+@kernel
+def update_mask(simulator: Simulator) -> None:
+    """Bring `mask` up to date with `state`. One that allows nothing counts as none."""
+    mask = simulator.mask
+    if not simulator.in_python:
+        mask.entries[:] = 1.0
+        simulator.compiled_mask(simulator.state, simulator.parameters, mask.entries)
+    if mask.is_given or not simulator.in_python:
+        mask.is_given = allows_any(mask.entries)
 
 
 @kernel(forceinline=True)

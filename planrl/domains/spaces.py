@@ -1,15 +1,16 @@
 """Observations as rows of floats."""
 
 import math
+import reprlib
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from planrl.errors import InputError
-from planrl.jit import Floats
+from planrl.jit import Floats, FloatTable
 
 # Environments write "no bound" as infinity, or as the largest number of their type.
 _UNBOUNDED = 1e30
@@ -40,6 +41,7 @@ class Flattener:
             part = Flattener(subspace)
             self._parts.append((key, part, start))
             start += part.size
+        self.keys = [key for key, _, _ in self._parts]
 
     def writer(self, row: Floats) -> Callable[[Any], None]:
         """Return a function that puts an observation at the start of `row`."""
@@ -80,6 +82,36 @@ class Flattener:
         if isinstance(self.space, spaces.Discrete):
             return int(row[0])
         return row[: self.size].astype(self.space.dtype).reshape(self.space.shape or ())
+
+    def rows(self, observations: Any) -> FloatTable:
+        """Return a row for each observation of a list, or of a vector environment's batch."""
+        try:
+            if not self._parts:
+                rows = np.asarray(observations, np.float64, "C")
+                return rows.reshape(len(rows), self.size)
+            if not self._is_by_part(observations):
+                observations = {key: [each[key] for each in observations] for key in self.keys}
+            return np.hstack([part.rows(observations[key]) for key, part, _ in self._parts])
+        except (LookupError, TypeError, ValueError):
+            found = reprlib.repr(observations)
+            raise InputError(f"expected observations in {self.space}, found {found}") from None
+
+    def _is_by_part(self, observations: Any) -> bool:
+        if isinstance(self.space, spaces.Dict):
+            return isinstance(observations, Mapping)
+        if not (isinstance(observations, tuple) and observations):
+            return False
+        return not isinstance(observations[0], tuple) or isinstance(self.space[0], spaces.Tuple)  # type: ignore[index]
+
+    def read_batch(self, rows: FloatTable) -> Any:
+        """Undo `rows`, into the form that a vector environment has."""
+        parts = [part.read_batch(rows[:, start:]) for _, part, start in self._parts]
+        if isinstance(self.space, spaces.Dict):
+            return dict(zip(self.keys, parts, strict=True))
+        if isinstance(self.space, spaces.Tuple):
+            return tuple(parts)
+        shape = len(rows), *(self.space.shape or ())
+        return rows[:, : self.size].astype(self.space.dtype).reshape(shape)
 
     def check(self, row: Floats) -> None:
         """Refuse NaN, and a discrete column that holds none of its values."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from planrl.agents.base import Agent
+from planrl.agents.callbacks import Callback, checked_period, showing_progress
 from planrl.errors import DivergenceError
 from planrl.experiments.checkpoints import Checkpoint, Checkpointer
 from planrl.experiments.evaluation import evaluate
@@ -56,6 +57,9 @@ def train_group(
     checkpoint: Checkpoint | str | Path | None = None,
     judge: Callable[[Agent], float] | None = None,
     start: Agent | str | Path | None = None,
+    callback: Callback | None = None,
+    every: int = 1000,
+    progress_bar: bool = False,
     **group: Any,
 ) -> Training:
     """Train the agents `make_agent(rank)` together, for so many `steps` each or so many `seconds`.
@@ -69,6 +73,10 @@ def train_group(
         judge: Best-of returns the agent that this scores highest: by default, on its mean return.
         start: An agent, or its file, whose knowledge every member starts with. To go on training,
             give an earlier result's `agent`. Under MPI, rank 0's counts.
+        callback: Called with the first agent after each `every` of its steps, on rank 0 alone. If
+            it returns False, the whole group stops, and the result is what it has learned so far.
+        every: The steps between two such calls.
+        progress_bar: Whether to draw one on standard error.
         **group: The fields of `Group`, such as `agents=4, method="async", transport="threads"`.
 
     Raises:
@@ -80,16 +88,19 @@ def train_group(
     world = current_world(mpi=transport == "mpi") if over_ranks else World()
     # Even a bad argument may strike one rank alone.
     with world.guard():
-        budget = Budget(steps, seconds)
+        budget, every = Budget(steps, seconds), checked_period(callback, every)
         placed = place(Group(**group), budget)
         if isinstance(checkpoint, str | Path):
             checkpoint = Checkpoint(checkpoint)
         checkpoint = world.allgather(checkpoint)[0]
         origin = world.allgather(None if start is None or world.rank else Origin(start))[0]
         owner = checkpoint.claimed() if checkpoint and world.rank == 0 else contextlib.nullcontext()
-        with owner as files:
+        with owner as files, showing_progress(progress_bar and world.rank == 0) as show:
             team = WorkerGroup(make_agent, placed, budget, origin=origin)
-            return train(team, judge, Checkpointer(checkpoint, team, files) if checkpoint else None)
+            checkpointer = Checkpointer(checkpoint, team, files) if checkpoint else None
+            training = train(team, judge, checkpointer, show, callback=callback, every=every)
+            show(min(1.0, team.workers[0].step_budget.share_done))
+            return training
 
 
 def train(
@@ -98,6 +109,9 @@ def train(
     checkpointer: Checkpointer | None = None,
     progress: Callable[[float], None] = lambda share: None,
     keep: Callable[[Agent], None] = lambda agent: None,
+    *,
+    callback: Callback | None = None,
+    every: int = 1000,
 ) -> Training:
     """Run a new team to the end of its budget. All ranks call this.
 
@@ -109,7 +123,7 @@ def train(
         # What a forked process would keep or show, the one that forked it does.
         if team.group.transport == "processes" and team.world.rank:
             return _train(team, judge, checkpointer, lambda share: None, lambda agent: None)
-        return _train(team, judge, checkpointer, progress, keep)
+        return _train(team, judge, checkpointer, progress, keep, callback, every)
 
     training, interrupted = team.launch(on_each_rank)
     if interrupted:
@@ -123,10 +137,14 @@ def _train(
     checkpointer: Checkpointer | None,
     progress: Callable[[float], None],
     keep: Callable[[Agent], None],
+    callback: Callback | None = None,
+    every: int = 1000,
 ) -> tuple[Training, bool]:
     """Return the outcome, and whether a signal has come."""
     if not (resumed := checkpointer and checkpointer.resume()):
         team.inherit()
+    if callback and team.world.rank == 0:
+        team.workers[0].step_budget.callback, team.workers[0].step_budget.every = callback, every
     with stop_signals(deferred=True) as stop:
         sitting = _Sitting(team, checkpointer, _PauseMonitor(team, progress, stop))
         try:
@@ -181,7 +199,8 @@ class _Sitting:
                 finished = team.run(watch.should_pause)
             began = time.perf_counter()
             self.interrupted = any(team.world.allgather(watch.stop.signal))
-            if finished or self.interrupted:
+            is_stopped = any(team.world.allgather(team.workers[0].step_budget.is_stopped))
+            if finished or self.interrupted or is_stopped:
                 return
             if checkpointer:
                 checkpointer.save()
@@ -242,4 +261,4 @@ class _PauseMonitor:
         if now > self._show_at:
             self._show_at = now + _PROGRESS_SECONDS
             self._progress(self._step_budget.share_done)
-        return self.stop.signal is not None or now > self._pause_at
+        return self.stop.signal is not None or self._step_budget.is_stopped or now > self._pause_at

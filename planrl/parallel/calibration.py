@@ -100,9 +100,9 @@ class Calibration:
             else min(step_budget.total, int(period))
         )
         step_seconds, bursts = math.inf, 0
-        while step_budget.steps < most and not step_budget.spent:
+        while step_budget.steps < most and step_budget.goes_on:
             steps, seconds = step_budget.steps, step_budget.learn_seconds
-            while step_budget.steps < min(most, 2 * steps + 2) and not step_budget.spent:
+            while step_budget.steps < min(most, 2 * steps + 2) and step_budget.goes_on:
                 step_budget.learn(min(most, 2 * steps + 2))
             steps, seconds = step_budget.steps - steps, step_budget.learn_seconds - seconds
             step_seconds, bursts = min(step_seconds, seconds / max(1, steps)), bursts + 1

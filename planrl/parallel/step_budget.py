@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from planrl.agents.base import Agent
+from planrl.agents.callbacks import Callback
 from planrl.agents.schedule import is_short, receding_total
 from planrl.parallel.curve import CURVE_POINTS, CurveRecorder, Probe
 from planrl.parallel.endpoint import Endpoint
@@ -39,11 +40,19 @@ class StepBudget:
         self.reserve_seconds = 0.0  # of a timed budget, kept back for the last exchange
         self._series_start = agent.series_start or agent.steps
         self._burst = _BURST_GROWTH
+        self.callback: Callback | None = None
+        self.every = _UNKNOWN  # steps between two calls of it
+        self.is_stopped = False  # by the callback
 
     @property
     def spent(self) -> bool:
         """Whether the budget is used up."""
         return self.steps >= self.total
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether `learn` would take more steps."""
+        return not (self.spent or self.is_stopped)
 
     @property
     def share_done(self) -> float:
@@ -57,9 +66,12 @@ class StepBudget:
         while True:
             if self.steps == self.mark:
                 self._take_stock()
-            if (steps := min(end, self.mark, self.total) - self.steps) <= 0:
+            due = self.steps + self.every - self.steps % self.every
+            if (steps := min(end, self.mark, self.total, due) - self.steps) <= 0 or self.is_stopped:
                 break
             seconds = self._advance(steps) - began
+            if self.callback and self.steps == due:
+                self.is_stopped = not self.agent.call_back(self.callback)
             if self.steps >= min(end, self.total) or seconds > _BURST_SECONDS:
                 break
         if seconds > _BURST_SECONDS or self.steps - first == self._burst:

@@ -1,5 +1,6 @@
 """`planrl train` and `planrl evaluate`."""
 
+import inspect
 import json
 import shlex
 import sys
@@ -10,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
+import planrl
 from planrl.commands import main
 
 TAXI = f"'{Path(__file__).parents[2]}/examples/taxi/taxi.py:model'"
@@ -79,6 +81,19 @@ def test_a_trained_agent_is_scored_and_filmed():
     assert "already holds" in invoke("train planrl/MountainCar-v0 --out car").stderr
 
 
+def test_every_setting_of_a_learner_is_an_option():
+    options = {option.name for option in main.get_command(None, "train").params}
+    for kind in planrl.QLearning, planrl.Sarsa, planrl.PlanQ, planrl.HSMQ:
+        assert inspect.signature(kind).parameters.keys() - options <= {"seed", "rank"}
+    layers = '[{"low": -3, "high": 3}, {"subsets": [[2, 3]], "tilings": 9}]'
+    settings = f"--initial-weight 2 --tiles 3,3,5,5 --tilings 2 --features '{layers}'"
+    saved = run(f"train CartPole-v1 --steps 9 --episodes 1 {settings}")["saved"]
+    settings = planrl.load(saved).settings()
+    first, second = settings["features"]
+    assert (settings["initial_weight"], first["low"], second["subsets"]) == (2, [-3] * 4, [[2, 3]])
+    assert (first["tiles"], second["tilings"]) == ([3, 3, 5, 5], 2)
+
+
 def test_a_python_environment_is_filmed():
     run("train CliffWalking-v1 --compile --episodes 1 --out cliff")
     summary = invoke("evaluate CliffWalking-v1 cliff/agent.planrl --gif cliff.gif").stdout
@@ -142,6 +157,10 @@ def test_a_model_brings_planq():
         ("train Taxi-v4 --agent planq", "needs a --model"),
         ("train Taxi-v4 --model own_task:made", "expected a SymbolicModel"),
         ("train Taxi-v4 --lambda 0.5", "--lambda is for"),
+        ("train Taxi-v4 --classic", "--classic is for --agent planq, not q"),
+        ("train CartPole-v1 --tiles 4x4", "--tiles: expected whole numbers"),
+        ("train CartPole-v1 --tiles 4,4", "expected tiles for 4 dimensions"),
+        ("train CartPole-v1 --features '{\"tile\": 3}'", "--features: expected a JSON object"),
         ("train Taxi-v4 --alpha 7", "alpha must be"),
         ("evaluate Taxi-v4 nothing", "cannot read nothing"),
         ("evaluate Taxi-v4 own_task.py", "own_task.py is damaged"),

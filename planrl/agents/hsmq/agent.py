@@ -19,8 +19,10 @@ from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.agents.symbolic.starts import make_starts
 from planrl.domains.adapter import Env
+from planrl.domains.masks import Mask
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
+from planrl.jit import Floats
 from planrl.jit.rng import make_rng
 
 
@@ -66,14 +68,31 @@ class HSMQ(Agent):
             **self.settings(),
         )
         self._by_thread = threading.local()
+        self._mask = Mask(len(self.actions))
 
     def advance(self, steps: int, total: int) -> None:
         calls.learn(self._calls, self.simulator, steps, total)
 
-    def act(self, observation: Any) -> int:
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        allowed = None if mask is None else self._mask.hold(mask, self.actions)
         reader, policy = self._policy("act")
         reader.show(observation)
-        return self.actions[calls.act(policy)]
+        action = calls.act(policy)
+        if allowed is not None:
+            action = calls.best_allowed(policy, action, allowed)
+        return self.actions[action]
+
+    def values(self, observation: Any) -> Floats:
+        """Return each action's value to the subtask that the root's greedy choices lead to here.
+
+        One that is not among that subtask's children has minus infinity.
+        """
+        reader, policy = self._policy("values")
+        reader.show(observation)
+        policy.depth = 0
+        calls.act(policy)
+        calls.rank(policy, -np.inf)
+        return policy.values.copy()
 
     def play(self, simulator: Simulator, steps: int) -> None:
         reader, policy = self._policy("play")

@@ -9,13 +9,15 @@ R is n's local reward. Unlike the printed algorithm, the max is left out once n 
 
 import numpy as np
 
+from planrl.agents.choice import UNTRIED, best_action
 from planrl.agents.hsmq import nodes as hierarchy
 from planrl.agents.hsmq.nodes import GOING, TERMINATED, Nodes
 from planrl.agents.symbolic import keyed_q
 from planrl.agents.symbolic.keyed_q import KeyedQ
 from planrl.agents.symbolic.starts import is_start, note_start
-from planrl.domains.simulator import Simulator, reset, step
-from planrl.jit import FloatTable, IntTable, Struct, UInts, kernel
+from planrl.domains.masks import Mask, bar, forbids
+from planrl.domains.simulator import Simulator, reset, step, try_step
+from planrl.jit import Floats, FloatTable, IntTable, Struct, UInts, kernel
 
 # Columns of `frames` and of `sums`.
 NODE, _STEPS, _STATE, _CHOICE, _STATUS = range(5)
@@ -35,9 +37,11 @@ class Calls(Struct):
     depth: int  # 0 before an episode's first choice
     frames: IntTable
     sums: FloatTable  # since the frame's child was chosen
+    values: Floats  # scratch, by action
 
     def __init__(self, deepest: int, **fields: object) -> None:
         super().__init__(frames=np.zeros((deepest, 5)), sums=np.zeros((deepest, 2)), **fields)
+        self.values = np.zeros(self.nodes.action_count)
 
 
 @kernel
@@ -79,13 +83,16 @@ def _survivors(calls: Calls) -> int:
 
 @kernel
 def learn(calls: Calls, simulator: Simulator, steps: int, total: int) -> None:
-    for _ in range(steps):
+    end = simulator.steps + steps
+    while simulator.steps < end:
         if not simulator.running:
             reset(simulator)
             hierarchy.observe(calls.nodes, True)
             note_start(calls.starts, hierarchy.observation_key(calls.nodes))
             calls.depth = 0
-        step(simulator, _descend(calls, calls.epsilon * max(0.0, 1.0 - simulator.steps / total)))
+        action = _descend(calls, calls.epsilon * max(0.0, 1.0 - simulator.steps / total))
+        # A primitive action's key is its number, and a mask may put another in its place.
+        calls.frames[calls.depth - 1, _CHOICE] = try_step(simulator, action, calls.rng)
         hierarchy.observe(calls.nodes, False)
         survivors = _survivors(calls)
         for level in range(calls.depth - 1, -1, -1):
@@ -129,6 +136,25 @@ def _go_on(calls: Calls) -> int:
 
 
 @kernel
+def rank(calls: Calls, otherwise: float) -> None:
+    """Put in `values` those of the primitive actions among which a subtask has just chosen."""
+    calls.values[:] = otherwise
+    for position, child in enumerate(calls.nodes.children[: calls.nodes.child_count]):
+        if child < 0:
+            calls.values[-1 - child] = calls.q.values[position]
+
+
+@kernel
+def best_allowed(calls: Calls, action: int, mask: Mask) -> int:
+    """Return the action that `act` has just chosen or, if that is not allowed, the next best."""
+    if not forbids(mask, action):
+        return action
+    rank(calls, UNTRIED)
+    bar(calls.values, mask)
+    return best_action(calls.values, calls.rng)
+
+
+@kernel
 def play(calls: Calls, simulator: Simulator, steps: int) -> None:
     if simulator.steps == 0:
         calls.rng[0] = ~simulator.rng[0]
@@ -137,4 +163,4 @@ def play(calls: Calls, simulator: Simulator, steps: int) -> None:
     for _ in range(steps):
         if not simulator.running:
             return
-        step(simulator, _go_on(calls))
+        step(simulator, best_allowed(calls, _go_on(calls), simulator.mask))

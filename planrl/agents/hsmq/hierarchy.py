@@ -9,6 +9,7 @@ import numpy as np
 from planrl.agents.hsmq.nodes import CUT_OFF, GOING, TERMINATED, Nodes
 from planrl.agents.symbolic.value_keys import never_recurs, value_key
 from planrl.arguments import number
+from planrl.domains.actions import Actions, number_of
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
 from planrl.jit.hashing import extend_key, text_key
@@ -25,7 +26,7 @@ class Subtask:
     """
 
     name: str
-    children: Sequence["int | Subtask"]
+    children: Sequence[Any]
     _: KW_ONLY
     terminated: Callable[[Any], bool] | None = None
     abstraction: Callable[[Any], Any] | None = None
@@ -42,7 +43,7 @@ class Subtask:
 class HandMade:
     """Answers the kernels' questions about the subtasks below `root`."""
 
-    def __init__(self, root: Subtask, actions: range) -> None:
+    def __init__(self, root: Subtask, actions: Actions) -> None:
         self.subtasks = _all_below(root)
         self.observe: Callable[[], Any] = lambda: None
         self._keys = [text_key(subtask.name) for subtask in self.subtasks]
@@ -114,10 +115,10 @@ def _all_below(root: Subtask) -> list[Subtask]:
     return subtasks
 
 
-def _action(child: int, parent: Subtask, actions: range) -> int:
-    if child not in actions:
+def _action(child: Any, parent: Subtask, actions: Actions) -> int:
+    if (position := number_of(actions, child)) is None:
         raise InputError(
             f"a child of subtask {parent.name} must be a Subtask or an action from "
             f"{actions[0]} to {actions[-1]}, found {child!r}"
         )
-    return -1 - actions.index(child)
+    return -1 - position

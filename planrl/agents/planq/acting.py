@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from planrl.agents.choice import best_action
 from planrl.agents.planq.execution.executor import (
     PlanExecutor,
     forget_episode,
@@ -21,8 +22,9 @@ from planrl.agents.symbolic.symbolic_state import (
     preconditions_hold,
     update_symbolic_state,
 )
+from planrl.domains.masks import Mask, bar, forbids
 from planrl.domains.simulator import Simulator, step
-from planrl.jit import Struct, UInts, kernel
+from planrl.jit import Floats, Struct, UInts, kernel
 from planrl.jit.rng import integer
 
 
@@ -30,6 +32,7 @@ class Actor(Struct):
     executor: PlanExecutor
     expected_cost: float  # of the running operator, before the last step
     action_count: int
+    values: Floats  # scratch, by action
     rng: UInts  # for when there is nothing to do
     give_any_action: Callable[[], None]  # where actions have no numbers
 
@@ -81,8 +84,30 @@ def act(actor: Actor) -> int:
 
 
 @kernel
+def rank(actor: Actor, action: int, values: Floats) -> None:
+    """Write the scores by which `act` has just chosen `action`, or else 1 for it alone."""
+    executor = actor.executor
+    for each in range(len(values)):
+        values[each] = each == action
+    if executor.attempt.operator != IDLE:
+        scores = executor.policies[executor.skills[executor.attempt.operator]].scores
+        for each, score in enumerate(scores):
+            values[each] = score
+
+
+@kernel
+def best_allowed(actor: Actor, action: int, mask: Mask) -> int:
+    """Return the action that `act` has just chosen or, if that is not allowed, the next best."""
+    if not forbids(mask, action):
+        return action
+    rank(actor, action, actor.values)
+    bar(actor.values, mask)
+    return best_action(actor.values, actor.rng)
+
+
+@kernel
 def rollout(actor: Actor, simulator: Simulator, steps: int) -> None:
     for _ in range(steps):
         if not simulator.running:
             return
-        step(simulator, act(actor))
+        step(simulator, best_allowed(actor, act(actor), simulator.mask))

@@ -49,6 +49,7 @@ class GreedyActor:
         self.actor = acting.Actor(
             executor=self.executor,
             action_count=len(agent.actions),
+            values=np.zeros(len(agent.actions)),
             rng=rng,
             give_any_action=trainer.any_action_giver(observer, rng),
             has_invariants=trainer.operators.has_invariant.any(),
@@ -161,8 +162,8 @@ class Actors:
             self._playing[1].observer.watch(simulator)
         return self._playing[1]
 
-    def plan(self, observation: Any) -> list[str]:
-        """Let a new actor decide, which knows of any operator that this thread has under way."""
+    def shown(self, observation: Any) -> GreedyActor:
+        """Return a new actor, which knows of any operator that this thread has under way."""
         running = self.of_thread()
         boundaries = copy.copy(running.boundaries)
         if is_guarded(running.executor) and not boundaries.is_new_episode(observation, True):
@@ -172,6 +173,10 @@ class Actors:
             asked = self.new()
         asked.plan_maker.origin = None
         asked.observer.show(observation)
+        return asked
+
+    def plan(self, observation: Any) -> list[str]:
+        asked = self.shown(observation)
         acting.decide(asked.actor)
         if asked.executor.dead_end:
             raise asked.plan_maker.no_plan_error()

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.base import Agent
 from planrl.agents.knowledge import Knowledge
@@ -14,9 +16,11 @@ from planrl.agents.planq.training import Trainer
 from planrl.agents.rates import Rates
 from planrl.agents.saving import restore, snapshot
 from planrl.agents.symbolic.model import CompiledModel, Model, check_discount
-from planrl.domains.adapter import Env
+from planrl.domains.adapter import Env, action_range
+from planrl.domains.masks import Mask
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
+from planrl.jit import Floats
 
 _DEFAULT_RATES = {"gamma": 0.996}
 _CLASSIC_RATES = {"alpha": 0.1, "epsilon": 1.0, "gamma": 0.9}
@@ -63,6 +67,7 @@ class PlanQ(Agent):
         self.rates = _rates(self._defaults, alpha=alpha, epsilon=epsilon, gamma=gamma)
         self.trainer = Trainer(self, model, planner, self.classic, self.rates)
         self._actors = Actors(self.trainer)
+        self._mask = Mask(len(self.actions))
 
     def advance(self, steps: int, total: int) -> None:
         try:
@@ -72,12 +77,23 @@ class PlanQ(Agent):
             self._actors.is_learning = False
             self._actors.invalidate()
 
-    def act(self, observation: Any) -> Any:
-        """Return the greedy action. Learns nothing, and needs no call between episodes."""
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        allowed = None if mask is None else self._mask.hold(mask, self.actions)
         greedy = self._actors.of_thread()
         greedy.observer.show(observation)
         action = acting.act(greedy.actor)
+        if allowed is not None:
+            action = acting.best_allowed(greedy.actor, action, allowed)
         return self.actions[action] if self.actions else greedy.observer.source.given_action
+
+    def values(self, observation: Any) -> Floats:
+        """Return how the skill that `act` would run from here scores each action. Higher is better.
+
+        A skill that does not compare its actions, such as one of your own, gives 1 to its choice.
+        """
+        actor, values = self._actors.shown(observation).actor, np.zeros(len(action_range(self.env)))
+        acting.rank(actor, acting.act(actor), values)
+        return values
 
     def play(self, simulator: Simulator, steps: int) -> None:
         acting.rollout(self._actors.of_simulator(simulator).actor, simulator, steps)

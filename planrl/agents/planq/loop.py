@@ -23,7 +23,7 @@ from planrl.agents.symbolic.symbolic_state import (
     reached_goal,
     update_symbolic_state,
 )
-from planrl.domains.simulator import Simulator, reset, step
+from planrl.domains.simulator import Simulator, reset, try_step
 from planrl.jit import Struct, UInts, kernel
 from planrl.jit.rng import integer
 
@@ -52,12 +52,13 @@ class Loop(Struct):
 @kernel
 def train_steps(loop: Loop, steps: int, total: int) -> None:
     simulator, executor, transition = loop.simulator, loop.executor, loop.transition
-    for _ in range(steps):
+    end = simulator.steps + steps
+    while simulator.steps < end:
         if not simulator.running:
             _begin_episode(loop)
         transition.operator = executor.attempt.operator
         transition.action = _choose(loop, min(1.0, simulator.steps / total))
-        step(simulator, transition.action)
+        transition.action = try_step(simulator, transition.action, loop.rng)
         update_symbolic_state(executor.symbolic)
         _judge(loop)
         executor.now, executor.discoveries = simulator.steps, 0

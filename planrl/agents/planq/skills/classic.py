@@ -57,6 +57,7 @@ class ClassicSkill(Skill):
             quote=usual_quote,
             symbolic=observer.symbolic,
             learner=self._learner,
+            scores=self._learner.q.values,
             seed=self._seed,
             rng=np.zeros(1),
         )

@@ -91,6 +91,7 @@ class Policy(Struct):
     act: Annotated[Callable[[Self, Attempt], int], COMPILED]
     cost: Annotated[Callable[[Self, int, int], float], COMPILED]
     quote: Annotated[Callable[[Self, int, int, Quote], None], COMPILED]
+    scores: Floats  # by action, as `act` last ranked them; empty if it does not
 
 
 class Learner(Struct):

@@ -22,6 +22,7 @@ from planrl.agents.planq.skills.interface import (
 from planrl.agents.symbolic.model import Args
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.renumbering import Renumbering
+from planrl.domains.actions import number_of
 from planrl.errors import InputError
 from planrl.jit import Bools, kernel
 
@@ -91,9 +92,8 @@ class InterpretedSkill(Skill):
         """Return an action's number. One that can have none waits with the observer's source."""
         actions, space = self.context.agent.actions, self.context.agent.env.action_space
         if actions:
-            number = np.asarray(action, object).ravel().tolist()
-            if len(number) == 1 and number[0] in actions:
-                return actions.index(number[0])
+            if (number := number_of(actions, action)) is not None:
+                return number
         elif action is not None and (space.shape is None or space.shape == np.shape(action)):
             observer.source.given_action = action
             return 0

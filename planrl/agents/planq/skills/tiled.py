@@ -17,10 +17,11 @@ from planrl.agents import sarsa_rule
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.knowledge import Knowledge
 from planrl.agents.planq.saved_fields import fields, load_fields
-from planrl.agents.planq.skills.interface import UNKNOWN, Attempt, Context, Transition
+from planrl.agents.planq.skills.interface import UNKNOWN, Attempt, Context, Policy, Transition
 from planrl.agents.planq.skills.interpreted import InterpretedSkill
 from planrl.agents.rates import Rates
 from planrl.agents.symbolic.model import Args, SkillSpec, View, check_discount
+from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.symbolic_state import IN_PROGRESS, INTERRUPTED, SUCCEEDED, reward_for
 from planrl.agents.tiles import TileCoder
 from planrl.errors import InputError
@@ -87,6 +88,11 @@ class TiledSkill(InterpretedSkill):
 
     def act(self, observation: Any, args: Args) -> Any:
         return self._actions[self._greedy(observation, args)[0]]
+
+    def policy(self, observer: Observer, final: bool) -> Policy:
+        policy = super().policy(observer, final)
+        policy.scores = self._rule.values[: len(self._actions)]
+        return policy
 
     def cost(self, observation: Any, args: Args) -> float:
         value = min(self._greedy(observation, args)[1], 1.0)

@@ -33,7 +33,7 @@ from planrl.agents.planq.skills.table.values import (
 from planrl.agents.symbolic.labelling import fingerprint
 from planrl.agents.symbolic.starts import is_start
 from planrl.agents.symbolic.symbolic_state import SymbolicState, state_key
-from planrl.jit import Floats, Ints, IntTable, Struct, UInts, kernel
+from planrl.jit import Ints, IntTable, Struct, UInts, kernel
 from planrl.jit.hashing import extend_key
 from planrl.jit.rng import integer
 
@@ -63,7 +63,6 @@ class TablePolicy(Policy):
     starts: IntTable  # the observations with which episodes have begun
     # By state: the one ending worth aiming for, or NONE. Empty while the values still change.
     sole_endings: Ints
-    scores: Floats  # scratch, by action
     seed: int
     rng: UInts
 
@@ -95,6 +94,7 @@ def _act(policy: TablePolicy, attempt: Attempt) -> int:
     salt = 0 if knows_a_way else policy.symbolic.updates
     policy.rng[0] = extend_key(policy.seed ^ policy.key, salt) % 2**62
     if state == NONE:
+        policy.scores[:] = 0.0
         return integer(policy.rng, len(policy.scores))
     return greedy_action(policy, attempt, state, policy.rng)
 

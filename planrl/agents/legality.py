@@ -1,0 +1,75 @@
+"""Learns where an action is usually masked, for a program that calls `act` with no mask.
+
+A learner that obeys masks never finds out that a forbidden action is a bad one. So it also fits the
+chance that each action is forbidden, as a sum of weights over the slots that give its value.
+"""
+
+import math
+
+import numpy as np
+
+from planrl.agents.archive import Arrays, NamedArrays
+from planrl.agents.knowledge import Estimates
+from planrl.jit import Float32s, Ints, Struct, grown, kernel
+
+# Below one half, since a forbidden action may strand a policy, and the next best one seldom does.
+_DOUBTFUL = 0.3
+
+
+class Legality(Struct):
+    """Callers put the slots of one action at one observation in `slots`."""
+
+    doubts: Float32s  # by slot, as are the sightings
+    sightings: Float32s
+    slots: Ints
+    has_seen_masks: bool
+
+    def __init__(self, size: int, active: int) -> None:
+        super().__init__(slots=np.zeros(active))
+        self.resize(size)
+
+    def resize(self, size: int) -> None:
+        """Make room for slots below `size`."""
+        self.doubts, self.sightings = grown(self.doubts, size), grown(self.sightings, size)
+
+    def memory(self, table: Estimates) -> NamedArrays:
+        """Return all that `recall` needs, by the keys of `table`."""
+        if not self.has_seen_masks:
+            return {}
+        slots = np.flatnonzero(self.sightings)
+        own = {"doubts": self.doubts[slots], "sightings": self.sightings[slots]}
+        return {"keys": table.keys_of(slots), **own}
+
+    def recall(self, table: Estimates, memory: Arrays) -> None:
+        """Take back `memory()`."""
+        self.has_seen_masks = "keys" in memory
+        if self.has_seen_masks:
+            below = None if table.keyed else len(table)
+            slots = table.slots_of(memory.take("keys", np.int64, (None,), below))
+            self.doubts[slots] = memory.take("doubts", np.float32, slots.shape)
+            self.sightings[slots] = memory.take("sightings", np.float32, slots.shape, np.inf)
+
+
+@kernel
+def watch(legality: Legality, is_forbidden: bool) -> None:
+    """Take in what a mask says of the action."""
+    error = (is_forbidden - _chance(legality)) / len(legality.slots)
+    for signed in legality.slots:
+        slot = np.uint64(signed)
+        legality.sightings[slot] += 1
+        legality.doubts[slot] += error / math.sqrt(legality.sightings[slot])
+    legality.has_seen_masks = True
+
+
+@kernel
+def is_doubtful(legality: Legality) -> bool:
+    """Tell whether the action is often forbidden here."""
+    return _chance(legality) > _DOUBTFUL
+
+
+@kernel(forceinline=True)
+def _chance(legality: Legality) -> float:
+    chance = 0.0
+    for slot in legality.slots:
+        chance += legality.doubts[np.uint64(slot)]
+    return chance
