@@ -19,8 +19,8 @@ CACHED_PLANS = 1024
 # A cost that any other way will beat.
 INFEASIBLE_COST = 1e9
 
-# About a third of a second, and a third of a millisecond.
-_MOST_WORK, _LEAST_WORK = 2**25, 2**15
+# About 0.2 s and 0.4 ms. The most is within the first search of the portfolio.
+_MOST_WORK, _LEAST_WORK = 2**24, 2**15
 NO_VALUES = np.zeros(0)
 
 
@@ -60,7 +60,8 @@ class Replanner:
     def solve(self, state: State, goal: Int32s, blocked: tuple[int, ...] = ()) -> Int32s | None:
         """Return a plan, which the caller must not change, or None if none is found.
 
-        A planner that heeds costs uses the `blocked` operators only as a last resort.
+        A planner that heeds costs uses the `blocked` operators only as a last resort, and least of
+        all those that are listed most often.
         """
         atoms, values = state
         answers = self._answers
@@ -70,7 +71,7 @@ class Replanner:
         costs = self.costs
         if blocked:
             costs = costs.copy()
-            costs[list(blocked)] += INFEASIBLE_COST
+            np.add.at(costs, list(blocked), INFEASIBLE_COST)
         if self._strips.costs is not costs:
             self._strips.costs = costs
         if len(answers) == CACHED_PLANS:

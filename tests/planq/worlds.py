@@ -114,3 +114,32 @@ def simple_model(actions, label, goal="(done)", predicates="(done) (safe)", init
 
 def atoms(**truths):
     return {(name,) for name, holds in truths.items() if holds}
+
+
+class Story(gymnasium.Env):
+    """A world of a few variables, whose `rules(state, action, rng)` change a dict in place.
+
+    An action is a word, and a step costs 1. The episode is won when `won(state)`.
+    """
+
+    observation_space, action_space = gymnasium.spaces.Discrete(1), gymnasium.spaces.Text(9)
+
+    def __init__(self, start, rules, won=lambda state: state.get("done"), limit=100):
+        self.start, self.rules, self.won, self.limit = start, rules, won, limit
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = self.start(self.np_random) if callable(self.start) else dict(self.start)
+        self.actions = []
+        return dict(self.state), {}
+
+    def step(self, action):
+        self.actions.append(action)
+        self.rules(self.state, action, self.np_random)
+        won = bool(self.won(self.state))
+        return dict(self.state), -1.0, won, len(self.actions) == self.limit, {}
+
+
+def named_skills(*names):
+    """Return skills whose action is the operator's name, with its arguments."""
+    return {name: lambda state, args, name=name: " ".join([name, *args]) for name in names}

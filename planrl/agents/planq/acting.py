@@ -16,7 +16,8 @@ from planrl.agents.planq.execution.executor import (
     monitor_step,
     select_operator,
 )
-from planrl.agents.planq.skills.interface import IDLE
+from planrl.agents.planq.execution.shunning import shun
+from planrl.agents.planq.skills.interface import IDLE, UNKNOWN
 from planrl.agents.symbolic.symbolic_state import (
     IN_PROGRESS,
     preconditions_hold,
@@ -31,6 +32,7 @@ from planrl.jit.rng import integer
 class Actor(Struct):
     executor: PlanExecutor
     expected_cost: float  # of the running operator, before the last step
+    deadlines: Floats  # by row of the prices; empty for the thesis' agent
     action_count: int
     values: Floats  # scratch, by action
     rng: UInts  # for when there is nothing to do
@@ -55,10 +57,32 @@ def decide(actor: Actor) -> None:
         before = actor.expected_cost if attempt.steps > 0 else 0.0
         set_back = cost > before + 1.0 or (symbolic.labeller.atoms_changed and cost >= before)
         if set_back and (cost == np.inf or preconditions_hold(symbolic, attempt.operator)):
-            executor.stuck, symbolic.labeller.goal_changed = cost == np.inf, False
-            select_operator(executor, IN_PROGRESS, True)
-            cost = _expected_cost(executor)
+            executor.stuck = cost == np.inf
+            if executor.stuck:
+                shun(executor.shunning, attempt.operator, False)
+            cost = _think_again(executor)
+        elif _is_overdue(actor, cost):
+            shun(executor.shunning, attempt.operator, True)
+            cost = _think_again(executor)
     actor.expected_cost = cost
+
+
+@kernel(forceinline=True)
+def _is_overdue(actor: Actor, cost: float) -> bool:
+    """A plan's last operator may run through many episodes, unless its cost shows each reset."""
+    attempt, plan = actor.executor.attempt, actor.executor.plan
+    is_last = plan.position + 1 == plan.length and not actor.executor.dead_end
+    if len(actor.deadlines) == 0 or (cost == UNKNOWN and is_last):
+        return False
+    row = actor.executor.symbolic.learned_as[attempt.operator]
+    return bool(attempt.steps > actor.deadlines[row] and cost >= actor.expected_cost)
+
+
+@kernel
+def _think_again(executor: PlanExecutor) -> float:
+    executor.symbolic.labeller.goal_changed = False
+    select_operator(executor, IN_PROGRESS, True)
+    return _expected_cost(executor)
 
 
 @kernel

@@ -48,6 +48,7 @@ class GreedyActor:
         rng = np.array([agent.seed % 2**63], np.uint64)
         self.actor = acting.Actor(
             executor=self.executor,
+            deadlines=prices.deadlines,
             action_count=len(agent.actions),
             values=np.zeros(len(agent.actions)),
             rng=rng,
@@ -178,7 +179,7 @@ class Actors:
     def plan(self, observation: Any) -> list[str]:
         asked = self.shown(observation)
         acting.decide(asked.actor)
-        if asked.executor.dead_end:
+        if asked.executor.dead_end and asked.executor.attempt.operator == IDLE:
             raise asked.plan_maker.no_plan_error()
         return list(map(asked.observer.spell, asked.executor.plan.remaining().tolist()))
 

@@ -11,7 +11,7 @@ import numpy as np
 from planrl.agents.archive import Arrays, in_folder
 from planrl.agents.planq import serialization
 from planrl.agents.planq.diagnostics.attempts import ACHIEVED, ENDINGS
-from planrl.agents.planq.execution import operator_costs as costs
+from planrl.agents.planq.execution import outcomes
 from planrl.agents.planq.skills.table.transition_model import AMOUNTS, CUT_SHORT
 from planrl.agents.planq.training import Trainer
 
@@ -77,10 +77,10 @@ def _by_operator(old: Arrays, new: dict[str, Any]) -> dict[str, Any]:
     records = new["task/records"].copy()
     endings = old.take("endings", np.int64, new["task/endings"].shape)
     searched, _, strikes, wasted, failed_at = old.take("troubles", np.float64, (len(records), 5)).T
-    records[:, costs.ATTEMPTS] = endings[:, ENDINGS].sum(axis=1)
-    records[:, costs.SUCCESSES] = endings[:, ACHIEVED]
-    records[:, costs.SUCCESS_RATE] = endings[:, ACHIEVED] > 0
-    records[:, costs.MEAN_COST] = old.take("costs", np.float64, (len(records),))
-    records[:, costs.FAILURES_IN_A_ROW :] = np.transpose([strikes, wasted, failed_at, searched])
+    records[:, outcomes.ATTEMPTS] = endings[:, ENDINGS].sum(axis=1)
+    records[:, outcomes.SUCCESSES] = endings[:, ACHIEVED]
+    records[:, outcomes.SUCCESS_RATE] = endings[:, ACHIEVED] > 0
+    records[:, outcomes.MEAN_COST] = old.take("costs", np.float64, (len(records),))
+    records[:, outcomes.FAILURES_IN_A_ROW :] = np.transpose([strikes, wasted, failed_at, searched])
     names = "idle_episodes", "endings", "broken", "ever_added", "ever_deleted", "last_schema"
     return {"records": records, **{name: old.raw(name) for name in names}}

@@ -12,7 +12,14 @@ from planrl.agents.planq.execution.executor import (
     monitor_step,
     select_operator,
 )
-from planrl.agents.planq.execution.operator_costs import Outcomes, record_outcome, set_terms
+from planrl.agents.planq.execution.operator_costs import Prices, cost_of_return
+from planrl.agents.planq.execution.outcomes import (
+    Outcomes,
+    record_outcome,
+    record_setback,
+    set_terms,
+)
+from planrl.agents.planq.execution.shunning import shun
 from planrl.agents.planq.skills.interface import IDLE, Learner, Transition
 from planrl.agents.symbolic.symbolic_state import (
     FAILED,
@@ -35,6 +42,7 @@ class Loop(Struct):
     skill_count: int
     scale: CostScale
     outcomes: Outcomes
+    prices: Prices
     attempts: Attempts
     transition: Transition
     rng: UInts
@@ -124,13 +132,23 @@ def _move_on(loop: Loop, overdue: bool) -> None:
     simulator, executor, transition = loop.simulator, loop.executor, loop.transition
     attempt, status, ended = executor.attempt, transition.status, transition.last
     steps, earnest = attempt.steps, attempt.began_searching or attempt.waste == attempt.cost
+    failed, spent = False, attempt.cost
     if transition.operator != IDLE and ended and status != INTERRUPTED:
         truncated = status == IN_PROGRESS and not overdue
-        record_outcome(loop.outcomes, attempt, status == SUCCEEDED, truncated, simulator.steps)
+        failed = record_outcome(
+            loop.outcomes, attempt, status == SUCCEEDED, truncated, simulator.steps
+        )
+    executor.trapped = False
     if simulator.running:
         executor.stuck = overdue and attempt.searching
+        if overdue and not (attempt.exploring or loop.classic):
+            shun(executor.shunning, attempt.operator, True)
         let_down = status == FAILED and not (attempt.exploring or loop.classic)
         select_operator(executor, status, overdue or let_down)
+    if failed:
+        setback = spent + cost_of_return(loop.prices, executor, transition.operator)
+        fatal = executor.trapped or not simulator.running
+        record_setback(loop.outcomes, transition.operator, setback, fatal)
     if transition.operator == IDLE:
         return
     transition.last = ended or attempt.steps == 0
@@ -142,7 +160,12 @@ def _move_on(loop: Loop, overdue: bool) -> None:
         attempts.count_ending(
             loop.attempts, executor.symbolic, transition.operator, ending, steps, earnest
         )
-    if ending == attempts.ACHIEVED and simulator.running and attempt.operator == IDLE:
+    if (
+        ending == attempts.ACHIEVED
+        and simulator.running
+        and attempt.operator == IDLE
+        and not executor.dead_end
+    ):
         loop.attempts.idle_episodes[0] += 1
 
 
@@ -153,7 +176,7 @@ def _ending(loop: Loop, ended: bool) -> int:
     # A win interrupts the plan's last operator only if that operator's effects are wrong.
     if status == FAILED or (status == INTERRUPTED and plan.position + 1 == plan.length):
         return attempts.TERMINATED if loop.simulator.terminated else attempts.BROKE
-    if loop.executor.dead_end:
+    if loop.executor.trapped:
         return attempts.TRAPPED
     if status == SUCCEEDED:
         return attempts.ACHIEVED

@@ -25,8 +25,9 @@ from planrl.planning.replanning import State
 
 _ATTEMPTS = "idle_episodes endings broken ever_added ever_deleted appeared reliability"
 _PRICES = "usual trust surcharges classes instant no_way"
+_BY_SCHEMA = "skipped undoes_goals"
 _EXECUTOR = "last_schema now discoveries"
-_SEARCHES = "searched_at discoveries_then work_owed work_per_step"
+_SEARCHES = "searched_at discoveries_then work_owed work_per_step too_long too_long_until"
 _ATTEMPT = "steps cost waste ending may_explore deadline exploring searching began_searching"
 _TIMES = "since moved_in done_in"
 _PLAN = "dead_end foreseen_key"
@@ -36,7 +37,7 @@ _REVISION = "searchable plans endings foreseen_costs planned_in"
 def state_dict(trainer: Trainer) -> NamedArrays:
     arrays = {
         "plans_made": np.array(trainer.plan_maker.effort.plans),
-        **fields(trainer.loop.executor, "skipped"),
+        **fields(trainer.loop.executor, _BY_SCHEMA),
         **in_folder("scale", trainer.loop.scale.state_dict()),
         **in_folder("starts", trainer.starts.state_dict()),
         **in_folder("task", _by_operator(trainer)),
@@ -51,8 +52,9 @@ def state_dict(trainer: Trainer) -> NamedArrays:
 def load_state_dict(trainer: Trainer, saved: Arrays) -> None:
     loop, simulator = trainer.loop, trainer.loop.simulator
     trainer.plan_maker.effort.plans = int(saved.take("plans_made", np.int64, below=np.inf))
-    skipped = saved.take("skipped", np.bool_, (None,))[: len(loop.executor.skipped)]
-    loop.executor.skipped[: len(skipped)] = skipped
+    for name, own in fields(loop.executor, _BY_SCHEMA).items():
+        flags = saved.take(name, np.bool_, (None,))[: len(own)]
+        own[: len(flags)] = flags
     loop.scale.load_state_dict(saved.within("scale"))
     trainer.starts.load_state_dict(saved.within("starts"))
     if "scope/parts" in saved:
@@ -79,8 +81,9 @@ def _scope(trainer: Trainer) -> dict[str, Any]:
 def _load_scope(trainer: Trainer, saved: Arrays) -> None:
     """Move to the saved task, if this problem has all that its scope names."""
     observer, scope = trainer.observer, Scope.load(saved, "parts")
-    retired = saved.take("retired", np.float64, (None, 4), below=np.inf)
-    trainer.costs.outcomes.retired[: len(retired)] = retired[: len(trainer.operators.names)]
+    own = trainer.costs.outcomes.retired
+    retired = saved.take("retired", np.float64, (None, own.shape[1]), below=np.inf)
+    own[: len(retired)] = retired[: len(own)]
     if scope != observer.operators.scope and observer.groundings.covers(scope):
         observer.reground(scope)
     observer.roster = Roster(observer.operators.scope.capacities, load_seating(saved, "seating"))
@@ -96,8 +99,13 @@ def _by_operator(trainer: Trainer) -> dict[str, Any]:
         **fields(trainer.prices, _PRICES),
         **fields(executor.symbolic, "learned_as"),
         **fields(executor, _EXECUTOR),
-        **(fields(executor, _SEARCHES) if isinstance(executor, RevisingExecutor) else {}),
+        **(_searches(executor) if isinstance(executor, RevisingExecutor) else {}),
     }
+
+
+def _searches(executor: RevisingExecutor) -> dict[str, Any]:
+    wait = executor.too_long_until - executor.symbolic.updates
+    return {**fields(executor, _SEARCHES), "too_long_until": wait}
 
 
 def _load_by_operator(trainer: Trainer, saved: Arrays) -> None:
@@ -115,6 +123,7 @@ def _load_by_operator(trainer: Trainer, saved: Arrays) -> None:
     trainer.reprice_at = saved.take("reprice_at", np.int64, (2,)).tolist()
     if isinstance(executor, RevisingExecutor):
         load_fields(executor, _SEARCHES, saved)
+        executor.too_long_until += executor.symbolic.updates + trainer.loop.simulator.running
         trainer.publish_prices()
 
 
@@ -129,6 +138,7 @@ def _episode(trainer: Trainer) -> dict[str, Any]:
         **in_folder("numbers", _numbers(executor.symbolic)),
         **fields(executor.attempt, _ATTEMPT),
         **fields(executor, _PLAN),
+        **in_folder("shunning", executor.shunning.state_dict()),
         **(fields(executor, _REVISION) if isinstance(executor, RevisingExecutor) else {}),
     }
 
@@ -154,6 +164,7 @@ def _load_episode(trainer: Trainer, saved: Arrays) -> bool:
     load_fields(trainer.loop, "idle_steps", saved)
     load_fields(executor.attempt, _ATTEMPT, saved)
     load_fields(executor, _PLAN, saved)
+    executor.shunning.load_state_dict(saved.within("shunning"))
     if isinstance(executor, RevisingExecutor):
         load_fields(executor, _REVISION, saved)
     return True

@@ -62,6 +62,7 @@ class Trainer:
             skill_count=len(self.skills),
             scale=scale,
             outcomes=self.costs.outcomes,
+            prices=self.prices,
             attempts=Attempts(self.operators),
             transition=context.transition,
             rng=agent.rng,
@@ -107,7 +108,7 @@ class Trainer:
             skill.reground(renumbering)
         loop.transition.operator = renumbering.renumber(loop.transition.operator)
         loop.executor.reground(renumbering, self.skill_numbers(renumbering.new))
-        for part in (loop.attempts, self.costs, self.plan_maker):
+        for part in (loop.attempts, loop.outcomes, self.plan_maker):
             part.reground(renumbering)
         self._write_prices()
         self.on_reground()
@@ -130,7 +131,11 @@ class Trainer:
             "policies": [skill.policy(observer, final) for skill in self.skills],
             "skills": self.skill_numbers(operators),
             "skipped": np.zeros(len(operators.names)),
-            "takes_detours": not final,
+            "undoes_goals": self.loop.executor.undoes_goals
+            if final
+            else np.zeros(len(operators.names)),
+            "is_learner": not final,
+            "heeds_news": not self.classic,
         }
         if self.classic:
             return PlanExecutor(revise=keep_plan, **fields)

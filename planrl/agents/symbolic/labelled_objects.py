@@ -14,7 +14,9 @@ from planrl.agents.symbolic.live_task import LiveTask
 from planrl.agents.symbolic.roster import Roster
 from planrl.agents.symbolic.scope import Scope
 from planrl.agents.symbolic.slots import MOST_UNPRUNED, PRESENT, with_slots
-from planrl.agents.symbolic.translation import Items, Translator
+from planrl.agents.symbolic.translation import Items, Translator, note_number
+from planrl.jit import Int32s
+from planrl.planning.pddl.model import Atom
 
 
 class _Reading:
@@ -37,29 +39,75 @@ class _Reading:
         return gone, fresh
 
 
+class _Numbering:
+    """The label's atoms and values in one ground task."""
+
+    def __init__(self, live: LiveTask) -> None:
+        self._operators, self._slots = live.operators, live.roster.slots
+        self._ids: dict[Any, int] = {}  # by item, and by (PRESENT, name)
+        self._counts = [0] * live.operators.strips.positive_count  # an atom has several spellings
+        self._true: set[int] = set()
+        self._numbers: dict[Atom, Any] = {}  # by term, over the label's names
+        self.values = np.zeros(len(live.operators.variable_ids))
+
+    def atoms(self) -> Int32s:
+        atoms = np.fromiter(self._true, np.int32, len(self._true))
+        atoms.sort()
+        return atoms
+
+    def add(self, facts: Mapping[Any, Fact], names: Iterable[str]) -> None:
+        slots, operators = self._slots, self._operators
+        atoms: list[tuple[Any, Atom]] = [((PRESENT, n), (PRESENT, slots.get(n, n))) for n in names]
+        for item, fact in facts.items():
+            if not fact.symbol:
+                atoms.append((item, rename(fact.atom, slots)))
+                continue
+            note_number(self._numbers, fact)
+            if (variable := operators.variable_ids.get(rename(fact.atom, slots))) is not None:
+                self._ids[item], self.values[variable] = variable, fact.other
+        atom_ids = operators.task.atom_ids
+        for key, atom in atoms:
+            if (number := atom_ids.get(atom)) is not None:
+                self._ids[key] = number
+                self._counts[number] += 1
+                self._true.add(number)
+
+    def remove(self, facts: Mapping[Any, Fact], names: Iterable[str]) -> None:
+        keys = [(PRESENT, name) for name in names]
+        for item, fact in facts.items():
+            if not fact.symbol:
+                keys.append(item)
+                continue
+            self._numbers.pop(fact.atom, None)
+            if item in self._ids:
+                self.values[self._ids.pop(item)] = 0.0
+        for key in keys:
+            if (number := self._ids.pop(key, None)) is not None:
+                self._counts[number] -= 1
+                if not self._counts[number]:
+                    self._true.remove(number)
+
+
 class LabelledObjects(Translator):
     def __init__(self, live: LiveTask) -> None:
         super().__init__(live)
         self._roster: Roster | None = None
         """The roster that the readings agree with. None after an error, or Ctrl-C."""
+        self._numbering = _Numbering(live)
 
     def _start_over(self) -> None:
         live, roster = self._live, self._live.roster
         live.roster = Roster(live.operators.scope.capacities, roster.seating(), roster.homes)
         self._census, self._operators = Census(live.groundings.problem), None
         self._label, self._goal = _Reading("label", live), _Reading("goal", live)
-        self._ids: dict[Any, int] = {}  # by item, and by (PRESENT, name)
-        self._numbers: dict[Any, Fact] = {}
 
     def translate(self, label: Items, goal: Items | None, follows_on: bool) -> None:
-        live, labeller = self._live, self._live.labeller
+        live = self._live
         if self._roster is not live.roster:
             self._start_over()
         self._roster = None
-        (gone, fresh), (lost, wanted) = (
-            self._label.update(label),
-            self._goal.update(goal or frozenset()),
-        )
+        gone, fresh = self._label.update(label)
+        lost, wanted = self._goal.update(goal or frozenset())
         left, arrivals = self._census.update(
             [*gone.values(), *lost.values()],
             [*fresh.values(), *wanted.values()],
@@ -70,16 +118,15 @@ class LabelledObjects(Translator):
         if lost or wanted or live.operators is not self._operators:
             self._read_goal()
         if live.operators is self._operators:
-            self._renumber([*gone, *[(PRESENT, name) for name in left]], fresh, arrivals)
+            self._numbering.remove(gone, left)
+            self._numbering.add(fresh, arrivals)
         else:
-            self._operators, self._ids, self._numbers = live.operators, {}, {}
-            self._renumber(
-                (), self._label.facts, [*live.roster.slots, *live.groundings.problem.objects]
-            )
-        labeller.atoms.set(np.array(sorted({*self._ids.values()}), np.int32))
-        if self._numbers or len(self._bounds):
-            given = [self._label.facts[item] for item in self._numbers]
-            labeller.values[:] = self._label_values(self._numbers.values(), given) + self._bounds
+            self._operators, self._numbering = live.operators, _Numbering(live)
+            constants = live.groundings.problem.objects
+            self._numbering.add(self._label.facts, [*live.roster.slots, *constants])
+        live.labeller.atoms.set(self._numbering.atoms())
+        if len(self._bounds):
+            np.add(self._numbering.values, self._bounds, out=live.labeller.values)
         self._roster = live.roster
 
     def _seat(
@@ -97,6 +144,7 @@ class LabelledObjects(Translator):
         capacities = frozenset(roster.capacities.items())
         if capacities != scope.capacities or not self._atoms_of(pruning, facts) <= scope.facts:
             live.reground(self._wider_scope(scope._replace(capacities=capacities), follows_on))
+        live.symbolic.has_news = bool(arrivals)
         if renamed:
             live.on_renaming(renamed)
 
@@ -120,30 +168,8 @@ class LabelledObjects(Translator):
 
     def _read_goal(self) -> None:
         live = self._live
-        predicates = live.groundings.problem.predicates
-        atoms, self._bounds = self._interpret_goal(
-            fact.renamed(live.roster.slots)
-            for fact in self._goal.facts.values()
-            if fact.symbol or fact.atom[0] in predicates
-        )
+        predicates, slots = live.groundings.problem.predicates, live.roster.slots
+        # The goal may state an object's type, which is nothing to achieve.
+        facts = [f for f in self._goal.facts.values() if f.symbol or f.atom[0] in predicates]
+        atoms, self._bounds = self._interpret_goal([fact.renamed(slots) for fact in facts])
         live.labeller.goal.set(atoms)
-
-    def _renumber(
-        self, gone: Iterable[Any], fresh: Mapping[Any, Fact], names: Iterable[str]
-    ) -> None:
-        ids, slots, atom_ids = (
-            self._ids,
-            self._live.roster.slots,
-            self._live.operators.task.atom_ids,
-        )
-        for key in gone:
-            if ids.pop(key, None) is None:
-                self._numbers.pop(key, None)
-        for item, fact in fresh.items():
-            if fact.symbol:
-                self._numbers[item] = fact.renamed(slots)
-            elif (atom := atom_ids.get(rename(fact.atom, slots))) is not None:
-                ids[item] = atom
-        for name in names:
-            if (atom := atom_ids.get((PRESENT, slots.get(name, name)))) is not None:
-                ids[PRESENT, name] = atom

@@ -21,6 +21,7 @@ class Operators(Struct):
     schema_keys: Ints  # by schema
     has_invariant: Bools  # by schema
     atom_keys: Ints
+    is_given: Bools  # by atom: whether only the label can make it true
 
     # An operator can apply only when its trigger holds: the precondition that fewest others share.
     # Those with no positive precondition are filed under one extra atom, `positive_count`.
@@ -59,6 +60,7 @@ class Operators(Struct):
             schema_keys=[text_key(name + versions.get(name, "")) for name in names],
             has_invariant=[name in invariants for name in names],
             atom_keys=[text_key(" ".join(atom)) for atom in task.atoms],
+            is_given=_given_atoms(task),
             trigger_starts=row_starts(triggers, task.strips.positive_count + 1),
             triggered=np.argsort(triggers, kind="stable"),
         )
@@ -128,6 +130,13 @@ class Operators(Struct):
     def task_key(self) -> int:
         """A key that differs if any operator or atom would have another number."""
         return sequence_key(sequence_key(0, self.keys), self.atom_keys)
+
+
+def _given_atoms(task: Task) -> Bools:
+    is_given, extension = np.ones(task.strips.atom_count, np.bool_), task.extension
+    is_given[(extension.rows if extension else task.strips).add_effects] = False
+    is_given[list(extension.inequalities if extension else ())] = False
+    return is_given
 
 
 def _triggers(strips: Strips) -> Int32s:

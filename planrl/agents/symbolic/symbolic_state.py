@@ -10,7 +10,7 @@ from planrl.agents.symbolic.labelling import IdList, Labeller, append, listed, r
 from planrl.agents.symbolic.operators import Operators, all_hold, effects_hold
 from planrl.agents.symbolic.renumbering import ABSENT, Renumbering
 from planrl.jit import COMPILED, Bools, Ints, Struct, kernel
-from planrl.jit.hashing import extend_key
+from planrl.jit.hashing import extend_key, sequence_key
 from planrl.planning.plans import add_effects, delete_effects, preconditions
 
 # An operator is interrupted when the episode is won by other means, which says nothing against it.
@@ -29,6 +29,9 @@ class SymbolicState(Struct):
     updates: int
     held_in: Ints  # by atom: the last revision in which it held
     appeared: int  # an atom that the last change made true, or -1
+    has_news: bool  # whether the last update brought an object, or an atom that no operator adds
+    last_goal: IdList
+    met_last_goal: bool  # when the goal changed last
     continuing: bool  # whether the next update follows on from the last; false for a new episode
     regrounded: bool  # since the last update
     running: int  # the operator whose attempt is under way, or ABSENT
@@ -57,6 +60,7 @@ class SymbolicState(Struct):
         strips = operators.strips
         self.holds = np.arange(strips.atom_count) >= strips.positive_count
         self.atoms, self.applicable = IdList(strips.atom_count), IdList(strips.operator_count)
+        self.last_goal = IdList(strips.atom_count)
         self.held_in = np.zeros(strips.atom_count, np.int64)
         self.checked_in, self.active_in = np.zeros((2, strips.operator_count), np.int64)
         self.learned_as = np.arange(strips.operator_count)
@@ -69,7 +73,7 @@ class SymbolicState(Struct):
         labeller, atoms = self.labeller, renumbering.atoms
         labelled, goal = labeller.atoms.get(), labeller.goal.get()
         true, applicable, held_in = self.atoms.get(), self.applicable.get(), self.held_in
-        checked_in, active_in = self.checked_in, self.active_in
+        checked_in, active_in, last_goal = self.checked_in, self.active_in, self.last_goal.get()
         extended = self.extended if self.is_extended else None
         labeller.use(renumbering.new)
         labeller.atoms.set(atoms.survivors(labelled))
@@ -81,6 +85,7 @@ class SymbolicState(Struct):
         self.holds[true], self.holds[opposites[opposites >= 0]] = True, False
         self.applicable.set(renumbering.survivors(applicable))
         self.held_in = atoms.carry(held_in)
+        self.last_goal.set(atoms.survivors(last_goal))
         self.checked_in, self.active_in = map(renumbering.carry, (checked_in, active_in))
         self.running, self.regrounded = renumbering.renumber(self.running), True
         if self.is_extended:
@@ -93,7 +98,7 @@ def update_symbolic_state(symbolic: SymbolicState) -> None:
     labeller = symbolic.labeller
     # Left false if the user's code raises, so that the next update takes nothing for granted.
     continuing, symbolic.continuing = symbolic.continuing, False
-    symbolic.updates += 1
+    symbolic.updates, symbolic.has_news = symbolic.updates + 1, False
     read(labeller)
     labeller.atoms_changed |= symbolic.regrounded or not continuing
     labeller.goal_changed = (labeller.has_goal and labeller.goal_changed) or not continuing
@@ -106,7 +111,22 @@ def update_symbolic_state(symbolic: SymbolicState) -> None:
         )
         symbolic.key = atoms_key(symbolic, symbolic.atoms)
         _list_operators(symbolic)
+    if labeller.goal_changed:
+        _replace_goal(symbolic)
     symbolic.continuing = True
+
+
+@kernel
+def _replace_goal(symbolic: SymbolicState) -> None:
+    last_goal, running = symbolic.last_goal, symbolic.running
+    if len(symbolic.labeller.values):
+        # The last goal's bounds are gone, but a success at just this step is what would meet it.
+        symbolic.met_last_goal = running != ABSENT and _has_succeeded(symbolic, running)
+    else:
+        symbolic.met_last_goal = all_hold(symbolic.holds, listed(last_goal))
+    last_goal.count = 0
+    for atom in listed(symbolic.labeller.goal):
+        append(last_goal, int(atom))
 
 
 @kernel(forceinline=True)
@@ -130,6 +150,7 @@ def _replace_atoms(symbolic: SymbolicState, true: IdList) -> None:
             append(symbolic.atoms, int(atom))
         if symbolic.held_in[atom] < symbolic.revision - 1:
             symbolic.appeared = atom
+            symbolic.has_news |= symbolic.operators.is_given[atom]
         holds[atom], symbolic.held_in[atom] = True, symbolic.revision
         if complement[atom] >= 0:
             holds[complement[atom]] = False
@@ -189,7 +210,7 @@ def preconditions_hold(symbolic: SymbolicState, operator: int) -> bool:
 @kernel
 def reached_goal(symbolic: SymbolicState) -> bool:
     """Whether the last step reached the goal. A goal function may at once give the next one."""
-    return symbolic.labeller.goal_changed or goal_holds(symbolic)
+    return (symbolic.labeller.goal_changed and symbolic.met_last_goal) or goal_holds(symbolic)
 
 
 @kernel
@@ -215,15 +236,20 @@ def outcome(symbolic: SymbolicState, operator: int, terminated: bool) -> int:
     Its effects count first, unless they came with an end of the episode that misses the goal: to
     enter a room by falling into its lava is no success.
     """
-    depends = symbolic.is_extended and symbolic.extended.depends_on_state[operator]
-    done = depends and symbolic.extended.done_in[operator] == symbolic.updates
+    # An operator that has raised a number could go on to raise it again, and so is still active.
+    done = symbolic.is_extended and symbolic.extended.done_in[operator] == symbolic.updates
     if not done and is_active(symbolic, operator):
         return FAILED if terminated else IN_PROGRESS
     if terminated and not reached_goal(symbolic):
         return FAILED
-    if not depends:
-        done = effects_hold(symbolic.operators.strips, symbolic.holds, operator)
-    return SUCCEEDED if done else FAILED
+    return SUCCEEDED if _has_succeeded(symbolic, operator) else FAILED
+
+
+@kernel(forceinline=True)
+def _has_succeeded(symbolic: SymbolicState, operator: int) -> bool:
+    if symbolic.is_extended and symbolic.extended.depends_on_state[operator]:
+        return bool(symbolic.extended.done_in[operator] == symbolic.updates)
+    return effects_hold(symbolic.operators.strips, symbolic.holds, operator)
 
 
 @kernel
@@ -239,6 +265,16 @@ def atoms_key(symbolic: SymbolicState, atoms: IdList) -> int:
     for atom in listed(atoms):
         key ^= symbolic.operators.atom_keys[atom]
     return key
+
+
+@kernel(forceinline=True)
+def whole_key(symbolic: SymbolicState) -> int:
+    """Return a key of the atoms and the numbers."""
+    return (
+        sequence_key(symbolic.key, symbolic.extended.state)
+        if symbolic.is_extended
+        else symbolic.key
+    )
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -32,39 +32,35 @@ class Translator(ABC):
     def translate(self, label: Items, goal: Items | None, follows_on: bool) -> None:
         """Write both into the labeller. If this `follows_on`, the step to here is learned from."""
 
-    def _interpret_goal(self, goal: Iterable[Fact]) -> tuple[Int32s, Floats]:
+    def _interpret_goal(self, goal: Collection[Fact]) -> tuple[Int32s, Floats]:
         """Return the goal's atoms, and values that are 0 but for its bounds."""
         live, forms = self._live, forms_of(goal)
-        operators = live.operators
-        wanted = [form for form in forms if form not in operators.static_facts]
-        known = operators.task.atom_ids, operators.later_goals
-        if missing := {form for form in wanted if not any(form in each for each in known)}:
+        operators, atoms, missing = live.operators, set(), set()
+        for form in forms:
+            if form in operators.later_goals:
+                atoms.update(operators.later_goals[form])
+            elif form in operators.task.atom_ids:
+                atoms.add(operators.task.atom_ids[form])
+            elif form not in operators.static_facts:
+                missing.add(form)
+        if missing:
             live.reground(operators.scope._replace(goals=operators.scope.goals | missing))
-            operators = live.operators
-        ids, later = operators.task.atom_ids, operators.later_goals
-        atoms = {
-            atom for form in wanted for atom in (later[form] if form in later else [ids[form]])
-        }
-        bounds = {form: bound for form, bound in forms.items() if bound is not None}
-        return np.array(sorted(atoms), np.int32), self._values(bounds)
+            return self._interpret_goal(goal)
+        return np.array(sorted(atoms), np.int32), self._values(forms)
 
-    def _label_values(self, facts: Collection[Fact], spelled: Collection[Fact]) -> Floats:
-        """`spelled` are the same facts over the label's names."""
-        values = {fact.atom: fact.other for fact in facts}
-        if len(values) < len(facts):
-            first: dict[Atom, Any] = {}
-            for term, _, _, value in sorted(spelled):
-                if first.setdefault(term, value) != value:
-                    raise InputError(
-                        f"label gives {spell(term)} as both {first[term]:g} and {value:g}"
-                    )
-        return self._values(values)
-
-    def _values(self, given: dict[Atom, Any]) -> Floats:
+    def _values(self, given: Mapping[Atom, Any]) -> Floats:
         ids = self._live.operators.variable_ids
-        return np.array(
-            [given.get(variable, 0.0) for variable in ids] if given else [0.0] * len(ids)
-        )
+        values = np.zeros(len(ids))
+        for variable, value in given.items():
+            if value and variable in ids:
+                values[ids[variable]] = value
+        return values
+
+
+def note_number(numbers: dict[Atom, Any], fact: Fact) -> None:
+    if (first := numbers.setdefault(fact.atom, fact.other)) != fact.other:
+        least, most = sorted([first, fact.other])
+        raise InputError(f"label gives {spell(fact.atom)} as both {least:g} and {most:g}")
 
 
 class FixedObjects(Translator):
@@ -99,9 +95,12 @@ class FixedObjects(Translator):
     def _read_label(self, label: Items) -> tuple[Int32s, Floats]:
         operators, facts = self._live.operators, self._live.groundings.reader.read("label", label)
         atoms = {fact.atom for fact in facts if not fact.symbol}
-        numbers = [fact for fact in facts if fact.symbol]
+        numbers: dict[Atom, Any] = {}
+        for fact in facts:
+            if fact.symbol:
+                note_number(numbers, fact)
         static = [atom for atom in atoms if atom[0] in operators.task.static_predicates]
-        static += [fact.atom for fact in numbers if fact.atom[0] in operators.static_functions]
+        static += [term for term in numbers if term[0] in operators.static_functions]
         if static:
             raise InputError(
                 f"label returned {spell(min(static))}, but {min(static)[0]} is static: no "
@@ -110,7 +109,7 @@ class FixedObjects(Translator):
             )
         ids = operators.task.atom_ids
         known = sorted([ids[atom] for atom in atoms if atom in ids])
-        return np.array(known, np.int32), self._label_values(numbers, numbers)
+        return np.array(known, np.int32), self._values(numbers)
 
     def _read_goal(self, goal: Items) -> tuple[Int32s, Floats]:
         return self._interpret_goal(self._live.groundings.reader.read("goal", goal))

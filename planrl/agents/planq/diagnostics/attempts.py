@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from planrl.agents.planq.recency import recent_mean
 from planrl.agents.symbolic.operators import Operators
 from planrl.agents.symbolic.renumbering import ABSENT, Renumbering
 from planrl.agents.symbolic.symbolic_state import SymbolicState
@@ -78,8 +79,10 @@ def count_ending(
     record[_WAS_LATE] = ending == TIMED_OUT
     if earnest and not first_delay:
         record[EARNEST_TRIES] += 1.0
-        change = (ending == ACHIEVED) - record[EARNEST_RATE]
-        record[EARNEST_RATE] += change * 2.0 / (record[EARNEST_TRIES] + 1.0)
+        achieved = 1.0 * (ending == ACHIEVED)
+        record[EARNEST_RATE] = recent_mean(
+            record[EARNEST_RATE], achieved, record[EARNEST_TRIES], 1.0
+        )
     if ending == BROKE and not operators.has_invariant[operators.schemas[operator]]:
         attempts.appeared[operator] = symbolic.appeared + 1
         starts = operators.strips.precondition_starts

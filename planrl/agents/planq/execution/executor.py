@@ -3,10 +3,18 @@
 from collections.abc import Callable
 from typing import Annotated, Self
 
+from planrl.agents.planq.execution.shunning import (
+    Shunning,
+    break_chain,
+    closes_circle,
+    note_departure,
+    pardon,
+)
 from planrl.agents.planq.skills.interface import ANYWHERE, IDLE, Attempt, Policy
 from planrl.agents.symbolic.labelling import listed
 from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.agents.symbolic.symbolic_state import (
+    FAILED,
     IN_PROGRESS,
     SUCCEEDED,
     SymbolicState,
@@ -15,6 +23,7 @@ from planrl.agents.symbolic.symbolic_state import (
     has_nothing_to_do,
     key_after,
     outcome,
+    whole_key,
 )
 from planrl.jit import COMPILED, Bools, Ints, Struct, kernel
 from planrl.planning.plans import (
@@ -39,8 +48,13 @@ class PlanExecutor(Struct):
 
     last_schema: int
     skipped: Bools  # by schema: whether an operator's effects have held when its turn came
-    dead_end: bool
-    takes_detours: bool  # whether an extra step back to the old plan may stand in for a new plan
+    undoes_goals: Bools  # by schema: whether the learner has seen it end a plan short of the goal
+    dead_end: bool  # no plan is known. An operator may still run, to look around
+    trapped: bool  # the last step led to that, and neither the goal nor news did
+    improvised: bool  # the plan is not the best by its costs, and so is not to be revised
+    is_learner: bool  # it is told of new episodes, and an extra step may stand in for a new plan
+    heeds_news: bool
+    shunning: Shunning
     foreseen_key: int  # of the atoms after the running operator, from which the rest will work
     stuck: bool  # set before a forced replan if the running operator knows no way from here
     now: int  # the steps learned from
@@ -48,6 +62,10 @@ class PlanExecutor(Struct):
 
     # replan(forced): put a new plan in `plan`, and say if there is one.
     replan: Callable[[bool], bool]
+    # improve(): put a cheaper plan there, if there is one, and say so.
+    improve: Callable[[], bool]
+    # look_around(under_way): in a dead end, put there an operator that may show something new.
+    look_around: Callable[[bool], None]
     # revise(is_new): improve the plan before its next operator begins, and return where to end.
     revise: Annotated[Callable[[Self, bool], int], COMPILED]
     # A method, so that it is compiled once and not into each loop.
@@ -55,7 +73,7 @@ class PlanExecutor(Struct):
 
     def __init__(self, **fields: object) -> None:
         super().__init__(move_on=_move_on, **fields)
-        self.plan = self._new_plan()
+        self.plan, self.shunning = self._new_plan(), Shunning(len(self.skills))
 
     def reground(self, renumbering: Renumbering, skills: Ints) -> None:
         """Follow `symbolic` to its new task. The plan is checked after the next update."""
@@ -64,6 +82,8 @@ class PlanExecutor(Struct):
         self.plan, self.skills, self.foreseen_key = self._new_plan(), skills, 0
         self.plan.adopt(steps[:0] if attempt.operator == IDLE else steps)
         self.skipped = renumbering.schemas.carry(self.skipped)
+        self.undoes_goals = renumbering.schemas.carry(self.undoes_goals)
+        self.shunning.reground(renumbering)
 
     def _new_plan(self) -> Plan:
         symbolic = self.symbolic
@@ -117,24 +137,73 @@ def select_operator(executor: PlanExecutor, status: int, force_replan: bool) -> 
 def _move_on(executor: PlanExecutor, status: int, force_replan: bool) -> None:
     symbolic, plan, attempt = executor.symbolic, executor.plan, executor.attempt
     plan.position += status == SUCCEEDED
-    as_foreseen, is_new = status == SUCCEEDED and symbolic.key == executor.foreseen_key, False
-    as_foreseen &= not symbolic.is_extended  # The key knows nothing of numbers.
-    if force_replan or symbolic.labeller.goal_changed or not as_foreseen or goal_holds(symbolic):
-        under_way = attempt.operator != IDLE and status == IN_PROGRESS
-        is_new = _secure_plan(executor, under_way, force_replan)
+    force_replan |= _has_gone_round(executor, status)
+    # The key knows nothing of numbers.
+    as_foreseen = (
+        status == SUCCEEDED and symbolic.key == executor.foreseen_key and not symbolic.is_extended
+    )
+    is_new = executor.trapped = executor.improvised = False
+    has_news = executor.heeds_news and symbolic.has_news
+    if (
+        force_replan
+        or has_news
+        or symbolic.labeller.goal_changed
+        or not as_foreseen
+        or executor.dead_end
+        or goal_holds(symbolic)
+    ):
+        is_new = _secure_plan(executor, status, force_replan)
     operator, ended = _next_operator(executor), status != IN_PROGRESS or force_replan
-    if operator != IDLE and (ended or is_new or operator != attempt.operator):
+    if executor.improvised:
+        attempt.ending = ANYWHERE
+    elif operator != IDLE and (ended or is_new or has_news or operator != attempt.operator):
         attempt.ending = executor.revise(executor, is_new)
         operator = _next_operator(executor)
     if ended or operator != attempt.operator:
-        attempt.operator, attempt.steps, attempt.cost, attempt.waste = operator, 0, 0.0, 0.0
-        attempt.exploring = attempt.searching = attempt.began_searching = False
-        attempt.deadline = LONGEST_ATTEMPT
-        begin_attempt(symbolic, operator)
+        begin(executor, operator)
     executor.stuck = False
     if operator != IDLE:
         executor.foreseen_key = key_after(symbolic, operator)
         executor.last_schema = symbolic.operators.schemas[operator]
+
+
+@kernel(forceinline=True)
+def begin(executor: PlanExecutor, operator: int) -> None:
+    attempt = executor.attempt
+    attempt.operator, attempt.steps, attempt.cost, attempt.waste = operator, 0, 0.0, 0.0
+    attempt.exploring = attempt.searching = attempt.began_searching = False
+    attempt.deadline = LONGEST_ATTEMPT
+    begin_attempt(executor.symbolic, operator)
+    note_departure(executor.shunning, whole_key(executor.symbolic), operator)
+
+
+@kernel(forceinline=True)
+def _has_gone_round(executor: PlanExecutor, status: int) -> bool:
+    """Whether a success has brought the chain back to a state that it has been in."""
+    symbolic, shunning, plan = executor.symbolic, executor.shunning, executor.plan
+    shunning.returns = 0
+    if symbolic.labeller.goal_changed or goal_holds(symbolic):
+        break_chain(shunning)
+        pardon(shunning)
+    elif status == FAILED:
+        _lose_track(executor)
+    elif status == SUCCEEDED and not executor.dead_end:
+        if plan.position == plan.length:
+            # To an actor, a won episode looks like a last step that undoes part of the goal.
+            schema = symbolic.operators.schemas[executor.attempt.operator]
+            executor.undoes_goals[schema] |= executor.is_learner
+            if not executor.undoes_goals[schema]:
+                _lose_track(executor)
+        return closes_circle(shunning, whole_key(symbolic))
+    return False
+
+
+@kernel
+def _lose_track(executor: PlanExecutor) -> None:
+    """Something unforeseen has happened. For all that an actor knows, that was a reset."""
+    break_chain(executor.shunning)
+    if not executor.is_learner:
+        pardon(executor.shunning)
 
 
 @kernel
@@ -155,31 +224,44 @@ def _next_operator(executor: PlanExecutor) -> int:
 
 
 @kernel
-def _secure_plan(executor: PlanExecutor, under_way: bool, force_replan: bool) -> bool:
+def _secure_plan(executor: PlanExecutor, status: int, force_replan: bool) -> bool:
     """Leave in `plan` steps that reach the goal, by the cheapest means: keep, repair or replan.
 
     Return whether they are other steps than before.
     """
     symbolic, plan = executor.symbolic, executor.plan
     holds, goal = symbolic.holds, listed(symbolic.labeller.goal)
-    executor.dead_end = False
+    under_way = executor.attempt.operator != IDLE and status == IN_PROGRESS
+    was_dead_end, executor.dead_end = executor.dead_end, False
     if goal_holds(symbolic):
         plan.position = plan.length
         return False
-    same_goal = not symbolic.labeller.goal_changed
+    same_goal, has_news = (
+        not symbolic.labeller.goal_changed,
+        executor.heeds_news and symbolic.has_news,
+    )
     works = same_goal and reaches_goal(plan, holds, goal, under_way)
+    if under_way and not works:
+        _lose_track(executor)
     if same_goal and not force_replan:
-        if works or repair_by_dropping(plan, holds, goal):
-            return not works
-        if executor.takes_detours and repair_by_one_step(
-            plan, holds, goal, listed(symbolic.applicable)
+        if works:
+            return has_news and executor.improve()
+        if not has_news and (
+            repair_by_dropping(plan, holds, goal)
+            or (
+                executor.is_learner
+                and repair_by_one_step(plan, holds, goal, listed(symbolic.applicable))
+            )
         ):
             return True
     if executor.replan(force_replan):
-        keep_to_one_kind(plan, symbolic.operators.schemas, executor.last_schema)
+        if not executor.improvised:
+            keep_to_one_kind(plan, symbolic.operators.schemas, executor.last_schema)
         return True
     # Between two operators' preconditions no new plan can start, yet the old one may work.
     if not works:
-        executor.dead_end = True
+        executor.dead_end = executor.improvised = True
+        executor.trapped = same_goal and not (was_dead_end or has_news)
         plan.position = plan.length
+        executor.look_around(was_dead_end and under_way and not force_replan)
     return False

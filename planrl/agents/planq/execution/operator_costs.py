@@ -1,7 +1,8 @@
 """What each ground operator costs the planner, wherever it starts.
 
 That is what its skill says, or else what its attempts have cost. What a skill cannot see, such as
-one locked door among many that look alike, shows as a run of failures, whose waste is added.
+one locked door among many that look alike, shows as a run of failures that is far longer than those
+before its successes. The waste of that run is added.
 
 A learner is optimistic, so that no operator is written off by bad luck or while it was clumsy. With
 n attempts at an operator's class, and k = optimism * log(all attempts), it charges n / (n + k) of
@@ -10,91 +11,27 @@ find a way that it lacks in as many steps as it has searched, over 1 + k.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
-from planrl.agents.planq.constants import Constants
-from planrl.agents.planq.execution.executor import PlanExecutor
-from planrl.agents.planq.skills.interface import UNKNOWN, Attempt, Context, Skill
-from planrl.agents.symbolic.renumbering import ABSENT, Renumbering
-from planrl.jit import Bools, Floats, FloatTable, Int32s, Ints, IntTable, Struct, grown, kernel
+from planrl.agents.planq.execution.executor import LONGEST_ATTEMPT, PlanExecutor
+from planrl.agents.planq.execution.outcomes import (
+    ATTEMPTS,
+    FAILED_AT,
+    FAILURES_IN_A_ROW,
+    FATAL_SHARE,
+    MEAN_COST,
+    MEAN_RUN,
+    SEARCHED,
+    SUCCESSES,
+    WASTE,
+    Outcomes,
+    expected_costs,
+    retire_users,
+)
+from planrl.agents.planq.skills.interface import UNKNOWN, Context, Skill
+from planrl.jit import Bools, Floats, FloatTable, Ints, Struct, grown, kernel
+from planrl.jit.arrays import Scalar
 from planrl.planning.replanning import INFEASIBLE_COST
-
-# Columns of `records`. The means weigh the nth value by n, so that early clumsiness fades.
-ATTEMPTS, SUCCESSES, SUCCESS_RATE, MEAN_COST, _FAILED_TRIALS = range(5)
-FAILURES_IN_A_ROW, _WASTE, _FAILED_AT, _SEARCHED = range(5, 9)
-
-
-class Outcomes(Struct):
-    records: FloatTable  # by operator
-    retired: FloatTable  # by schema: the first four columns, of the operators that are no more
-    constants: Constants
-
-    def __init__(self, operator_count: int, schema_count: int, constants: Constants) -> None:
-        records, retired = np.zeros((operator_count, 9)), np.zeros((schema_count, 4))
-        super().__init__(records=records, retired=retired, constants=constants)
-
-
-@kernel
-def _retire(outcomes: Outcomes, operator: int, schema: int) -> None:
-    """Add an operator's record to its schema's, and clear it."""
-    record, total = outcomes.records[operator], outcomes.retired[schema]
-    for count, mean in ((ATTEMPTS, SUCCESS_RATE), (SUCCESSES, MEAN_COST)):
-        total[count] += record[count]
-        if record[count]:
-            weight = 2.0 * record[count] / (total[count] + record[count])
-            total[mean] += (record[mean] - total[mean]) * weight
-    for column in range(len(record)):
-        record[column] = 0.0
-
-
-@kernel
-def _retire_users(
-    outcomes: Outcomes, arguments: IntTable, schemas: Int32s, objects: Ints, learned_as: Ints
-) -> bool:
-    """Make strangers of the operators that were tried on these objects. Tell if there were any."""
-    found = False
-    for operator, schema in enumerate(schemas):
-        if outcomes.records[operator, ATTEMPTS]:
-            for argument in arguments[operator]:
-                for other in objects:
-                    if argument == other:
-                        _retire(outcomes, operator, int(schema))
-                        learned_as[operator], found = len(schemas) + schema, True
-    return found
-
-
-@kernel(forceinline=True)
-def record_outcome(
-    outcomes: Outcomes, attempt: Attempt, succeeded: bool, truncated: bool, now: int
-) -> None:
-    """Take in an attempt that has ended. A time limit is its fault past twice its mean cost."""
-    record = outcomes.records[attempt.operator]
-    if truncated and attempt.cost <= 2 * record[MEAN_COST]:
-        return
-    record[ATTEMPTS] += 1.0
-    record[SUCCESS_RATE] += (succeeded - record[SUCCESS_RATE]) * 2.0 / (record[ATTEMPTS] + 1.0)
-    if succeeded:
-        record[SUCCESSES] += 1.0
-        record[MEAN_COST] += (attempt.cost - record[MEAN_COST]) * 2.0 / (record[SUCCESSES] + 1.0)
-        for column in range(_FAILED_TRIALS, len(record)):
-            record[column] = 0.0
-    elif attempt.began_searching:
-        record[_SEARCHED] += attempt.cost
-    elif attempt.waste == 0:
-        record[_FAILED_TRIALS] += 1.0
-    else:
-        record[FAILURES_IN_A_ROW], record[_FAILED_TRIALS] = record[FAILURES_IN_A_ROW] + 1.0, 0.0
-        record[_WASTE], record[_FAILED_AT] = record[_WASTE] + attempt.waste, now
-
-
-@kernel(forceinline=True)
-def set_terms(outcomes: Outcomes, attempt: Attempt) -> None:
-    """Give a new attempt time enough for its operator, and say whether it may explore.
-
-    Trials say nothing of an operator, so after a run of failed ones it must take its best way.
-    """
-    record, overrun = outcomes.records[attempt.operator], outcomes.constants.overrun
-    attempt.may_explore = record[_FAILED_TRIALS] < overrun
-    attempt.deadline = max(attempt.deadline, int(min(overrun * record[MEAN_COST], 1e9)))
 
 
 class Prices(Struct):
@@ -109,6 +46,7 @@ class Prices(Struct):
     classes: Ints
     instant: Bools  # whether its effects can be expected to hold when its turn comes
     no_way: Floats
+    deadlines: Floats  # the steps after which an actor looks for another way
 
     def totals(self) -> Floats:
         known = self.usual < np.inf
@@ -129,50 +67,55 @@ def charge(prices: Prices, row: int, cost: float) -> float:
     return float(cost + prices.surcharges[row])
 
 
+@kernel
+def cost_of_return(prices: Prices, executor: PlanExecutor, operator: int) -> float:
+    """Return what the plan usually costs before it tries `operator` again, or 0 if it never does."""
+    plan, total = executor.plan, 0.0
+    for step in plan.steps[plan.position : plan.length]:
+        if step == operator:
+            return total
+        usual = prices.usual[executor.symbolic.learned_as[step]]
+        total += usual if usual < np.inf else 0.0
+    return 0.0
+
+
 class OperatorCosts:
     def __init__(self, context: Context, skills: list[Skill], executor: PlanExecutor) -> None:
         self._context, self._skills, self._executor = context, skills, executor
         operators = context.operators
         self.outcomes = Outcomes(len(operators.schemas), len(operators.names), context.constants)
 
-    def reground(self, renumbering: Renumbering) -> None:
-        outcomes, schemas = self.outcomes, renumbering.old.schemas
-        tried = np.flatnonzero(outcomes.records[:, ATTEMPTS])
-        for operator in tried[renumbering.renumber(tried) == ABSENT].tolist():
-            _retire(outcomes, operator, int(schemas[operator]))
-        outcomes.records = renumbering.carry(outcomes.records)
-        outcomes.retired = renumbering.schemas.carry(outcomes.retired)
-
     def forget(self, slots: list[str]) -> bool:
         """Take in that these slots hold other objects. Return whether any price has changed."""
-        operators, learned_as = self._context.operators, self._executor.symbolic.learned_as
+        operators, rows = self._context.operators, self._executor.symbolic.learned_as
         objects = np.array([operators.object_ids[slot] for slot in slots])
-        return _retire_users(
-            self.outcomes, operators.arguments, operators.schemas, objects, learned_as
-        )
+        return retire_users(self.outcomes, operators.arguments, operators.schemas, objects, rows)
 
     def write(self, prices: Prices, final: bool) -> None:
         """Bring `prices` up to date. `final` ones are for acting, and have no optimism."""
         operators, constants = self._context.operators, self._context.constants
-        schemas, records = self._rows()
-        usual, classes = self._from_skills(final)
-        retired = self.outcomes.retired[:, ATTEMPTS]
-        attempts = records[:, ATTEMPTS]
+        ledger = _Ledger(self.outcomes, self._context)
+        schemas, attempts, waste = ledger.schemas, ledger.column(ATTEMPTS), ledger.waste()
+        usual, classes = self._from_skills(ledger, final)
         usual[usual == UNKNOWN] = np.inf
         untried = (attempts == 0) & (usual == np.inf)
         prices.instant = instant = self._executor.skipped[schemas] & untried
         prices.usual, prices.classes = np.where(instant, 0.0, usual), classes
-        # One failure may be bad luck.
-        waste = records[:, _WASTE] * (records[:, FAILURES_IN_A_ROW] > 1)
+        trust = ledger.retry_discounts(usual)
         if final:
-            prices.trust, prices.no_way = np.ones(len(usual)), np.full(len(usual), INFEASIBLE_COST)
+            prices.trust, prices.no_way = trust, np.full(len(usual), INFEASIBLE_COST)
+            means = ledger.own_or_pooled(MEAN_COST)
+            limits = constants.patience + constants.overrun * means
+            prices.deadlines = np.where(means > 0, limits, LONGEST_ATTEMPT)
         else:
+            retired = self.outcomes.retired[:, ATTEMPTS]
             all_attempts = attempts.sum() + retired.sum()
             free = constants.optimism * np.log(2.0 + all_attempts) + constants.tolerance
             tried = np.bincount(classes, attempts, len(classes))[classes] + retired[schemas]
-            prices.trust = tried / (tried + free)
-            prices.no_way = records[:, _SEARCHED] / (1.0 + free) + constants.patience * prices.trust
-            since_failure = self._context.agent.simulator.steps - records[:, _FAILED_AT]
+            share = tried / (tried + free)
+            prices.trust = trust * share
+            prices.no_way = ledger.column(SEARCHED) / (1.0 + free) + constants.patience * share
+            since_failure = self._context.agent.simulator.steps - ledger.column(FAILED_AT)
             waste *= since_failure < constants.patience * waste
         # Costs that the PDDL declares say what the rewards do not, and so are added.
         declared = operators.declared_costs * operators.problem.minimises_cost
@@ -180,39 +123,78 @@ class OperatorCosts:
 
     def distrusted(self) -> Bools:
         """Tell by operator whether it has no known way, or its latest attempts have failed."""
-        failures = self.outcomes.records[:, FAILURES_IN_A_ROW]
-        return np.asarray((self._from_skills(True)[0][: len(failures)] == np.inf) | (failures > 1))
+        ledger = _Ledger(self.outcomes, self._context)
+        has_no_way = self._from_skills(ledger, True)[0] == np.inf
+        return np.asarray(has_no_way | ledger.is_out_of_luck())[: len(self.outcomes.records)]
 
-    def _rows(self) -> tuple[Ints, FloatTable]:
-        """Return the schema and the record of each row of the prices."""
-        operators = self._context.operators
-        schemas: Ints = np.concatenate([operators.schemas, np.arange(len(operators.names))])
-        return schemas, grown(self.outcomes.records, len(schemas))
-
-    def _from_skills(self, final: bool) -> tuple[Floats, Ints]:
-        operators, (schemas, records) = self._context.operators, self._rows()
+    def _from_skills(self, ledger: "_Ledger", final: bool) -> tuple[Floats, Ints]:
+        operators, schemas = self._context.operators, ledger.schemas
         count = len(operators.schemas)
         usual, classes = np.zeros(len(schemas)), np.arange(len(schemas))
         for skill in self._skills:
-            rows = np.flatnonzero(np.isin(operators.names, skill.names)[schemas])
+            serves = np.isin(operators.names, skill.names)[schemas]
             if said := skill.usual_costs(final):
-                own, strangers = rows[rows < count], rows[rows >= count]
+                own, strangers = np.flatnonzero(serves[:count]), np.flatnonzero(serves[count:])
                 usual[own], classes[own] = said[0][own], said[1][own]
-                usual[strangers] = _means(usual[own], schemas[own], len(operators.names), UNKNOWN)[
-                    strangers - count
-                ]
+                means = _means(usual[own], schemas[own], len(operators.names), UNKNOWN)
+                usual[count + strangers] = means[strangers]
             else:
-                usual[rows] = self._measure(records[rows], schemas[rows])
+                usual[serves] = ledger.measured_costs()[serves]
         return usual, classes
 
-    def _measure(self, records: FloatTable, schemas: Ints) -> Floats:
-        """Price one skill's operators by their attempts, and those with none at the mean."""
-        retired = self.outcomes.retired
-        both = np.vstack([records[:, : retired.shape[1]], retired])
-        with np.errstate(divide="ignore"):
-            costs = both[:, MEAN_COST] - self._context.scale.horizon * np.log(both[:, SUCCESS_RATE])
-        means = _means(costs, np.append(schemas, np.arange(len(retired))), len(retired), 1.0)
-        return np.where(records[:, ATTEMPTS] > 0, costs[: len(records)], means[schemas])
+
+class _Ledger:
+    """The records by row of the prices. Only those of the few that were tried are worked on."""
+
+    def __init__(self, outcomes: Outcomes, context: Context) -> None:
+        operators, self._overrun = context.operators, context.constants.overrun
+        self._horizon, self._retired = context.scale.horizon, outcomes.retired
+        self.schemas: Ints = np.concatenate([operators.schemas, np.arange(len(operators.names))])
+        self._tried = np.flatnonzero(outcomes.records[:, ATTEMPTS])
+        self._records: FloatTable = outcomes.records[self._tried]
+        self._pooled = outcomes.by_schema(operators.schemas)
+
+    def column(self, column: int) -> Floats:
+        return self._spread(self._records[:, column], np.zeros(len(self._pooled)))
+
+    def own_or_pooled(self, column: int) -> Floats:
+        """Return a mean over each operator's successes, or over its schema's if it has none."""
+        records, pooled = self._records, self._pooled[:, column]
+        own = np.where(records[:, SUCCESSES], records[:, column], pooled[self.schemas[self._tried]])
+        return self._spread(own, pooled)
+
+    def is_out_of_luck(self) -> Bools:
+        """One failure may be bad luck, and so may a run like those that have ended in success."""
+        return self.column(FAILURES_IN_A_ROW) > 1 + self._overrun * self.own_or_pooled(MEAN_RUN)
+
+    def waste(self) -> Floats:
+        return self.column(WASTE) * self.is_out_of_luck()
+
+    def measured_costs(self) -> Floats:
+        """Price operators by their attempts, and those with none at their schema's mean."""
+        schemas, count = self.schemas[self._tried], len(self._pooled)
+        costs = expected_costs(self._records, self._pooled[schemas], self._horizon)
+        past = expected_costs(self._retired, self._retired, self._horizon)
+        means = _means(np.append(costs, past), np.append(schemas, np.arange(count)), count, 1.0)
+        return self._spread(costs, means)
+
+    def retry_discounts(self, usual: Floats) -> Floats:
+        """A skill takes every failure for fatal. Return the share of its cost that retries take."""
+        discounts, records = np.ones(len(usual)), self._records
+        is_retried = (records[:, MEAN_RUN] > 0) | (records[:, FAILURES_IN_A_ROW] > 0)
+        is_retried &= records[:, FATAL_SHARE] < 0.5
+        past = (self._retired[:, MEAN_RUN] > 0) & (self._retired[:, FATAL_SHARE] < 0.5)
+        if is_retried.any() or past.any():
+            measured = self.measured_costs()
+            is_lower = self._spread(is_retried, past) & (measured < usual) & (usual < np.inf)
+            is_lower &= self._pooled[self.schemas, SUCCESSES] > 0
+            np.divide(measured, usual, out=discounts, where=is_lower)
+        return discounts
+
+    def _spread(self, tried: NDArray[Scalar], by_schema: NDArray[Scalar]) -> NDArray[Scalar]:
+        values = by_schema[self.schemas]
+        values[self._tried] = tried
+        return values
 
 
 def _means(costs: Floats, schemas: Ints, schema_count: int, default: float) -> Floats:

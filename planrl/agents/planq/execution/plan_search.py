@@ -16,6 +16,8 @@ from planrl.agents.planq.execution.quotes import (
     origin_after,
     quote_row,
 )
+from planrl.agents.planq.execution.relevance import Relevance, find_relevant, is_relevant
+from planrl.agents.planq.execution.shunning import Shunning
 from planrl.agents.planq.skills.interface import ANYWHERE, HERE, UNKNOWN
 from planrl.agents.symbolic.labelling import listed
 from planrl.agents.symbolic.symbolic_state import SymbolicState, is_active
@@ -29,6 +31,7 @@ from planrl.planning.search.registry import register
 from planrl.planning.search.states import contains, copy, find_applicable, include, wide
 
 NO_NODE = -1
+_LOOKS_PER_WORK = 16
 
 # Columns of `steps` and of `costs`.
 PARENT, OPERATOR, ENDING, DEPTH = range(4)
@@ -49,10 +52,13 @@ class PlanSearch(Struct):
     constants: Constants
     quotes: Quotes
     optimistic: bool  # whether an operator is free after an ending that it has never followed
+    shunning: Shunning
+    relevance: Relevance
     search: Search
     queue: Queue
     nodes: Nodes
     work: int
+    most_work: int
     best: int  # the node at which the cheapest plan so far ends
     ceiling: float  # its cost
 
@@ -62,7 +68,12 @@ class PlanSearch(Struct):
     direct_costs: Floats  # by group: from here, or 0 if none of it is applicable
 
     def __init__(
-        self, symbolic: SymbolicState, constants: Constants, quotes: Quotes, optimistic: bool
+        self,
+        symbolic: SymbolicState,
+        constants: Constants,
+        quotes: Quotes,
+        shunning: Shunning,
+        optimistic: bool,
     ) -> None:
         operators = symbolic.operators
         search = Search(operators.task, DEFAULT_BUDGET, (), extra_words=1)
@@ -72,6 +83,8 @@ class PlanSearch(Struct):
             constants=constants,
             quotes=quotes,
             optimistic=optimistic,
+            shunning=shunning,
+            relevance=Relevance(operators),
             search=search,
             queue=Queue(search.meter),
             nodes=Nodes(search.meter, tuple(columns), **columns),
@@ -91,12 +104,16 @@ def find_cheapest(finder: PlanSearch, longest: int) -> int:
     if symbolic.is_extended:
         copy(symbolic.extended.state, search.state)
     clear(queue)
-    finder.best, finder.ceiling, finder.work, finder.quotes.work = NO_NODE, np.inf, 0, 0
+    finder.best, finder.ceiling, finder.quotes.work = NO_NODE, np.inf, 0
+    finder.work = find_relevant(finder.relevance, symbolic, longest) // _LOOKS_PER_WORK
+    # Until a skill offers an ending, only the first step's price can differ from the planner's.
+    constants = finder.constants
+    finder.most_work = finder.work + int(constants.work_per_step * constants.overrun)
     root = register(search.registry, search.state)
     nodes.steps[root, DEPTH], nodes.costs[root, _PATH_COST] = 0, 0.0
     _price_first_steps(finder)
     push(queue, 0.0, root)
-    while queue.size and finder.work < finder.constants.most_work:
+    while queue.size and finder.work < finder.most_work:
         node = pop(queue)
         if queue.key >= finder.ceiling:
             break
@@ -104,7 +121,7 @@ def find_cheapest(finder: PlanSearch, longest: int) -> int:
             _expand(finder, node)
     for operator in listed(symbolic.applicable):
         finder.direct_costs[finder.effect_groups[operator]] = 0.0
-    return finder.best if finder.work < finder.constants.most_work else NO_NODE
+    return finder.best if finder.work < finder.most_work else NO_NODE
 
 
 @kernel
@@ -112,6 +129,8 @@ def _price_first_steps(finder: PlanSearch) -> None:
     """Note the direct costs, and offer each operator that reaches the goal by itself."""
     search, quotes = finder.search, finder.quotes
     for operator in listed(finder.symbolic.applicable):
+        if not is_relevant(finder.relevance, operator):
+            continue
         policy, group = quotes.policies[quotes.skills[operator]], finder.effect_groups[operator]
         cost = policy.cost(policy, operator, ANYWHERE)
         if cost != UNKNOWN and cost < np.inf:
@@ -132,6 +151,8 @@ def _expand(finder: PlanSearch, node: int) -> None:
     for index in range(find_applicable(search.operators, search.state, search.applicable)):
         operator = wide(search.applicable[index])
         finder.work += 1
+        if not is_relevant(finder.relevance, operator):
+            continue
         copy(search.state, successor)
         advance_state(search, np.uint32(operator), successor)
         changes = not (contains(successor, search.state) and contains(search.state, successor))
@@ -145,6 +166,8 @@ def _expand(finder: PlanSearch, node: int) -> None:
         row = quote_row(quotes, operator, origin)
         finder.work, quotes.work = finder.work + quotes.work, 0
         facts = quotes.facts[row]
+        if facts[COUNT] and quotes.endings[row, 0] != ANYWHERE:
+            finder.most_work = finder.constants.most_work
         least = direct if facts[AVERAGED] else 0.0
         if facts[UNTRIED] and finder.optimistic:
             _offer(finder, node, operator, ANYWHERE, ANYWHERE, 0.0, 0.0)
@@ -171,6 +194,7 @@ def _offer(
     finder.work += 1
     row = finder.symbolic.learned_as[operator]
     cost = charge(prices, row, prices.usual[row] if quoted == UNKNOWN else quoted)
+    cost += INFEASIBLE_COST * finder.shunning.counts[operator]
     if parent == 0 and not (prices.instant[row] or is_active(finder.symbolic, operator)):
         cost += INFEASIBLE_COST
     # Of two plans with one cost, the shorter has fewer places to go wrong.

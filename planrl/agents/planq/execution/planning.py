@@ -1,7 +1,9 @@
 """Answers an executor's calls for a plan, and times them."""
 
 import functools
+import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,6 +12,7 @@ import numpy as np
 from planrl.agents.planq.execution.executor import PlanExecutor
 from planrl.agents.planq.skills.interface import ANYWHERE, UNKNOWN
 from planrl.agents.symbolic.groundings import REMEMBERED_TASKS
+from planrl.agents.symbolic.model import Args
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.operators import Operators
 from planrl.agents.symbolic.renumbering import Renumbering
@@ -20,6 +23,8 @@ from planrl.planning.pddl.model import spell
 from planrl.planning.replanning import NO_VALUES, Replanner, State
 
 _ITEMS_SHOWN = 20
+# A learner with no plan runs each operator this often, before it acts at random and starts anew.
+_MOST_LOOKS = 3
 
 Replanners = Callable[[Operators], Replanner]
 
@@ -65,7 +70,9 @@ class PlanMaker:
         self.effort = PlanningEffort()
         self.origin: State | None = None
         """Where the episode's first plan began; None before that."""
-        executor.replan = self._replan
+        self._looks: Counter[tuple[str, Args]] = Counter()
+        executor.replan, executor.improve = self._replan, self._improve
+        executor.look_around = self._look_around
         self._take_task()
         self._replanners(observer.operators)  # A planner that does not suit the task says so now.
 
@@ -91,6 +98,33 @@ class PlanMaker:
         return State(self._atom_ids[self._holds], values.copy() if len(values) else values)
 
     def _replan(self, forced: bool) -> bool:
+        started, state, goal = self._prepare(forced)
+        steps = self._solve(state, goal)
+        if steps is None and self._resumes:
+            steps = self._resume(state, goal)
+        elif steps is not None and self._executor.shunning.returns > 1:
+            steps = self._leave_circle(steps, state, goal)
+        if steps is not None:
+            self._executor.plan.adopt(steps)
+            self._looks.clear()
+            if self.origin is None:
+                self.origin = state
+        elif self._symbolic.labeller.goal_changed:
+            self._refuse_hopeless(goal)
+        self._count_plan(started)
+        return steps is not None
+
+    def _improve(self) -> bool:
+        started, state, goal = self._prepare(False)
+        steps, plan = self._solve(state, goal), self._executor.plan
+        is_better = steps is not None and self._cost_of(steps) < self._cost_of(plan.remaining())
+        if steps is not None and is_better:
+            plan.adopt(steps)
+        self._count_plan(started)
+        return is_better
+
+    def _prepare(self, forced: bool) -> tuple[float, State, Int32s]:
+        """Give the replanner its costs. Return the time, and what to ask it."""
         if self._reprice:
             self._reprice(forced)
         self.replanner = replanner = self._replanners(self._operators)
@@ -99,28 +133,28 @@ class PlanMaker:
             if self._costs is None:
                 self._costs = self._row_costs[self._symbolic.learned_as]
             replanner.set_costs(self._costs)
-        state, goal = self._state(), self._goal.get().copy()
+        goal = self._goal.get().copy()
         goal.sort()
-        steps = replanner.solve(state, goal)
-        if steps is None:
-            steps = self._resume(state, goal) if self._resumes else None
-        elif len(self._guarded) or (forced and self._executor.stuck):
-            steps = self._avoid_blocked(steps, state, goal)
-        if steps is not None:
-            self._executor.plan.adopt(steps)
-            if self.origin is None:
-                self.origin = state
-        elif self._symbolic.labeller.goal_changed:
-            self._refuse_hopeless(goal)
+        return started, self._state(), goal
+
+    def _count_plan(self, started: float) -> None:
         effort, seconds = self.effort, time.perf_counter() - started
         effort.plans += 1
         if seconds > effort.slowest_seconds:
             effort.slowest_seconds = seconds
-        return steps is not None
 
-    def _avoid_blocked(self, steps: Int32s, state: State, goal: Int32s) -> Int32s | None:
-        """Keep a plan from opening with an operator that is stuck, or whose invariant is false."""
+    def _cost_of(self, steps: Int32s) -> tuple[int, float]:
+        shunning = self._executor.shunning
+        shunned = int(shunning.counts[steps].sum()) if shunning.is_any else 0
+        return shunned, math.fsum(self.replanner.costs[steps].tolist())
+
+    def _solve(self, state: State, goal: Int32s) -> Int32s | None:
+        """Avoid what is shunned, and a first operator that is stuck or whose invariant is false."""
         symbolic, executor = self._symbolic, self._executor
+        shunned = executor.shunning.operators()
+        steps = self.replanner.solve(state, goal, shunned)
+        if steps is None or not (len(self._guarded) or executor.stuck):
+            return steps
         applicable = symbolic.applicable.get().tolist()
 
         def is_blocked(operator: int) -> bool:
@@ -129,7 +163,41 @@ class PlanMaker:
 
         if not any(first in applicable and is_blocked(first) for first in steps[:1].tolist()):
             return steps
-        return self.replanner.solve(state, goal, tuple(sorted(filter(is_blocked, applicable))))
+        return self.replanner.solve(
+            state, goal, (*shunned, *sorted(filter(is_blocked, applicable)))
+        )
+
+    def _leave_circle(self, steps: Int32s, state: State, goal: Int32s) -> Int32s:
+        """Where every plan needs what is shunned, begin with some other operator all the same."""
+        shunning, plans = self._executor.shunning, []
+        if not shunning.counts[steps[0]]:
+            return steps
+        for first in self._startable():
+            after = self.replanner.state_after(state, first)
+            if (rest := self.replanner.solve(after, goal, shunning.operators())) is not None:
+                plans.append(np.insert(rest, 0, first))
+        self._executor.improvised = True
+        return min(plans, key=lambda p: (shunning.counts[p[0]], self._cost_of(p)), default=steps)
+
+    def _look_around(self, under_way: bool) -> None:
+        """Objects not yet seen may bring a plan, so run the operator that has run least."""
+        executor, looks, name_of = self._executor, self._looks, self._observer.operator
+        if not self._observer.groundings.model.objects_from_label:
+            return
+        if self._symbolic.labeller.goal_changed or len(looks) > len(executor.skills):
+            looks.clear()
+        if under_way:
+            executor.plan.adopt(np.array([executor.attempt.operator], np.int32))
+        elif startable := self._startable():
+            costs = self.replanner.costs
+            operator = min(startable, key=lambda each: (looks[name_of(each)], costs[each]))
+            if looks[name_of(operator)] < _MOST_LOOKS or not executor.is_learner:
+                looks[name_of(operator)] += 1
+                executor.plan.adopt(np.array([operator], np.int32))
+
+    def _startable(self) -> list[int]:
+        symbolic = self._symbolic
+        return [op for op in symbolic.applicable.get().tolist() if is_active(symbolic, op)]
 
     def _resume(self, state: State, goal: Int32s) -> Int32s | None:
         """Return the cheapest plan that opens with an operator whose invariant holds."""

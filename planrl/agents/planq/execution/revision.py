@@ -50,6 +50,10 @@ class RevisingExecutor(PlanExecutor):
     work_owed: int
     work_per_step: float
 
+    # A brief search that runs out of work is not tried again on so long a plan for a while.
+    too_long: int
+    too_long_until: int  # an update of the symbolic state
+
     def __init__(self, constants: Constants, prices: Prices, final: bool, **fields: object) -> None:
         super().__init__(revise=_revise, constants=constants, final=final, plans=1, **fields)
         self.endings, self.planned_in = np.zeros((2, len(self.skills)), np.int64)
@@ -64,7 +68,9 @@ class RevisingExecutor(PlanExecutor):
 
     def _prepare_search(self, prices: Prices) -> None:
         quotes = Quotes(self.policies, self.skills, prices, self.symbolic)
-        self.finder = PlanSearch(self.symbolic, self.constants, quotes, optimistic=not self.final)
+        self.finder = PlanSearch(
+            self.symbolic, self.constants, quotes, self.shunning, optimistic=not self.final
+        )
         self.plan.reserve(max(self.constants.longest_plan + 1, len(self.plan.steps)))
 
 
@@ -80,10 +86,10 @@ def _revise(executor: RevisingExecutor, is_new: bool) -> int:
     is_planned = executor.planned_in[operator] == executor.plans
     if (
         executor.searchable
-        and _may_search(executor)
+        and _may_search(executor, remaining)
         and preconditions_hold(executor.symbolic, operator)
     ):
-        if is_planned and _is_as_foreseen(executor, operator):
+        if is_planned and not executor.symbolic.has_news and _is_as_foreseen(executor, operator):
             return int(executor.endings[operator])
         # While a plan works, no revision makes it longer. So revisions cannot go round in circles.
         _search(executor, constants.longest_plan if is_new else remaining)
@@ -96,7 +102,9 @@ def _revise(executor: RevisingExecutor, is_new: bool) -> int:
 
 
 @kernel
-def _may_search(executor: RevisingExecutor) -> bool:
+def _may_search(executor: RevisingExecutor, remaining: int) -> bool:
+    if remaining >= executor.too_long and executor.symbolic.updates < executor.too_long_until:
+        return False
     if executor.discoveries != executor.discoveries_then:
         executor.discoveries_then = executor.discoveries
         executor.work_per_step = executor.constants.work_per_step
@@ -121,7 +129,10 @@ def _search(executor: RevisingExecutor, longest: int) -> None:
     executor.work_per_step = max(executor.work_per_step / 2, 1 / executor.constants.overrun)
     executor.plans += 1
     if node == NO_NODE:
-        executor.searchable = False
+        executor.searchable = finder.most_work < executor.constants.most_work
+        if executor.searchable:
+            executor.too_long = plan.length - plan.position
+            executor.too_long_until = executor.symbolic.updates + executor.constants.work_per_step
         return
     plan.position, plan.length = 1, 1 + finder.nodes.steps[node, DEPTH]
     while node:
