@@ -18,14 +18,17 @@ HOUSE = """(define (domain house) (:constants unseen)
                (missing ?x) (holding ?x) (free))
   (:action take :parameters (?x) :precondition (and (near ?x) (portable ?x) (free))
     :effect (and (holding ?x) (not (free))))
-  (:action drop :parameters (?x) :precondition (holding ?x) :effect (and (free) (not (holding ?x))))
+  (:action drop :parameters (?x) :precondition (holding ?x)
+    :effect (and (free) (not (holding ?x))))
   (:action open :parameters (?x) :precondition (and (near ?x) (closed ?x))
     :effect (not (blocked ?x)))
-  (:action unlock :parameters (?x ?key) :precondition (and (near ?x) (locked ?x ?key) (holding ?key))
+  (:action unlock :parameters (?x ?key)
+    :precondition (and (near ?x) (locked ?x ?key) (holding ?key))
     :effect (not (blocked ?x)))
   (:action pass :parameters (?x ?y) :precondition (and (touches ?x ?y) (not (blocked ?x)))
     :effect (near ?y))
-  (:action look :parameters (?x) :precondition (and (near unseen) (missing ?x)) :effect (near ?x)))"""
+  (:action look :parameters (?x) :precondition (and (near unseen) (missing ?x))
+    :effect (near ?x)))"""
 
 TOOLS = ["wood-pick", "wood-sword", "stone-pick", "stone-sword", "iron-pick", "iron-sword"]
 # By operator: what it needs, what it uses up, and what it gives.
@@ -63,18 +66,18 @@ class World(gymnasium.Env):
         self.rng, self.steps = random.Random(0), 0
 
     def reset(self, *, seed=None, options=None):
-        started = time.process_time()
+        started = time.perf_counter()
         self.begin()
         self.steps, observation = 0, self.observe()
-        World.seconds += time.process_time() - started
+        World.seconds += time.perf_counter() - started
         return observation, {}
 
     def step(self, action):
-        started = time.process_time()
+        started = time.perf_counter()
         self.steps += 1
         won = self.advance(action if self.rng.random() < 0.2 else ("",))
         observation = self.observe()
-        World.seconds += time.process_time() - started
+        World.seconds += time.perf_counter() - started
         return observation, -1.0, won, self.steps == 300, {}
 
     def model(self, domain, names):
@@ -171,14 +174,15 @@ def wilderness_domain():
         )
     predicates = " ".join(f"(done-{name})" for name in RECIPES)
     functions = " ".join(f"({item})" for item in ITEMS)
-    return f"(define (domain d) (:predicates {predicates}) (:functions {functions}) {''.join(actions)})"
+    declarations = f"(:predicates {predicates}) (:functions {functions})"
+    return f"(define (domain wilderness) {declarations} {''.join(actions)})"
 
 
 def own_microseconds(work):
-    """Return the CPU time for each of the steps that `work` reports, bar the world's."""
-    started, World.seconds = time.process_time(), 0.0
+    """Return the time for each of the steps that `work` reports, bar the world's."""
+    started, World.seconds = time.perf_counter(), 0.0
     steps = work()
-    return (time.process_time() - started - World.seconds) / steps * 1e6
+    return (time.perf_counter() - started - World.seconds) / steps * 1e6
 
 
 def measure(name, world, domain, names, steps=20_000):

@@ -189,9 +189,9 @@ def test_dying_as_the_goal_changes_is_no_win():
 
 def test_an_invariant_sees_numbers_and_derived_atoms():
     seen = []
-    invariant = {"mine": lambda atoms, args: seen.append(atoms) or ("ready",) in atoms}
-    assert planrl.evaluate(camp_agent(invariant=invariant), episodes=1).mean_length == FEWEST_STEPS
-    assert any(("=", ("axes",), 1) in atoms for atoms in seen)
+    invariant = {"chop": lambda atoms, args: seen.append(atoms) or True}
+    camp_agent(invariant=invariant).act(START | {"table": True, "axes": 1, "stone": 2})
+    assert {("ready",), ("=", ("stone",), 2)} <= seen[0]
 
 
 @pytest.mark.parametrize(

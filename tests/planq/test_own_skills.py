@@ -189,3 +189,20 @@ def test_actions_may_be_tuples_of_unlike_parts():
     env = gymnasium.wrappers.TransformAction(Corridor(5), lambda action: action[0], space)
     model = legs(skills=dict.fromkeys(["out", "on"], lambda cell, args: (1, np.zeros(2))))
     assert planrl.evaluate(planrl.PlanQ(env, model).learn(20), episodes=1).lengths == [5]
+
+
+def test_a_controller_is_told_when_each_attempt_begins():
+    class Driver:
+        """Looks at its destination only once."""
+
+        def begin_attempt(self, place, args):
+            begun.append(args)
+            self.action = env.towns.index(args[1])
+
+        def __call__(self, place, args):
+            return self.action
+
+    env, begun = Roads({"sa": 2, "ag": 3}), []
+    agent = planrl.PlanQ(env, env.model(skills={"drive": Driver()}), seed=0).learn(10)
+    assert env.route_of(agent) == "sag"
+    assert begun == [("s", "a"), ("a", "g")] * 3

@@ -32,6 +32,8 @@ from planrl.jit.rng import integer
 class Actor(Struct):
     executor: PlanExecutor
     expected_cost: float  # of the running operator, before the last step
+    atoms_key: int  # likewise
+    overrun: float
     deadlines: Floats  # by row of the prices; empty for the thesis' agent
     action_count: int
     values: Floats  # scratch, by action
@@ -55,7 +57,10 @@ def decide(actor: Actor) -> None:
         # Every step should bring the operator's end nearer. If not, the choice may be out of date:
         # after a slip, in a new episode, or where the atoms hide what is in its way.
         before = actor.expected_cost if attempt.steps > 0 else 0.0
-        set_back = cost > before + 1.0 or (symbolic.labeller.atoms_changed and cost >= before)
+        has_moved = symbolic.key != actor.atoms_key and not symbolic.has_news
+        set_back = cost > before + max(1.0, before / actor.overrun) or (
+            has_moved and cost >= before
+        )
         if set_back and (cost == np.inf or preconditions_hold(symbolic, attempt.operator)):
             executor.stuck = cost == np.inf
             if executor.stuck:
@@ -64,7 +69,7 @@ def decide(actor: Actor) -> None:
         elif _is_overdue(actor, cost):
             shun(executor.shunning, attempt.operator, True)
             cost = _think_again(executor)
-    actor.expected_cost = cost
+    actor.expected_cost, actor.atoms_key = cost, symbolic.key
 
 
 @kernel(forceinline=True)

@@ -48,6 +48,7 @@ class GreedyActor:
         rng = np.array([agent.seed % 2**63], np.uint64)
         self.actor = acting.Actor(
             executor=self.executor,
+            overrun=trainer.constants.overrun,
             deadlines=prices.deadlines,
             action_count=len(agent.actions),
             values=np.zeros(len(agent.actions)),

@@ -121,16 +121,17 @@ class FactReader:
 
     def _check(self, atom: Atom, signatures: Signatures) -> Claims:
         """Return the claims of an atom whose predicate, arity and declared objects are right."""
-        problem = self._problem
+        problem, claims = self._problem, []
         kinds = signatures.get(atom[0], ()) if atom and self._declares_objects else ()
-        claims = [
-            pair for pair in zip(atom[1:], kinds, strict=False) if pair[0] not in problem.objects
-        ]
-        # A name with several claims is for the census to judge.
-        scope = {name: OBJECT for name, _ in claims}
-        if fault := problem.find_fault(atom, signatures, scope, spell(atom)):
-            raise InputError(f": {fault.message}")
-        return tuple([(name, self._types(kind)) for name, kind in claims])
+        for name, kind in zip(atom[1:], kinds, strict=False):
+            if name not in problem.objects:
+                claims.append((name, self._types(kind)))
+        # Whether the claims agree is for the census to judge.
+        if not 0 < len(claims) == len(kinds) == len(atom) - 1:
+            scope = {name: OBJECT for name, _ in claims}
+            if fault := problem.find_fault(atom, signatures, scope, spell(atom)):
+                raise InputError(f": {fault.message}")
+        return tuple(claims)
 
 
 def _is_finite(value: Any) -> bool:

@@ -67,7 +67,8 @@ class SymbolicModel(Model):
             on. By default its preconditions.
         skills: By operator name, a skill of your own in the place of a learned one:
             `skill(observation, args)` gives an action. If it has a method `learn`, that gets each
-            `Transition` that it ran, and if it has `explore`, that acts while the agent learns.
+            `Transition` that it ran; if it has `explore`, that acts while the agent learns; and
+            if it has `begin_attempt(observation, args)`, that is called before each attempt.
 
     Raises:
         InputError: The PDDL is faulty, or a name or function does not fit it.

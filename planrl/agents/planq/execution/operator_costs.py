@@ -2,7 +2,7 @@
 
 That is what its skill says, or else what its attempts have cost. What a skill cannot see, such as
 one locked door among many that look alike, shows as a run of failures that is far longer than those
-before its successes. The waste of that run is added.
+before its successes. The waste of that run is added, over the longest run that luck explains.
 
 A learner is optimistic, so that no operator is written off by bad luck or while it was clumsy. With
 n attempts at an operator's class, and k = optimism * log(all attempts), it charges n / (n + k) of
@@ -69,7 +69,7 @@ def charge(prices: Prices, row: int, cost: float) -> float:
 
 @kernel
 def cost_of_return(prices: Prices, executor: PlanExecutor, operator: int) -> float:
-    """Return what the plan usually costs before it tries `operator` again, or 0 if it never does."""
+    """Return what the plan usually costs before it tries `operator` again, if it ever does."""
     plan, total = executor.plan, 0.0
     for step in plan.steps[plan.position : plan.length]:
         if step == operator:
@@ -94,7 +94,7 @@ class OperatorCosts:
     def write(self, prices: Prices, final: bool) -> None:
         """Bring `prices` up to date. `final` ones are for acting, and have no optimism."""
         operators, constants = self._context.operators, self._context.constants
-        ledger = _Ledger(self.outcomes, self._context)
+        ledger = _Ledger(self.outcomes, self._context, final)
         schemas, attempts, waste = ledger.schemas, ledger.column(ATTEMPTS), ledger.waste()
         usual, classes = self._from_skills(ledger, final)
         usual[usual == UNKNOWN] = np.inf
@@ -108,9 +108,7 @@ class OperatorCosts:
             limits = constants.patience + constants.overrun * means
             prices.deadlines = np.where(means > 0, limits, LONGEST_ATTEMPT)
         else:
-            retired = self.outcomes.retired[:, ATTEMPTS]
-            all_attempts = attempts.sum() + retired.sum()
-            free = constants.optimism * np.log(2.0 + all_attempts) + constants.tolerance
+            retired, free = self.outcomes.retired[:, ATTEMPTS], ledger.free
             tried = np.bincount(classes, attempts, len(classes))[classes] + retired[schemas]
             share = tried / (tried + free)
             prices.trust = trust * share
@@ -123,7 +121,7 @@ class OperatorCosts:
 
     def distrusted(self) -> Bools:
         """Tell by operator whether it has no known way, or its latest attempts have failed."""
-        ledger = _Ledger(self.outcomes, self._context)
+        ledger = _Ledger(self.outcomes, self._context, True)
         has_no_way = self._from_skills(ledger, True)[0] == np.inf
         return np.asarray(has_no_way | ledger.is_out_of_luck())[: len(self.outcomes.records)]
 
@@ -146,13 +144,15 @@ class OperatorCosts:
 class _Ledger:
     """The records by row of the prices. Only those of the few that were tried are worked on."""
 
-    def __init__(self, outcomes: Outcomes, context: Context) -> None:
+    def __init__(self, outcomes: Outcomes, context: Context, final: bool) -> None:
         operators, self._overrun = context.operators, context.constants.overrun
         self._horizon, self._retired = context.scale.horizon, outcomes.retired
         self.schemas: Ints = np.concatenate([operators.schemas, np.arange(len(operators.names))])
         self._tried = np.flatnonzero(outcomes.records[:, ATTEMPTS])
         self._records: FloatTable = outcomes.records[self._tried]
         self._pooled = outcomes.by_schema(operators.schemas)
+        free = context.constants.optimism * np.log(2.0 + self._pooled[:, ATTEMPTS].sum())
+        self.free: float = 0.0 if final else free + context.constants.tolerance
 
     def column(self, column: int) -> Floats:
         return self._spread(self._records[:, column], np.zeros(len(self._pooled)))
@@ -164,17 +164,22 @@ class _Ledger:
         return self._spread(own, pooled)
 
     def is_out_of_luck(self) -> Bools:
-        """One failure may be bad luck, and so may a run like those that have ended in success."""
-        return self.column(FAILURES_IN_A_ROW) > 1 + self._overrun * self.own_or_pooled(MEAN_RUN)
+        return self.column(FAILURES_IN_A_ROW) > self._longest_runs()
 
     def waste(self) -> Floats:
-        return self.column(WASTE) * self.is_out_of_luck()
+        longest = self._longest_runs()
+        return self.column(WASTE) / longest * (self.column(FAILURES_IN_A_ROW) > longest)
+
+    def _longest_runs(self) -> Floats:
+        """One failure may be bad luck. The longest of n runs is about log(n) times their mean."""
+        times: Floats = self._overrun + np.log1p(self._pooled[self.schemas, SUCCESSES])
+        return 1.0 + times * self.own_or_pooled(MEAN_RUN)
 
     def measured_costs(self) -> Floats:
         """Price operators by their attempts, and those with none at their schema's mean."""
         schemas, count = self.schemas[self._tried], len(self._pooled)
-        costs = expected_costs(self._records, self._pooled[schemas], self._horizon)
-        past = expected_costs(self._retired, self._retired, self._horizon)
+        costs = expected_costs(self._records, self._pooled[schemas], self._horizon, self.free)
+        past = expected_costs(self._retired, self._retired, self._horizon, self.free)
         means = _means(np.append(costs, past), np.append(schemas, np.arange(count)), count, 1.0)
         return self._spread(costs, means)
 

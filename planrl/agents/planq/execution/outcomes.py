@@ -52,18 +52,20 @@ class Outcomes(Struct):
         return totals
 
 
-def expected_costs(records: FloatTable, pooled: FloatTable, horizon: float) -> Floats:
+def expected_costs(records: FloatTable, pooled: FloatTable, horizon: float, free: float) -> Floats:
     """Return what it costs to try until an operator succeeds, with the risk of a fatal failure.
 
     `pooled` has the row of each record's schema. An operator that has never succeeded is given one
-    more attempt at its schema's rate, so that bad luck does not write it off.
+    more attempt at its schema's rate, so that bad luck does not write it off. Retries
+    are counted as if `free` further attempts had succeeded.
     """
     is_proven = records[:, SUCCESSES] > 0
     hope = pooled[:, SUCCESS_RATE] / (1.0 + records[:, ATTEMPTS])
     success = np.where(is_proven, records[:, SUCCESS_RATE], hope)
     retry = (1.0 - success) * (1.0 - records[:, FATAL_SHARE])
     with np.errstate(divide="ignore", invalid="ignore"):
-        retries, chance = retry / (1.0 - retry), success / (1.0 - retry)
+        retries = retry / (1.0 - retry + free / np.maximum(records[:, ATTEMPTS], 1.0))
+        chance = success / (1.0 - retry)
         costs = retries * records[:, _SETBACK] - horizon * np.log(np.minimum(chance, 1.0))
     costs += np.where(is_proven, records[:, MEAN_COST], pooled[:, MEAN_COST])
     return np.where(success > 0, costs, np.inf)

@@ -45,6 +45,9 @@ class InterpretedSkill(Skill):
     def act(self, observation: Any, args: Args) -> Any:
         """Return the greedy action."""
 
+    def begin_attempt(self, observation: Any, args: Args) -> None:
+        """Called before the first `act` or `choose` of each attempt."""
+
     def cost(self, observation: Any, args: Args) -> float:
         """Return the expected cost of succeeding from here. By default the attempts tell."""
         return UNKNOWN
@@ -57,8 +60,10 @@ class InterpretedSkill(Skill):
         """Learn from the outcome of the last `choose`."""
 
     def policy(self, observer: Observer, final: bool) -> Policy:
-        def act(operator: int) -> int:
+        def act(operator: int, steps: int) -> int:
             args = observer.operator(operator)[1]
+            if steps == 0:
+                self.begin_attempt(observer.observation(), args)
             return self._numbered(self.act(observer.observation(), args), observer)
 
         def cost(operator: int) -> float:
@@ -80,8 +85,10 @@ class InterpretedSkill(Skill):
         return self.context.observer.operator(operator)[1]
 
     def _choose(self, operator: int, steps: int, progress: float) -> int:
-        observer = self.context.observer
-        action = self.choose(observer.observation(), self._args(operator), steps == 0, progress)
+        observer, args = self.context.observer, self._args(operator)
+        if steps == 0:
+            self.begin_attempt(observer.observation(), args)
+        action = self.choose(observer.observation(), args, steps == 0, progress)
         return self._numbered(action, observer)
 
     def _learn(self) -> None:
@@ -101,14 +108,14 @@ class InterpretedSkill(Skill):
 
 
 class _Policy(Policy):
-    python_act: Callable[[int], int]
+    python_act: Callable[[int, int], int]
     python_cost: Callable[[int], float]
     knows_costs: bool
 
 
 @kernel
 def _act(policy: _Policy, attempt: Attempt) -> int:
-    return policy.python_act(attempt.operator)
+    return policy.python_act(attempt.operator, attempt.steps)
 
 
 @kernel

@@ -43,11 +43,16 @@ class UserSkill(InterpretedSkill):
         super().__init__(name, context)
         self._controller = controller
         self._explore = getattr(controller, "explore", controller)
+        self._begin = getattr(controller, "begin_attempt", None)
         self._teach = getattr(controller, "learn", None)
         self._observation = self._action = None
 
     def act(self, observation: Any, args: Args) -> Any:
         return self._controller(observation, args)
+
+    def begin_attempt(self, observation: Any, args: Args) -> None:
+        if self._begin:
+            self._begin(observation, args)
 
     def choose(self, observation: Any, args: Args, first_step: bool, progress: float) -> Any:
         action = self._explore(observation, args)
