@@ -47,13 +47,17 @@ def rename(atom: Atom, names: Mapping[str, str]) -> Atom:
 
 def atom_set(source: str, answer: Any) -> frozenset[Any]:
     """Return what a label or goal function gave as a set, not yet checked."""
-    if type(answer) is set:
+    if type(answer) is set or type(answer) is frozenset:
         return frozenset(answer)
     if isinstance(answer, str) or not isinstance(answer, Iterable):
         raise InputError(f"{source} must return a set of atoms, found {answer!r}")
     if isinstance(answer, Mapping):
         return frozenset(atom for atom, holds in answer.items() if holds)
-    return frozenset(map(_hashable, list(answer)))
+    items = list(answer)
+    try:
+        return frozenset(items)
+    except TypeError:
+        return frozenset(map(_hashable, items))
 
 
 def _hashable(item: Any) -> Any:

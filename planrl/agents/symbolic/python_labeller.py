@@ -56,7 +56,7 @@ class PythonLabeller:
     def _read(self) -> None:
         labeller, observation, live = self.labeller, self.observe(), self._live
         label, goal = atom_set("label", self.model.label(observation)), self.goal
-        labeller.atoms_changed = changed = label != self.label
+        labeller.atoms_changed = changed = label is not self.label and label != self.label
         if self.model.goal:
             given = atom_set("goal", self.model.goal(observation))
             labeller.goal_changed = goal_changed = given != goal
