@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from planrl.agents.sarsa import Sarsa as Sarsa
     from planrl.agents.saving import load as load
     from planrl.agents.symbolic.model import CompiledModel as CompiledModel
+    from planrl.agents.symbolic.model import Select as Select
     from planrl.agents.symbolic.model import SymbolicModel as SymbolicModel
     from planrl.agents.symbolic.operator_env import OperatorEnv as OperatorEnv
     from planrl.agents.tiles import TileCoder as TileCoder
@@ -52,6 +53,7 @@ _EXPORTS = {
     "Sarsa": "planrl.agents.sarsa",
     "Spatial": "planrl.agents.planq.skills.spatial.spec",
     "Subtask": "planrl.agents.hsmq.hierarchy",
+    "Select": "planrl.agents.symbolic.model",
     "SymbolicModel": "planrl.agents.symbolic.model",
     "TileCoder": "planrl.agents.tiles",
     "Tiled": "planrl.agents.planq.skills.tiled",

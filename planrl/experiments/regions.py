@@ -68,7 +68,7 @@ class RegionSetup:
     def model(self) -> CompiledModel:
         """The thesis' description of the grid."""
         described = ENCODINGS[self.encoding](self.nr)
-        return CompiledModel(
+        model = CompiledModel(
             described.domain,
             Text(f"the {self.encoding} problem", described.problem),
             described.atoms,
@@ -77,6 +77,9 @@ class RegionSetup:
             abstraction=pose_in_region if self.abstraction else None,
             parameters=RegionGrid(self.nr, self.ng).parameters,
         )
+        # With no abstraction, the thesis' operators see the whole state.
+        model.used_as_given = set(model.operator_names)
+        return model
 
     def score(self, agent: Agent, seed: int) -> dict[str, float]:
         scores = {"optimality": self.optimality(agent, seed)}

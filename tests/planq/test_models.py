@@ -65,8 +65,8 @@ def test_a_goal_with_no_plan_is_named():
 
 def test_continuous_observations_need_an_abstraction():
     model = simple_model("(:action finish :effect (done))", lambda observation: set())
-    with pytest.raises(planrl.InputError, match=r"finish needs whole numbers.*no abstraction"):
-        planrl.PlanQ(gymnasium.make("CartPole-v1"), model).learn(5)
+    with pytest.raises(planrl.InputError, match=r"finish needs whole numbers.*observation\[1\]"):
+        planrl.PlanQ(gymnasium.make("CartPole-v1"), model, seed=0).learn(100)
     with pytest.raises(planrl.InputError, match="Box"):
         planrl.PlanQ(gymnasium.make("Pendulum-v1"), model)
 

@@ -121,7 +121,8 @@ class Actors:
     def _catch_up(self) -> None:
         """The user's code may ask for actions at any point of learning, as the tables grow."""
         agent = self._trainer.agent
-        now = agent.simulator.steps, *map(len, agent.tables())
+        discoveries = (skill.learner.discoveries for skill in self._trainer.skills)
+        now = agent.simulator.steps, *discoveries, *map(len, agent.tables())
         if now != self._made_at:
             self.invalidate()
         self._made_at = now

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from planrl.agents.archive import Arrays, in_folder
+from planrl.agents.memory import table_arrays
 from planrl.agents.planq import serialization
 from planrl.agents.planq.diagnostics.attempts import ACHIEVED, ENDINGS
 from planrl.agents.planq.execution import outcomes
@@ -30,18 +31,22 @@ def upgrade(trainer: Trainer, saved: Arrays) -> Arrays:
         memory |= in_folder("task", _by_operator(old.within("task"), memory))
     arrays: dict[str, Any] = {"simulator/running": False}
     # Format 1 has a first table even if no operator uses it, and then one for each Tiled skill.
-    tiled = 0
+    tiled = shift = 0
     for number, skill in enumerate(trainer.skills):
         if skill.kind == "table":
             arrays |= {f"table0/{n}": _widened(saved, f"table0/{n}") for n in ("own", "others")}
             memory |= in_folder("skill0", _table(old, same_task))
             del memory["skill0/progress/values"]
+            # Its states are known only by their keys, so their variables cannot be selected.
+            memory["skill0/select/selects"] = np.zeros(len(trainer.operators.names), np.bool_)
+            for shift, log in enumerate(skill.parameters()[1:], 1):
+                arrays |= in_folder(f"table{shift}", table_arrays(log))
         elif skill.kind == "tiled":
             rule = {name: old.raw(f"tiled{tiled}/{name}") for name in _SARSA_RULE.split()}
             memory |= in_folder(f"skill{number}", rule)
             tiled += 1
             for name in ("keys", "weights", "visits", "changes"):
-                arrays[f"table{number}/{name}"] = saved.raw(f"table{tiled}/{name}")
+                arrays[f"table{number + shift}/{name}"] = saved.raw(f"table{tiled}/{name}")
     return saved.updated(arrays | in_folder("memory", memory))
 
 

@@ -31,6 +31,6 @@ def load_fields(
             setattr(struct, name, value.item())
 
 
-def check_range(saved: Arrays, name: str, array: Any, least: float, below: Any) -> None:
+def check_range(saved: Arrays, name: str, array: Any, least: Any, below: Any) -> None:
     if np.any(array < least) or (below is not None and np.any(array >= below)):
         raise saved.damaged(f"its {name} holds a value out of range")

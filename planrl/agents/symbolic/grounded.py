@@ -9,7 +9,14 @@ import numpy as np
 
 from planrl.agents.symbolic.facts import FactReader, atom_set
 from planrl.agents.symbolic.groundings import Groundings
-from planrl.agents.symbolic.model import Args, CompiledModel, Model, SkillSpec, SymbolicModel
+from planrl.agents.symbolic.model import (
+    Args,
+    CompiledModel,
+    Model,
+    Select,
+    SkillSpec,
+    SymbolicModel,
+)
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.scope import Scope
 from planrl.agents.symbolic.symbolic_state import update_symbolic_state
@@ -86,6 +93,8 @@ def _skill_shape(model: SymbolicModel, name: str, observation: Any, args: Any) -
         return "none"
     if isinstance(view, SkillSpec):
         return view.shape()
+    if isinstance(view, Select):
+        return "values to select from"
     # A view need not make sense where its operator does not apply. Then its shape stays unknown.
     if args is None and model.objects_from_label:
         return None

@@ -89,12 +89,11 @@ def link_compiled(labeller: Labeller, model: CompiledModel) -> None:
     labeller.parameters = model.parameters
     labeller.vocabulary = np.array([atom_ids.get(atom, -1) for atom in model.atoms], np.int32)
     labeller.out = np.zeros(max(len(model.atoms), LONGEST_COMPILED_VIEW), np.int64)
-    labeller.compiled_label = model.label
+    labeller.compiled_label, labeller.arguments = model.label, operators.arguments
     if model.goal:
         labeller.has_goal, labeller.compiled_goal = True, model.goal
     if model.abstraction:
         labeller.has_view, labeller.compiled_view = True, model.abstraction
-        labeller.arguments = operators.arguments
     else:
         labeller.operator_keys = operators.keys
 

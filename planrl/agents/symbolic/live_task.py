@@ -56,7 +56,7 @@ class LiveTask:
         """Move to the task of another scope or problem. If it cannot be ground, nothing changes."""
         groundings = groundings or self.groundings
         renumbering = Renumbering(self.operators, groundings.operators(scope))
-        with _signals_held():
+        with signals_held():
             self.groundings, self.operators = groundings, renumbering.new
             self.symbolic.reground(renumbering)
             self._link()
@@ -68,8 +68,8 @@ class LiveTask:
 
 
 @contextlib.contextmanager
-def _signals_held() -> Iterator[None]:
-    """Kernels check no bounds, so Ctrl-C must not leave arrays of two tasks side by side."""
+def signals_held() -> Iterator[None]:
+    """Kernels check no bounds, so Ctrl-C must not leave old arrays and new ones side by side."""
     is_main = threading.current_thread() is threading.main_thread()
     numbers = [n for n in signal.valid_signals() if is_main and callable(signal.getsignal(n))]
     held: list[int] = []

@@ -36,6 +36,29 @@ class SkillSpec(ABC):
         """Return the `Skill` of the operator `name`, given PlanQ's `Context`."""
 
 
+class Select:
+    """A view of whatever might matter. PlanQ's table keeps those of its entries that do.
+
+    Args:
+        view: `view(observation, args)` gives numbers or strings, in any nesting of tuples, arrays
+            and dicts. The report calls them by their positions, keys or fields. For a
+            `CompiledModel` it is a compiled abstraction.
+
+    HSMQ and the classic learner take the view as it is.
+
+    Example:
+        `Select(lambda seen, args: {"cell": seen[:2], "wind": seen[2], "target": args[0]})`
+    """
+
+    def __init__(self, view: Callable[..., Any]) -> None:
+        if not callable(view):
+            raise InputError(f"Select needs a function that gives the variables, found {view!r}")
+        self.view = view
+
+    def __call__(self, observation: Any, args: Args) -> Any:
+        return self.view(observation, args)
+
+
 def check_discount(gamma: float) -> None:
     """An operator is paid only at its end, so only the discount makes it hurry."""
     if number("gamma", gamma, 0, 1) in (0, 1):
@@ -49,6 +72,8 @@ class Model:
         self.problem = read(domain, problem)
         self.objects_from_label = problem is None
         self.operator_names = sorted(schema.name for schema in self.problem.schemas)
+        self.used_as_given: set[str] = set()
+        """The operators whose variables are not selected."""
 
 
 class SymbolicModel(Model):
@@ -62,7 +87,8 @@ class SymbolicModel(Model):
         goal: `goal(observation)` gives the goal's atoms, and comparisons such as
             (">=", ("wood",), 2). By default the problem's goal.
         abstraction: By operator name, `view(observation, args)`, which gives all that the skill
-            needs to see as a tuple of ints; or a `Tiled`. By default the observation and `args`.
+            needs to see as a tuple of ints; or a `Select` or `Tiled`. By default the variables
+            that matter, out of the observation and `args`.
         invariant: By operator name, `holds(atoms, args)`, which says whether the operator may go
             on. By default its preconditions.
         skills: By operator name, a skill of your own in the place of a learned one:
@@ -95,6 +121,9 @@ class SymbolicModel(Model):
             raise InputError("label and goal must be functions from an observation to atoms")
         self.label, self.goal = label, goal
         self.abstraction = self._by_operator("abstraction", abstraction)
+        self.used_as_given = {
+            name for name, view in self.abstraction.items() if not isinstance(view, Select)
+        }
         self.invariant = self._by_operator("invariant", invariant)
         self.skills = self._by_operator("skills", skills)
 
@@ -119,7 +148,7 @@ class CompiledModel(Model):
     Each takes the flattened observation and `parameters`, writes into `out` and returns how much.
     label and goal(state, parameters, out): positions in `atoms`.
     abstraction(state, parameters, schema, args, out): up to 64 ints. `schema` is a position in
-        `operator_names`, and `args` are positions in `problem.objects`.
+        `operator_names`, and `args` are positions in `problem.objects`. It may be in a `Select`.
     """
 
     def __init__(
@@ -130,7 +159,7 @@ class CompiledModel(Model):
         label: CompiledLabel,
         *,
         goal: CompiledLabel | None = None,
-        abstraction: CompiledView | None = None,
+        abstraction: CompiledView | Select | None = None,
         parameters: ArrayLike = (),
     ) -> None:
         if problem is None:
@@ -142,5 +171,9 @@ class CompiledModel(Model):
             self.problem.check_atom(atom)
             if any(rule.name == atom[0] for rule in self.problem.rules):
                 raise InputError(f"{atom[0]} is derived, so the label cannot give it")
+        if isinstance(abstraction, Select):
+            abstraction = abstraction.view
+        elif abstraction:
+            self.used_as_given = set(self.operator_names)
         self.atoms, self.label, self.goal, self.abstraction = atoms, label, goal, abstraction
         self.parameters = np.array(parameters, np.float64).ravel()

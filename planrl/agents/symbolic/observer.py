@@ -28,7 +28,7 @@ class Observer(LiveTask):
             self.python = PythonLabeller(groundings.model, self)
         else:
             flattener = Flattener(env.observation_space)
-            self._row = np.zeros(flattener.size)
+            self._row, self.row_size = np.zeros(flattener.size), flattener.size
             self._write = flattener.writer(self._row)
 
     def watch(self, running: Simulator) -> None:

@@ -22,12 +22,15 @@ class OperatorReport:
     most_broken: str | None  # the precondition that most often ended an attempt
     failures: Mapping[str, int]  # by precondition or other cause, the commonest first
 
+    variables: tuple[str, ...] | None = None  # those that it keeps, if it selects them
+
     # These are empty or false for an operator that works.
     never_achieved: tuple[str, ...] = ()  # effects
     happens_instead: tuple[str, ...] = ()  # what does come about, if the effects look wrong
     never_succeeded: tuple[str, ...] = ()  # ground operators
     needs_invariant: bool = False  # it loses a precondition before anything else comes about
     never_recurs: bool = False  # nearly every step is in a new abstract state
+    continuous: tuple[str, ...] = ()  # variables that its actions move, and no table can keep
     merges_states: bool = False
     merged_example: str | None = None
     unreliable: bool = False  # it nearly always fails
@@ -58,6 +61,9 @@ class OperatorReport:
         if self.never_recurs:
             advice = "leave more out of its abstraction"
             yield NO_RECURRENCE, f"its abstract states hardly ever recur; {advice}"
+        if self.continuous:
+            advice = "give it an abstraction that rounds them, or a Tiled one"
+            yield NO_RECURRENCE, f"it leaves out the continuous {_some(self.continuous)}; {advice}"
         if self.merges_states:
             example = f", such as {self.merged_example}" if self.merged_example else ""
             cause = f"its abstraction merges states that behave differently{example}"
@@ -109,4 +115,14 @@ class Report:
         ]
         width = max(len(row[0]) for row in rows)
         table = [f"{a:<{width}}  {b:<7}  {c:>9}  {d:>7}  {e:>11}  {f}" for a, b, c, d, e, f in rows]
-        return "\n".join([*table, *self.lessons, *self.warnings()])
+        kept = [
+            f"{name} keeps {_some(operator.variables) or 'no variable'}"
+            for name, operator in self.operators.items()
+            if operator.variables is not None and (operator.tries or operator.variables)
+        ]
+        return "\n".join([*table, *kept, *self.lessons, *self.warnings()])
+
+
+def _some(names: tuple[str, ...]) -> str:
+    more = len(names) - 2 * _SHOWN
+    return ", ".join(names[: 2 * _SHOWN]) + f" and {more} more" * (more > 0)

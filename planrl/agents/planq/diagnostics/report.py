@@ -81,6 +81,10 @@ class Reporter:
         )
         skill = self._skills[name]
         found = dataclasses.replace(found, never_recurs=skill.never_recurs(name))
+        if variables := skill.variables(name):
+            works = successes > 0 and (found.reliability or 0.0) >= _GOOD_RATE
+            continuous = () if works else variables.continuous
+            found = dataclasses.replace(found, variables=variables.kept, continuous=continuous)
         if count and not successes:
             return dataclasses.replace(found, **self._explain(tried, +broken))
         rate = found.reliability

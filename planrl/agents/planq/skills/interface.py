@@ -124,6 +124,14 @@ class Context:
         return self.observer.operators
 
 
+@dataclass(frozen=True)
+class Variables:
+    """What a schema has selected, by name."""
+
+    kept: tuple[str, ...]
+    continuous: tuple[str, ...]  # actions move them, but no table can hold their values
+
+
 class Skill(ABC):
     """Carries out the operators of the schemas `names`."""
 
@@ -164,6 +172,10 @@ class Skill(ABC):
 
     def merged_example(self, name: str) -> str | None:
         """Return None, unless the schema's view is known to hide something. Then say where."""
+        return None
+
+    def variables(self, name: str) -> Variables | None:
+        """Return None, unless the skill selects the schema's variables."""
         return None
 
     def never_recurs(self, name: str) -> bool:

@@ -30,6 +30,10 @@ class Aliasing(Struct):
         for name in ("varies", "last_source", "last_edge", "surprises"):
             setattr(self, name, grown(getattr(self, name), capacity))
 
+    def clear(self) -> None:
+        for array in (self.comparisons, self.varies, self.last_edge, self.surprises):
+            array[:] = 0
+
 
 @kernel
 def merges_states(aliasing: Aliasing, schema: int) -> bool:

@@ -35,6 +35,11 @@ class Entries(Struct):
     def __init__(self, operator_count: int) -> None:
         super().__init__(parents=np.arange(operator_count), event=np.zeros(2))
         self.least_costs = np.full(operator_count, np.inf)
+        self.clear()
+
+    def clear(self) -> None:
+        self.counts[:], self.entrants[:], self.first_handover[:] = 0.0, NONE, NONE
+        self.parents[:] = np.arange(len(self.parents))
         self.handovers = Tallies(event_width=2)
         grow = self.handovers.grow
 

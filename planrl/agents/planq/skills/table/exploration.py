@@ -8,9 +8,11 @@ spread afresh when needed, and only over a ball of states around the present one
 from planrl.agents.planq.constants import Constants
 from planrl.agents.planq.skills.table.information import Information, weigh_actions
 from planrl.agents.planq.skills.table.transition_model import (
+    ACTION,
     CUT_SHORT,
     NEXT_OUTCOME,
     NONE,
+    SOURCE,
     TARGET,
     has_varied,
     penalty_of,
@@ -19,15 +21,20 @@ from planrl.agents.planq.skills.table.values import ValueFunction
 from planrl.jit import Bools, Floats, Ints, Struct, UInts, grown, kernel
 from planrl.jit.rng import integer
 
+# In a large table with no untried action, so many states are weighed first, and more only if they
+# hold nothing worth trying.
+_NEAR = 256
+
 
 class Explorer(Struct):
-    """Keeps what searches found for as long as `version` stays, so that few steps search."""
+    """Keeps what searches found while their schema's version stays, so that few steps search."""
 
     function: ValueFunction
     information: Information
     constants: Constants
-    version: int  # the learner raises it when a search may be out of date
+    versions: Ints  # by schema: the learner raises it when a search may be out of date
     credit: int  # pairs of state and action that searches may still look at
+    seeks_untried: bool  # whether the latest search, or choice, has found an untried action
     searched_in: Ints  # by state: a version
     actions: Ints  # by state: the action that leads to the largest gain, or NONE
     # By edge: whether the plan dropped the running operator after it. No journey can go on there.
@@ -36,21 +43,30 @@ class Explorer(Struct):
     # Scratch.
     ball: Ints  # the states near the start of a search
     gains: Floats  # by state; 0 outside a search
+    arrivals: Ints  # by state: the edge by which it joined the ball
 
     def resize(self, capacity: int) -> None:
-        for name in ("searched_in", "actions", "ball", "gains"):
+        for name in ("searched_in", "actions", "ball", "gains", "arrivals"):
             setattr(self, name, grown(getattr(self, name), capacity))
         self.information.resize(capacity)
+
+    def clear(self) -> None:
+        self.searched_in[:], self.interrupts[:], self.information.visits[:] = 0, False, 1.0
 
 
 @kernel(forceinline=True)
 def exploring_action(explorer: Explorer, state: int, rng: UInts) -> int:
     """Return an action to try or one on the way to it, or NONE if nothing is worth trying."""
-    if explorer.searched_in[state] != explorer.version:
+    if explorer.searched_in[state] != explorer.versions[explorer.function.model.schemas[state]]:
         action = _untried_action(explorer, state, rng)
+        explorer.seeks_untried = action != NONE
         if action != NONE or explorer.credit < 0:
             return action
-        _search(explorer, state, rng)
+        size = _gather_ball(explorer, state, rng)
+        near = size if explorer.seeks_untried else min(_NEAR, size)
+        while near:
+            _head_for_gains(explorer, explorer.ball[:near], near == size, rng)
+            near = min(4 * near, size) if near < size and explorer.actions[state] == NONE else 0
     return int(explorer.actions[state])
 
 
@@ -65,10 +81,39 @@ def _untried_action(explorer: Explorer, state: int, rng: UInts) -> int:
 
 
 @kernel
-def _search(explorer: Explorer, start: int, rng: UInts) -> None:
-    """Work out the exploring action of every state near `start`."""
-    function, gains = explorer.function, explorer.gains
-    ball = explorer.ball[: _gather_ball(explorer, start)]
+def outdate_searches(explorer: Explorer) -> None:
+    for schema in range(len(explorer.versions)):
+        explorer.versions[schema] += 1
+
+
+@kernel
+def _head_for_untried(explorer: Explorer, start: int, goal: int, rng: UInts) -> bool:
+    """Take the ball's way to a state with an untried action, if it is more likely than not to work.
+
+    No other try could gain as much then, so none need be weighed.
+    """
+    model, chance, state = explorer.function.model, 1.0, goal
+    while state != start:
+        edge = explorer.arrivals[state]
+        state = model.edges[edge, SOURCE]
+        chance *= model.counts[edge] / model.tries[state, model.edges[edge, ACTION]]
+    if chance <= 0.5:
+        return False
+    state, action = goal, _untried_action(explorer, goal, rng)
+    while True:
+        explorer.actions[state] = action
+        explorer.searched_in[state] = explorer.versions[model.schemas[start]]
+        if state == start:
+            return True
+        edge = explorer.arrivals[state]
+        state, action = model.edges[edge, SOURCE], model.edges[edge, ACTION]
+
+
+@kernel
+def _head_for_gains(explorer: Explorer, ball: Ints, is_whole: bool, rng: UInts) -> None:
+    """Work out the exploring action of every state in the ball."""
+    function, gains, start = explorer.function, explorer.gains, ball[0]
+    version = explorer.versions[function.model.schemas[start]]
     chance, mean_tries = _chance_in(explorer, ball)
     least_gain = explorer.constants.least_gain / mean_tries**1.5 / function.scale.horizon
     least_gain, any_gain = least_gain * function.values[start], False
@@ -81,7 +126,7 @@ def _search(explorer: Explorer, start: int, rng: UInts) -> None:
         gains[state], explorer.actions[state] = (gain, action) if worthwhile else (0.0, NONE)
         # Whether a way is known changes what is worth trying, so such states search for themselves.
         alike = (function.values[state] > 0) == (function.values[start] > 0)
-        explorer.searched_in[state] = explorer.version if alike else 0
+        explorer.searched_in[state] = version if alike else 0
         any_gain |= worthwhile
     explorer.credit -= len(ball) * function.model.tries.shape[1]
     if any_gain:
@@ -89,14 +134,16 @@ def _search(explorer: Explorer, start: int, rng: UInts) -> None:
     for state in ball:
         if not gains[state] > least_gain:
             explorer.actions[state] = NONE
+            explorer.searched_in[state] *= is_whole
         gains[state] = 0.0
 
 
 @kernel
-def _gather_ball(explorer: Explorer, start: int) -> int:
+def _gather_ball(explorer: Explorer, start: int, rng: UInts) -> int:
     """List states breadth first, twice as many as it takes to reach an untried action.
 
     Waiting for a fluke is no way to travel, so outcomes far rarer than the likeliest are left out.
+    Return how many, or 0 if the way to that action has been taken.
     """
     model, ball, listed = explorer.function.model, explorer.ball, explorer.gains
     ball[0], listed[start] = start, 1.0
@@ -105,8 +152,9 @@ def _gather_ball(explorer: Explorer, start: int) -> int:
         state = ball[head]
         head += 1
         for action, edge in enumerate(model.first_outcome[state]):
-            if edge == NONE:
-                size = min(size, 2 * head)
+            if edge == NONE and not explorer.seeks_untried:
+                is_settled = _head_for_untried(explorer, start, state, rng)
+                size, explorer.seeks_untried = 0 if is_settled else min(size, 2 * head), True
             while edge != NONE:
                 target = model.edges[edge, TARGET]
                 likely = model.counts[edge] ** 2 >= model.tries[state, action] / 4
@@ -116,12 +164,13 @@ def _gather_ball(explorer: Explorer, start: int) -> int:
                     and target > CUT_SHORT
                     and not listed[target]
                 ):
-                    ball[tail], listed[target] = target, 1.0
+                    ball[tail], listed[target], explorer.arrivals[target] = target, 1.0, edge
                     tail += 1
                 edge = model.edges[edge, NEXT_OUTCOME]
     for state in ball[:tail]:
         listed[state] = 0.0
-    return head
+    explorer.credit -= head
+    return head if size else 0
 
 
 @kernel

@@ -15,6 +15,8 @@ from planrl.agents.planq.skills.interface import (
 )
 from planrl.agents.planq.skills.table.aliasing import Aliasing, merges_states
 from planrl.agents.planq.skills.table.entries import Entries, class_of, keep_useful_endings
+from planrl.agents.planq.skills.table.exploration import Explorer
+from planrl.agents.planq.skills.table.hooks import Views, abstract_key
 from planrl.agents.planq.skills.table.routes import Routes, lay_route
 from planrl.agents.planq.skills.table.transition_model import (
     ACTION,
@@ -32,7 +34,7 @@ from planrl.agents.planq.skills.table.values import (
 )
 from planrl.agents.symbolic.labelling import fingerprint
 from planrl.agents.symbolic.starts import is_start
-from planrl.agents.symbolic.symbolic_state import SymbolicState, state_key
+from planrl.agents.symbolic.symbolic_state import SymbolicState
 from planrl.jit import Ints, IntTable, Struct, UInts, kernel
 from planrl.jit.hashing import extend_key
 from planrl.jit.rng import integer
@@ -55,9 +57,11 @@ class Trail(Struct):
 
 class TablePolicy(Policy):
     symbolic: SymbolicState
+    views: Views
     function: ValueFunction
     entries: Entries
     aliasing: Aliasing
+    explorer: Explorer
     routes: Routes
     trail: Trail
     starts: IntTable  # the observations with which episodes have begun
@@ -79,7 +83,7 @@ class TablePolicy(Policy):
 def _locate(policy: TablePolicy, operator: int) -> int:
     """Return the slot of an operator's abstract state, or NONE if it has never been met."""
     if policy.operator != operator or policy.update != policy.symbolic.updates:
-        policy.key = state_key(policy.symbolic, operator)
+        policy.key = abstract_key(policy.views, policy.symbolic, operator)
         policy.operator, policy.update = operator, policy.symbolic.updates
     state = find(policy.function.model.states, policy.key)
     # The learner may have met a state since the values were worked out.
@@ -186,6 +190,9 @@ def _quote(policy: TablePolicy, operator: int, origin: int, quote: Quote) -> Non
 @kernel
 def _list_endings(policy: TablePolicy, state: int, cost: float, quote: Quote) -> None:
     remembers = len(policy.sole_endings) > 0
+    # A learner that is after untried actions will not go where it aims, and the search is dear.
+    if not remembers and policy.explorer.seeks_untried:
+        return
     if remembers and policy.sole_endings[state] != NONE:
         quote.endings[0], quote.costs[0], quote.count = policy.sole_endings[state], cost, 1
         return

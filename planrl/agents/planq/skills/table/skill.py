@@ -4,23 +4,25 @@ from typing import Any
 
 import numpy as np
 
-from planrl.agents.archive import Arrays, NamedArrays
+from planrl.agents.archive import Arrays, NamedArrays, in_folder
 from planrl.agents.knowledge import Knowledge
-from planrl.agents.planq.skills.interface import Attempt, Context, Policy, Skill
-from planrl.agents.planq.skills.table import learner as learning
+from planrl.agents.planq.skills.interface import IDLE, Attempt, Context, Policy, Skill, Variables
+from planrl.agents.planq.skills.select import serialization as selection_files
+from planrl.agents.planq.skills.select.selector import Selector, selecting
 from planrl.agents.planq.skills.table import serialization
-from planrl.agents.planq.skills.table.aliasing import Aliasing, merges_states
-from planrl.agents.planq.skills.table.entries import Entries
-from planrl.agents.planq.skills.table.exploration import Explorer
-from planrl.agents.planq.skills.table.information import Information
+from planrl.agents.planq.skills.table.aliasing import merges_states
+from planrl.agents.planq.skills.table.hooks import Recorder, Views
+from planrl.agents.planq.skills.table.learner import TableLearner, absorb
 from planrl.agents.planq.skills.table.policy import TablePolicy, Trail
 from planrl.agents.planq.skills.table.routes import Routes
-from planrl.agents.planq.skills.table.transition_model import NONE, TransitionModel
+from planrl.agents.planq.skills.table.table import Table
+from planrl.agents.planq.skills.table.transition_model import NONE
 from planrl.agents.planq.skills.table.values import ValueFunction, solve
+from planrl.agents.planq.skills.table.watchers import Watchers
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.agents.symbolic.starts import make_starts
-from planrl.jit import Floats, Ints, grown
+from planrl.jit import Floats, Ints
 
 # Nine steps in ten in a new abstract state mean that nothing is learned twice.
 _STEPS_TO_RECUR, _NEW_SHARE = 1000, 0.9
@@ -33,68 +35,78 @@ class TableSkill(Skill):
 
     def __init__(self, names: list[str], context: Context) -> None:
         self.names, self._context = names, context
-        operators, constants = context.operators, context.constants
-        action_count = len(context.agent.actions)
-        self._model = TransitionModel(action_count)
-        self._entries = Entries(len(operators.schemas))
-        self._aliasing = Aliasing(action_count, len(operators.names))
+        self._table = table = Table(context)
         self._starts = make_starts()
         self._final: ValueFunction | None = None
-        self._final_at = 0, 0
-
-        function = ValueFunction(self._model, context.scale, constants.tolerance)
-        self.learner = self._learner = learning.TableLearner(
+        self._final_at = 0, 0, 0
+        self._selector: Selector | None = None
+        self.learner = self._learner = TableLearner(
             symbolic=context.observer.symbolic,
-            constants=constants,
-            model=self._model,
-            function=function,
-            explorer=Explorer(
-                function=function,
-                constants=constants,
-                version=1,
-                information=Information(function, action_count, constants.surprise_prior),
-            ),
-            policy=self._make_policy(context.observer, function),
+            constants=context.constants,
+            table=table,
+            watchers=Watchers(context.observer.symbolic, table, Recorder(), names),
+            policy=self._make_policy(context.observer, table.function, table.routes),
             rng=context.agent.rng,
-            make_room=self._reserve,
-            **self._served_operators(),
         )
-        self._reserve(512)
+        self._begin_selecting()
+        # A group must have the same tables throughout, so a log that is begun later is not shared.
+        self._shared = table.model.tallies, *(self._selector.tables() if self._selector else ())
 
     def policy(self, observer: Observer, final: bool) -> Policy:
-        return self._make_policy(observer, self._values(final)) if final else self._learner.policy
+        if not final:
+            return self._learner.policy
+        function = self._values(final)
+        return self._make_policy(observer, function, Routes(function, self._context.constants))
 
     def usual_costs(self, final: bool) -> tuple[Floats, Ints]:
         schemas = self._context.operators.schemas
-        return self._entries.usual_costs(self._values(final), schemas, final)
+        return self._table.entries.usual_costs(self._values(final), schemas, final)
 
     def reground(self, renumbering: Renumbering) -> None:
-        self._entries.reground(renumbering)
-        self._aliasing.comparisons = renumbering.schemas.carry(self._aliasing.comparisons)
-        self._learner.reground(renumbering, **self._served_operators())
+        table, policy = self._table, self._learner.policy
+        table.entries.reground(renumbering)
+        table.aliasing.comparisons = renumbering.schemas.carry(table.aliasing.comparisons)
+        table.explorer.versions = renumbering.schemas.carry(table.explorer.versions, 1)
+        self._learner.watchers.reground(renumbering, self.names)
+        policy.operator = policy.trail.operator = IDLE
+        if self._selector:
+            self._selector.reground(renumbering, self.names)
+        else:
+            self._begin_selecting()
 
     def parameters(self) -> tuple[Knowledge, ...]:
-        return (self._model.tallies,)
+        return self._shared
 
     def on_merged(self) -> None:
-        tallies = self._model.tallies
-        if len(rows := tallies.arrivals.drain()):
+        rows = self._table.model.tallies.arrivals.drain()
+        logged = self._selector.take_arrivals() if self._selector else 0
+        if len(rows) or logged:
             self._final = None
-            self._reserve(2 * (len(tallies) - self._model.edge_count))
-            learning.absorb(self._learner, rows)
+            self._table.grow(2 * len(rows))
+        # This runs with nothing to absorb too, which is how a group compiles it beforehand.
+        absorb(self._learner, rows, logged)
 
     def state_dict(self) -> NamedArrays:
-        return serialization.state_dict(self._learner)
+        arrays = serialization.state_dict(self._learner)
+        if self._selector:
+            arrays |= in_folder("select", selection_files.state_dict(self._selector, self._shared))
+        return arrays
 
     def load_state_dict(self, saved: Arrays, same_task: bool, running: Attempt | None) -> None:
-        self._final = None
+        self._final, selected = None, saved.within("select")
+        selection_files.check_selects(self._selector, self._context.operators.names, selected)
+        if self._selector:
+            selection_files.load_state_dict(self._selector, self._shared, selected)
         serialization.load_state_dict(self._learner, saved, same_task, running)
 
+    def variables(self, name: str) -> Variables | None:
+        return self._selector.variables(name) if self._selector else None
+
     def merged_example(self, name: str) -> str | None:
-        schema, model = self._context.operators.names.index(name), self._model
-        if not merges_states(self._aliasing, schema):
+        schema, model = self._context.operators.names.index(name), self._table.model
+        if not merges_states(self._table.aliasing, schema):
             return None
-        surprises = self._aliasing.surprises * (model.schemas == schema)[:, None]
+        surprises = self._table.aliasing.surprises * (model.schemas == schema)[:, None]
         state, action = np.unravel_index(surprises.argmax(), surprises.shape)
         python = self._context.observer.python
         for (_, view), key in (python.views if python else {}).items():
@@ -103,66 +115,51 @@ class TableSkill(Skill):
         return ""
 
     def never_recurs(self, name: str) -> bool:
-        model = self._model
+        model = self._table.model
         tries = model.tries[model.schemas == self._context.operators.names.index(name)].sum(axis=1)
         steps = tries.sum()
         return bool(steps >= _STEPS_TO_RECUR and np.count_nonzero(tries) > _NEW_SHARE * steps)
 
-    def _served_operators(self) -> dict[str, Any]:
-        operators = self._context.operators
-        serves = operators.of_schemas(self.names)
-        guarded = np.flatnonzero(serves & operators.has_invariant[operators.schemas])
-        groups = np.full(len(serves), NONE)
-        _, firsts, groups[guarded] = np.unique(
-            operators.effect_groups[guarded], return_index=True, return_inverse=True
-        )
-        return {"serves": serves, "effect_groups": groups, "representatives": guarded[firsts]}
+    def _begin_selecting(self) -> None:
+        """Give the table a selector, if one of its schemas has variables to select from."""
+        learner = self._learner
+        if selecting(self._context, self.names).any():
+            self._selector = selector = Selector(self._context, self.names, learner)
+            learner.watchers.recorder, learner.policy.views = selector.recorder, selector.reader
 
     def _values(self, final: bool) -> ValueFunction:
         """The final values are worked out apart, so that acting does not disturb learning."""
         if not final:
-            return self._learner.function
-        context = self._context
-        now = context.agent.simulator.steps, self._model.edge_count
+            return self._table.function
+        context, model = self._context, self._table.model
+        now = context.agent.simulator.steps, model.edge_count, self._learner.discoveries
         if self._final is None or self._final_at != now:
             scale, self._final_at = context.scale.measured_now(), now
-            self._final = ValueFunction(self._model, scale, context.constants.tolerance)
-            self._final.resize(self._model.states.count, self._model.edge_count)
+            self._final = ValueFunction(model, scale, context.constants.tolerance)
+            self._final.resize(model.states.count, model.edge_count)
             solve(self._final)
         return self._final
 
-    def _make_policy(self, observer: Observer, function: ValueFunction) -> TablePolicy:
+    def _make_policy(
+        self, observer: Observer, function: ValueFunction, routes: Routes
+    ) -> TablePolicy:
         context = self._context
         return TablePolicy(
             symbolic=observer.symbolic,
+            views=self._selector.reader_for(observer) if self._selector else Views(),
             function=function,
-            entries=self._entries,
-            aliasing=self._aliasing,
-            routes=Routes(function, context.constants),
+            entries=self._table.entries,
+            aliasing=self._table.aliasing,
+            explorer=self._table.explorer,
+            routes=routes,
             trail=Trail(context.constants.patience),
             starts=self._starts,
-            sole_endings=np.full(len(function.values), NONE),
+            sole_endings=np.full(
+                0 if function is self._table.function else len(function.values), NONE
+            ),
             scores=np.zeros(len(context.agent.actions)),
             seed=context.agent.seed % 2**63,
         )
-
-    def _reserve(self, extra: int) -> None:
-        """Make room for `extra` more states, and as many edges."""
-        model, learner = self._model, self._learner
-        states, edges = len(learner.counted), len(model.edges)
-        if model.states.count + extra > states:
-            states = 2 * (model.states.count + extra)
-            model.resize_states(states)
-            for part in (learner.explorer, learner.policy.routes, self._aliasing):
-                part.resize(states)
-            learner.counted = grown(learner.counted, states)
-        if len(model.tallies) + extra > edges:
-            edges = 2 * (len(model.tallies) + extra)
-            model.resize_edges(edges)
-            learner.explorer.interrupts = grown(learner.explorer.interrupts, edges)
-        if (states, edges) != (len(learner.function.values), len(learner.function.discounts)):
-            learner.function.resize(states, edges)
-            self._entries.resize(states, edges)
 
 
 def _text_of(view: Any) -> str:

@@ -1,7 +1,7 @@
 """Every transition that the operators have seen, as a graph over abstract states, with counts.
 
-A row of the tallies is one edge: (schema, state's key, action, next state's key). The tallies are
-all that is shared; the links here are an index over them.
+A row of the tallies is one edge: (schema, state's key, action, next state's key). A group shares
+the tallies. Where variables are selected it shares a log of steps too, which has the other amounts.
 """
 
 import numpy as np
@@ -19,7 +19,7 @@ SOURCE, ACTION, TARGET, NEXT_OUTCOME, NEXT_ARRIVAL = range(5)
 
 # The tallies' amounts. All but the first are sums over the measured transitions, which those from a
 # file of format 1 are not.
-AMOUNTS = _COUNT, _MEASURED, _PENALTIES, _SQUARES, _ATOM_CHANGES = range(5)
+AMOUNTS = COUNT, _MEASURED, PENALTIES, SQUARES, _ATOM_CHANGES = range(5)
 
 
 class TransitionModel(Struct):
@@ -32,7 +32,9 @@ class TransitionModel(Struct):
     first_outcome: IntTable  # by state and action: an edge, or NONE
     first_arrival: Ints  # by state
     edges: IntTable
-    counts: Floats  # by edge: own and others' together
+    rows: Ints  # by edge: its row of the tallies, or NONE
+    logged: FloatTable  # by edge: its amounts from the log
+    counts: Floats  # by edge: all of them together
     edge_count: int
     event: Ints  # scratch
 
@@ -43,6 +45,7 @@ class TransitionModel(Struct):
             tries=np.zeros((0, action_count)),
             first_outcome=np.zeros((0, action_count)),
             edges=np.zeros((0, 5)),
+            logged=np.zeros((0, len(AMOUNTS))),
             event=np.zeros(4),
         )
         # Small keys lie in the bucket of their own number.
@@ -58,6 +61,15 @@ class TransitionModel(Struct):
 
     def resize_edges(self, capacity: int) -> None:
         self.edges, self.counts = grown(self.edges, capacity), grown(self.counts, capacity)
+        self.rows, self.logged = grown(self.rows, capacity, NONE), grown(self.logged, capacity)
+
+    def clear(self) -> None:
+        """Forget the graph, but not the tallies."""
+        states, edges = self.states.count, self.edge_count
+        self.tries[:states] = self.counts[:edges] = self.logged[:edges] = 0.0
+        self.first_outcome[:states] = self.first_arrival[:states] = self.rows[:edges] = NONE
+        self.states.count, self.edge_count = CUT_SHORT + 1, 0
+        self.states.resize(len(self.tries))
 
 
 @kernel(forceinline=True)
@@ -71,68 +83,86 @@ def state_of(model: TransitionModel, schema: int, key: int) -> int:
 
 
 @kernel(forceinline=True)
-def count_transition(
-    model: TransitionModel,
-    state: int,
-    action: int,
-    target: int,
-    penalty: float,
-    atoms_changed: bool,
-) -> int:
-    """Count one of this agent's own transitions, and return its edge."""
+def find_edge(model: TransitionModel, state: int, action: int, target: int) -> int:
     edge = int(model.first_outcome[state, action])
     while edge != NONE and model.edges[edge, TARGET] != target:
         edge = model.edges[edge, NEXT_OUTCOME]
+    return edge
+
+
+@kernel(forceinline=True)
+def edge_of(model: TransitionModel, state: int, action: int, target: int) -> int:
+    """Return an edge, adding it if it is new. The caller has made room."""
+    edge = find_edge(model, state, action, target)
     if edge == NONE:
-        edge = _add_edge(model, state, action, target)
-    amounts = model.tallies.own[edge]
-    amounts[_COUNT] += 1.0
-    amounts[_MEASURED] += 1.0
-    amounts[_PENALTIES] += penalty
-    amounts[_SQUARES] += penalty * penalty
-    amounts[_ATOM_CHANGES] += atoms_changed
-    note(model.tallies.changes, edge)
+        edge, links = model.edge_count, model.edges[model.edge_count]
+        links[SOURCE], links[ACTION], links[TARGET] = state, action, target
+        links[NEXT_OUTCOME] = model.first_outcome[state, action]
+        links[NEXT_ARRIVAL] = model.first_arrival[target]
+        model.first_outcome[state, action] = model.first_arrival[target] = edge
+        model.edge_count += 1
+    return edge
+
+
+@kernel(forceinline=True)
+def count_transition(
+    model: TransitionModel, edge: int, penalty: float, atoms_changed: bool, is_logged: bool
+) -> None:
+    """Count one of this agent's own transitions: in the tallies, unless the log has it."""
+    if is_logged:
+        add_step(model.logged[edge], penalty, atoms_changed)
+    else:
+        if model.rows[edge] == NONE:
+            _add_row(model, edge)
+        add_step(model.tallies.own[model.rows[edge]], penalty, atoms_changed)
+        note(model.tallies.changes, model.rows[edge])
     model.counts[edge] += 1.0
-    model.tries[state, action] += 1.0
+    model.tries[model.edges[edge, SOURCE], model.edges[edge, ACTION]] += 1.0
+
+
+@kernel(forceinline=True)
+def add_step(amounts: Floats, penalty: float, atoms_changed: bool) -> None:
+    amounts[COUNT] += 1.0
+    amounts[_MEASURED] += 1.0
+    amounts[PENALTIES] += penalty
+    amounts[SQUARES] += penalty * penalty
+    amounts[_ATOM_CHANGES] += atoms_changed
+
+
+@kernel
+def _add_row(model: TransitionModel, edge: int) -> None:
+    event, keys, links = model.event, model.states.keys, model.edges[edge]
+    event[0], event[1] = model.schemas[links[SOURCE]], keys[links[SOURCE]]
+    event[2], event[3] = links[ACTION], keys[links[TARGET]]
+    model.rows[edge] = row_of(model.tallies, event)
+    update_count(model, edge)
+
+
+@kernel
+def catch_up(model: TransitionModel, row: int) -> int:
+    """Bring the graph level with a row of the tallies, and return its edge. There must be room."""
+    edge = row
+    if row >= model.edge_count or model.rows[row] != row:
+        event = model.tallies.events[row]
+        source, target = state_of(model, event[0], event[1]), state_of(model, event[0], event[3])
+        edge = edge_of(model, source, event[2], target)
+        model.rows[edge] = row
+    update_count(model, edge)
     return edge
 
 
 @kernel
-def _add_edge(model: TransitionModel, state: int, action: int, target: int) -> int:
-    event, keys = model.event, model.states.keys
-    event[0], event[1] = model.schemas[state], keys[state]
-    event[2], event[3] = action, keys[target]
-    edge = row_of(model.tallies, event)
-    catch_up(model, edge)
-    return edge
-
-
-@kernel
-def catch_up(model: TransitionModel, edge: int) -> None:
-    """Bring the graph level with a row of the tallies. The caller has made room."""
-    while model.edge_count <= edge:
-        _link_next_edge(model)
-    added = _total(model, edge, _COUNT) - model.counts[edge]
+def update_count(model: TransitionModel, edge: int) -> None:
+    added = _total(model, edge, COUNT) - model.counts[edge]
     model.counts[edge] += added
     model.tries[model.edges[edge, SOURCE], model.edges[edge, ACTION]] += added
 
 
 @kernel
-def _link_next_edge(model: TransitionModel) -> None:
-    edge = model.edge_count
-    model.edge_count += 1
-    event, links = model.tallies.events[edge], model.edges[edge]
-    schema, action = event[0], event[2]
-    source, target = state_of(model, schema, event[1]), state_of(model, schema, event[3])
-    links[SOURCE], links[ACTION], links[TARGET] = source, action, target
-    links[NEXT_OUTCOME] = model.first_outcome[source, action]
-    links[NEXT_ARRIVAL] = model.first_arrival[target]
-    model.first_outcome[source, action] = model.first_arrival[target] = edge
-
-
-@kernel
 def _total(model: TransitionModel, edge: int, column: int) -> float:
-    return float(model.tallies.own[edge, column] + model.tallies.others[edge, column])
+    row, tallies = model.rows[edge], model.tallies
+    shared = 0.0 if row == NONE else tallies.own[row, column] + tallies.others[row, column]
+    return float(shared + model.logged[edge, column])
 
 
 @kernel
@@ -141,8 +171,8 @@ def penalty_of(model: TransitionModel, edge: int, default: float) -> tuple[float
     measured = _total(model, edge, _MEASURED)
     if measured == 0:
         return default, 0.0
-    mean = _total(model, edge, _PENALTIES) / measured
-    variance = _total(model, edge, _SQUARES) / measured - mean * mean
+    mean = _total(model, edge, PENALTIES) / measured
+    variance = _total(model, edge, SQUARES) / measured - mean * mean
     # Summing equal penalties leaves a variance that is only rounding.
     return mean, variance if variance > 1e-9 * mean * mean else 0.0
 
@@ -160,9 +190,11 @@ def has_varied(model: TransitionModel, state: int, action: int) -> bool:
 
 
 @kernel
-def relink(model: TransitionModel, keys: Ints, schemas: Int32s) -> None:
-    """Rebuild the graph of loaded tallies, giving the states their old slots."""
+def relink(model: TransitionModel, keys: Ints, schemas: Int32s, edges: IntTable) -> None:
+    """Rebuild the graph of loaded tallies, giving the states and the edges their old slots."""
     for state, key in enumerate(keys):
         state_of(model, int(schemas[state]), key)
-    for edge in range(model.tallies.index.count):
-        catch_up(model, edge)
+    for links in edges:
+        update_count(model, edge_of(model, links[SOURCE], links[ACTION], links[TARGET]))
+    for row in range(model.tallies.index.count):
+        catch_up(model, row)

@@ -50,6 +50,9 @@ class ValueFunction(Struct):
         self.discounts = grown(self.discounts, edges)
         self.values[SUCCESS] = 1.0
 
+    def clear(self) -> None:
+        self.values[CUT_SHORT:], self.queued[:], self.first_in_queue = 0.0, False, NONE
+
     def queue(self) -> list[int]:
         states, state = [], self.first_in_queue
         while state != NONE:

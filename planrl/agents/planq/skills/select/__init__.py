@@ -1,0 +1,1 @@
+"""Finds the variables that matter to each operator, so that its table can ignore the rest."""

@@ -1,0 +1,100 @@
+"""Sorts a schema's variables by what moves them, which says how likely each is to matter."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from planrl.agents.planq.skills.select.evidence import Conflicts, number
+from planrl.agents.planq.skills.select.experience import Experience
+from planrl.jit import Ints
+
+# A variable that has changed fewer times than this has done little harm, and gets the benefit of
+# the doubt: a key is taken once, and there is no telling that from chance.
+_FEW_CHANGES = 8
+# What moves a variable shows within so many steps, spread over the log.
+_MOST_STEPS = 4096
+
+
+@dataclass(frozen=True)
+class Kinds:
+    """Variables that have had only one value are of no kind."""
+
+    arguments: list[int]
+    controlled: list[int]  # their next values depend on the action, or on others of this kind
+    steady: list[int]  # they never change while the operator runs
+    restless: list[int]  # they change by themselves, as noise and clocks do
+    value_counts: Ints  # by variable
+
+    @staticmethod
+    def of(experience: Experience, arity: int) -> "Kinds":
+        values, moves = experience.values, experience.moves()
+        everywhere, nothing = np.arange(len(values)), np.zeros(len(values), np.int64)
+        value_counts = np.ones(values.shape[1], np.int64)
+        varied = np.flatnonzero(np.any(values != values[:1], axis=0)).tolist()
+        changes = {}
+        for variable in varied:
+            value_counts[variable] += number(
+                nothing, values, everywhere, np.array([variable])
+            ).max()
+            changes[variable] = values[moves.sources, variable] != values[moves.results, variable]
+        moving = {variable: changed for variable, changed in changes.items() if changed.any()}
+        controlled = _controlled(moves, moving)
+        return Kinds(
+            [variable for variable in varied if variable < arity],
+            controlled,
+            [variable for variable in varied if variable >= arity and variable not in moving],
+            [variable for variable in moving if variable not in controlled],
+            value_counts,
+        )
+
+    def recurs(self, variable: int, steps: int) -> bool:
+        return bool(2 * self.value_counts[variable] <= steps)
+
+
+def _controlled(moves: Experience, changes: dict[int, Ints]) -> list[int]:
+    """Test each variable's next value, given its own, against the action and those found so far."""
+    action = moves.values.shape[1]
+    # Each step is made a situation of its own, in which the action is one more variable.
+    sample = moves.only(np.arange(0, len(moves.actions), 1 + len(moves.actions) // _MOST_STEPS))
+    count = len(sample.actions)
+    values = np.column_stack(
+        [sample.values[np.append(sample.sources, sample.results)], np.tile(sample.actions, 2)]
+    )
+    steps, idle = np.arange(count), np.zeros(count, np.int64)
+    sample = replace(sample, values=values, sources=steps, results=steps + count, actions=idle)
+    doubts: dict[int, tuple[Conflicts, float]] = {}
+    controlled = []
+    for variable, changed in changes.items():
+        conflicts = sample.conflicts(variable, sample.cells([variable]))
+        bar = math.log(moves.leading[changed].sum() / _FEW_CHANGES)
+        if conflicts and conflicts.evidence([action]) >= bar:
+            controlled.append(variable)
+        elif conflicts:
+            doubts[variable] = conflicts, bar
+    while controlled and (
+        found := [
+            variable
+            for variable, (conflicts, bar) in doubts.items()
+            if variable not in controlled and conflicts.evidence([action, *controlled]) >= bar
+        ]
+    ):
+        controlled += found
+    return sorted(controlled)
+
+
+def continuous_movers(experience: Experience, kinds: Kinds) -> list[int]:
+    """Return the variables that actions push up or down, but whose values hardly ever recur."""
+    moves, found = experience.moves(), []
+    steps, actions = np.arange(len(moves.actions)), moves.actions[:, None].copy()
+    for variable in kinds.restless + kinds.controlled:
+        if not kinds.recurs(variable, len(steps)):
+            bits = experience.values[:, variable]
+            whole, fractions = np.abs(bits) < 2**53, bits.view(np.float64)
+            if not whole.all():
+                amounts = np.where(whole, bits, fractions)
+                rises = (amounts[moves.results] > amounts[moves.sources]).astype(np.int64)
+                conflicts = Conflicts.among(actions, steps, 0 * steps, rises, moves.leading)
+                if conflicts and conflicts.evidence([0]) > math.log(1e6):
+                    found.append(variable)
+    return found

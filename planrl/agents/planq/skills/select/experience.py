@@ -1,0 +1,129 @@
+"""One schema's logged steps as arrays, and what a table of it has to predict."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from planrl.agents.planq.skills.select.evidence import Conflicts, number
+from planrl.agents.planq.skills.select.log import (
+    ACTION,
+    INACTIVE,
+    LEADING,
+    REMARKS,
+    SCHEMA,
+    SOURCE,
+    TARGET,
+    Log,
+)
+from planrl.agents.planq.skills.table.transition_model import (
+    COUNT,
+    FAILURE,
+    PENALTIES,
+    SQUARES,
+    SUCCESS,
+)
+from planrl.jit import Bools, Floats, Ints, IntTable
+
+# A target is one of these, or else the number of a variable, and then stands for its next value.
+SUCCEEDS, FAILS, COSTS = -1, -2, -3
+
+_SUCCEEDED, _FAILED = -1, -2
+_BY_STEP = "sources", "actions", "results", "counts", "leading", "penalties", "variances"
+
+
+@dataclass(frozen=True)
+class Experience:
+    """A situation is one list of values for the variables. All but `values` are by step."""
+
+    values: IntTable  # by situation and variable
+    sources: Ints  # situations
+    actions: Ints
+    results: Ints  # the next situation, _SUCCEEDED or _FAILED
+    counts: Floats
+    # Several operators watch one step. Its chance outcomes must count as evidence only once.
+    leading: Floats
+    penalties: Floats  # the mean
+    variances: Floats
+
+    @staticmethod
+    def of(log: Log, schema_key: int) -> "Experience":
+        """Leave out the steps that began where the invariant was false."""
+        steps, size = log.steps, len(log.steps)
+        events = steps.events[:size]
+        usable = events[:, REMARKS] & INACTIVE == 0
+        rows = np.flatnonzero(usable & (events[:, SCHEMA] == schema_key))
+        events, amounts = events[rows], steps.own[rows] + steps.others[rows]
+        targets = events[:, TARGET]
+        goes_on = (targets != SUCCESS) & (targets != FAILURE)
+        keys = np.append(events[:, SOURCE], np.where(goes_on, targets, events[:, SOURCE]))
+        keys, situations = np.unique(keys, return_inverse=True)
+        values, arrived = log.values_of(keys)
+        sources, results = (np.cumsum(arrived) - 1)[situations].reshape(2, -1)
+        counts = np.maximum(amounts[:, COUNT], 1)
+        penalties = amounts[:, PENALTIES] / counts
+        variances = amounts[:, SQUARES] / counts - penalties**2
+        return Experience(
+            values,
+            sources,
+            events[:, ACTION],
+            np.where(goes_on, results, np.where(targets == SUCCESS, _SUCCEEDED, _FAILED)),
+            counts,
+            amounts[:, LEADING],
+            penalties,
+            np.where(variances > 1e-9 * penalties**2, variances, 0.0),
+        ).only(arrived[situations].reshape(2, -1).all(axis=0) & (amounts[:, COUNT] > 0))
+
+    def only(self, steps: Bools | Ints) -> "Experience":
+        fields: dict[str, Any] = {name: getattr(self, name)[steps] for name in _BY_STEP}
+        return replace(self, **fields)
+
+    def for_each_operator(self) -> "Experience":
+        """Return the steps as evidence for every operator that watched them."""
+        return replace(self, leading=self.counts)
+
+    def moves(self) -> "Experience":
+        """Return the leading steps after which the operator went on."""
+        return self.only((self.results >= 0) & (self.leading > 0))
+
+    def cells(self, variables: list[int]) -> Ints:
+        return number(self.actions, self.values, self.sources, np.array(variables, np.int64))
+
+    def conflicts(self, target: int, cells: Ints) -> Conflicts:
+        """Return the conflicts in a target, given the cell of each step."""
+        if target == COSTS:
+            return self._conflicts_of_cost(cells)
+        weights = self.counts if target == SUCCEEDS else self.leading
+        if target >= 0:
+            steps = np.flatnonzero((weights > 0) & (self.results >= 0))
+            outcomes = number(cells[steps], self.values, self.results[steps], np.array([target]))
+        else:
+            steps = np.flatnonzero(weights)
+            ending = _SUCCEEDED if target == SUCCEEDS else _FAILED
+            outcomes = 2 * cells[steps] + (self.results[steps] == ending)
+        sources = self.sources[steps]
+        return Conflicts.among(self.values, sources, cells[steps], outcomes, weights[steps])
+
+    def _conflicts_of_cost(self, cells: Ints) -> Conflicts:
+        """A step is dearer than its cell's mean, or not. Noisy penalties are some of each.
+
+        A bonus at the end pays for the task and not for the operator, and a failure has no cost.
+        """
+        priced = (self.results >= 0) | ((self.results == _SUCCEEDED) & (self.penalties >= 0))
+        steps = np.flatnonzero(priced & (self.leading > 0))
+        cells, weights = cells[steps], self.leading[steps]
+        costs = np.maximum(self.penalties[steps], 0.0)
+        totals = np.bincount(cells, weights)[cells]
+        excess = costs - np.bincount(cells, weights * costs)[cells] / totals
+        noise = np.sqrt(np.bincount(cells, weights * self.variances[steps])[cells] / totals)
+        # The hyperbolic tangent stands in for the normal distribution.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            share = np.where(
+                noise > 0, (1 + np.tanh(0.8 * excess / noise)) / 2, excess > 1e-6 * costs
+            )
+        halves = np.append(weights * share, weights * (1 - share))
+        dearer, index = np.divmod(np.flatnonzero(halves > 1e-6), max(len(steps), 1))
+        sources, cells = self.sources[steps[index]], cells[index]
+        return Conflicts.among(
+            self.values, sources, cells, 2 * cells + dearer, halves[halves > 1e-6]
+        )

@@ -1,0 +1,168 @@
+"""Finds the variables that predict how an operator ends, what its steps cost, and one another.
+
+States that agree on such a set have the same values (Li, Walsh and Littman 2006). It grows from
+nothing, by the variables that explain conflicts in those targets, and then shrinks by those that
+the others have made needless.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from planrl.agents.planq.skills.select.control import Kinds
+from planrl.agents.planq.skills.select.evidence import Conflicts
+from planrl.agents.planq.skills.select.experience import COSTS, FAILS, SUCCEEDS, Experience
+from planrl.jit import Ints
+
+ENDINGS = [SUCCEEDS, FAILS]
+
+# The odds that the evidence must give at most: for a likely variable, and for each other candidate.
+_LIKELY_ODDS, _UNLIKELY_ODDS = 20.0, 1000.0
+# Pairs are tried among so many variables, and on so many steps, at most.
+_MOST_PAIRED, _MOST_PAIRED_STEPS = 32, 1024
+
+
+@dataclass(frozen=True)
+class Search:
+    experience: Experience
+    likely: list[int]  # the arguments, and what actions control
+    steady: list[int]
+    restless: list[int]
+    value_counts: Ints
+    thorough: bool  # whether to look for two variables that matter only together
+
+    @staticmethod
+    def of(experience: Experience, kinds: Kinds, thorough: bool) -> "Search":
+        likely = kinds.controlled + kinds.arguments
+        return Search(
+            experience, likely, kinds.steady, kinds.restless, kinds.value_counts, thorough
+        )
+
+    def narrowed(self, steps: Ints, likely: list[int]) -> "Search":
+        """Return a search of these steps alone, in which more variables are likely."""
+        return replace(
+            self,
+            experience=self.experience.only(steps).for_each_operator(),
+            likely=list(dict.fromkeys(likely + self.likely)),
+            steady=[variable for variable in self.steady if variable not in likely],
+            restless=[variable for variable in self.restless if variable not in likely],
+            thorough=False,
+        )
+
+    def run(self, targets: list[int], given: list[int]) -> list[int]:
+        """Return what must be kept besides `given`, to predict `targets` and itself."""
+        kept: list[int] = []
+        waiting, cells = list(targets), self.experience.cells(given)
+        while waiting:
+            target = waiting.pop(0)
+            if found := self._causes(self.experience.conflicts(target, cells), given + kept):
+                kept += found
+                # Costs are compared within cells, so they look different in the new ones.
+                waiting += found + [COSTS] * (target == COSTS)
+                cells = self.experience.cells(given + kept)
+        size = None
+        while size != len(kept):
+            size = len(kept)
+            for variable in sorted(kept, key=self._is_likely):
+                others = [other for other in kept if other != variable]
+                if not self.is_needed(variable, targets + others, given + others):
+                    kept = others
+        return kept
+
+    def deciding(self, arguments: list[int]) -> list[int]:
+        """Return the arguments by which one step ends some operators and not others.
+
+        That takes no more evidence, since chance has no part in it.
+        """
+        if not arguments:
+            return []
+        experience, found = self.experience.for_each_operator(), list[int]()
+        cells = experience.cells([n for n in range(len(self.value_counts)) if n not in arguments])
+        for target in ENDINGS:
+            conflicts = experience.conflicts(target, cells).given(found)
+            if not conflicts.given(arguments):
+                rest = [argument for argument in arguments if argument not in found]
+                found += _fewest_to_resolve(conflicts, sorted(rest, key=self.value_counts.item))
+        return found
+
+    def is_needed(self, variable: int, targets: list[int], others: list[int]) -> bool:
+        cells = self.experience.cells(others)
+        return any(
+            self._explains(self.experience.conflicts(target, cells), [variable])
+            for target in targets
+        )
+
+    def _is_likely(self, variable: int) -> bool:
+        return variable in self.likely
+
+    def _causes(self, conflicts: Conflicts, kept: list[int]) -> list[int]:
+        found: list[int] = []
+        while (left := conflicts.given(found)) and (more := self._propose(left, kept + found)):
+            found += more
+        for variable in found[::-1] if len(found) > 1 else ():
+            others = [other for other in found if other != variable]
+            if not self._explains(conflicts.given(others), [variable]):
+                found = others
+        return found
+
+    def _propose(self, conflicts: Conflicts, kept: list[int]) -> list[int]:
+        """Return the first set that explains some of the conflicts, the likeliest sets first."""
+
+        def ranked(variables: list[int]) -> list[int]:
+            return sorted(
+                (variable for variable in variables if variable not in kept),
+                key=lambda each: (-conflicts.evidence([each]), self.value_counts[each]),
+            )
+
+        likely, steady = ranked(self.likely), ranked(self.steady)
+        if not conflicts.given(likely + steady):
+            enough = _fewest_to_resolve(conflicts, likely + steady)
+            if self._explains(conflicts, enough):
+                return enough
+        for count in range(1, min(len(likely), 4) + 1):
+            if self._explains(conflicts, likely[:count]):
+                return likely[:count]
+        restless = ranked(self.restless)
+        proposals = sorted([steady[:1], restless[:1]], key=conflicts.evidence, reverse=True)
+        if self.thorough and conflicts.size > math.log(_UNLIKELY_ODDS):
+            pairs = itertools.combinations((likely + steady + restless)[:_MOST_PAIRED], 2)
+            sample = conflicts.first(_MOST_PAIRED_STEPS)
+            proposals.append(max(map(list, pairs), key=sample.evidence, default=[]))
+        return next((each for each in proposals if self._explains(conflicts, each)), [])
+
+    def _explains(self, conflicts: Conflicts, variables: list[int]) -> bool:
+        """The fewer the conflicts, the less evidence there can be, and the less is asked for.
+
+        That holds for a likely variable, and for a steady one if no conflict is left. A steady
+        variable multiplies the table by its values, so it must make up for that.
+        """
+        if not (conflicts and variables):
+            return False
+        candidates, bar = len(self.steady) + len(self.restless), 0.0
+        for variable in variables:
+            if self._is_likely(variable):
+                odds = min(conflicts.size, _LIKELY_ODDS)
+            elif variable in self.steady and not conflicts.given(variables):
+                odds = (
+                    min(conflicts.size * self.value_counts[variable], _UNLIKELY_ODDS) * candidates
+                )
+            else:
+                odds = _UNLIKELY_ODDS * candidates
+            bar += np.log(max(odds, 1.0))
+        return conflicts.evidence(variables) >= bar - 1e-9
+
+
+def _fewest_to_resolve(conflicts: Conflicts, variables: list[int]) -> list[int]:
+    """Return variables that leave no conflict, none of them needless, preferring the first ones.
+
+    All together must leave none. This is QuickXplain (Junker 2004).
+    """
+    if not conflicts:
+        return []
+    if len(variables) == 1:
+        return variables
+    half = len(variables) // 2
+    later = _fewest_to_resolve(conflicts.given(variables[:half]), variables[half:])
+    return _fewest_to_resolve(conflicts.given(later), variables[:half]) + later
