@@ -28,6 +28,7 @@ VARIANTS = {
     "cost_floor": (1e-6, 1.0),
     "patience": (5, 1000),
     "overrun": (1.0, 100.0),
+    "failed_trials": (1, 100),
     "surprise_prior": (1e-12, 0.1),
     "least_gain": (1e-9, 100.0),
     "optimism": (0.0, 100.0),

@@ -7,10 +7,10 @@ DEFAULTS: dict[str, float] = {
     "cost_floor": 0.01,
     # An attempt explores for this many steps, so that the later operators get their turn.
     "patience": 50,
-    # The best known way has failed once it takes this many times its expected steps. It is also
-    # put to the test after this many failed trials in a row. As the one ratio for "far more", it
-    # also bounds a learner's idle work: new prices, and plan searches that discover nothing.
+    # The best known way has failed once it takes this many times its expected steps.
     "overrun": 5.0,
+    # The best known way is put to the test after this many failed trials in a row.
+    "failed_trials": 5,
     # Where chance has never shown itself, this many tries of an action are imagined to succeed.
     "surprise_prior": 1e-4,
     # A try is worth making if it may save this many steps, over the mean tries to the power 1.5.
@@ -34,6 +34,7 @@ class Constants(Struct):
     cost_floor: float
     patience: int
     overrun: float
+    failed_trials: int
     surprise_prior: float
     least_gain: float
     optimism: float

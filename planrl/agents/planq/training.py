@@ -30,6 +30,9 @@ from planrl.jit import Ints, UInts
 from planrl.jit.rng import integer
 from planrl.planning.pddl.model import Problem
 
+# Prices hold until the steps have grown by this share.
+_PRICE_LIFE = 0.2
+
 
 class Trainer:
     """Owns all that learns. Actors read it, and change none of it."""
@@ -161,7 +164,7 @@ class Trainer:
         if now >= self.reprice_at[forced]:
             constants = self.constants
             self._write_prices()
-            waits = now / constants.overrun, now / constants.work_per_step
+            waits = now * _PRICE_LIFE, now / constants.work_per_step
             least = len(self.operators.schemas) / constants.work_per_step
             self.reprice_at = [now + int(max(wait, least)) for wait in waits]
 

@@ -115,9 +115,9 @@ def set_terms(outcomes: Outcomes, attempt: Attempt) -> None:
 
     Trials say nothing of an operator, so after a run of failed ones it must take its best way.
     """
-    record, overrun = outcomes.records[attempt.operator], outcomes.constants.overrun
-    attempt.may_explore = record[_FAILED_TRIALS] < overrun
-    attempt.deadline = max(attempt.deadline, int(min(overrun * record[MEAN_COST], 1e9)))
+    record, constants = outcomes.records[attempt.operator], outcomes.constants
+    attempt.may_explore = record[_FAILED_TRIALS] < constants.failed_trials
+    attempt.deadline = max(attempt.deadline, int(min(constants.overrun * record[MEAN_COST], 1e9)))
 
 
 @kernel

@@ -32,6 +32,8 @@ from planrl.planning.search.states import contains, copy, find_applicable, inclu
 
 NO_NODE = -1
 _LOOKS_PER_WORK = 16
+# A search in which no skill offers an ending gets the work of this many steps.
+_BRIEF_SEARCH_STEPS = 5
 
 # Columns of `steps` and of `costs`.
 PARENT, OPERATOR, ENDING, DEPTH = range(4)
@@ -108,7 +110,7 @@ def find_cheapest(finder: PlanSearch, longest: int) -> int:
     finder.work = find_relevant(finder.relevance, symbolic, longest) // _LOOKS_PER_WORK
     # Until a skill offers an ending, only the first step's price can differ from the planner's.
     constants = finder.constants
-    finder.most_work = finder.work + int(constants.work_per_step * constants.overrun)
+    finder.most_work = finder.work + _BRIEF_SEARCH_STEPS * constants.work_per_step
     root = register(search.registry, search.state)
     nodes.steps[root, DEPTH], nodes.costs[root, _PATH_COST] = 0, 0.0
     _price_first_steps(finder)

@@ -29,6 +29,9 @@ from planrl.agents.symbolic.symbolic_state import is_active, preconditions_hold
 from planrl.jit import Floats, Ints, kernel
 from planrl.planning.plans import bring_forward, list_movable
 
+# However long searches have discovered nothing, each step pays for this much of the next.
+_LEAST_WORK_PER_STEP = 0.2
+
 
 class RevisingExecutor(PlanExecutor):
     """An actor searches whenever things are not as it foresaw. A learner must earn its searches."""
@@ -126,7 +129,7 @@ def _search(executor: RevisingExecutor, longest: int) -> None:
         forget_quotes(finder.quotes)
     node = find_cheapest(finder, longest)
     executor.searched_at, executor.work_owed = executor.now, finder.work
-    executor.work_per_step = max(executor.work_per_step / 2, 1 / executor.constants.overrun)
+    executor.work_per_step = max(executor.work_per_step / 2, _LEAST_WORK_PER_STEP)
     executor.plans += 1
     if node == NO_NODE:
         executor.searchable = finder.most_work < executor.constants.most_work
