@@ -1,7 +1,7 @@
 """What an MPI launcher has started, and how to end a job whose ranks have not all joined MPI.
 
-Open MPI and Slurm end such a job themselves. MPICH's launcher does so only if a rank dies of a
-signal: after a plain exit, the others wait in MPI_Init for ever.
+If a rank exits before MPI_Init, the others may wait there for ever. MPICH's launcher ends the job
+only if that rank died of a signal, and Open MPI's only if it failed or another had got that far.
 """
 
 import atexit
@@ -18,7 +18,15 @@ from pathlib import Path
 from typing import Any
 
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
+_LOCAL_SIZE_VARIABLES = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE")
+_AGENTS = b"hydra", b"mpiexec", b"mpirun", b"orte", b"prte"  # that start the ranks of one node
 _IMPORTED_IN = os.getpid()
+
+# Until a rank has started Open MPI, nothing else tells its child from a wrapper's.
+_MARK = "PLANRL_RANK_PROCESS"
+_MARKED_BY = os.environ.get(_MARK)
+if "PMIX_RANK" in os.environ:
+    os.environ[_MARK] = str(_IMPORTED_IN)
 
 LEFT_EARLY = "an MPI rank ended before it had joined the others"
 LEAVING_NOTICE = "planrl-rank-left"
@@ -57,15 +65,29 @@ def _was_started_by_rank() -> bool:
                 return True
         except OSError:  # the connection to the launcher was not passed on
             return True
-    return any(b"/libmpi" in _about(process, "maps") for process in _ancestors()[:-1])
+    return any(
+        str(process) == _MARKED_BY or b"/libmpi" in _about(process, "maps")
+        for process in _ancestors()[:-1]
+    )
 
 
 def _ancestors() -> list[int]:
     """Return those that have a rank's variables, nearest first, and last the launcher's agent."""
     processes = [os.getppid()]
-    while any(name in _about(processes[-1], "environ") for name in (b"PMI_RANK=", b"PMIX_RANK=")):
+    while _has_rank(processes[-1]):
         processes.append(int(_about(processes[-1], "stat").rpartition(b")")[2].split()[1]))
     return processes
+
+
+def _has_rank(process: int) -> bool:
+    """Whether a live process has the variables of a rank."""
+    return any(name in _about(process, "environ") for name in (b"PMI_RANK=", b"PMIX_RANK="))
+
+
+def _ranks_started_by(agent: int) -> list[int]:
+    threads = [path.name for path in Path(f"/proc/{agent}/task").glob("*")]
+    children = b" ".join(_about(agent, f"task/{thread}/children") for thread in threads)
+    return list(filter(_has_rank, map(int, children.split())))
 
 
 def _about(process: int, name: str) -> bytes:
@@ -92,12 +114,11 @@ def has_finished_neighbour() -> bool:
     agent, own = _ancestors()[-1], os.getpid()
     if not (_about(agent, "comm").startswith(b"hydra") and _heeds_ctrl_c(own)):
         return False
-    ranks = map(int, _about(agent, f"task/{agent}/children").split())
     return any(
         _about(rank, "wchan").startswith(b"unix_stream")
         and not _heeds_ctrl_c(rank)
         and b"/mpi4py/" in _about(rank, "maps")
-        for rank in ranks
+        for rank in _ranks_started_by(agent)
     )
 
 
@@ -109,13 +130,13 @@ def _heeds_ctrl_c(process: int) -> bool:
 
 @contextlib.contextmanager
 def watching_for_missing_ranks() -> Iterator[None]:
-    """Surround MPI_Init, and end the job if MPICH has lost a rank on this node.
+    """Surround MPI_Init, and end the job if the launcher has lost a rank on this node.
 
     The watcher is a process, since mpi4py holds the GIL meanwhile.
     """
-    expected, agent = os.environ.get("MPI_LOCALNRANKS", ""), _ancestors()[-1]
-    ranks = functools.partial(_about, agent, f"task/{agent}/children")
-    if _started_mpi() or not (expected.isdecimal() and _about(agent, "comm").startswith(b"hydra")):
+    counts = (os.environ.get(name, "") for name in _LOCAL_SIZE_VARIABLES)
+    expected, agent = next(filter(str.isdecimal, counts), ""), _ancestors()[-1]
+    if _started_mpi() or not (expected and _about(agent, "comm").startswith(_AGENTS)):
         yield
         return
     rank = os.getpid()
@@ -124,8 +145,7 @@ def watching_for_missing_ranks() -> Iterator[None]:
             misses = 0  # several in a row, since the launcher may still be starting ranks
             while misses < 10 and os.getppid() == rank:
                 time.sleep(_LOOK_SECONDS)
-                alive = [each for each in ranks().split() if _about(int(each), "cmdline")]
-                misses = misses + 1 if 0 < len(alive) < int(expected) else 0
+                misses = misses + 1 if 0 < len(_ranks_started_by(agent)) < int(expected) else 0
             if os.getppid() == rank:
                 os.write(2, f"Error: {LEFT_EARLY}\n".encode())
                 time.sleep(OUTPUT_SECONDS)

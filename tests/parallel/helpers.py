@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,8 +19,8 @@ from planrl.commands import main
 
 ROOT = Path(__file__).parents[2]
 CLI = [sys.executable, str(ROOT / "cli.py")]
-MPIEXEC = Path(sys.executable).with_name("mpiexec")
-needs_mpi = pytest.mark.skipif(not MPIEXEC.exists(), reason="the mpi extra is not installed")
+MPIEXEC = shutil.which(os.environ.get("MPIEXEC") or Path(sys.executable).with_name("mpiexec"))
+needs_mpi = pytest.mark.skipif(not MPIEXEC, reason="the mpi extra is not installed")
 
 
 def car(seed=0):
@@ -43,7 +44,7 @@ def change(table: Estimates, key, weight, visits=1):
 
 
 def start(*command, ranks=None, **environment):
-    launcher = [str(MPIEXEC), "-n", str(ranks)] if ranks else []
+    launcher = [MPIEXEC, "-n", str(ranks)] if ranks else []
     return subprocess.Popen(
         [*launcher, *map(str, command)],
         stdin=subprocess.DEVNULL,

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.parallel.helpers import CLI, ROOT, finish, needs_mpi, run, start
+from tests.parallel.helpers import CLI, MPIEXEC, ROOT, finish, needs_mpi, run, start
 
 pytestmark = needs_mpi
 
@@ -62,7 +62,7 @@ def test_a_rank_that_never_reaches_the_group_ends_the_job(start, fate, message):
     script = f"""
 import os, sys, planrl
 {start}
-if os.environ["PMI_RANK"] == "1":
+if "1" in (os.environ.get("PMI_RANK"), os.environ.get("PMIX_RANK")):
     {fate}
 planrl.train_group(None, 10)
 """
@@ -71,6 +71,7 @@ planrl.train_group(None, 10)
     assert message in errors
 
 
+@pytest.mark.skipif("openmpi" in str(MPIEXEC), reason="only MPICH shows such a rank")
 def test_a_rank_that_fails_before_importing_planrl_ends_the_job_but_a_slow_one_does_not():
     script = """
 import socket, sys, threading
