@@ -4,7 +4,7 @@ from typing import Any
 
 from planrl.experiments.measurements import Settings
 from planrl.experiments.sweeps import Experiment, Panel
-from planrl.parallel.settings import COMBINATIONS, SCHEDULES, UPDATES
+from planrl.parallel.settings import COMBINATIONS, UPDATES
 
 
 def _each(name: str, *values: Any, **shared: Any) -> dict[str, Settings]:
@@ -102,13 +102,17 @@ _COMBINATIONS = [
 ]
 
 _ASYNC = {**_GRID_ETHERNET, "method": "async"}
+_UNIFORM = {"update": "cancel", "schedule": "uniform"}
+# Staggered is the default, and so has the same cells as cancel among the updates.
+_SCHEDULES = {
+    "staggered": {"update": "cancel"},
+    **_each("schedule", "exponential", update="cancel"),
+}
 _UPDATES = [
     _speed_up("updates, grid-low, simulated Ethernet", _ASYNC, _each("update", *UPDATES)),
-    _speed_up("schedules, with cancel", _ASYNC, _each("schedule", *SCHEDULES, update="cancel")),
+    _speed_up("schedules, with cancel", _ASYNC, {"uniform": _UNIFORM, **_SCHEDULES}),
     _on_target("updates", _ASYNC, _each("update", *UPDATES[1:]), seconds=_SECONDS),
-    _on_target(
-        "schedules", _ASYNC, _each("schedule", *SCHEDULES[1:], update="cancel"), seconds=_SECONDS
-    ),
+    _on_target("schedules", _ASYNC, _SCHEDULES, seconds=_SECONDS),
 ]
 
 _METHODS = _each("method", "visit-count", "selective", "async", "abs-async")

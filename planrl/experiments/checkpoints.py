@@ -56,7 +56,7 @@ class Checkpoint:
 
 
 class Checkpointer:
-    """Saves and restores one team. Under MPI all ranks call every method.
+    """Saves and restores one group. Under MPI all ranks call every method.
 
     Without `files` it leaves the task unchecked, for a caller that has checked it already.
     """
@@ -72,7 +72,7 @@ class Checkpointer:
         self._warned = False
 
     def resume(self) -> bool:
-        """Restore the team from the file, if there is one."""
+        """Restore the group from the file, if there is one."""
         world, found = self._team.world, None
         if world.rank == 0 and self._path.exists():
             found = read_archive(self._path, "checkpoint")

@@ -113,7 +113,7 @@ def train(
     callback: Callback | None = None,
     every: int = 1000,
 ) -> Training:
-    """Run a new team to the end of its budget. All ranks call this.
+    """Run a new group to the end of its budget. All ranks call this.
 
     `keep` is given the agent as soon as learning stops, for whatever reason, and then best-of's
     winner. A signal waits until the checkpoint is written and `keep` has returned.
@@ -176,7 +176,7 @@ class _AnotherRankFailed(Exception):
 
 
 class _Sitting:
-    """One spell of a team's learning, with its checkpoints. All ranks call every method."""
+    """One spell of a group's learning, with its checkpoints. All ranks call every method."""
 
     def __init__(
         self, team: WorkerGroup, checkpointer: Checkpointer | None, watch: "_PauseMonitor"
