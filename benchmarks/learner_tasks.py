@@ -31,10 +31,18 @@ def _inventory_step(state, order, parameters, rng):
     return 10 * sold - 4 * order - 8 * (order > 0) - 0.5 * left + parameters[0], False
 
 
-def inventory(offset=0.0):
+def _no_overstocking(state, parameters, allowed):
+    for order in range(1, 11):
+        allowed[order] = state[0] + state[1] + order <= 30
+
+
+def inventory(offset=0.0, masked=False):
     """Sell from a stock of up to 30, and order up to 10, which arrive a day later. No end."""
     space = spaces.MultiDiscrete([31, 11])
-    return planrl.CompiledEnv(_from_zero, _inventory_step, space, actions=11, parameters=[offset])
+    mask = _no_overstocking if masked else None
+    return planrl.CompiledEnv(
+        _from_zero, _inventory_step, space, actions=11, parameters=[offset], mask=mask
+    )
 
 
 def _battery_reset(state, parameters, rng):

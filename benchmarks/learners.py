@@ -7,6 +7,7 @@ instead scores the default settings on the tasks of learner_quality.py.
 """
 
 import argparse
+import functools
 import importlib.util
 import shutil
 import statistics
@@ -16,6 +17,7 @@ from pathlib import Path
 
 import gymnasium
 import learner_peers as peers
+import learner_tasks as tasks
 import numpy as np
 from learner_quality import TRIALS, quality
 
@@ -142,6 +144,7 @@ def using_an_agent():
     taxi = planrl.QLearning(planrl.compile_table(gymnasium.make("Taxi-v4")), 0).learn(200_000)
     for name, agent in ("Sarsa, mountain-car", car), ("QLearning, Taxi's table", taxi):
         time_calls(name, agent)
+    time_habits(taxi.env)
     for tiles in 9, 183:
         agent = planrl.Sarsa(car.env, 0, features=planrl.TileCoder(tiles=tiles, tilings=10))
         time_file(agent)
@@ -159,6 +162,31 @@ def time_calls(name, agent):
         f"  {name:<25}evaluate {steps / evaluating / 1e6:.1f} million steps a second   "
         f"act {acting * 1e3:.1f} us   learn(1) {learning * 1e3:.1f} us"
     )
+
+
+def time_habits(env):
+    def learning(env, steps, **watching):
+        return lambda: seconds(lambda: planrl.QLearning(env, 0).learn(steps, **watching)) / steps
+
+    masked, unmasked = tasks.inventory(masked=True), tasks.inventory()
+    for steps in 200_000, 2_000_000:
+        plain, watched, free, bound = 1e9 * best_of_each(
+            learning(env, steps),
+            learning(env, steps, callback=lambda agent: None),
+            learning(unmasked, steps),
+            learning(masked, steps),
+        )
+        agent = planrl.QLearning(env, 0).learn(steps)
+        observations = np.arange(steps // 100) % 500
+        batch, history = best_of_each(
+            functools.partial(seconds, agent.act_batch, observations),
+            functools.partial(seconds, getattr, agent, "history"),
+        )
+        print(
+            f"  {steps:>9,} steps, ns each: {plain:.0f}, with a callback {watched:.0f}; "
+            f"inventory {free:.0f}, with masks {bound:.0f}   history {history * 1e3:.2f} ms   "
+            f"act_batch of {len(observations):,}: {batch / len(observations) * 1e9:.0f} ns each"
+        )
 
 
 def time_file(agent):

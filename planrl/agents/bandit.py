@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from planrl.agents.base import Agent
-from planrl.agents.choice import UNTRIED, Query, epsilon_greedy, steady_action
+from planrl.agents.choice import UNTRIED, ActionQuery, epsilon_greedy, steady_action
 from planrl.agents.keys import note
 from planrl.agents.knowledge import Knowledge, Tallies
 from planrl.agents.rates import check_room
@@ -60,7 +60,7 @@ class BanditAgent(Agent):
             ties=np.zeros(1),
             epsilon=epsilon,
         )
-        self._query = Query(self.simulator.source.flattener, self.actions)
+        self._query = ActionQuery(self.simulator.source.flattener, self.actions)
 
     def values(self, bandit: int = 0) -> Floats:
         """Return the estimate of each arm's payoff."""
@@ -122,7 +122,7 @@ def _act(arms: _Arms, observation: Floats, mask: Mask) -> int:
 
 
 @kernel
-def _answer(arms: _Arms, query: Query) -> int:
+def _answer(arms: _Arms, query: ActionQuery) -> int:
     return _act(arms, query.row, query.mask)
 
 

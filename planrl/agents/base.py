@@ -18,6 +18,7 @@ from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.callbacks import Callback, checked_period, says_stop, showing_progress
 from planrl.agents.knowledge import Knowledge
 from planrl.agents.schedule import is_short, receding_total
+from planrl.agents.spell import ENV_IS_BUSY, STEPPING, Spell
 from planrl.agents.turns import Turn, in_turn, turn_of
 from planrl.arguments import whole
 from planrl.domains.adapter import (
@@ -41,11 +42,6 @@ _KEPT_EPISODES = 10_000_000
 
 _AGENT_IS_BUSY = (
     "the agent cannot {0} from inside its own {0}, as in a signal handler or a callback"
-)
-_STEPPING = "stepping"
-_ENV_IS_BUSY = (
-    "this environment is in the middle of a step or an evaluation, which using it now would "
-    "spoil; use another, as in evaluate(agent, gymnasium.make(...))"
 )
 
 
@@ -95,7 +91,7 @@ class Agent(ABC):
         self.turn = Turn(_AGENT_IS_BUSY)
         self._env_turn = _turn_with(env, self.simulator)
         self._burst_began, self._progress = 0.0, functools.partial(getattr, self.simulator, "steps")
-        self._spell = _Spell(self.simulator, self.turn, self._env_turn)
+        self._spell = Spell(self.simulator, self.turn, self._env_turn)
         self.series_start = 0
         """The step at which a series of short calls of `learn` began, or 0 outside one."""
 
@@ -211,7 +207,7 @@ class Agent(ABC):
     def _playing(
         self, env_turn: Turn, in_use: Callable[[], AbstractContextManager[None]]
     ) -> Iterator[None]:
-        with env_turn.taken(_STEPPING), self.turn.taken("evaluate"), in_use():
+        with env_turn.taken(STEPPING), self.turn.taken("evaluate"), in_use():
             env_turn.last_user = None
             yield
 
@@ -271,7 +267,7 @@ class Agent(ABC):
     def task(self) -> dict[str, Any]:
         """Return, as JSON, what a saved agent must have in common with the one that loads it.
 
-        None agrees with anything.
+        An entry of None is not compared.
         """
         return {
             "environment": task_name(self.env),
@@ -295,39 +291,9 @@ class Agent(ABC):
         """Take back `memory()`, after the rest. The simulator runs only if its episode survived."""
 
 
-class _Spell:
-    """Surrounds a spell of learning. A generator would add a third to the cost of `learn(1)`."""
-
-    def __init__(self, simulator: Simulator, turn: Turn, env_turn: Turn) -> None:
-        self._simulator, self._turn, self._env_turn = simulator, turn, env_turn
-        self._in_python, self._is_under_way, self._is_paused = simulator.in_python, False, False
-
-    def __enter__(self) -> None:
-        if self._is_under_way or (self._turn.claims and self._turn.purposes()):
-            raise InputError("the agent cannot begin to learn while it is learning or acting")
-        if self._in_python and _STEPPING in self._env_turn.purposes():
-            raise InputError(_ENV_IS_BUSY)
-        self._simulator.take_up()
-        self._is_under_way, self._env_turn.last_user = True, self._turn
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        was_paused, self._is_under_way, self._is_paused = self._is_paused, False, False
-        if not was_paused:
-            self._simulator.put_down(error)
-
-    def pause_for(self, callback: Callback, agent: Agent) -> object:
-        """The user may use the environment meanwhile, and an exception spoils no episode."""
-        self._simulator.put_down(None)
-        self._is_paused = True
-        answer = callback(agent)
-        self._simulator.take_up()
-        self._is_paused, self._env_turn.last_user = False, self._turn
-        return answer
-
-
 def _turn_with(env: Env, simulator: Simulator) -> Turn:
     """All simulators of a Python environment step one object. Compiled ones share nothing."""
-    return turn_of(env.unwrapped, _ENV_IS_BUSY) if simulator.in_python else Turn(_ENV_IS_BUSY)
+    return turn_of(env.unwrapped, ENV_IS_BUSY) if simulator.in_python else Turn(ENV_IS_BUSY)
 
 
 def _stepping(advance: Callable[[Any, int, int], None]) -> Callable[[Agent, int, int], None]:
@@ -356,7 +322,7 @@ def _stepping(advance: Callable[[Any, int, int], None]) -> Callable[[Agent, int,
     @functools.wraps(advance)
     def guarded(agent: Agent, steps: int, total: int) -> None:
         if agent.simulator.in_python:
-            agent._env_turn.call(_STEPPING, python_burst, agent, steps, total)
+            agent._env_turn.call(STEPPING, python_burst, agent, steps, total)
         else:
             agent.turn.call(advance, burst, agent, steps, total)
 

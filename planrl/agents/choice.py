@@ -21,7 +21,7 @@ UNTRIED = -1e308
 _CRC_TABLE = np.array([zlib.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)])
 
 
-class Query(Struct):
+class ActionQuery(Struct):
     """Holds an observation and a mask, at which Python asks a kernel about its learner."""
 
     row: Floats
@@ -33,7 +33,11 @@ class Query(Struct):
         self._may_hold_mask = False
 
     def answer(
-        self, ask: Callable[[Learner, "Query"], int], learner: Learner, observation: Any, mask: Any
+        self,
+        ask: Callable[[Learner, "ActionQuery"], int],
+        learner: Learner,
+        observation: Any,
+        mask: Any,
     ) -> int:
         """Return ask(learner, self), with `observation` flattened into `row`."""
         self._write(observation)

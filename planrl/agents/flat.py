@@ -9,7 +9,7 @@ import numpy as np
 from planrl.agents.archive import Arrays, NamedArrays, in_folder
 from planrl.agents.base import Agent
 from planrl.agents.centring import Centring, withheld
-from planrl.agents.choice import UNTRIED, Query
+from planrl.agents.choice import UNTRIED, ActionQuery
 from planrl.agents.rates import Rates
 from planrl.domains.actions import batch_of
 from planrl.domains.adapter import Env
@@ -29,7 +29,7 @@ class FlatAgent(Agent):
     # Each subclass sets these. Its kernels leave the actions' ranks in `_ranks`.
     _learner: Any
     _ranks: Floats
-    _answer: Callable[[Any, Query], int]
+    _answer: Callable[[Any, ActionQuery], int]
     _answer_all: Callable[[Any, FloatTable, FloatTable, Mask, Ints], None]
 
     def __init__(
@@ -47,7 +47,7 @@ class FlatAgent(Agent):
         self.rates = Rates(**(defaults | chosen))
         self._settings = dict.fromkeys(given) | {name: getattr(self.rates, name) for name in chosen}
         self.centring = Centring(wanted="initial_weight" not in chosen)
-        self._query = Query(self.simulator.source.flattener, self.actions)
+        self._query = ActionQuery(self.simulator.source.flattener, self.actions)
 
     def act(self, observation: Any, mask: Any = None) -> Any:
         return self.actions[self._query.answer(self._answer, self._learner, observation, mask)]

@@ -1,98 +1,25 @@
-"""Tabular Q-learning (Watkins 1989; Grounds 2007, section 2.4).
-
-Q(s, a) += alpha * (reward + gamma * max Q(next state, .) - Q(s, a))
-"""
+"""The Q-learning agent: a table in a loop over an environment."""
 
 import math
-from typing import Any
 
 import numpy as np
 
+from planrl.agents import q_table
 from planrl.agents.archive import Arrays, NamedArrays, in_folder
-from planrl.agents.centring import Centring, centred, follow_update, is_searching
-from planrl.agents.choice import (
-    UNTRIED,
-    Query,
-    any_action,
-    best_action,
-    steady_action,
-    steps_to_hold,
-)
+from planrl.agents.argmax_cache import ArgmaxCache
 from planrl.agents.flat import FlatAgent
-from planrl.agents.keys import find
-from planrl.agents.knowledge import Estimates, Knowledge, is_known, move_towards, slot_of
-from planrl.agents.legality import Legality, is_doubtful, watch
+from planrl.agents.knowledge import Knowledge
 from planrl.agents.memory import recall_scalars, scalars
-from planrl.agents.ranking import Ranking, any_best, refresh, revise
+from planrl.agents.q_table import EXACT, QTable, QValues
 from planrl.agents.rates import MOST_WEIGHTS
 from planrl.domains.adapter import Env
-from planrl.domains.masks import Mask, allows_any, bar, forbids, take_row
-from planrl.domains.simulator import Simulator, plays_on, reset, step
-from planrl.domains.spaces import Flattener, ObservationError
+from planrl.domains.masks import Mask
+from planrl.domains.simulator import Simulator
+from planrl.domains.spaces import Flattener
 from planrl.errors import InputError
-from planrl.jit import Floats, FloatTable, Ints, Struct, UInts, entry_point, grown, kernel
-from planrl.jit.hashing import extend_key
-from planrl.jit.rng import two_tickets
-
-# Observations are held as floats, which from here on no longer tell neighbours apart.
-_EXACT = 2.0**53
-
-# Where no episode ends early, random actions keep the agent in states that a good policy avoids, so
-# there are fewer. They are held, to reach the far states in which a wrong policy would be stranded.
-_CENTRED_EPSILON, _LONGEST_HOLD = 0.2, 30
-
-# Early in a run, an automatic step size is this number over the reversals of the TD error's sign.
-_REVERSALS = 50
-
-# The maximum turns the noise of larger steps into values that are too high, which the small steps
-# that follow cannot bring down again. A group's merges add up its members' noise.
-_LARGEST_NOISY_STEP = 0.5
+from planrl.jit import Ints, entry_point
 
 _SAVED = "untried_last steps_to_hold held_action"
-
-
-class _Values(Estimates):
-    """With Kesten's counts: errors that keep their sign mean a value is still on its way."""
-
-    reversals: Floats  # 1 more than their number, with the last error's sign; 0 before the first
-    legality: Legality
-
-    def __init__(self, size: int | None, initial_weight: float) -> None:
-        self._legality = Legality(0, 1)
-        super().__init__(size, initial_weight)
-        self.legality = self._legality
-
-    def _resize(self, capacity: int) -> None:
-        self._legality.resize(capacity)
-        self.reversals = grown(self.reversals, capacity)
-        super()._resize(capacity)
-
-
-class _Table(Struct):
-    """The value of an action in a state is at slot state * action_count + action.
-
-    Where there are too many states to number, a state is a key, and only those met take room.
-    """
-
-    estimates: _Values
-    ranking: Ranking
-    keyed: bool
-    low: Ints  # by column of the observation
-    extents: Ints
-    action_count: int
-    rng: UInts
-    alpha: float
-    adapts: bool  # the step size, to each value's reversals
-    epsilon: float
-    holds: bool  # random actions, while rewards are centred
-    held_action: int
-    steps_to_hold: int
-    gamma: float
-    centring: Centring
-    untried_last: bool
-    ties: UInts  # scratch
-    values: Floats  # scratch, by action
-    likely: Mask  # scratch
 
 
 class QLearning(FlatAgent):
@@ -137,11 +64,15 @@ class QLearning(FlatAgent):
         actions = len(self.actions)
         size = math.prod(extents.astype(np.float64).tolist()) * actions
         keyed = size > MOST_WEIGHTS
-        estimates = _Values(None if keyed else int(size), self.rates.initial_weight)
-        self._ranks, self._answer, self._answer_all = np.zeros(actions), _answer, _answer_all
-        self._learner: _Table = _Table(
+        estimates = QValues(None if keyed else int(size), self.rates.initial_weight)
+        self._ranks, self._answer, self._answer_all = (
+            np.zeros(actions),
+            q_table.answer,
+            q_table.answer_all,
+        )
+        self._learner: QTable = QTable(
             estimates=estimates,
-            ranking=Ranking(np.zeros(0) if keyed else estimates.weights, actions),
+            cache=ArgmaxCache(np.zeros(0) if keyed else estimates.weights, actions),
             keyed=keyed,
             values=self._ranks,
             likely=Mask(actions),
@@ -160,10 +91,10 @@ class QLearning(FlatAgent):
         )
 
     def advance(self, steps: int, total: int) -> None:
-        entry_point(_learn)(self._learner, self.simulator, steps, total)
+        entry_point(q_table.learn)(self._learner, self.simulator, steps, total)
 
     def play(self, simulator: Simulator, steps: int) -> None:
-        entry_point(_play)(self._learner, simulator, steps)
+        entry_point(q_table.play)(self._learner, simulator, steps)
 
     def knowledge(self) -> tuple[Knowledge, ...]:
         return (self._learner.estimates,)
@@ -197,214 +128,5 @@ def _ranges(space: Flattener) -> tuple[Ints, Ints]:
             f"Q-learning needs discrete observations, found {space.space}; "
             "Sarsa takes continuous ones"
         )
-    low, high = np.clip([space.low, space.high], -_EXACT, _EXACT).astype(np.int64)
+    low, high = np.clip([space.low, space.high], -EXACT, EXACT).astype(np.int64)
     return low, high - low + 1
-
-
-@kernel(forceinline=True)
-def _state(table: _Table, observation: Floats, keyed: bool) -> np.uint64:
-    state = 0
-    for column in range(np.uint64(len(table.extents))):
-        value, extent = observation[column], table.extents[column]
-        digit = int(value) - table.low[column] if abs(value) < _EXACT else -1
-        if not (0 <= digit < extent and value == np.floor(value)):
-            # `Flattener.check` names the other causes.
-            raise ObservationError("an observation is too large to tell apart: 2^53 or more")
-        state = extend_key(state, digit) if keyed else state * extent + digit
-    return np.uint64(np.int64(state))
-
-
-@kernel
-def _learn(table: _Table, simulator: Simulator, steps: int, total: int) -> None:
-    table.untried_last |= steps > 0
-    # With constant flags, each copy of the loop loses the others' branches.
-    if table.keyed or simulator.may_mask:
-        _loop(table, simulator, steps, total, True, True)
-    elif table.centring.possible:
-        _loop(table, simulator, steps, total, False, True)
-    else:
-        _loop(table, simulator, steps, total, False, False)
-    scale = table.alpha * max(0.0, 1.0 - simulator.steps / total)
-    table.estimates.step_size = math.sqrt(scale) if table.adapts else scale
-
-
-@kernel(forceinline=True)
-def _loop(
-    table: _Table, simulator: Simulator, steps: int, total: int, general: bool, centres: bool
-) -> None:
-    """Only the `general` loop copes with keys and masks, for which it scans a state's values."""
-    per_step, keyed, mask = 1.0 / total, general and table.keyed, simulator.mask
-    table.ranking.edition += 1
-    state = _enter(table, simulator.state, keyed) if simulator.running else np.uint64(0)
-    for _ in range(steps):
-        decay = max(0.0, 1.0 - simulator.steps * per_step)
-        if not simulator.running:
-            reset(simulator)
-            state = _enter(table, simulator.state, keyed)
-            table.steps_to_hold = 0
-        scans = keyed or (general and mask.is_given)
-        if scans:
-            _look_up(table, state, mask)
-            _watch_mask(table, state, mask)
-        action = _choose(table, state, decay, scans, centres)
-        step(simulator, action)
-        next_state = state
-        target = centred(table.centring, simulator) if centres else simulator.reward
-        if not simulator.terminated:
-            next_state = _enter(table, simulator.state, keyed)
-            if keyed or (general and mask.is_given):
-                target += table.gamma * _look_up(table, next_state, mask)
-            else:
-                target += table.gamma * table.ranking.top[next_state]
-        _update(table, state, action, target, decay, keyed, centres)
-        state = next_state
-
-
-@kernel(forceinline=True)
-def _enter(table: _Table, observation: Floats, keyed: bool) -> np.uint64:
-    state = _state(table, observation, keyed)
-    if not keyed:
-        refresh(table.ranking, state)
-    return state
-
-
-@kernel(forceinline=True)
-def _key(state: np.uint64) -> int:
-    return int(np.int64(state))
-
-
-@kernel(forceinline=True)
-def _slot(table: _Table, state: np.uint64, action: int) -> int:
-    """Return the slot of a value, or -1 if a keyed table does not hold it."""
-    if table.keyed:
-        return find(table.estimates.index, extend_key(_key(state), action))
-    return _key(state) * table.action_count + action
-
-
-@kernel
-def _look_up(table: _Table, state: np.uint64, mask: Mask) -> float:
-    """Put a state's values in `table.values`, barring forbidden actions, and return the best."""
-    estimates, top = table.estimates, -np.inf
-    for action in range(table.action_count):
-        slot = _slot(table, state, action)
-        value = estimates.weights[slot] if slot >= 0 else estimates.initial_weight
-        table.values[action] = -np.inf if forbids(mask, action) else value
-        top = max(top, table.values[action])
-    return top
-
-
-@kernel
-def _watch_mask(table: _Table, state: np.uint64, mask: Mask) -> None:
-    legality = table.estimates.legality
-    for action in range(table.action_count * mask.is_given):
-        legality.slots[0] = _slot(table, state, action)
-        if legality.slots[0] >= 0:
-            watch(legality, forbids(mask, action))
-
-
-@kernel(forceinline=True)
-def _choose(table: _Table, state: np.uint64, decay: float, scans: bool, centres: bool) -> int:
-    holds = centres and table.centring.active and table.holds
-    if holds and table.steps_to_hold:
-        table.steps_to_hold -= 1
-        if not (scans and table.values[table.held_action] == -np.inf):
-            return table.held_action
-        table.steps_to_hold = 0
-    coin, ticket = two_tickets(table.rng)
-    if coin >= (_CENTRED_EPSILON if holds else table.epsilon) * decay * 2.0**32:
-        if scans:
-            return best_action(table.values, table.rng)
-        return any_best(table.ranking, state, ticket)
-    action = any_action(table.values, table.rng) if scans else (ticket * table.action_count) >> 32
-    # In a search for rewards, the greedy action is the least tried, and leads further than a hold.
-    if holds and not is_searching(table.centring):
-        table.held_action, table.steps_to_hold = action, steps_to_hold(table.rng, _LONGEST_HOLD)
-    return action
-
-
-@kernel(forceinline=True)
-def _update(
-    table: _Table,
-    state: np.uint64,
-    action: int,
-    target: float,
-    decay: float,
-    keyed: bool,
-    centres: bool,
-) -> None:
-    values = table.estimates
-    if keyed:
-        slot: Any = np.uint64(slot_of(values, extend_key(_key(state), action)))
-    else:
-        slot = state * np.uint64(table.action_count) + np.uint64(action)
-    before, step_size = values.weights[slot], table.alpha * decay
-    if table.adapts:
-        step_size = _kesten(values, slot, target - before, step_size)
-    move_towards(values, slot, target, step_size)
-    if centres:
-        follow_update(table.centring, values.weights[slot] - before)
-    if not keyed:
-        revise(table.ranking, state, action, before)
-
-
-@kernel(forceinline=True)
-def _kesten(values: _Values, slot: Any, error: float, scale: float) -> float:
-    """Return scale * min(cap, scale * h / (1 + n)) after n reversals of an error (Kesten 1958).
-
-    So early steps are large, to go a long way, and late ones small, to average out noise. Before
-    the first reversal there is no sign of noise, and the step is sqrt(scale).
-    """
-    signed = values.reversals[slot]
-    # This error's own reversal counts from the next update on, so the division need not wait.
-    count: float = max(abs(signed), 1.0)
-    values.reversals[slot] = math.copysign(count + (error * signed < 0.0), error)
-    share = min(_LARGEST_NOISY_STEP, _REVERSALS * scale / count)
-    # A branch between the two would often be mispredicted.
-    return max(scale * share, math.sqrt(scale) * (count == 1.0))
-
-
-@kernel
-def _act(table: _Table, observation: Floats, mask: Mask) -> int:
-    state, estimates, values = (
-        _state(table, observation, table.keyed),
-        table.estimates,
-        table.values,
-    )
-    legality = estimates.legality
-    doubts = legality.has_seen_masks and not mask.is_given
-    for action in range(table.action_count):
-        slot = _slot(table, state, action)
-        if slot >= 0 and is_known(estimates, slot):
-            values[action] = estimates.weights[slot]
-        else:
-            values[action] = UNTRIED if table.untried_last else estimates.initial_weight
-        if doubts:
-            legality.slots[0] = slot
-            table.likely.entries[action] = slot < 0 or not is_doubtful(legality)
-    if doubts:
-        table.likely.is_given = allows_any(table.likely.entries)
-        bar(values, table.likely)
-    bar(values, mask)
-    return steady_action(values, observation[: len(table.extents)], table.ties)
-
-
-@kernel
-def _answer(table: _Table, query: Query) -> int:
-    return _act(table, query.row, query.mask)
-
-
-@kernel
-def _answer_all(
-    table: _Table, rows: FloatTable, masks: FloatTable, mask: Mask, actions: Ints
-) -> None:
-    for number in range(len(rows)):
-        take_row(mask, masks, number)
-        actions[number] = _act(table, rows[number], mask)
-
-
-@kernel
-def _play(table: _Table, simulator: Simulator, steps: int) -> None:
-    for _ in range(steps):
-        if not plays_on(simulator):
-            return
-        step(simulator, _act(table, simulator.state, simulator.mask))

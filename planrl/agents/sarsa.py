@@ -15,7 +15,7 @@ from planrl.agents.archive import Arrays, NamedArrays, in_folder
 from planrl.agents.centring import Centring, centred, follow_update, rewards_are_flat
 from planrl.agents.choice import (
     UNTRIED,
-    Query,
+    ActionQuery,
     any_action,
     best_action,
     epsilon_greedy,
@@ -127,7 +127,7 @@ class Sarsa(FlatAgent):
         entry_point(_play)(self._learner, simulator, steps)
 
     def knowledge(self) -> tuple[Knowledge, ...]:
-        sarsa_rule.settle(self.rule)
+        sarsa_rule.flush_traces(self.rule)
         return (self.rule.estimates,)
 
     def settings(self) -> dict[str, Any]:
@@ -253,7 +253,7 @@ def _is_untried(rule: SarsaRule, action: int) -> bool:
 
 
 @kernel
-def _answer(learner: _Learner, query: Query) -> int:
+def _answer(learner: _Learner, query: ActionQuery) -> int:
     return _act(learner, query.row, query.mask)
 
 

@@ -9,7 +9,7 @@ All traces fade by one factor, so we keep its running product F and the sum S of
     e[i] = traces[i] * F,  w[i] = weights[i] + traces[i] * S
 
 (the idea of Wiering and Schmidhuber's fast online Q(lambda)). A step touches only the active tiles.
-S is folded into the weights when an episode begins, when F gets small, and by `settle`.
+S is folded into the weights when an episode begins, when F gets small, and by `flush_traces`.
 """
 
 from typing import Any
@@ -24,7 +24,7 @@ from planrl.agents.rates import Rates, check_room
 from planrl.agents.tiles import Tilings, encode
 from planrl.domains.masks import Mask, bar
 from planrl.errors import DivergenceError
-from planrl.jit import Float32s, Floats, Int32s, Ints, Struct, UInts, kernel, lanes
+from planrl.jit import Float32s, Floats, Int32s, Ints, Struct, UInts, kernel, simd
 
 # Below this a trace is dropped. It also bounds the digits that weights[i] loses to traces[i] * S.
 _FAINTEST = 1e-8
@@ -44,7 +44,7 @@ _SAVED = "fade pending largest_reward"
 
 class SarsaRule(Struct):
     """The weights and traces of one learner. The weight of an action in a tile is at slot
-    tile * action_count + action of `estimates`, and is true only after `settle`.
+    tile * action_count + action of `estimates`, and is true only after `flush_traces`.
     """
 
     tilings: Tilings
@@ -99,7 +99,7 @@ class SarsaRule(Struct):
         self.estimates.visits = np.zeros(size + 2 * _STAGGER)[2 * _STAGGER :]
 
     def memory(self) -> NamedArrays:
-        """Return all but `estimates`. Settling instead would change a run's rounding."""
+        """Return all but `estimates`. Flushing the traces would change a run's rounding."""
         traced = self.traced[: self.traced_count]
         arrays = {"traced": traced, "traces": self.traces[traced], "tiles": self.tiles}
         return arrays | scalars(self, f"{_SAVED} action")
@@ -177,7 +177,7 @@ def greedy(rule: SarsaRule, point: Floats, rng: UInts) -> tuple[int, float]:
 
 
 @kernel
-def settle(rule: SarsaRule) -> None:
+def flush_traces(rule: SarsaRule) -> None:
     """Make the weights and their journal true, so that others may read and write them."""
     _fold(rule, rule.fade)
 
@@ -206,12 +206,12 @@ def evaluate(rule: SarsaRule, point: Floats) -> None:
     weights, traces, count = rule.estimates.weights, rule.traces, rule.action_count
     tiles, first = rule.next_tiles, 0
     while first < count:
-        weight_sum, trace_sum = lanes.zeros(_BLOCK), lanes.zeros(_BLOCK)
+        weight_sum, trace_sum = simd.zeros(_BLOCK), simd.zeros(_BLOCK)
         for tiling in range(np.uint64(len(rule.tiles))):
             slot = int(tiles[tiling]) * count + first
-            weight_sum += lanes.load(weights, slot, count - first, _BLOCK)
-            trace_sum += lanes.load(traces, slot, count - first, _BLOCK)
-        lanes.store(rule.values, first, weight_sum + trace_sum * rule.pending)
+            weight_sum += simd.load(weights, slot, count - first, _BLOCK)
+            trace_sum += simd.load(traces, slot, count - first, _BLOCK)
+        simd.store(rule.values, first, weight_sum + trace_sum * rule.pending)
         first += _BLOCK
 
 

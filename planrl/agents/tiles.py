@@ -26,7 +26,7 @@ from planrl.jit import (
     UInts,
     grown,
     kernel,
-    lanes,
+    simd,
 )
 
 _BLOCK = 8  # tilings are encoded this many at a time
@@ -252,26 +252,26 @@ def encode(tilings: Tilings, point: Floats, tiles: Int32s) -> None:
     for axis in range(np.uint64(len(positions))):
         positions[axis] = position = _position(axes[axis], point[dimensions[axis]])
         total, term = total + _term(terms, term, position), term + 1
-    lanes.store(tiles, 0, total)
+    simd.store(tiles, 0, total)
     first = _BLOCK
     for end in tilings.block_ends:
         total = _block(starts, first)
         while term < end:
             total += _term(terms, term, positions[term_axes[np.uint64(term)]])
             term += 1
-        lanes.store(tiles, first, total)
+        simd.store(tiles, first, total)
         first += _BLOCK
 
 
 @kernel(forceinline=True)
-def _term(terms: Floats, term: int, position: float) -> lanes.Lanes:
+def _term(terms: Floats, term: int, position: float) -> simd.Lanes:
     offsets, strides = _block(terms, 2 * _BLOCK * term), _block(terms, 2 * _BLOCK * term + _BLOCK)
-    return lanes.floor(offsets + position) * strides
+    return simd.floor(offsets + position) * strides
 
 
 @kernel(forceinline=True)
-def _block(numbers: Floats, first: int) -> lanes.Lanes:
-    return lanes.load(numbers, first, _BLOCK, _BLOCK)
+def _block(numbers: Floats, first: int) -> simd.Lanes:
+    return simd.load(numbers, first, _BLOCK, _BLOCK)
 
 
 @kernel(forceinline=True)

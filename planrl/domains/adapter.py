@@ -1,5 +1,6 @@
 """Turns any Gymnasium environment into the simulator that kernels run."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -9,11 +10,11 @@ from gymnasium import wrappers
 
 from planrl.domains.actions import Actions, actions_of, why_unnumbered
 from planrl.domains.compiled import CompiledEnv
+from planrl.domains.external_use import ExternalUseDetector
 from planrl.domains.masks import Mask, entries_of
 from planrl.domains.simulator import Simulator, Source
 from planrl.domains.spaces import Flattener
 from planrl.domains.stand_in import StandIn
-from planrl.domains.witness import Witness
 from planrl.errors import InputError
 from planrl.jit import UInts
 from planrl.jit.rng import integer, make_rng
@@ -139,21 +140,36 @@ def _flag(name: str, flag: Any) -> bool:
     )
 
 
-def _mask_sources(env: Env) -> tuple[Callable[[], Any] | None, set[int]]:
-    """Return the environment's `action_masks` method, and the lengths of masks to pass over.
+def _mask_source(env: Env, actions: Actions) -> Callable[[Any], Any]:
+    """Return a function from a step's `info` to its mask, or to None.
 
     A mask from inside a wrapper that changes the actions is about other actions than the agent's.
     """
-    method, foreign, is_inside = None, set(), False
+    inner_counts, is_inside = set(), False
     for layer in layers(env):
+        method = getattr(layer, "action_masks", None)
         if is_inside:
-            foreign.add(len(actions_of(layer.action_space)))
-        elif method is None and callable(getattr(layer, "action_masks", None)):
-            method = layer.action_masks  # type: ignore[attr-defined]
+            inner_counts.add(len(actions_of(layer.action_space)))
+        elif callable(method) and actions:
+            return lambda info, method=method: method()  # type: ignore[misc]
         if isinstance(layer, gymnasium.Wrapper):
             changed = layer.action_space != getattr(layer.env, "action_space", layer.action_space)
             is_inside |= changed or isinstance(layer, gymnasium.ActionWrapper)
-    return method, foreign
+    if not actions or len(actions) in inner_counts:
+        return lambda info: None
+
+    def if_it_fits(info: Any) -> Any:
+        if (mask := _in_info(info)) is not None:
+            with contextlib.suppress(InputError):
+                entries_of(mask, actions)
+                return mask
+        return None
+
+    return if_it_fits if is_inside else _in_info
+
+
+def _in_info(info: Any) -> Any:
+    return info.get("action_mask") if isinstance(info, dict) else None
 
 
 class _PythonSource(Source):
@@ -169,8 +185,8 @@ class _PythonSource(Source):
         self._seeded = False
         self.mask, self._is_masked = Mask(len(self.actions)), False
         self._mask_entries = self.mask.entries
-        self._ask_for_mask, self._foreign_masks = _mask_sources(env)
-        self._witness = Witness(env.unwrapped, _time_limits(env))
+        self._mask_of = _mask_source(env, self.actions)
+        self._detector = ExternalUseDetector(env.unwrapped, _time_limits(env))
 
     def observe(self) -> Any:
         return self._observation
@@ -185,9 +201,9 @@ class _PythonSource(Source):
         self._read_mask(result[1])
 
     def step(self, action: int) -> tuple[float, bool, bool]:
-        witness, step = self._witness, self._env.step
+        detector, step = self._detector, self._env.step
         action = self.actions[action] if self.actions else self.given_action
-        result = witness.study(step, action) if witness.steps_to_study else step(action)
+        result = detector.study(step, action) if detector.steps_to_study else step(action)
         try:
             self._observation, reward, terminated, truncated, info = result
         except (TypeError, ValueError):
@@ -203,13 +219,7 @@ class _PythonSource(Source):
         return reward if type(reward) is float else _number(reward), terminated, truncated
 
     def _read_mask(self, info: Any) -> None:
-        if self._ask_for_mask:
-            mask = self._ask_for_mask()
-        else:
-            mask = info.get("action_mask") if isinstance(info, dict) else None
-            if self._foreign_masks and mask is not None and len(mask) in self._foreign_masks:
-                mask = None
-        if mask is not None and self.actions:
+        if (mask := self._mask_of(info)) is not None:
             entries = self._mask_entries
             is_plain = type(mask) is np.ndarray and type(self.actions) is range
             fits = is_plain and mask.shape == entries.shape
@@ -219,13 +229,13 @@ class _PythonSource(Source):
             self.mask.is_given = self._is_masked = False
 
     def claim(self) -> bool:
-        undisturbed = self._witness.finds_as_left()
+        undisturbed = self._detector.finds_as_left()
         # An evaluation with a fixed seed must not make the episodes after it repeat.
         self._seeded &= undisturbed
         return undisturbed
 
     def release(self) -> None:
-        self._witness.leave()
+        self._detector.leave()
 
     def reseed(self) -> None:
         self._seeded = False

@@ -21,7 +21,7 @@ def _bits(rng: UInts) -> np.uint64:
 
 
 @kernel
-def two_tickets(rng: UInts) -> tuple[int, int]:
+def two_uint32(rng: UInts) -> tuple[int, int]:
     """Draw two integers from 0 to 2^32 - 1, for the price of one."""
     bits = _bits(rng)
     return int(np.int64(bits >> np.uint64(32))), int(np.int64(bits & np.uint64(0xFFFFFFFF)))

@@ -18,6 +18,9 @@ is compiled for the class that sets it, which lets one compiled loop call any of
 Kernels assign to scalar fields only. Python owns the arrays: when a callback replaces one, the
 kernel must read the field again, since an array that it took earlier is gone. Attributes with no
 annotation in the class body are ordinary Python ones.
+
+Numba's own structref needs reference counting, which doubles the time of a step that holds arrays
+across a call, and its jitclass cannot be cached on disk.
 """
 
 import functools

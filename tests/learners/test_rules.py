@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import planrl
 from planrl.agents.choice import best_action
 from planrl.agents.rates import Rates
-from planrl.agents.sarsa_rule import SarsaRule, begin, follow, greedy, settle
+from planrl.agents.sarsa_rule import SarsaRule, begin, flush_traces, follow, greedy
 from planrl.agents.tiles import encode
 from tests.learners.helpers import COMPILED, LEARNERS, Conveyor, Quiz, weights
 
@@ -66,11 +66,11 @@ def test_lazy_traces_equal_the_textbook_loop(seed, actions, tilings, gamma, lamb
         book.update(point, action, reward + gamma * onward)
         point, action = next_point, next_action
         if luck > 0.97:  # a merge
-            settle(rule)
+            flush_traces(rule)
             rule.estimates.weights *= 0.5
             book.weights *= 0.5
     assert greedy(rule, point, rule.rng)[1] == pytest.approx(book.values(point).max(), abs=1e-5)
-    settle(rule)
+    flush_traces(rule)
     np.testing.assert_allclose(rule.estimates.weights, book.weights.ravel(), atol=1e-6)
     assert np.array_equal(rule.estimates.visits, book.visits.ravel())
 

@@ -127,7 +127,7 @@ class TiledSkill(InterpretedSkill):
         return (self._rule.estimates,)
 
     def sync(self) -> None:
-        sarsa_rule.settle(self._rule)
+        sarsa_rule.flush_traces(self._rule)
 
     def state_dict(self) -> NamedArrays:
         return self._rule.memory() | fields(self._pacing, _PACING)

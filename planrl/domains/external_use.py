@@ -21,10 +21,10 @@ _STEPS_STUDIED = 16
 _MOST_ITEMS, _MOST_BYTES = 240, 2**16
 
 # By the id of an environment, so that our own use of one is noticed even if its state is hidden.
-_latest: weakref.WeakValueDictionary[int, "Witness"] = weakref.WeakValueDictionary()
+_latest: weakref.WeakValueDictionary[int, "ExternalUseDetector"] = weakref.WeakValueDictionary()
 
 
-class Witness:
+class ExternalUseDetector:
     """Watches an unwrapped environment, and the wrappers round it that count an episode's steps."""
 
     def __init__(self, core: object, counters: Iterable[object]) -> None:

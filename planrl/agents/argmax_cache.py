@@ -8,7 +8,7 @@ import numpy as np
 from planrl.jit import Floats, Int32s, Ints, Struct, kernel
 
 
-class Ranking(Struct):
+class ArgmaxCache(Struct):
     """Derived from `values` alone. Raise `edition` whenever they may have changed unannounced."""
 
     values: Floats  # at state * action_count + action
@@ -35,39 +35,39 @@ class Ranking(Struct):
 
 
 @kernel(forceinline=True)
-def refresh(ranking: Ranking, state: np.uint64) -> None:
+def refresh(cache: ArgmaxCache, state: np.uint64) -> None:
     """Bring `state` into this edition. The other kernels take that as done."""
-    if ranking.editions[state] != ranking.edition:
-        ranking.editions[state] = ranking.edition
-        _rank(ranking, state)
+    if cache.editions[state] != cache.edition:
+        cache.editions[state] = cache.edition
+        _rank(cache, state)
 
 
 @kernel(forceinline=True)
-def any_best(ranking: Ranking, state: np.uint64, ticket: int) -> int:
+def any_best(cache: ArgmaxCache, state: np.uint64, ticket: int) -> int:
     """Return one of the best actions, as 32 random bits decide."""
-    leader = int(ranking.leaders[state])
+    leader = int(cache.leaders[state])
     if leader >= 0:
         return leader
-    first = state * np.uint64(ranking.action_count)
-    return int(ranking.best[first + np.uint64((ticket * -leader) >> 32)])
+    first = state * np.uint64(cache.action_count)
+    return int(cache.best[first + np.uint64((ticket * -leader) >> 32)])
 
 
 @kernel(forceinline=True)
-def revise(ranking: Ranking, state: np.uint64, action: int, before: float) -> None:
+def revise(cache: ArgmaxCache, state: np.uint64, action: int, before: float) -> None:
     """Take in that the value of `action` was `before`."""
-    first = state * np.uint64(ranking.action_count)
-    value, top = ranking.values[first + np.uint64(action)], ranking.top[state]
-    if before == top and value > ranking.runner_up[state]:
-        ranking.top[state], ranking.leaders[state] = value, action
+    first = state * np.uint64(cache.action_count)
+    value, top = cache.values[first + np.uint64(action)], cache.top[state]
+    if before == top and value > cache.runner_up[state]:
+        cache.top[state], cache.leaders[state] = value, action
     elif max(before, value) < top:
-        ranking.runner_up[state] = max(ranking.runner_up[state], value)
+        cache.runner_up[state] = max(cache.runner_up[state], value)
     elif value != before:
-        _rank(ranking, state)
+        _rank(cache, state)
 
 
 @kernel
-def _rank(ranking: Ranking, state: np.uint64) -> None:
-    values, best, count = ranking.values, ranking.best, np.uint64(ranking.action_count)
+def _rank(cache: ArgmaxCache, state: np.uint64) -> None:
+    values, best, count = cache.values, cache.best, np.uint64(cache.action_count)
     first, ties = state * count, np.uint64(0)
     top = runner_up = -np.inf
     for slot in range(first, first + count):
@@ -76,5 +76,5 @@ def _rank(ranking: Ranking, state: np.uint64) -> None:
     for action in range(count):
         best[first + ties] = action
         ties += np.uint64(values[first + action] >= top)
-    ranking.top[state], ranking.runner_up[state] = top, runner_up
-    ranking.leaders[state] = best[first] if ties == 1 else -np.int64(ties)
+    cache.top[state], cache.runner_up[state] = top, runner_up
+    cache.leaders[state] = best[first] if ties == 1 else -np.int64(ties)
