@@ -86,7 +86,7 @@ def minigrid(options):
 
 def crafter(options):
     module = example("crafter", "survival")
-    agent, figures = train(module.Crafter, module.model, options, 30_000)
+    agent, figures = train(module.Crafter, module.model, options, 50_000)
     ends, _, lengths = zip(*episodes(agent, module.Crafter(), options, 100), strict=True)
     score, rates = module.score([end["achievements"] for end in ends])
     return figures | {"score": score, "median_life": np.median(lengths), "achievements": rates}

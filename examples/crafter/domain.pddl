@@ -1,17 +1,20 @@
 ; Crafter's recipes. Health, food, drink and energy are items too, as in the game.
 (define (domain crafter)
   (:requirements :typing :negative-preconditions :numeric-fluents)
-  (:types item thing)
+  (:types item thing place)
   (:constants
-    wood stone coal iron diamond sapling food drink energy hands
+    wood stone coal iron diamond sapling health food drink energy hands
     wood_pickaxe stone_pickaxe iron_pickaxe wood_sword stone_sword iron_sword - item
-    cow plant ripe-plant table workshop nook - thing)
+    plant table workshop rock - thing
+    shelter garden - place)
   (:predicates
-    (yields ?source - thing ?item - item ?tool - item) (hostile ?creature - thing)
-    (wild ?thing - thing)  ; it can be found by looking
-    (seen ?thing - thing)  ; it is on the map. A workshop is a table with a furnace
-    (awake) (in-nook) (sheltered))
-  (:functions (have ?item - item) (defeated ?creature - thing) (walls) (wakings) (gaps))
+    (yields ?source - thing ?item ?tool - item) (hostile ?thing - thing) (edible ?thing - thing)
+    (wild ?thing - thing)   ; it can be found by looking
+    (seen ?thing - thing)   ; it is on the map. A workshop is a table with a furnace
+    (gap ?place - place)    ; a stone would help to close it
+    (in ?place - place)     ; a shelter is walled in, and so is a garden's plant
+    (awake) (asleep))
+  (:functions (have ?item - item) (defeated ?thing - thing) (walls ?place - place) (clock))
 
   (:action look-for
     :parameters (?thing - thing)
@@ -28,40 +31,50 @@
     :precondition (and)
     :effect (increase (have sapling) 1))
 
-  (:action hunt
-    :parameters ()
-    :precondition (seen cow)
-    :effect (increase (have food) 6))
-
-  (:action harvest
-    :parameters ()
-    :precondition (seen ripe-plant)
-    :effect (and (increase (have food) 4) (not (seen ripe-plant))))
+  (:action eat
+    :parameters (?thing - thing)
+    :precondition (and (edible ?thing) (seen ?thing))
+    :effect (increase (have food) 4))
 
   (:action fight
     :parameters (?creature - thing)
     :precondition (and (hostile ?creature) (seen ?creature))
     :effect (increase (defeated ?creature) 1))
 
+  (:action dig-in
+    :parameters ()
+    :precondition (and (seen rock) (>= (have wood_pickaxe) 1))
+    :effect (gap shelter))
+
+  (:action visit-garden
+    :parameters ()
+    :precondition (>= (walls garden) 4)
+    :effect (in garden))
+
+  (:action wait
+    :parameters (?place - place)
+    :precondition (in ?place)
+    :effect (and (in ?place) (increase (clock) 1)))
+
   (:action lie-down
     :parameters ()
     :precondition (and (awake) (<= (have energy) 8))
-    :effect (not (awake)))
+    :effect (and (asleep) (not (awake))))
 
   (:action wake
     :parameters ()
-    :precondition (not (awake))
-    :effect (and (awake) (increase (wakings) 1)))
+    :precondition (asleep)
+    :effect (and (awake) (not (asleep))))
 
   (:action place-plant
     :parameters ()
     :precondition (>= (have sapling) 1)
-    :effect (and (seen plant) (decrease (have sapling) 1)))
+    :effect (and (seen plant) (gap garden) (decrease (have sapling) 1)))
 
   (:action place-stone
-    :parameters ()
-    :precondition (>= (have stone) 1)
-    :effect (and (increase (walls) 1) (decrease (have stone) 1)))
+    :parameters (?place - place)
+    :precondition (and (gap ?place) (>= (have stone) 1))
+    :effect (and (increase (walls ?place) 1) (decrease (have stone) 1)))
 
   (:action place-table
     :parameters ()

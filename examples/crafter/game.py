@@ -20,7 +20,10 @@ class Blind(crafter.Env):
 
 
 class Crafter(gymnasium.Env):
-    """An observation holds what the game's picture shows, the position, and the achievements."""
+    """An observation holds what the game's picture shows, the position and the achievements.
+
+    The clock stands for the picture's daylight. The game gives no reward here.
+    """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
     action_space = spaces.Discrete(len(crafter.constants.actions))
@@ -29,7 +32,7 @@ class Crafter(gymnasium.Env):
         position=spaces.MultiDiscrete([64, 64]),
         heading=spaces.Discrete(4),
         asleep=spaces.Discrete(2),
-        daylight=spaces.Box(0, 1, (), np.float64),
+        clock=spaces.Discrete(10_001),
         inventory=spaces.Dict({item: spaces.Discrete(10) for item in ITEMS}),
         achievements=spaces.Dict({name: spaces.Discrete(10_001) for name in ACHIEVEMENTS}),
     )
@@ -39,7 +42,7 @@ class Crafter(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.game = Blind(seed=int(self.np_random.integers(2**31)))
+        self.game = Blind(reward=False, seed=int(self.np_random.integers(2**31)))
         self.game.reset()
         self.map = np.zeros((64, 64), np.uint8)
         self.map[tuple(self.game._player.pos)] = KIND["grass"]
@@ -48,7 +51,9 @@ class Crafter(gymnasium.Env):
     def step(self, action):
         _, reward, over, info = self.game.step(int(action))
         dead = info["discount"] == 0
-        return self.observe(info["semantic"]), reward, dead, bool(over) and not dead, {}
+        # With every achievement won, the rest of the episode could not change the score.
+        is_cut = not dead and bool(over or all(info["achievements"].values()))
+        return self.observe(info["semantic"]), reward, dead, is_cut, {}
 
     def render(self):
         return self.game.render((360, 360))
@@ -69,7 +74,7 @@ class Crafter(gymnasium.Env):
             "position": np.array([x, y]),
             "heading": HEADINGS.index(tuple(player.facing)),
             "asleep": int(player.sleeping),
-            "daylight": np.array(world.daylight),
+            "clock": self.game._step,
             "inventory": dict(player.inventory),
             "achievements": dict(player.achievements),
         }

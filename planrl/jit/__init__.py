@@ -2,6 +2,7 @@
 
 from planrl.jit.arrays import (
     Bools,
+    BoolTable,
     Bytes,
     Float32s,
     Floats,
@@ -19,6 +20,7 @@ from planrl.jit.structs import COMPILED, Struct, entry_point
 
 __all__ = [
     "COMPILED",
+    "BoolTable",
     "Bools",
     "Bytes",
     "Float32s",

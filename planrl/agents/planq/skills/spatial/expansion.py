@@ -2,6 +2,7 @@
 
 import math
 
+from planrl.agents.planq.skills.spatial.completion import Completion
 from planrl.agents.planq.skills.spatial.graph import (
     NONE,
     Graph,
@@ -21,7 +22,6 @@ from planrl.agents.planq.skills.spatial.motion import (
     write_chances,
 )
 from planrl.agents.planq.skills.spatial.novelty import Novelty, trial_steps
-from planrl.agents.planq.skills.spatial.success import Completion
 from planrl.agents.planq.skills.spatial.targets import (
     Clearing,
     Targets,
@@ -43,6 +43,8 @@ class Expander(Struct):
     wants_trials: bool  # in the place of targets
     banned: Ints  # state * actions + action
     bans: int
+    is_anchored: bool  # whether the agent must keep to its cell
+    is_wary: bool  # whether kinds that no move has met count as shut
 
     graph: Graph
     queue: Queue
@@ -81,6 +83,8 @@ def expand(expander: Expander, node: int) -> None:
         row = pose * motion.actions + action
         if _is_among(expander.banned[: expander.bans], state * motion.actions + action):
             continue
+        if expander.is_anchored and motion.aims[row]:
+            continue
         if expander.wants_trials:
             _add_trial(expander, node, cell, row)
         if motion.inert[row] and not near & completion.row_offsets[row]:
@@ -110,7 +114,7 @@ def _add_action(
     """
     graph, grid, motion = expander.graph, expander.grid, expander.motion
     # A kind of cell that no move has met, as one not yet seen, counts as open at twice the cost.
-    if write_chances(motion, grid, cell, row, not expander.wants_trials, expander.chances):
+    if write_chances(motion, grid, cell, row, not expander.is_wary, expander.chances):
         factor *= math.exp(-motion.step_cost / motion.horizon)
     first_edge, gain, stay, stay_chance, missed = graph.edges.count, 0.0, 0.0, 0.0, NONE
     best_discount = 0.0

@@ -1,11 +1,14 @@
 """Leads the learner to a trial of an action, where that is cheaper than its operator's best way."""
 
+import numpy as np
+
 from planrl.agents.knowledge import Estimates
 from planrl.agents.planq.skills.spatial.experience import MotionExperience
 from planrl.agents.planq.skills.spatial.graph import NONE
 from planrl.agents.planq.skills.spatial.models import EXPLORING
 from planrl.agents.planq.skills.spatial.novelty import Novelty, note_miss
 from planrl.agents.planq.skills.spatial.route import Route, follow, prepare
+from planrl.agents.planq.skills.spatial.targets import Clearing
 from planrl.jit import Struct, kernel
 
 
@@ -22,8 +25,9 @@ class Explorer(Struct):
 
     def __init__(self, like: Route, experience: MotionExperience) -> None:
         novelty = Novelty(experience=experience, constants=like.constants, misses=Estimates())
-        parts = like.grid, like.models, like.clearing, like.constants
-        super().__init__(route=Route(*parts, novelty=novelty, wants_trials=True))
+        # It clears no way, since a cleared cell would no longer be the kind that it wanted to try.
+        parts = like.grid, like.models, Clearing(), like.constants
+        super().__init__(route=Route(*parts, novelty=novelty, wants_trials=True, is_wary=True))
 
 
 @kernel
@@ -35,6 +39,9 @@ def explore(explorer: Explorer, known_cost: float) -> int:
     if explorer.is_under_way and route.grid_version != route.grid.version:
         note_miss(route.novelty, route.trial_key)
     prepare(route, EXPLORING)
+    if known_cost < np.inf:
+        # What a dear way costs beyond this is mostly risk, which no trial is likely to remove.
+        known_cost = min(known_cost, route.constants.patience * route.motion.step_cost)
     was_solved, route.most_cost = route.is_solved, known_cost
     follow(route)
     is_worth_it = route.action != NONE and (was_solved or route.cost < known_cost)

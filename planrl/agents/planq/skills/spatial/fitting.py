@@ -17,7 +17,7 @@ from planrl.agents.planq.skills.spatial.experience import COUNT, PENALTY, Motion
 from planrl.agents.planq.skills.spatial.grid import OUTSIDE, WINDOW, offsets_by_vector, window
 from planrl.agents.planq.skills.spatial.motion import LEAF, Motion
 from planrl.agents.planq.skills.spatial.trees import Split, Tree, grow_tree
-from planrl.jit import Floats, Int32Table, Ints
+from planrl.jit import BoolTable, Floats, Int32Table, Ints
 
 # The features. First come the kinds of the cells that `_Moves.places` names, and of the landing as
 # seen across the map's edge. Then come `_Moves.facts`, and the move together with the kind
@@ -64,6 +64,8 @@ def fit_motion(
         actions=actions,
         starts=moves.starts,
         aims=moves.aims,
+        ahead=moves.ahead(),
+        neighbours=3 ** experience.dimensions(),
         inert=(np.diff(moves.starts) == 1) & ~moves.turns[moves.starts[:-1]],
         moves=np.column_stack([moves.offsets, moves.next_poses, *roots]),
         questions=questions.table,
@@ -121,6 +123,13 @@ class _Moves:
                 numbers,
             ]
         )
+
+    def ahead(self) -> BoolTable:
+        poses, usual = np.arange(len(self.aims)) // self.actions, self.starts[:-1]
+        ahead = np.zeros((poses[-1] + 1, WINDOW), bool)
+        ahead[poses, self.aims * ~self.turns[usual]] = True
+        ahead[:, 0] = False
+        return ahead
 
     def candidates(self) -> tuple[Ints, Ints]:
         """Pair each event with each move that its action might have made, bar the last."""

@@ -12,7 +12,7 @@ import numpy as np
 from planrl.jit import Ints, IntTable, Struct, kernel
 
 WINDOW = 63
-"""The most cells in a window, so that a set of offsets fits the bits of one integer."""
+"""A set of offsets fits the bits of one integer. The last is no cell, and is left for rules."""
 
 LARGEST_KIND = 2**61
 OUTSIDE = -(2**62)
@@ -28,7 +28,7 @@ def window(dimensions: int) -> IntTable:
     vectors = np.array([*itertools.product(range(-radius, radius + 1), repeat=dimensions)])
     lengths = (vectors**2).sum(axis=1)
     order = np.argsort(lengths, kind="stable")
-    return np.asarray(vectors[order][lengths[order] < np.append(lengths[order], 2**30)[WINDOW]])
+    return np.asarray(vectors[order][lengths[order] < np.append(lengths[order], 2**30)[WINDOW - 1]])
 
 
 @functools.cache

@@ -8,15 +8,23 @@ import numpy as np
 from planrl.agents.knowledge import Tallies
 from planrl.agents.planq.constants import Constants
 from planrl.agents.planq.cost_scale import CostScale
+from planrl.agents.planq.skills.spatial.completion import (
+    Completion,
+    complete,
+    offset_prior,
+)
 from planrl.agents.planq.skills.spatial.experience import MotionExperience
 from planrl.agents.planq.skills.spatial.fitting import fit_motion
-from planrl.agents.planq.skills.spatial.grid import WINDOW, window
+from planrl.agents.planq.skills.spatial.grid import WINDOW
 from planrl.agents.planq.skills.spatial.motion import Motion
-from planrl.agents.planq.skills.spatial.success import Completion, SuccessModel
+from planrl.agents.planq.skills.spatial.success import SuccessModel
 from planrl.jit import Floats, FloatTable, Ints, Struct
 
-# The purpose of a search is one of these, or twice a schema. One more than that makes it hopeful:
-# it then counts on what was never tried, even where something is known to work.
+# How far a search counts on what was never seen to work: a final policy hardly at all, and a
+# learner where that takes a few times the tries. Either goes further if it finds no way.
+SURE, CURIOUS, DESPERATE = range(3)
+MOODS = 3
+# The purpose of a search is schema * MOODS + mood, or one of these.
 EXPLORING, WANDERING = -1, -2
 
 
@@ -57,7 +65,7 @@ class Models(Struct):
     def __init__(self, experience: Experience, scale: CostScale, constants: Constants) -> None:
         super().__init__()
         self.experience, self.scale, self._constants = experience, scale, constants
-        self.dimensions, self._poses = 0, b""
+        self.dimensions, self._layout = 0, b""
         self._successes: dict[int, SuccessModel] = {}
         self._completions: dict[int, Completion] = {}
         self._clearers: dict[int, Clearer] | None = None
@@ -74,21 +82,24 @@ class Models(Struct):
         self.dimensions = experience.motion.dimensions() or self.dimensions
         self.motion = fit_motion(experience.motion, poses, experience.actions, self.scale)
         self._clearers, self.version = None, self.version + 1
-        if self._poses != self.motion.poses.tobytes():
-            self._poses = self.motion.poses.tobytes()
+        layout = self.motion.poses.tobytes() + self.motion.ahead.tobytes()
+        if layout != self._layout:
+            self._layout = layout
             self.forget(*range(experience.schema_count))
 
     def forget(self, *schemas: int) -> None:
         """Note that there is more to know of what completes these."""
         for schema in schemas:
             self._successes.pop(schema, None)
-        self._completions.clear()
+        self._completions = {
+            p: kept for p, kept in self._completions.items() if p // MOODS in self._successes
+        }
         self._clearers, self.version = None, self.version + 1
 
     def success(self, schema: int) -> SuccessModel:
         if schema not in self._successes:
-            tallies, vectors = self.experience.successes, window(self.dimensions)
-            self._successes[schema] = SuccessModel(tallies, schema, self.motion, vectors)
+            tallies, prior = self.experience.successes, offset_prior(self.dimensions)
+            self._successes[schema] = SuccessModel(tallies, schema, self.motion, prior)
         return self._successes[schema]
 
     def completion(self, purpose: int) -> Completion:
@@ -101,10 +112,11 @@ class Models(Struct):
             chances = np.zeros((len(self.motion.aims), WINDOW))
             chances[:, 0] = purpose == WANDERING
             return Completion(chances)
-        schema, is_hopeful = divmod(purpose, 2)
-        schemas = range(self.experience.schema_count)
-        rules = [rule for other in schemas for rule in self.success(other).rules]
-        return self.success(schema).completion(rules, self._constants.patience * is_hopeful)
+        schema, mood = divmod(purpose, MOODS)
+        ratio = (1.0, self._constants.overrun, self._constants.patience)[mood]
+        return complete(
+            self.success(schema), self.motion.ahead, offset_prior(self.dimensions), ratio
+        )
 
     def clearers(self) -> dict[int, Clearer]:
         """Return by schema those whose targets mostly change their kind."""

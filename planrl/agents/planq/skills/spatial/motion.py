@@ -7,7 +7,7 @@ chance that the others leave.
 """
 
 from planrl.agents.planq.skills.spatial.grid import OUTSIDE, Grid
-from planrl.jit import Bools, Floats, Ints, IntTable, Struct, kernel
+from planrl.jit import Bools, BoolTable, Floats, Ints, IntTable, Struct, kernel
 
 # Columns of `moves`. The last three are the roots of trees.
 OFFSET, NEXT_POSE, CHANCE, SURVIVAL, DISCOUNT = range(5)
@@ -24,6 +24,8 @@ class Motion(Struct):
     starts: Ints  # by row: its first move
     aims: Ints  # by row: the offset by which it most often moves, or 0
     inert: Bools  # by row: whether it changes neither cell nor pose
+    ahead: BoolTable  # by pose and offset: whether an action usually moves so without turning
+    neighbours: int  # as in `Grid`
     moves: IntTable
     fatal: Bools  # by move: whether it has ever been
     questions: IntTable

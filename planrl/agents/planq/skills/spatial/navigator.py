@@ -8,9 +8,16 @@ from planrl.agents.planq.skills.interface import Attempt, Context, Policy, Quote
 from planrl.agents.planq.skills.spatial.futility import Futility, note_choice, review
 from planrl.agents.planq.skills.spatial.graph import NONE
 from planrl.agents.planq.skills.spatial.grid import Grid
-from planrl.agents.planq.skills.spatial.models import WANDERING, Models
+from planrl.agents.planq.skills.spatial.models import (
+    CURIOUS,
+    DESPERATE,
+    MOODS,
+    SURE,
+    WANDERING,
+    Models,
+)
 from planrl.agents.planq.skills.spatial.obstacles import Obstacles
-from planrl.agents.planq.skills.spatial.route import Route, follow, prepare
+from planrl.agents.planq.skills.spatial.route import Route, enters_untried_kind, follow, prepare
 from planrl.agents.planq.skills.spatial.scene import Scene, SceneReader, TargetsOf
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.symbolic_state import SymbolicState
@@ -34,8 +41,8 @@ class Navigator(Policy):
     updates: int  # of the symbolic state, when the scene was read
     operator: int  # whose targets the route has, or NONE
     schema: int
-    # A final policy turns to what it has never tried only where nothing else will do.
-    is_hopeful: bool
+    mood: int
+    own_target: int  # the last lone target, if it was the agent's own cell, or else 0
     has_ended: bool  # the last observation of an episode need not show the agent on a map
     obstacles_key: int  # of all that the marks of obstacles depend on
     has_clearers: bool
@@ -90,8 +97,8 @@ class Navigator(Policy):
         schema, function = self._schemas[name]
         cells = self._reader.targets(function, self._observer.observation(), name, args)
         if (aim := (schema, cells.tobytes())) != self._aimed_at:
-            self._aimed_at, self.schema, self.is_hopeful = aim, schema, not self.final
-            self.route.cells, self.route.are_marked = cells, False
+            self._aimed_at, self.schema, self.mood = aim, schema, SURE if self.final else CURIOUS
+            self.route.cells, self.route.are_marked, self.route.is_wary = cells, False, False
 
 
 @kernel
@@ -109,13 +116,32 @@ def find_way(navigator: Navigator, operator: int) -> None:
     if operator != navigator.operator:
         navigator.read_targets(operator)
         navigator.operator = operator
+        _anchor(navigator)
     _mark_obstacles(navigator)
+    route = navigator.route
     while True:
-        prepare(navigator.route, 2 * navigator.schema + navigator.is_hopeful)
-        follow(navigator.route)
-        if navigator.route.action != NONE or navigator.is_hopeful:
+        prepare(route, navigator.schema * MOODS + navigator.mood)
+        follow(route)
+        if navigator.mood == DESPERATE:
             return
-        navigator.is_hopeful = True
+        if route.action == NONE:
+            navigator.mood, route.is_wary = DESPERATE, False
+        elif navigator.final and enters_untried_kind(route):
+            # Unseen cells change before the agent gets there. This kind is real, and may be deadly.
+            route.is_wary, route.is_solved = True, False
+            follow(route)
+        if route.action != NONE:
+            return
+
+
+@kernel
+def _anchor(navigator: Navigator) -> None:
+    """A lone target that has moved along with the agent is underfoot wherever it goes."""
+    route, cell = navigator.route, navigator.grid.cell
+    own_cell = cell if len(route.cells) == 1 and route.cells[0] == cell else 0
+    has_followed = navigator.own_target not in (0, cell)
+    route.is_anchored = own_cell > 0 and (route.is_anchored or has_followed)
+    navigator.own_target = own_cell
 
 
 @kernel

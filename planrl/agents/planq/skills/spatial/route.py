@@ -9,7 +9,7 @@ from planrl.agents.planq.constants import Constants
 from planrl.agents.planq.skills.spatial.graph import NONE, Graph
 from planrl.agents.planq.skills.spatial.grid import Grid
 from planrl.agents.planq.skills.spatial.models import WANDERING, Models
-from planrl.agents.planq.skills.spatial.motion import pose_number
+from planrl.agents.planq.skills.spatial.motion import is_tried, pose_number
 from planrl.agents.planq.skills.spatial.search import Search, advise
 from planrl.agents.planq.skills.spatial.targets import Clearing, Targets, mark_targets
 from planrl.jit import Ints, kernel
@@ -88,3 +88,12 @@ def follow(route: Route) -> None:
         route.action, route.cost = NONE, np.inf
     else:
         advise(route, route.grid.cell, pose)
+
+
+@kernel
+def enters_untried_kind(route: Route) -> bool:
+    motion, grid = route.motion, route.grid
+    aim = motion.aims[pose_number(motion, grid.pose) * motion.actions + route.action]
+    return aim > 0 and not (
+        route.is_wary or is_tried(motion, grid.kinds[grid.cell + grid.shifts[aim]])
+    )

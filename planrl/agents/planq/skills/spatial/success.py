@@ -1,11 +1,9 @@
 """What completes an operator: an action, the pose it ends in, and a target's offset from there.
 
-Several targets may be in reach, so each success is credited to one rule by greedy set cover: take
-the rule that describes its successes in the fewest nats each, set aside the steps that it covers,
-and repeat. A rule may leave the action or the pose open.
-
-Whatever no rule covers may still work. Its prior favours the actions and offsets that have worked
-elsewhere, as a Chinese restaurant process does, and near offsets over far ones.
+Several targets may be in reach, so successes are credited greedily: take the rule that best tells
+successes from failures, less the nats that name it, set aside the steps that it covers, and repeat.
+A rule may leave the action or the pose open, or ask for a target *ahead*: where the agent could go
+without turning.
 """
 
 from dataclasses import dataclass
@@ -16,8 +14,8 @@ import numpy as np
 from planrl.agents.knowledge import Tallies
 from planrl.agents.planq.skills.spatial.grid import WINDOW
 from planrl.agents.planq.skills.spatial.motion import Motion
-from planrl.agents.planq.skills.spatial.trees import nats, split_gain
-from planrl.jit import Bools, Floats, FloatTable, Ints, IntTable, Struct, kernel
+from planrl.agents.planq.skills.spatial.trees import split_gain
+from planrl.jit import Bools, Floats, FloatTable, IntTable, kernel
 
 # Columns of an event. TARGETS has a bit for each offset at which there was a target, and CHANGED
 # for each neighbour whose kind changed in a success, if the agent kept still.
@@ -25,126 +23,89 @@ SCHEMA, ACTION, POSE, TARGETS, CHANGED = range(5)
 # Columns of the amounts.
 TRIES, SUCCESSES = range(2)
 
-ANY = -1
+ANY, AHEAD = -1, WINDOW - 1
 
 
 @dataclass(frozen=True)
 class Rule:
     pose: int  # or ANY
     action: int  # or ANY
-    offset: int
+    offset: int  # or AHEAD
     chance: float
 
 
-class Completion(Struct):
-    """The chances of one schema, for a search. A row is pose * actions + action."""
-
-    chances: FloatTable  # by row and offset
-    offsets: Ints  # those at which any chance is above 0
-    row_offsets: Ints  # by row: the same, as bits
-    # For the learner. The tables are shaped like `chances`.
-    has_rules: bool
-    known: FloatTable  # the chances under the rules alone
-    tries_left: FloatTable  # until the tries have doubled, and the rules are worth fitting again
-
-    def __init__(self, chances: FloatTable, **fields: Any) -> None:
-        super().__init__(
-            **fields,
-            chances=chances,
-            offsets=np.flatnonzero(chances.any(axis=0)),
-            row_offsets=(chances > 0) @ (1 << np.arange(WINDOW)),
-        )
-
-
 class SuccessModel:
-    """The rules of one schema. Its tables go by pose, action and offset, with ANY last."""
+    """The rules of one schema. Its tables go by pose, action and offset; some have ANY last.
 
-    def __init__(self, tallies: Tallies, schema: int, motion: Motion, vectors: IntTable) -> None:
-        poses, actions, count = motion.poses, motion.actions, len(tallies)
-        rows = np.flatnonzero(tallies.events[:count, SCHEMA] == schema)
+    `known` has the chances under the rules. `hints` marks what to try if every success has changed
+    the cell ahead, though that was never a target.
+    """
+
+    def __init__(self, tallies: Tallies, schema: int, motion: Motion, prior: Floats) -> None:
+        """`prior` gives the chance that a rule is about each offset."""
+        poses, self._prior, self._motion = motion.poses, prior, motion
+        self._shape = shape = len(poses) + 1, motion.actions + 1, WINDOW
+        rows = np.flatnonzero(tallies.events[: len(tallies), SCHEMA] == schema)
         events, amounts = tallies.events[rows], tallies.own[rows] + tallies.others[rows]
         acts_on_targets = np.any(events[:, TARGETS] & events[:, CHANGED])
         if acts_on_targets:
             events, amounts = _credit_changed_targets(events, amounts)
         numbers = poses.searchsorted(events[:, POSE]).clip(max=len(poses) - 1)
         is_open, events[:, POSE] = poses[numbers] == events[:, POSE], numbers
-        self._nearness = np.zeros(WINDOW)
-        self._nearness[: len(vectors)] = (1.0 + (vectors**2).sum(axis=1)) ** -2.0
-        self._nearness /= self._nearness.sum()
-        self._shape = shape = len(poses) + 1, actions + 1, WINDOW
+        ahead = motion.ahead @ (1 << np.arange(WINDOW))
+        events[:, TARGETS] |= (events[:, TARGETS] & ahead[numbers] > 0).astype(np.int64) << AHEAD
 
-        self.tries = _marginals(events, amounts, is_open, shape)[TRIES]
-        # A success that changed some other cell suggests that a target belongs there.
-        changes = _marginals(
-            events[:, [SCHEMA, ACTION, POSE, CHANGED]].copy(), amounts, is_open, shape
-        )
-        self._hints = ((changes[TRIES] > 0) & (self.tries == 0))[:-1, :-1] & ~acts_on_targets
-        self._tries_left = self.tries[:-1, :-1].reshape(-1, WINDOW).copy()
-        self._known = np.zeros(shape)
-        self.known = self._known[:-1, :-1]
-        """By pose, action and offset: the chance under the rules."""
+        sums = _marginals(events, amounts, is_open, shape)
+        self.tries = sums[TRIES]
+        self.tries_left = self.tries[:-1, :-1].reshape(-1, WINDOW).copy()
+        self.hints = np.zeros((len(poses), motion.actions, WINDOW), bool)
+        won = amounts[:, SUCCESSES] > 0
+        changes_ahead = np.all(events[won, CHANGED] & ahead[numbers[won]])
+        if changes_ahead and amounts[:, SUCCESSES].sum() > 1 and not acts_on_targets:
+            used = np.unique(events[won, ACTION])
+            self.hints[:, used] = motion.ahead[:, None] & (self.tries[ANY, used, AHEAD, None] == 0)
         self.rules: list[Rule] = []
+        self.known = np.zeros((len(poses), motion.actions, WINDOW))
         with np.errstate(divide="ignore"):
-            prices = np.broadcast_to(np.log(shape[0] * shape[1] / self._nearness), shape).copy()
-        while self._cover(events, amounts, is_open, prices):
-            pass
+            prices = np.broadcast_to(-np.log(prior / shape[0] / shape[1]), shape[::2]).copy()
+        # Which way the agent faces seldom matters to a target that is ahead or underfoot.
+        prices[ANY, [0, AHEAD]] -= np.log(shape[0])
+        while (at := _best_rule(sums, prices, *self._background(amounts[is_open])))[0] >= 0:
+            self._cover(at, sums, events, amounts, is_open)
+            sums = _marginals(events, amounts, is_open, shape)
 
-    def _cover(self, events: IntTable, amounts: FloatTable, is_open: Bools, prices: Any) -> bool:
-        """Set aside the steps of the best rule that is left, if there is one."""
-        tries, successes = _marginals(events, amounts, is_open, self._shape)
-        best = _cheapest(tries.ravel(), successes.ravel(), prices.ravel())
-        if best < 0:
-            return False
-        at = pose, action, offset = tuple(map(int, np.unravel_index(best, self._shape)))
-        pose = ANY if pose == self._shape[0] - 1 else pose
-        action = ANY if action == self._shape[1] - 1 else action
+    def _background(self, amounts: FloatTable) -> tuple[float, float]:
+        """Return all successes and tries, as if each success had needed a try of every action."""
+        tries, successes = amounts.sum(axis=0).tolist()
+        return successes, tries + successes * self._motion.actions
+
+    def _cover(
+        self, at: tuple[int, ...], sums: Any, events: IntTable, amounts: FloatTable, is_open: Bools
+    ) -> None:
+        """Set aside the steps of a rule, and keep the rule unless it looks like luck."""
+        (tries, successes), offset = sums, at[2]
+        pose, action = (ANY if at[axis] == self._shape[axis] - 1 else at[axis] for axis in (0, 1))
         in_scope = is_open & _fits(events[:, POSE], pose) & _fits(events[:, ACTION], action)
         is_open &= ~(in_scope & (events[:, TARGETS] >> offset & 1).astype(bool))
         # Successes that owe nothing to the targets would otherwise each find an offset to blame.
         background = amounts[in_scope].sum(axis=0)
         gain = split_gain(successes[at], tries[at], background[SUCCESSES], background[TRIES])
         is_second = any(_fits(r.pose, pose) and _fits(r.action, action) for r in self.rules)
-        if not is_second or gain > -np.log(self._nearness[offset]):
-            chance = successes[at] / tries[at]
-            self.rules.append(Rule(pose, action, offset, chance))
-            poses, actions = (slice(-1) if n == ANY else slice(n, n + 1) for n in (pose, action))
-            where = poses, actions, offset
-            # Each pose and action under the rule starts from the rule's chance, as one more try.
-            own = (successes[where] + chance) / (tries[where] + 1.0)
-            self._known[where] = np.where(self._known[where] > 0, self._known[where], own)
-        return True
-
-    def completion(self, all_rules: list[Rule], most_tries: float) -> Completion:
-        """Add what may yet work, if that takes at most `most_tries` more tries than the best."""
-        prior, tries = self._prior(self.rules, all_rules), self.tries
-        # If it works, its chance is uniform. The root makes the skill an optimist.
-        hopes = np.sqrt(prior / ((tries + 1.0) * (tries + 2.0)))
-        # Of the open rules, only the plainest is hoped for: to arrive at a target.
-        arrival = np.eye(1, WINDOW)[0] * hopes[-1, -1, 0]
-        hopes, best = hopes[:-1, :-1], max(self.known.max(), hopes[:-1, :-1].max())
-        hopes = np.maximum(hopes * (hopes >= 1.0 / (1.0 / best + most_tries)), arrival)
-        chances = np.where(self.known > 0, self.known, hopes).reshape(-1, WINDOW)
-        if most_tries and self._hints.any():
-            chances = np.maximum(chances / most_tries, self._hints.reshape(-1, WINDOW))
-        known = self.known.reshape(-1, WINDOW)
-        return Completion(
-            chances, has_rules=bool(self.rules), known=known, tries_left=self._tries_left
+        is_far = self._motion.neighbours <= offset < AHEAD and successes[at] < tries[at]
+        if (is_second or is_far) and gain <= -np.log(self._prior[offset]):
+            return
+        chance = successes[at] / tries[at]
+        self.rules.append(Rule(pose, action, offset, chance))
+        # Each pose and action under the rule starts from the rule's chance, as one more try. But a
+        # rule for any action is about where moves end, and says nothing of those that do nothing.
+        poses, actions = np.indices(self.known.shape[:2])
+        applies = _fits(poses, pose) & _fits(actions, action)
+        is_vouched = (action != ANY) | ~self._motion.inert.reshape(applies.shape)
+        own = (successes[:ANY, :ANY, offset] + chance * is_vouched) / (
+            tries[:ANY, :ANY, offset] + 1
         )
-
-    def _prior(self, own_rules: list[Rule], all_rules: list[Rule]) -> Any:
-        """Return the chance that a rule holds, where its pose is the one in question."""
-        poses, actions, _ = self._shape
-        by_action = np.full(actions, 1.0 / (actions - 1))
-        by_offset = np.tile(self._nearness, (poses, 1))
-        for rules in (all_rules, own_rules):
-            for action in {rule.action for rule in rules} - {ANY}:
-                by_action[action] += 1.0
-            by_action /= by_action[:-1].sum()
-        for pose, offset in {(rule.pose, rule.offset) for rule in all_rules}:
-            by_offset[slice(None) if pose == ANY else pose, offset] += 1.0
-        by_offset /= by_offset.sum(axis=1, keepdims=True)
-        by_action[-1] = 1.0
-        return by_offset[:, None, :] * by_action[:, None]
+        places = self._motion.ahead[:, None] if offset == AHEAD else np.arange(WINDOW) == offset
+        self.known = np.where(self.known > 0, self.known, (own * applies)[..., None] * places)
 
 
 def _credit_changed_targets(events: IntTable, amounts: FloatTable) -> tuple[IntTable, FloatTable]:
@@ -182,11 +143,19 @@ def _marginals(
 
 
 @kernel
-def _cheapest(tries: Floats, successes: Floats, prices: Floats) -> int:
-    best, least = -1, np.inf
-    for index in range(len(tries)):
-        if successes[index] > 0:
-            each = (prices[index] + nats(successes[index], tries[index])) / successes[index]
-            if each < least:
-                best, least = index, each
+def _best_rule(
+    sums: Any, prices: FloatTable, all_successes: float, all_tries: float
+) -> tuple[int, int, int]:
+    """Return the pose, action and offset that save the most nats, or -1s if no success is left."""
+    best, most = (-1, -1, -1), -np.inf
+    for pose in range(sums.shape[1]):
+        for action in range(sums.shape[2]):
+            for offset in range(WINDOW):
+                tries, successes = sums[:, pose, action, offset]
+                if successes > 0:
+                    gain = split_gain(successes, tries, all_successes, all_tries)
+                    # A rule must do better than the rest, not just differently.
+                    gain *= 1 if successes * all_tries >= all_successes * tries else -1
+                    if gain - prices[pose, offset] > most:
+                        best, most = (pose, action, offset), gain - prices[pose, offset]
     return best

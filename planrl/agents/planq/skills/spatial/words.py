@@ -7,7 +7,7 @@ from typing import Any
 from planrl.agents.planq.skills.spatial.grid import OUTSIDE, window
 from planrl.agents.planq.skills.spatial.models import Models
 from planrl.agents.planq.skills.spatial.motion import LEAF
-from planrl.agents.planq.skills.spatial.success import ANY
+from planrl.agents.planq.skills.spatial.success import AHEAD, ANY
 
 Cases = dict[str, list[str]]
 """By value: the conditions under which a tree gives it. The usual value has an empty one."""
@@ -44,9 +44,7 @@ class Narrator:
         """Yield what completes an operator, and what becomes of its target."""
         ways: dict[tuple[int, str], list[str]] = {}
         for rule in sorted(self._models.success(schema).rules, key=lambda rule: rule.pose):
-            place = (
-                f"with a target at {self._vectors[rule.offset]}" if rule.offset else "on a target"
-            )
+            place = self._target_at(rule.offset)
             places = ways.setdefault((rule.action, _often(rule.chance)), [])
             places.append(f" {place}{self._in_pose(rule.pose)}")
         for (action, often), places in ways.items():
@@ -57,6 +55,15 @@ class Narrator:
                 f" kind {before} into {after}" for before, after in sorted(clearer.kinds.items())
             ]
             yield f"success turns a target of{_listed(changes, 'and')}"
+
+    def _target_at(self, offset: int) -> str:
+        if offset == 0:
+            return "on a target"
+        return (
+            "with a target ahead"
+            if offset == AHEAD
+            else f"with a target at {self._vectors[offset]}"
+        )
 
     def _in_pose(self, pose: int) -> str:
         return "" if pose == ANY or len(self._poses) == 1 else f" in pose {self._poses[pose]}"
