@@ -25,17 +25,17 @@ class Stopwatch:
     @functools.cache  # noqa: B019 (operators share a scene only if they have the same function)
     def wrap(self, function):
         def timed(*args, **options):
-            started = time.thread_time()
+            started = time.perf_counter()
             answer = function(*args, **options)
-            self.seconds += time.thread_time() - started
+            self.seconds += time.perf_counter() - started
             return answer
 
         return function and timed
 
     def own_microseconds(self, work, steps):
-        self.seconds, started = 0.0, time.thread_time()
+        self.seconds, started = 0.0, time.perf_counter()
         work(steps)
-        return 1e6 * (time.thread_time() - started - self.seconds) / steps
+        return 1e6 * (time.perf_counter() - started - self.seconds) / steps
 
 
 def measure(env, model, steps):

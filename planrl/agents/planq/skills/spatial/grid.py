@@ -18,8 +18,6 @@ LARGEST_KIND = 2**61
 OUTSIDE = -(2**62)
 """The kind of a cell in the margin."""
 
-KIND_TOO_LARGE, OFF_THE_MAP = 1, 2
-
 
 @functools.cache
 def window(dimensions: int) -> IntTable:
@@ -71,39 +69,28 @@ class Grid(Struct):
 
 
 @kernel
-def set_scene(grid: Grid, kinds: Ints, position: Ints, pose: int) -> int:
-    """Return 0, or what is wrong."""
+def set_kinds(grid: Grid, kinds: Ints) -> bool:
+    """Return false if one is too large."""
     own, inner, changed = grid.kinds, grid.inner, False
     for index in range(len(inner)):
         if own[inner[index]] != kinds[index] or kinds[index] == OUTSIDE:
             if not -LARGEST_KIND <= kinds[index] <= LARGEST_KIND:
-                return KIND_TOO_LARGE
+                return False
             grid.version += not changed
             own[inner[index]], changed = kinds[index], True
-    cell = _cell_at(grid, position)
-    if cell < 0:
-        return OFF_THE_MAP
-    grid.cell, grid.pose = cell, pose
-    return 0
-
-
-@kernel
-def _cell_at(grid: Grid, indices: Ints) -> int:
-    flat = 0
-    for axis, size in enumerate(grid.sizes):
-        if not 0 <= indices[axis] < size:
-            return -1
-        flat = flat * size + indices[axis]
-    return int(grid.inner[flat])
+    return True
 
 
 @kernel
 def find_cells(grid: Grid, indices: IntTable, out: Ints) -> int:
     """Write the cell of each index tuple. Return the first that lies off the map, or -1."""
     for row in range(len(indices)):
-        out[row] = _cell_at(grid, indices[row])
-        if out[row] < 0:
-            return row
+        flat = 0
+        for axis, size in enumerate(grid.sizes):
+            if not 0 <= indices[row, axis] < size:
+                return row
+            flat = flat * size + indices[row, axis]
+        out[row] = grid.inner[flat]
     return -1
 
 

@@ -63,7 +63,7 @@ class Navigator(Policy):
     ) -> None:
         pose_names = {} if final else models.experience.pose_names
         self._reader = reader = SceneReader(scene, pose_names, models.take_dimensions)
-        self._observer, self._aimed_at = observer, (NONE, b"")
+        self._observer, self._cells = observer, np.zeros(0, np.int64)
         self._schemas = {name: (number, targets[name]) for number, name in enumerate(targets)}
         obstacles = Obstacles(observer, reader, targets)
         parts = reader.grid, models, obstacles.clearing, context.constants
@@ -80,6 +80,7 @@ class Navigator(Policy):
             final=final,
             futility=Futility(),
             updates=NONE,
+            schema=NONE,
             read_scene=self._read_scene,
             read_targets=self._read_targets,
             mark_obstacles=lambda: obstacles.update(models.clearers()),
@@ -96,8 +97,12 @@ class Navigator(Policy):
         name, args = self._observer.operator(operator)
         schema, function = self._schemas[name]
         cells = self._reader.targets(function, self._observer.observation(), name, args)
-        if (aim := (schema, cells.tobytes())) != self._aimed_at:
-            self._aimed_at, self.schema, self.mood = aim, schema, SURE if self.final else CURIOUS
+        if cells is self._cells and schema == self.schema:
+            return
+        is_same = schema == self.schema and cells.tobytes() == self._cells.tobytes()
+        self._cells = cells
+        if not is_same:
+            self.schema, self.mood = schema, SURE if self.final else CURIOUS
             self.route.cells, self.route.are_marked, self.route.is_wary = cells, False, False
 
 

@@ -1,6 +1,5 @@
 """Calls the user's `scene` and `targets`, and says what is wrong with their answers."""
 
-import contextlib
 import math
 import reprlib
 from collections.abc import Callable, Hashable, Iterable
@@ -11,10 +10,9 @@ from numpy.typing import ArrayLike
 
 from planrl.agents.planq.skills.spatial.grid import (
     LARGEST_KIND,
-    OFF_THE_MAP,
     Grid,
     find_cells,
-    set_scene,
+    set_kinds,
 )
 from planrl.agents.symbolic.model import Args
 from planrl.agents.symbolic.value_keys import never_recurs, value_key
@@ -25,6 +23,11 @@ Scene = Callable[[Any], tuple[ArrayLike, Any, Hashable]]
 TargetsOf = Callable[[Any, Args], Iterable[Any]]
 
 MOST_CELLS, MOST_POSES = 2**24, 1000
+_MOST_REMEMBERED = 2**16
+
+
+class _Unfit(Exception):
+    """Its arguments are what was wanted, and what was found."""
 
 
 class SceneReader:
@@ -37,56 +40,75 @@ class SceneReader:
         self, scene: Scene, pose_names: dict[int, str], take_dimensions: Callable[[int], int]
     ) -> None:
         self._scene, self._pose_names, self._take_dimensions = scene, pose_names, take_dimensions
-        self._keys: dict[Any, int] = {}
         self.grid, self._dimensions = Grid(), 0
+        # Most answers repeat earlier ones, and to convert them would take longer than the step.
+        self._last_map: Hashable = None
+        self._last_targets: tuple[Hashable, Ints] = None, np.zeros(0, np.int64)
+        self._cells_by_position: dict[Hashable, int] = {}
+        self._keys: dict[Hashable, int] = {}
 
     def read(self, observation: Any) -> None:
         answer, grid = self._scene(observation), self.grid
         if not isinstance(answer, (tuple, list)) or len(answer) != 3:
             raise self._refusal("(cells, position, pose)", answer)
-        cells, position = _whole_numbers(answer[0]), _whole_numbers(answer[1])
-        if cells is None:
-            raise self._refusal("cells that are an array of whole numbers", answer[0])
-        if cells.shape != grid.shape:
-            self._reshape(cells.shape)
-        if position is None or position.size != self._dimensions:
-            raise self._refusal(f"a position of {self._dimensions} whole numbers", answer[1])
-        try:
-            pose = self._keys[answer[2]]
-        except (KeyError, TypeError):
-            pose = self._new_pose(answer[2])
-        fault = set_scene(grid, cells.ravel(), position.ravel(), pose)
-        if fault == OFF_THE_MAP:
-            raise self._refusal(f"a position on its map of shape {grid.shape}", answer[1])
-        if fault:
-            largest = max(cells.ravel().tolist(), key=abs)
-            raise self._refusal(f"kinds of cell no further from 0 than {LARGEST_KIND}", largest)
+        cells, position, pose = answer
+        if (contents := _contents(cells)) is None or contents != self._last_map:
+            self._last_map = None
+            self._take_map(cells)
+            self._last_map = contents
+        contents, key = _contents(position), self._keys.get(_contents((pose,)))
+        cell = self._cells_by_position.get(contents) or self._new_position(position, contents)
+        grid.cell, grid.pose = cell, self._new_pose(pose) if key is None else key
 
     def targets(self, function: TargetsOf, observation: Any, name: str, args: Args) -> Ints:
         """Return the cells of an operator's targets on the latest map."""
-        answer, shape, dimensions = function(observation, args), self.grid.shape, self._dimensions
-        if isinstance(answer, np.ndarray):
-            if answer.dtype.kind == "b" and answer.shape == shape:
-                return self.grid.inner.compress(answer.ravel())
-        elif not isinstance(answer, (list, str)) and isinstance(answer, Iterable):
+        answer: Any = function(observation, args)
+        if not isinstance(answer, (np.ndarray, list, str)) and isinstance(answer, Iterable):
             answer = list(answer)
-        indices, wanted = _whole_numbers(answer), None
+        if (contents := _contents(answer)) is None or contents != self._last_targets[0]:
+            try:
+                self._last_targets = contents, self._cells(answer)
+            except _Unfit as error:
+                raise InputError(
+                    f"the targets function {_name_of(function)} of ({' '.join((name, *args))}) "
+                    f"must return {error.args[0]}, found {_show(error.args[1])}"
+                ) from None
+        return self._last_targets[1]
+
+    def _cells(self, answer: Any) -> Ints:
+        shape, dimensions = self.grid.shape, self._dimensions
         is_mask = isinstance(answer, np.ndarray) and answer.dtype.kind == "b"
-        if indices is not None and not is_mask and _are_indices(indices, dimensions):
-            indices = indices.reshape(-1, dimensions)
-            cells = np.empty(len(indices), np.int64)
-            stray = find_cells(self.grid, indices, cells)
-            if stray < 0:
-                return cells
-            wanted, answer = f"cells on the map of shape {shape}", tuple(indices[stray].tolist())
-        wanted = (
-            wanted
-            or f"a list of cells, each {dimensions} whole numbers, or a mask of shape {shape}"
-        )
-        raise InputError(
-            f"the targets function {_name_of(function)} of ({' '.join((name, *args))}) "
-            f"must return {wanted}, found {_show(answer)}"
-        )
+        if is_mask and answer.shape == shape:
+            return self.grid.inner.compress(answer.ravel())
+        indices = None if is_mask else _whole_numbers(answer)
+        if indices is None or not _are_indices(indices, dimensions):
+            listed = f"a list of cells, each {dimensions} whole numbers"
+            raise _Unfit(f"{listed}, or a mask of shape {shape}", answer)
+        indices = indices.reshape(-1, dimensions)
+        cells = np.empty(len(indices), np.int64)
+        if (stray := find_cells(self.grid, indices, cells)) >= 0:
+            raise _Unfit(f"cells on the map of shape {shape}", tuple(indices[stray].tolist()))
+        return cells
+
+    def _take_map(self, given: Any) -> None:
+        cells = _whole_numbers(given)
+        if cells is None:
+            raise self._refusal("cells that are an array of whole numbers", given)
+        if cells.shape != self.grid.shape:
+            self._reshape(cells.shape)
+        if not set_kinds(self.grid, cells.ravel()):
+            largest = max(cells.ravel().tolist(), key=abs)
+            raise self._refusal(f"kinds of cell no further from 0 than {LARGEST_KIND}", largest)
+
+    def _new_position(self, position: Any, contents: Hashable) -> int:
+        indices, cell = _whole_numbers(position), np.empty(1, np.int64)
+        if indices is None or indices.size != self._dimensions:
+            raise self._refusal(f"a position of {self._dimensions} whole numbers", position)
+        if find_cells(self.grid, indices.reshape(1, -1), cell) >= 0:
+            raise self._refusal(f"a position on its map of shape {self.grid.shape}", position)
+        if contents is not None and len(self._cells_by_position) < _MOST_REMEMBERED:
+            self._cells_by_position[contents] = cell.item()
+        return int(cell.item())
 
     def _reshape(self, shape: tuple[int, ...]) -> None:
         if not (1 <= len(shape) <= 3 and 0 < math.prod(shape) <= MOST_CELLS):
@@ -98,6 +120,7 @@ class SceneReader:
                 f"cells whose shape has {self._dimensions} dimensions, as before", shape
             )
         self.grid.reshape(shape)
+        self._cells_by_position, self._last_targets = {}, (None, self._last_targets[1])
 
     def _new_pose(self, pose: Any) -> int:
         if never_recurs(pose):
@@ -106,14 +129,26 @@ class SceneReader:
         if key not in self._pose_names and len(self._pose_names) == MOST_POSES:
             raise self._refusal(f"at most {MOST_POSES:,} different poses", pose)
         self._pose_names.setdefault(key, str(np.array(pose, object).tolist()))
-        with contextlib.suppress(TypeError):  # A list or an array will do, though it is slower.
-            self._keys[pose] = key
+        if contents := _contents((pose,)):
+            self._keys[contents] = key
         return key
 
     def _refusal(self, wanted: str, found: Any) -> InputError:
         return InputError(
             f"the scene function {_name_of(self._scene)} must return {wanted}, found {_show(found)}"
         )
+
+
+def _contents(value: Any) -> Hashable:
+    """Return what equal answers share, and no later change of this one alters; or None."""
+    if type(value) is np.ndarray:
+        return None if value.dtype.hasobject else (value.dtype, value.shape, value.tobytes())
+    try:
+        contents = tuple(value) if type(value) in (list, tuple) else None
+        hash(contents)
+    except TypeError:
+        return None
+    return contents
 
 
 def _whole_numbers(value: Any) -> Ints | None:
