@@ -14,17 +14,20 @@ import numpy as np
 from planrl.agents.planq.cost_scale import CostScale
 from planrl.agents.planq.skills.spatial import experience as event
 from planrl.agents.planq.skills.spatial.experience import COUNT, PENALTY, MotionExperience
-from planrl.agents.planq.skills.spatial.grid import OUTSIDE, WINDOW, offsets_by_vector, window
+from planrl.agents.planq.skills.spatial.grid import OUTSIDE, WINDOW, window
 from planrl.agents.planq.skills.spatial.motion import LEAF, Motion
+from planrl.agents.planq.skills.spatial.moves import Moves
 from planrl.agents.planq.skills.spatial.trees import Split, Tree, grow_tree
-from planrl.jit import BoolTable, Floats, Int32Table, Ints
+from planrl.jit import Floats, Int32Table, Ints
 
-# The features. First come the kinds of the cells that `_Moves.places` names, and of the landing as
-# seen across the map's edge. Then come `_Moves.facts`, and the move together with the kind
+# The features. First come the kinds of the cells that `Moves.places` names, and of the landing as
+# seen across the map's edge. Then come `Moves.facts`, and the move together with the kind
 # underfoot: on a conveyor, neither of those tells anything alone. Last is the whole window.
 _WRAPPED, _FACTS, _MOVE_FROM, _WINDOW = 8, 9, 15, 16
 # A split is taken to be real at odds of 20 to 1, and the later features must do better still.
 _PRICES = np.log(20.0 * np.arange(1, _WINDOW + WINDOW + 1))
+# Beyond this, the discount of a cheap step would round to 1.
+_LONGEST_HORIZON = 1e11
 
 
 def fit_motion(
@@ -36,7 +39,7 @@ def fit_motion(
     met = events[:, [event.POSE, event.NEXT_POSE]]
     # A model with no experience still needs one pose, for its tables to have a row.
     poses = np.unique(np.append(met, np.array(more_poses or [0][len(met) :], np.int64)))
-    moves = _Moves(events, counts, poses, actions, window(experience.dimensions() or 1))
+    moves = Moves(events, counts, poses, actions, window(experience.dimensions() or 1))
     examples = _Examples(experience, moves)
 
     every, lived = np.arange(len(events)), np.flatnonzero(events[:, event.DIED] == 0)
@@ -48,8 +51,10 @@ def fit_motion(
         examples.grow(lived, moves.taken[lived], costs[lived], counts),
     )
 
+    horizon = min(scale.horizon, _LONGEST_HORIZON)
+
     def discount(cost: float) -> float:
-        return math.exp(-max(cost, scale.floor) / scale.horizon)
+        return math.exp(-max(cost, scale.floor) / horizon)
 
     questions = _Questions(moves, examples)
     roots = [
@@ -58,7 +63,7 @@ def fit_motion(
     ]
     best = np.array(questions.largest)[roots[1:]].prod(axis=0)
     with np.errstate(divide="ignore"):
-        least_costs = -scale.horizon * np.log(best)
+        least_costs = -horizon * np.log(best)
     return Motion(
         poses=poses,
         actions=actions,
@@ -74,80 +79,16 @@ def fit_motion(
             np.append(rows, every), np.append(candidates, moves.taken), counts
         ),
         fatal=np.bincount(moves.taken, events[:, event.DIED], len(moves.rows)) > 0,
-        horizon=scale.horizon,
-        step_cost=np.median(np.minimum(least_costs, scale.horizon)),
+        horizon=horizon,
+        step_cost=np.median(np.minimum(least_costs, horizon)),
         least_costs=moves.least_per_cell(least_costs) * (not examples.wraps),
     )
-
-
-class _Moves:
-    """The moves that were seen, row by row, each row ending with one that stays in place."""
-
-    def __init__(self, events: Any, counts: Floats, poses: Ints, actions: int, vectors: Any):
-        own_rows = poses.searchsorted(events[:, event.POSE]) * actions + events[:, event.ACTION]
-        outcomes = events[:, event.OFFSET] * len(poses) + poses.searchsorted(
-            events[:, event.NEXT_POSE]
-        )
-        all_rows, width = np.arange(len(poses) * actions), WINDOW * len(poses)
-        never_stayed = np.setdiff1d(all_rows, own_rows[events[:, event.OFFSET] == 0])
-        codes = np.append(
-            own_rows * width + outcomes, never_stayed * width + never_stayed // actions
-        )
-        codes, taken = np.unique(codes, return_inverse=True)
-        times = np.bincount(taken[: len(events)], counts, len(codes))
-        rows, stays = codes // width, codes % width < len(poses)
-        order = np.lexsort((np.where(stays, times, -times), stays, rows))
-
-        self.actions, self.own_rows = actions, own_rows
-        self.rows, self.taken = rows[order], np.argsort(order)[taken[: len(events)]]
-        self.offsets, self.next_poses = np.divmod(codes[order] % width, len(poses))
-        self.starts = self.rows.searchsorted(np.arange(len(all_rows) + 1))
-        self.aims = self.offsets[self.starts[:-1]]
-        self.turns = self.next_poses != self.rows // actions
-        self.vectors = vectors[self.offsets]
-        numbers = np.arange(len(self.rows))
-        # The cell landed in, the one aimed at, the one stood on, and those on and by the way.
-        along = [self.vectors * scale for scale in (*np.eye(3, vectors.shape[1]), 0.5, 2)]
-        numbered = offsets_by_vector(vectors.shape[1])
-        self.places = np.column_stack(
-            [self.offsets, self.aims[self.rows], 0 * numbers]
-            + [[numbered.get(tuple(row), 0) for row in some.astype(int).tolist()] for some in along]
-        )
-        self.facts = np.column_stack(
-            [
-                numbers == self.starts[self.rows],
-                np.unique((self.vectors**2).sum(axis=1), return_inverse=True)[1],
-                self.rows % actions,
-                self.rows // actions,
-                self.offsets,
-                numbers,
-            ]
-        )
-
-    def ahead(self) -> BoolTable:
-        poses, usual = np.arange(len(self.aims)) // self.actions, self.starts[:-1]
-        ahead = np.zeros((poses[-1] + 1, WINDOW), bool)
-        ahead[poses, self.aims * ~self.turns[usual]] = True
-        ahead[:, 0] = False
-        return ahead
-
-    def candidates(self) -> tuple[Ints, Ints]:
-        """Pair each event with each move that its action might have made, bar the last."""
-        firsts, counts = self.starts[self.own_rows], np.diff(self.starts)[self.own_rows] - 1
-        events = np.repeat(np.arange(len(counts)), counts)
-        return events, np.arange(len(events)) + (firsts - np.cumsum(counts) + counts)[events]
-
-    def least_per_cell(self, costs: Floats) -> Floats:
-        lengths, moving = np.abs(self.vectors), self.offsets > 0
-        norms = lengths.max(axis=1), lengths.sum(axis=1)
-        least = [np.min(costs[moving] / norm[moving], initial=np.inf) for norm in norms]
-        return np.nan_to_num(least, posinf=0.0)
 
 
 class _Examples:
     """Describes pairs of an event and a move, for trees to learn from."""
 
-    def __init__(self, experience: MotionExperience, moves: _Moves) -> None:
+    def __init__(self, experience: MotionExperience, moves: Moves) -> None:
         self._moves = moves
         self._written, cells = experience.categories()
         plain = np.where(cells & 1, OUTSIDE, cells >> 1)
@@ -184,7 +125,7 @@ class _Examples:
 class _Questions:
     """Lays out each move's copy of a tree as `Motion` holds it."""
 
-    def __init__(self, moves: _Moves, examples: _Examples) -> None:
+    def __init__(self, moves: Moves, examples: _Examples) -> None:
         self._kinds, self._facts = examples.kinds.tolist(), moves.facts.tolist()
         self._any_kind, self._stood_on = frozenset(range(len(self._kinds))), examples.stood_on
         self._places = np.column_stack([moves.places, moves.offsets]).tolist()
