@@ -169,6 +169,10 @@ class Agent(ABC):
                     show(done / steps)
                 if callback and not done % every and not self.call_back(callback):
                     return
+        self._check_learning(start)
+
+    def _check_learning(self, start: int) -> None:  # noqa: B027 (most agents can always learn)
+        """Raise if the call of `learn` that began at step `start` could never have worked."""
 
     def call_back(self, callback: Callback) -> bool:
         """Hand the agent to the user between two calls of `advance`, and tell whether to go on."""

@@ -1,6 +1,7 @@
 """`planrl train`: any of the learners on the user's own environment."""
 
 import contextlib
+import dataclasses
 import math
 import re
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 _AGENTS = {"q": "QLearning", "sarsa": "Sarsa", "planq": "PlanQ", "hsmq": "HSMQ"}
 _WITH_MODEL = "planq", "hsmq"
+_DOMAIN = "repaired-domain.pddl"
 _STEPS, _COMPILED_STEPS, _PLANQ_STEPS = 200_000, 2_000_000, 20_000
 
 # With more states than this a table could not be filled, so `auto` generalises by tiles.
@@ -60,7 +62,8 @@ def command(session: Session, env: str, **options: Any) -> None:
     """Learn in ENV: a Gymnasium id, or MODULE:ATTRIBUTE naming an environment or its maker.
 
     MODULE may be the path of a .py file. The agent is saved as agent.planrl in the --out folder,
-    by default a new one in runs/.
+    by default a new one in runs/. PlanQ also writes the domain there, with any repairs, as
+    repaired-domain.pddl.
     """
     from planrl.commands.task import Task
     from planrl.commands.user_code import running_users_code
@@ -74,7 +77,7 @@ def command(session: Session, env: str, **options: Any) -> None:
             recipe.make_agent, recipe.score, recipe.budget(), scope=recipe.scope, origin=origin
         )
         session.ensure_folder(_short_name(env))
-        results = session.run(study)
+        results = session.run(study, [_DOMAIN] * (recipe.kind == "planq"))
     if not results:
         return
     saved = results.agent_file and str(results.agent_file)
@@ -88,8 +91,24 @@ def command(session: Session, env: str, **options: Any) -> None:
     rows = _rows(results)
     if "reward_per_step" in results.summary()["scores"]:
         fields |= {name: results.mean(name) for name in ("reward_per_step", "share_cut")}
+    if recipe.kind == "planq" and isinstance(results.agent, planrl.PlanQ):
+        repairs = results.agent.report().repairs
+        rows |= {f"repair {number}": str(repair) for number, repair in enumerate(repairs, 1)}
+        fields["repairs"] = list(map(dataclasses.asdict, repairs))
+        _write_domain(results.agent.domain(), results)
     title = f"{_AGENTS[recipe.kind]} on {env}"
     session.report(results, title, {**rows, "agent": saved or "not saved"}, fields)
+
+
+def _write_domain(text: str, results: "Results") -> None:
+    from planrl.agents.archive import replacing
+
+    try:
+        if results.agent_file:
+            with replacing(results.agent_file.with_name(_DOMAIN)) as file:
+                file.write(text.encode())
+    except InputError as error:
+        results.failures.append(str(error))
 
 
 def _short_name(env: str) -> str:

@@ -33,7 +33,7 @@ def test_evaluating_in_the_training_environment_spoils_nothing():
     agent = planrl.PlanQ(gymnasium.make("Taxi-v4"), taxi.model, seed=1)
     for _ in range(60):
         planrl.evaluate(agent.learn(50), episodes=1, max_steps=5)
-    (tallies,) = agent.knowledge()
+    tallies = agent.knowledge()[0]
     # Taxi has no chance in it, so a second outcome would come from a step across an evaluation.
     assert len(np.unique(tallies.events[: len(tallies), :3], axis=0)) == len(tallies)
     assert exact_taxi_return(agent) == pytest.approx(7.93)

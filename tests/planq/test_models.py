@@ -12,6 +12,7 @@ from tests.planq.worlds import EXAMPLES, Corridor, Roads, atoms, example, simple
 
 taxi = example("taxi")
 CLOCK = itertools.count()
+BEFORE_REPAIRS = 240  # steps
 
 
 def learn(steps=300, **functions):
@@ -155,7 +156,7 @@ def test_the_report_names_an_effect_that_is_never_achieved():
         lambda cell: atoms(done=cell == 3, lit=True),
         predicates="(done) (safe) (lit)",
     )
-    report = planrl.PlanQ(Corridor(3), model, seed=0).learn(300).report()
+    report = planrl.PlanQ(Corridor(3), model, seed=0).learn(BEFORE_REPAIRS).report()
     assert report.warnings() == [
         "finish: never achieved (safe) (not (lit)), but brings about (done); check its effects"
     ]
@@ -240,7 +241,10 @@ def test_the_report_blames_a_wrong_effect_and_nothing_else(take, warning):
         lambda seen: atoms(safe=seen[1], done=seen[0] == 7),
         predicates="(safe) (done) (lit)",
     )
-    agent = planrl.PlanQ(KeyDoor(7, start=3, limit=100), model, seed=0).learn(3000)
+    agent = planrl.PlanQ(KeyDoor(7, start=3, limit=100), model, seed=0)
+    agent.learn(BEFORE_REPAIRS if warning else 3000)
+    while not agent.report().operators["take"].tries:
+        agent.learn(50)
     assert agent.report().warnings() == ([f"{warning}; check its effects"] if warning else [])
 
 

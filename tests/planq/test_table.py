@@ -15,7 +15,7 @@ from tests.planq.worlds import Corridor, Lottery
 def test_the_cost_of_the_start_equals_value_iteration_on_the_same_counts(seed):
     env = random_terrain(seed, 4, "..X4", slip=0.3)
     agent = planrl.PlanQ(env, env.model(), seed=seed, gamma=0.95).learn(5000)
-    (tallies,) = agent.knowledge()
+    tallies = agent.knowledge()[0]
     events, amounts = tallies.events[: len(tallies)], tallies.own[: len(tallies)]
     keys = list(dict.fromkeys([FAILURE, SUCCESS, *events[:, 1], *events[:, 3]]))
     counts, penalties = np.zeros((2, len(keys), 4, len(keys)))

@@ -21,6 +21,7 @@ from planrl.domains.masks import Mask
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
 from planrl.jit import Floats
+from planrl.planning.pddl.writer import write_domain
 
 _DEFAULT_RATES = {"gamma": 0.996}
 _CLASSIC_RATES = {"alpha": 0.1, "epsilon": 1.0, "gamma": 0.9}
@@ -77,6 +78,10 @@ class PlanQ(Agent):
             self._actors.is_learning = False
             self._actors.invalidate()
 
+    def _check_learning(self, start: int) -> None:
+        if self.trainer.repairer:
+            self.trainer.repairer.check_planned_since(start)
+
     def act(self, observation: Any, mask: Any = None) -> Any:
         allowed = None if mask is None else self._mask.hold(mask, self.actions)
         greedy = self._actors.of_thread()
@@ -116,9 +121,13 @@ class PlanQ(Agent):
         """Say how each operator has fared while learning, and what looks wrong with the model."""
         trainer = self.trainer
         distrusted = trainer.costs.distrusted()
-        return Reporter(
-            trainer.observer, trainer.loop.attempts, trainer.skills, distrusted
-        ).report()
+        return Reporter(trainer.observer, trainer.loop.attempts, trainer.skills, distrusted).report(
+            trainer.repairer.repairs if trainer.repairer else ()
+        )
+
+    def domain(self) -> str:
+        """Return the domain that the agent plans with, its repairs included, as PDDL text."""
+        return write_domain(self.trainer.problem)
 
     def transfer(self, env: Env, model: Model | None = None) -> "PlanQ":
         """Return a new agent with these skills, for another environment, problem or goal."""
@@ -138,10 +147,14 @@ class PlanQ(Agent):
         return self.tables()
 
     def tables(self) -> tuple[Knowledge, ...]:
-        return tuple(table for skill in self.trainer.skills for table in skill.parameters())
+        tables = [table for skill in self.trainer.skills for table in skill.parameters()]
+        repairer = self.trainer.repairer
+        return (*tables, repairer.ledger.tallies) if repairer else tuple(tables)
 
     def absorb(self) -> None:
         self._actors.invalidate()
+        if self.trainer.repairer:
+            self.trainer.repairer.on_merged()
         for skill in self.trainer.skills:
             skill.on_merged()
 

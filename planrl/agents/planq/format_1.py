@@ -47,6 +47,9 @@ def upgrade(trainer: Trainer, saved: Arrays) -> Arrays:
             tiled += 1
             for name in ("keys", "weights", "visits", "changes"):
                 arrays[f"table{number + shift}/{name}"] = saved.raw(f"table{tiled}/{name}")
+    if trainer.repairer:
+        ledger = table_arrays(trainer.repairer.ledger.tallies)
+        arrays |= in_folder(f"table{len(trainer.agent.tables()) - 1}", ledger)
     return saved.updated(arrays | in_folder("memory", memory))
 
 

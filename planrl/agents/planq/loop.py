@@ -20,7 +20,9 @@ from planrl.agents.planq.execution.outcomes import (
     set_terms,
 )
 from planrl.agents.planq.execution.shunning import shun
+from planrl.agents.planq.repair.watch import Watch, after_moving_on, before_moving_on, wander
 from planrl.agents.planq.skills.interface import IDLE, Learner, Transition
+from planrl.agents.symbolic.labelling import fingerprint
 from planrl.agents.symbolic.symbolic_state import (
     FAILED,
     IN_PROGRESS,
@@ -44,6 +46,7 @@ class Loop(Struct):
     outcomes: Outcomes
     prices: Prices
     attempts: Attempts
+    watch: Watch
     transition: Transition
     rng: UInts
 
@@ -62,6 +65,8 @@ def train_steps(loop: Loop, steps: int, total: int) -> None:
     simulator, executor, transition = loop.simulator, loop.executor, loop.transition
     end = simulator.steps + steps
     while simulator.steps < end:
+        if simulator.steps >= loop.watch.review_at:
+            loop.watch.review()
         if not simulator.running:
             _begin_episode(loop)
         transition.operator = executor.attempt.operator
@@ -85,7 +90,9 @@ def _begin_episode(loop: Loop) -> None:
     loop.on_new_episode()
     forget_episode(executor)
     update_symbolic_state(executor.symbolic)
+    loop.watch.hopeless = loop.watch.steering = False
     select_operator(executor, IN_PROGRESS, False)
+    after_moving_on(loop.watch, executor, attempts.UNCOUNTED, loop.simulator.steps, True)
     for skill in range(loop.skill_count):
         learner = loop.learners[skill]
         learner.begin_episode(learner, executor.attempt)
@@ -102,6 +109,9 @@ def _choose(loop: Loop, progress: float) -> int:
     loop.idle_steps += 1
     if loop.simulator.action_count == 0:
         loop.give_any_action()
+    loop.watch.wasted += loop.watch.hopeless
+    if (loop.watch.hopeless or loop.watch.steering) and loop.watch.wanderings.size:
+        return wander(loop.watch, fingerprint(loop.executor.symbolic.labeller), loop.rng)
     return integer(loop.rng, loop.simulator.action_count)
 
 
@@ -120,15 +130,17 @@ def _judge(loop: Loop) -> None:
     if is_running and (labeller.atoms_changed or attempt.steps == 1):
         attempts.note_effects(loop.attempts, executor.symbolic, attempt.operator)
     if transition.last or labeller.atoms_changed or labeller.goal_changed:
-        _move_on(loop, overdue)
+        before_moving_on(loop.watch, executor, transition)
+        ending = attempts.UNCOUNTED if loop.watch.steering else _move_on(loop, overdue)
+        after_moving_on(loop.watch, executor, ending, simulator.steps, False)
     goes_on = not transition.last and is_guarded(executor)
     if goes_on and not preconditions_hold(executor.symbolic, attempt.operator):
         loop.on_passing()
 
 
 @kernel
-def _move_on(loop: Loop, overdue: bool) -> None:
-    """Choose the next operator. Only then is the last one's ending known: a dead end fails it."""
+def _move_on(loop: Loop, overdue: bool) -> int:
+    """Choose the next operator. Only then is the last one's ending known, which is returned."""
     simulator, executor, transition = loop.simulator, loop.executor, loop.transition
     attempt, status, ended = executor.attempt, transition.status, transition.last
     steps, earnest = attempt.steps, attempt.began_searching or attempt.waste == attempt.cost
@@ -150,7 +162,7 @@ def _move_on(loop: Loop, overdue: bool) -> None:
         fatal = executor.trapped or not simulator.running
         record_setback(loop.outcomes, transition.operator, setback, fatal)
     if transition.operator == IDLE:
-        return
+        return attempts.UNCOUNTED
     transition.last = ended or attempt.steps == 0
     transition.dropped = transition.last and not (ended or executor.symbolic.labeller.goal_changed)
     ending = _ending(loop, ended)
@@ -167,6 +179,7 @@ def _move_on(loop: Loop, overdue: bool) -> None:
         and not executor.dead_end
     ):
         loop.attempts.idle_episodes[0] += 1
+    return ending
 
 
 @kernel

@@ -23,7 +23,7 @@ from planrl.agents.symbolic.symbolic_state import (
 from planrl.agents.symbolic.value_keys import value_key
 from planrl.planning.replanning import State
 
-_ATTEMPTS = "idle_episodes endings broken ever_added ever_deleted appeared reliability"
+_ATTEMPTS = "idle_episodes endings broken ever_added ever_deleted appeared reliability brought_news"
 _PRICES = "usual trust surcharges classes instant no_way"
 _BY_SCHEMA = "skipped undoes_goals"
 _EXECUTOR = "last_schema now discoveries"
@@ -44,6 +44,8 @@ def state_dict(trainer: Trainer) -> NamedArrays:
         **in_folder("scope", _scope(trainer)),
         **in_folder("episode", _episode(trainer)),
     }
+    if trainer.repairer:
+        arrays |= in_folder("repair", trainer.repairer.state_dict())
     for number, skill in enumerate(trainer.skills):
         arrays |= in_folder(f"skill{number}", skill.state_dict())
     return arrays
@@ -51,6 +53,8 @@ def state_dict(trainer: Trainer) -> NamedArrays:
 
 def load_state_dict(trainer: Trainer, saved: Arrays) -> None:
     loop, simulator = trainer.loop, trainer.loop.simulator
+    if trainer.repairer:
+        trainer.repairer.load_repairs(saved.within("repair"))
     trainer.plan_maker.effort.plans = int(saved.take("plans_made", np.int64, below=np.inf))
     for name, own in fields(loop.executor, _BY_SCHEMA).items():
         flags = saved.take(name, np.bool_, (None,))[: len(own)]
@@ -64,6 +68,8 @@ def load_state_dict(trainer: Trainer, saved: Arrays) -> None:
         _load_by_operator(trainer, saved.within("task"))
     if simulator.running:
         simulator.running = same_task and _load_episode(trainer, saved.within("episode"))
+    if trainer.repairer:
+        trainer.repairer.load_state_dict(saved.within("repair"), same_task)
     running = loop.executor.attempt if simulator.running else None
     for number, skill in enumerate(trainer.skills):
         skill.load_state_dict(saved.within(f"skill{number}"), same_task, running)

@@ -1,6 +1,6 @@
 """Wires a model, a planner and the skills into the loop that learns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from planrl.agents.planq.execution.operator_costs import OperatorCosts, Prices
 from planrl.agents.planq.execution.planning import PlanMaker, replanners
 from planrl.agents.planq.execution.revision import RevisingExecutor
 from planrl.agents.planq.loop import Loop
+from planrl.agents.planq.repair.repairer import Repairer
+from planrl.agents.planq.repair.watch import Watch
 from planrl.agents.planq.skills.building import build_skills
 from planrl.agents.planq.skills.classic import MOST_IDLE_STEPS
 from planrl.agents.planq.skills.interface import IDLE, Attempt, Context, Transition
@@ -67,6 +69,7 @@ class Trainer:
             outcomes=self.costs.outcomes,
             prices=self.prices,
             attempts=Attempts(self.operators),
+            watch=Watch(),
             transition=context.transition,
             rng=agent.rng,
             classic=classic,
@@ -74,6 +77,10 @@ class Trainer:
             on_new_episode=self._on_new_episode,
             on_passing=lambda: self.starts.note_passing(observer.observation()),
             give_any_action=self.any_action_giver(observer, agent.rng),
+        )
+        parts = self.loop, observer, self.plan_maker, constants
+        self.repairer = (
+            None if classic else Repairer(*parts, self.reground, self.learns_new_schemas)
         )
 
     @property
@@ -91,14 +98,17 @@ class Trainer:
         """Whether there is a skill to take the schemas that a changed problem adds."""
         return bool(self.skills) and self.skills[0].takes_any_schema
 
-    def reground(self, problem: Problem, versions: Mapping[str, str] | None = None) -> None:
+    def reground(
+        self, problem: Problem, versions: Mapping[str, str] | None = None, names: Sequence[str] = ()
+    ) -> None:
         """Plan with a changed problem from now on. Call this between two steps.
 
         Skills keep what they have learned, and records carry over by the operators' names and
         arguments. The episode goes on, and its plan is checked after the next step. A schema whose
-        entry in `versions` has changed starts afresh.
+        entry in `versions` has changed starts afresh. `names` get places, in this order, for
+        schemas that may come later.
         """
-        groundings = self.observer.groundings.changed(problem, versions)
+        groundings = self.observer.groundings.changed(problem, versions, names)
         if groundings.names != self.operators.names and not self.learns_new_schemas:
             raise InputError(f"no skill of this model can learn {groundings.names[-1]}")
         self.observer.reground(self.operators.scope, groundings)

@@ -1,7 +1,7 @@
 """Grounds a model's problem for any scope, and remembers the latest tasks for all its observers."""
 
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -49,8 +49,11 @@ class Groundings:
         self.operators = functools.lru_cache(REMEMBERED_TASKS)(self._ground)
         """Returns the operators for a scope."""
 
-    def changed(self, problem: Problem, versions: Mapping[str, str] | None) -> "Groundings":
-        return Groundings(self.model, problem, self._labelled, self.names, versions)
+    def changed(
+        self, problem: Problem, versions: Mapping[str, str] | None, more_names: Sequence[str] = ()
+    ) -> "Groundings":
+        names = list(dict.fromkeys([*self.names, *more_names]))
+        return Groundings(self.model, problem, self._labelled, names, versions)
 
     def covers(self, scope: Scope) -> bool:
         """Whether a scope from elsewhere names only this problem's types, atoms and functions."""

@@ -28,6 +28,7 @@ class Attempts(Struct):
     appeared: Ints  # by operator: 1 + an atom that came true when it last broke, or 0
     # Of the attempts that were not trials. The nth weighs n, so that the rate is today's.
     reliability: FloatTable
+    brought_news: Bools  # by schema: whether the label has shown something new while it ran
 
     def __init__(self, operators: Operators) -> None:
         strips = operators.strips
@@ -39,6 +40,7 @@ class Attempts(Struct):
             ever_deleted=np.zeros(len(strips.delete_effects)),
             appeared=np.zeros(strips.operator_count),
             reliability=np.zeros((len(operators.names), 3)),
+            brought_news=np.zeros(len(operators.names)),
         )
 
     def reground(self, renumbering: Renumbering) -> None:
@@ -51,6 +53,7 @@ class Attempts(Struct):
             if (key := int(old.schema_keys[old.schemas[operator]])) in heirs:
                 endings[heirs[key]] += self.endings[operator]
         self.endings, self.reliability = endings, renumbering.schemas.carry(self.reliability)
+        self.brought_news = renumbering.schemas.carry(self.brought_news)
         self.appeared = renumbering.carry(renumbering.atoms.renumber(self.appeared - 1) + 1)
         for name, starts, atoms in (
             ("broken", "precondition_starts", "preconditions"),
@@ -94,6 +97,7 @@ def count_ending(
 def note_effects(attempts: Attempts, symbolic: SymbolicState, operator: int) -> None:
     """Note which of the running operator's effects hold now."""
     strips, holds = symbolic.operators.strips, symbolic.holds
+    attempts.brought_news[symbolic.operators.schemas[operator]] |= symbolic.has_news
     for index in range(strips.add_starts[operator], strips.add_starts[operator + 1]):
         attempts.ever_added[index] |= holds[strips.add_effects[index]]
     for index in range(strips.delete_starts[operator], strips.delete_starts[operator + 1]):

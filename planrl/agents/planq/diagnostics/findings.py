@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from planrl.agents.planq.repair.repairs import Repair
+
 _SHOWN = 5
 
 # What can be wrong, the likeliest cause of the others first. Within a kind, the operator that
@@ -23,6 +25,7 @@ class OperatorReport:
     failures: Mapping[str, int]  # by precondition or other cause, the commonest first
 
     variables: tuple[str, ...] | None = None  # those that it keeps, if it selects them
+    is_hopeful: bool = False  # it brings objects into the label, and so may fail and yet be useful
 
     # These are empty or false for an operator that works.
     never_achieved: tuple[str, ...] = ()  # effects
@@ -78,10 +81,11 @@ class OperatorReport:
 
 @dataclass(frozen=True)
 class Report:
-    """Print it, or read `operators` by name."""
+    """Print it, or read `operators` by name, and `repairs`."""
 
     operators: Mapping[str, OperatorReport]
     idle_episodes: int  # how often the goal was reached and the episode went on
+    repairs: list[Repair]  # those that the agent plans with
     lessons: tuple[str, ...] = ()  # what spatial skills have learned
 
     def warnings(self) -> list[str]:
@@ -115,12 +119,13 @@ class Report:
         ]
         width = max(len(row[0]) for row in rows)
         table = [f"{a:<{width}}  {b:<7}  {c:>9}  {d:>7}  {e:>11}  {f}" for a, b, c, d, e, f in rows]
+        repairs = [f"repaired {repair}" for repair in self.repairs]
         kept = [
             f"{name} keeps {_some(operator.variables) or 'no variable'}"
             for name, operator in self.operators.items()
             if operator.variables is not None and (operator.tries or operator.variables)
         ]
-        return "\n".join([*table, *kept, *self.lessons, *self.warnings()])
+        return "\n".join([*table, *kept, *self.lessons, *repairs, *self.warnings()])
 
 
 def _some(names: tuple[str, ...]) -> str:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from planrl.agents.planq.diagnostics import attempts as ending
 from planrl.agents.planq.diagnostics.attempts import EARNEST_RATE, EARNEST_TRIES, Attempts
 from planrl.agents.planq.diagnostics.findings import OperatorReport, Report
+from planrl.agents.planq.repair.repairs import Repair
 from planrl.agents.planq.skills.interface import Skill
 from planrl.agents.symbolic.observer import Observer
 from planrl.jit import Bools, Int32s
@@ -39,12 +41,12 @@ class Reporter:
             for schema in operators.problem.schemas
         }
 
-    def report(self) -> Report:
-        names = self._operators.names
-        operators = {name: self._schema(index, name) for index, name in enumerate(names)}
+    def report(self, repairs: Iterable[Repair]) -> Report:
+        names = enumerate(self._operators.names)
+        operators = {name: self._schema(n, name) for n, name in names if name in self._parameters}
         skills = dict.fromkeys(self._skills.values())
         lessons = tuple(line for skill in skills for line in skill.lessons())
-        return Report(operators, int(self._attempts.idle_episodes[0]), lessons=lessons)
+        return Report(operators, int(self._attempts.idle_episodes[0]), list(repairs), lessons)
 
     def _schema(self, schema: int, name: str) -> OperatorReport:
         endings, strips = self._attempts.endings, self._operators.strips
@@ -85,6 +87,11 @@ class Reporter:
             works = successes > 0 and (found.reliability or 0.0) >= _GOOD_RATE
             continuous = () if works else variables.continuous
             found = dataclasses.replace(found, variables=variables.kept, continuous=continuous)
+        if (
+            self._attempts.brought_news[schema]
+            and self._observer.groundings.model.objects_from_label
+        ):
+            return dataclasses.replace(found, is_hopeful=True, never_succeeded=())
         if count and not successes:
             return dataclasses.replace(found, **self._explain(tried, +broken))
         rate = found.reliability
@@ -147,7 +154,9 @@ class Reporter:
 
     def _lifted(self, operator: int, atom: Atom) -> str:
         name, args = self._operators.task.operators[operator]
-        variables = dict(zip(args, self._parameters[name], strict=False))
+        variables = self._observer.roster.names | dict(
+            zip(args, self._parameters[name], strict=False)
+        )
         head = 2 if atom[0] == "not" else 1
         return spell((*atom[:head], *(variables.get(term, term) for term in atom[head:])))
 

@@ -73,6 +73,8 @@ class PlanMaker:
         self._looks: Counter[tuple[str, Args]] = Counter()
         executor.replan, executor.improve = self._replan, self._improve
         executor.look_around = self._look_around
+        self.on_hopeless: Callable[[], None] | None = None
+        """If set, it is called in the place of raising UnsolvableError."""
         self._take_task()
         self._replanners(observer.operators)  # A planner that does not suit the task says so now.
 
@@ -223,10 +225,16 @@ class PlanMaker:
         Objects and numbers that the label gives may yet change that.
         """
         may_change = self._observer.groundings.model.objects_from_label or len(self._values)
-        if not may_change and (
-            self.origin is None or self.replanner.solve(self.origin, goal) is None
-        ):
+        if self.origin and (may_change or self.replanner.solve(self.origin, goal) is not None):
+            return
+        if self.on_hopeless:
+            self.on_hopeless()
+        elif not may_change:
             raise self.no_plan_error()
+
+    def route_to(self, goal: Int32s) -> Int32s | None:
+        """Return a plan from the present state to some other goal, if there is one."""
+        return self._replanners(self._operators).solve(self._state(), np.sort(goal))
 
     def no_plan_error(self) -> UnsolvableError:
         """Return an error that names the present goal and state."""

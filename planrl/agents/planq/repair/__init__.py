@@ -1,0 +1,1 @@
+"""Finds mistakes in the PDDL from what the attempts show, and mends them. See docs/repair.md."""

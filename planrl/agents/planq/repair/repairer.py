@@ -1,0 +1,248 @@
+"""Has the evidence recorded and reviewed from time to time, and moves the agent to the result."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from planrl.agents.archive import Arrays, NamedArrays
+from planrl.agents.planq.constants import Constants
+from planrl.agents.planq.execution.planning import PlanMaker
+from planrl.agents.planq.loop import Loop
+from planrl.agents.planq.repair.discovery import possible_names
+from planrl.agents.planq.repair.domains import Domains
+from planrl.agents.planq.repair.evidence import Start
+from planrl.agents.planq.repair.experiments import Experimenter
+from planrl.agents.planq.repair.ledger import Ledger
+from planrl.agents.planq.repair.recorder import Recorder
+from planrl.agents.planq.repair.repairs import (
+    MISSING_OPERATOR,
+    Repair,
+    Repairs,
+    fitting,
+    in_order,
+    repaired,
+    versions,
+)
+from planrl.agents.planq.repair.review import Review, troubled
+from planrl.agents.planq.saved_fields import fields, load_fields
+from planrl.agents.planq.skills.interface import IDLE
+from planrl.agents.symbolic.observer import Observer
+from planrl.agents.symbolic.scope import to_json
+from planrl.errors import UnsolvableError
+from planrl.planning.pddl.model import Atom, Problem, spell
+
+# Events recorded between two reviews: before anything has gone wrong, and at most.
+_FIRST_CREDIT, _MOST_CREDIT = 64, 512
+_ATOMS_NAMED = 8
+_WATCH = "review_at wasted credit hopeless planned_at steering wanderings"
+
+Reground = Callable[[Problem, Mapping[str, str], Sequence[str]], None]
+
+
+class Repairer:
+    """`reground(problem, versions, names)` moves the agent to a changed problem."""
+
+    def __init__(
+        self,
+        loop: Loop,
+        observer: Observer,
+        plan_maker: PlanMaker,
+        constants: Constants,
+        reground: Reground,
+        may_add_operators: bool,
+    ) -> None:
+        self._loop, self._observer, self._plan_maker = loop, observer, plan_maker
+        self._constants, self._reground = constants, reground
+        self._declared = observer.groundings.problem
+        # A compiled abstraction serves every schema, and knows only those that were declared.
+        self._may_add_operators = may_add_operators and not observer.labeller.has_view
+        self.ledger, self._recorder = Ledger(), Recorder(loop, observer)
+        self.repairs: Repairs = ()
+        self._experimenter = Experimenter(
+            observer, loop.executor, plan_maker, constants, self._plan_with
+        )
+        self._made: Domains | None = None
+        self._watch = watch = loop.watch
+        watch.review, watch.notice, watch.credit = self._review, self._notice, _FIRST_CREDIT
+        plan_maker.on_hopeless = lambda: setattr(watch, "hopeless", True)
+        self._restart_clock()
+
+    @property
+    def _domains(self) -> Domains:
+        self._made = self._made or Domains(self._observer)
+        return self._made
+
+    def _notice(self, is_new_episode: bool) -> None:
+        watch, recorder, simulator = self._watch, self._recorder, self._loop.simulator
+        watch.credit -= 1
+        state, known = recorder.state(), len(recorder.seen)
+        if trial := recorder.look_back(state, is_new_episode):
+            self._experimenter.note(trial)
+        if len(recorder.seen) > known:
+            watch.review_at = min(watch.review_at, simulator.steps + self._constants.patience)
+        if is_new_episode:
+            self._experimenter.stop()
+        is_curious = watch.hopeless or self._experimenter.doubts or self._experimenter.is_busy
+        if not (watch.steering or is_curious):
+            self._loop.most_idle_steps = self._constants.patience
+        elif simulator.running and not watch.steering:
+            self._experiment(simulator.steps, is_new_episode)
+        if watch.credit:
+            recorder.look_ahead(state)
+        else:
+            recorder.lose_track()
+
+    def _experiment(self, now: int, is_new_episode: bool) -> None:
+        watch, experimenter, constants = self._watch, self._experimenter, self._constants
+        attempt, is_lost = self._loop.executor.attempt, watch.hopeless and self._needs_a_plan()
+        if is_lost and is_new_episode:
+            experimenter.seek_novelty(now)
+        elif not (experimenter.is_busy or attempt.steps or attempt.operator == IDLE):
+            experimenter.probe(self._recorder.operator(), now)
+        longest = self._period() if is_lost else int(constants.overrun * constants.patience)
+        watch.steering = experimenter.steer(now, longest)
+        wanders = is_lost or (watch.steering and attempt.operator == IDLE)
+        self._loop.most_idle_steps = longest if wanders else constants.patience
+        if wanders:
+            watch.prepare_to_wander(self._loop.simulator.action_count)
+
+    def _plan_with(self, repair: Repair) -> list[Atom] | None:
+        start = Start(self._recorder.state(), self._recorder.goal())
+        prospect = self._domains.prospect(in_order([*self.repairs, repair]))
+        return prospect.plan(start, repair.operator)
+
+    def _needs_a_plan(self) -> bool:
+        """Whether a start with no plan means a mistake. It need not if objects come into sight."""
+        if not self._observer.groundings.model.objects_from_label:
+            return True
+        is_late = self._loop.simulator.steps >= self._constants.patience**2
+        return is_late and not self._recorder.news_helps
+
+    def _period(self) -> int:
+        """Reviews grow rarer as the domain stays the same."""
+        constants, age = self._constants, self._loop.simulator.steps - self._changed_at
+        return int(max(constants.overrun * constants.patience, age / constants.overrun))
+
+    def _restart_clock(self) -> None:
+        self._changed_at = self._reviewed_at = self._loop.simulator.steps
+        self._watch.review_at = self._changed_at + self._period()
+
+    def _review(self) -> None:
+        watch, evidence, now = self._watch, self._recorder.evidence, self._loop.simulator.steps
+        names = troubled(evidence, self._recorder.failing)
+        is_stuck = not all(evidence.starts.values()) and self._needs_a_plan()
+        is_wasteful = watch.wasted * self._constants.overrun >= now - self._reviewed_at
+        watch.review_at = now + max(self._period(), 0 if is_wasteful else now - self._changed_at)
+        watch.credit = min(
+            _MOST_CREDIT, watch.credit + watch.wasted + _MOST_CREDIT * len(self.repairs)
+        )
+        self._reviewed_at, self._recorder.failing, watch.wasted = now, set(), 0
+        if not (names or is_stuck or self.repairs):
+            return
+        review = Review(self._domains, evidence, self.repairs)
+        review.recheck()
+        if is_stuck:
+            review.find_way(self._may_add_operators)
+        for name in names:
+            self._experimenter.doubts[name] = review.mend(name, self._constants.patience**2)
+        if names or is_stuck:
+            self._experimenter.measure_exposure(evidence)
+        if review.repairs != self.repairs:
+            made = [repair for repair in review.repairs if repair not in self.repairs]
+            self.ledger.write(made, [old for old in self.repairs if old not in review.repairs])
+            self._follow_ledger()
+
+    def on_merged(self) -> None:
+        """Take up the repairs that other members of a group have made or withdrawn."""
+        if len(self.ledger.tallies.arrivals.drain()):
+            self._follow_ledger()
+
+    def _follow_ledger(self, names: Sequence[str] = ()) -> None:
+        standing = [
+            repair
+            for repair in self.ledger.standing()
+            if self._may_add_operators or repair.kind != MISSING_OPERATOR
+        ]
+        # A repair that the user has since copied into the domain still names its skill's version.
+        old, new = self._observer.groundings.versions, versions(standing)
+        self.repairs = fitting(self._declared, standing)
+        # Shared tables name a schema by its position, so each that could be found gets its own.
+        names = [*names, *possible_names(self._declared)] if self._may_add_operators else []
+        if old == new and set(names) <= set(self._observer.operators.names):
+            return
+        static = self._observer.operators.task.static_predicates
+        self._reground(repaired(self._declared, self.repairs), new, names)
+        if static != self._observer.operators.task.static_predicates:
+            self._made = None
+        self._recorder.evidence.forget_attempts(
+            {n for n in {*old, *new} if old.get(n) != new.get(n)}
+        )
+        self._experimenter.doubts.clear()
+        self._experimenter.stop()
+        self._recorder.lose_track()
+        self._watch.steering, self._watch.credit = False, _MOST_CREDIT
+        self._restart_clock()
+
+    def check_planned_since(self, step: int) -> None:
+        """Raise UnsolvableError if there has been no plan since `step`."""
+        watch, now = self._watch, self._loop.simulator.steps
+        if not watch.hopeless or watch.planned_at > step or now == step:
+            return
+        stuck = [
+            start for start, has_plan in self._recorder.evidence.starts.items() if not has_plan
+        ]
+        if not stuck or self._domains.solves(self.repairs, stuck[-1:]):
+            return
+        lacking = self._domains.lacking(self.repairs, stuck[-1])
+        unseen = [spell(atom) for atom in lacking if atom not in self._recorder.seen]
+        message = f"{self._plan_maker.no_plan_error()}; {now - step:,} steps found no way"
+        if unseen:
+            named = " ".join(unseen[:_ATOMS_NAMED] + ["..."] * (len(unseen) > _ATOMS_NAMED))
+            message += f", and {named} {'were' if unseen[1:] else 'was'} never seen to hold"
+        raise UnsolvableError(message)
+
+    def state_dict(self) -> NamedArrays:
+        notes = {
+            "recorder": self._recorder.to_json(),
+            "experiments": self._experimenter.to_json(),
+            "times": [self._changed_at, self._reviewed_at, self._loop.most_idle_steps],
+        }
+        return {
+            "names": to_json(self._observer.operators.names),
+            "notes": to_json(notes),
+            **fields(self._watch, _WATCH),
+        }
+
+    def load_repairs(self, saved: Arrays) -> None:
+        """Move to the saved domain. The ledger has been loaded with the other tables."""
+        if len(self.ledger.tallies):
+            with _reading(saved, "names") as listed:
+                names = list(map(str, listed))
+            self._follow_ledger(names)
+
+    def load_state_dict(self, saved: Arrays, same_task: bool) -> None:
+        """With a new episode comes a new start for the reviews, since the world may be another."""
+        self._restart_clock()
+        with _reading(saved, "notes") as notes:
+            self._recorder.load_json(notes["recorder"], same_task)
+            if not self._loop.simulator.running:
+                return
+            self._experimenter.load_json(notes["experiments"])
+            times = map(int, notes["times"])
+            self._changed_at, self._reviewed_at, self._loop.most_idle_steps = times
+        if saved.raw("wanderings").size:
+            self._watch.prepare_to_wander(self._loop.simulator.action_count)
+        load_fields(self._watch, _WATCH, saved, limits={"credit": (0, _MOST_CREDIT + 1)})
+
+
+@contextlib.contextmanager
+def _reading(saved: Arrays, name: str) -> Iterator[Any]:
+    """Yield a saved JSON text's value, and blame the file if that has the wrong form."""
+    text = saved.take(name, np.uint8, (None,)).tobytes()
+    try:
+        yield json.loads(text)
+    except (TypeError, ValueError, LookupError, AttributeError, OverflowError, RecursionError):
+        raise saved.damaged(f"its {name} of repairs make no sense") from None
