@@ -257,3 +257,87 @@ def test_maps_must_keep_their_dimensions(walker):
     cube = errand_with(lambda seen: (seen["cells"][None], (0, *seen["position"]), None))
     with pytest.raises(planrl.InputError, match="2 dimensions, as before"):
         walker.transfer(Floor(8), cube).learn(1)
+
+
+class Gallery(gymnasium.Env):
+    """Actions 0 to 3 walk. Actions 4 to 7 shoot the same ways, and hit at exactly one range."""
+
+    observation_space, action_space = map_space((7, 7)), gymnasium.spaces.Discrete(8)
+
+    def __init__(self, reach):
+        self.reach = reach
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position, self.mark = (divmod(int(n), 7) for n in self.np_random.permutation(49)[:2])
+        self.cells, self.steps, self.is_hit = np.zeros((7, 7), int), 0, False
+        self.cells[self.mark] = WALL
+        return self.see(), {}
+
+    def step(self, action):
+        if action < 4:
+            self.position = walk(self.cells, self.position, SIDES[action])
+        else:
+            self.is_hit = plus(self.position, self.reach * np.array(SIDES[action - 4])) == self.mark
+        self.steps += 1
+        return self.see(), -1.0, self.is_hit, self.steps == 60, {}
+
+    def see(self):
+        return {"cells": self.cells, "position": self.position, "hit": self.is_hit}
+
+
+@pytest.mark.parametrize("reach", [1, 2])
+def test_each_direction_may_have_its_own_action(reach):
+    go = planrl.Spatial(scene, lambda seen, args: seen["cells"] == WALL)
+    model = planrl.SymbolicModel(
+        DOMAIN, PROBLEM, lambda seen: {("arrived",): seen["hit"]}, abstraction={"go": go}
+    )
+    agent = planrl.PlanQ(Gallery(reach), model, seed=1).learn(3_000)
+    # No cell is more than 12 steps from a mark.
+    assert max(play(agent, Gallery(reach), seed)[0] for seed in range(20)) <= 14
+
+
+class Portal(gymnasium.Env):
+    """A corridor whose cell 5 throws the agent to cell 65, past a wall, and near the exit."""
+
+    observation_space, action_space = map_space((70,)), gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.cells, self.position, self.steps = np.zeros(70, int), (1,), 0
+        self.cells[[5, 6, 63, 68]] = 2, WALL, WALL, EXIT
+        return {"cells": self.cells, "position": self.position}, {}
+
+    def step(self, action):
+        self.position, self.steps = (
+            walk(self.cells, self.position, (2 * action - 1,)),
+            self.steps + 1,
+        )
+        self.position = (65,) if self.position == (5,) else self.position
+        seen = {"cells": self.cells, "position": self.position}
+        return seen, -1.0, self.position == (68,), self.steps == 50, {}
+
+
+def portal_model(scene_of_go=scene):
+    domain = """(define (domain portal) (:predicates (arrived) (across))
+        (:action jump :parameters () :precondition (and) :effect (across))
+        (:action go :parameters () :precondition (across) :effect (arrived)))"""
+    return planrl.SymbolicModel(
+        Text("portal", domain),
+        label=lambda seen: {
+            ("across",): seen["position"] > (6,),
+            ("arrived",): seen["position"] == (68,),
+        },
+        goal=lambda seen: {("arrived",)},
+        abstraction={
+            "jump": planrl.Spatial(scene, lambda seen, args: [5]),
+            "go": planrl.Spatial(scene_of_go, exits),
+        },
+    )
+
+
+def test_a_teleporter_is_an_operator_of_its_own():
+    agent = planrl.PlanQ(Portal(), portal_model(), seed=0).learn(500)
+    assert play(agent, Portal(), seed=0) == (4 + 3, True)
+    assert "ends the episode" not in str(agent.report())
+    with pytest.raises(planrl.InputError, match="spatial, shared with jump, found spatial"):
+        agent.transfer(Portal(), portal_model(lambda seen: scene(seen)))

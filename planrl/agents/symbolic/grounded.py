@@ -92,7 +92,12 @@ def _skill_shape(model: SymbolicModel, name: str, observation: Any, args: Any) -
     if view is None:
         return "none"
     if isinstance(view, SkillSpec):
-        return view.shape()
+        partners = sorted(
+            other
+            for other, spec in model.abstraction.items()
+            if other != name and view.shares_with(spec)
+        )
+        return f"{view.shape()}, shared with {', '.join(partners)}" if partners else view.shape()
     if isinstance(view, Select):
         return "values to select from"
     # A view need not make sense where its operator does not apply. Then its shape stays unknown.

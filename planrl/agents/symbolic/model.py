@@ -31,6 +31,10 @@ class SkillSpec(ABC):
     def shape(self) -> Any:
         """Return, as JSON, what a saved skill must have in common with the one that loads it."""
 
+    def shares_with(self, other: object) -> bool:
+        """Whether one skill serves the operators of both."""
+        return False
+
     @abstractmethod
     def build(self, name: str, context: Any) -> Any:
         """Return the `Skill` of the operator `name`, given PlanQ's `Context`."""

@@ -1,7 +1,7 @@
 """The chances by which a search expects to complete an operator: its rules', and hopes.
 
 Whatever no rule covers may still work. A rule is most likely about a target ahead, or else about a
-near one. Once there are rules, others are expected to have the same action and offset.
+near one. Once there are rules, others are expected to have the same action, and as near an offset.
 """
 
 import functools
@@ -79,7 +79,9 @@ def _hopes(model: SuccessModel, ahead: BoolTable, prior: Floats) -> Any:
         )
         for rule in rules:
             by_action[rule.action] += share
-            by_offset[rule.offset] += share
+            # Half goes to its mirror images and rotations, which have the same prior.
+            alike = prior == prior[rule.offset]
+            by_offset += share / 2 * (alike / alike.sum() + (np.arange(WINDOW) == rule.offset))
     shares = np.vstack([ahead / ahead.sum(axis=1, keepdims=True).clip(min=1), np.zeros(WINDOW)])
     by_offset = (by_offset + by_offset[AHEAD] * shares) * (np.arange(WINDOW) != AHEAD)
     by_action[ANY] = 1.0

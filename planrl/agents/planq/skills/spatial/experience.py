@@ -11,6 +11,8 @@ from planrl.jit.hashing import extend_key
 # Columns of an event. A cell of the window is written as twice its kind. One in the margin has the
 # kind at the opposite edge, and 1 added.
 DIMENSIONS, POSE, ACTION, OFFSET, NEXT_POSE, DIED, CELLS = range(7)
+# Values of DIED besides 0. A jump out of the window is as bad, since nothing tells where it leads.
+ENDED, JUMPED = 1, 2
 # Columns of the amounts.
 COUNT, PENALTY = range(2)
 

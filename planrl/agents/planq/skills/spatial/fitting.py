@@ -47,7 +47,7 @@ def fit_motion(
     costs = np.maximum(scale.floor, np.float32(amounts[:, PENALTY] / counts / scale.unit))
     trees = (
         examples.grow(rows, candidates, moves.taken[rows] == candidates, counts),
-        examples.grow(every, moves.taken, events[:, event.DIED], counts),
+        examples.grow(every, moves.taken, events[:, event.DIED] > 0, counts),
         examples.grow(lived, moves.taken[lived], costs[lived], counts),
     )
 
@@ -79,6 +79,7 @@ def fit_motion(
             np.append(rows, every), np.append(candidates, moves.taken), counts
         ),
         fatal=np.bincount(moves.taken, events[:, event.DIED], len(moves.rows)) > 0,
+        has_jumps=np.any(events[:, event.DIED] == event.JUMPED),
         horizon=horizon,
         step_cost=np.median(np.minimum(least_costs, horizon)),
         least_costs=moves.least_per_cell(least_costs) * (not examples.wraps),

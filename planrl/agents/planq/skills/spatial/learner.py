@@ -12,7 +12,7 @@ from planrl.agents.planq.skills.interface import (
     Transition,
     ignore_episode,
 )
-from planrl.agents.planq.skills.spatial.experience import CELLS, tally
+from planrl.agents.planq.skills.spatial.experience import CELLS, DIED, NEXT_POSE, tally
 from planrl.agents.planq.skills.spatial.explorer import Explorer, explore
 from planrl.agents.planq.skills.spatial.graph import NONE
 from planrl.agents.planq.skills.spatial.models import Experience
@@ -21,7 +21,7 @@ from planrl.agents.planq.skills.spatial.navigator import Navigator, act, find_wa
 from planrl.agents.planq.skills.spatial.step import Step, begin_step, changed_neighbours, end_step
 from planrl.agents.planq.skills.spatial.success import ACTION, CHANGED, POSE, SCHEMA, TARGETS
 from planrl.agents.planq.skills.spatial.targets import is_target, targets_near
-from planrl.agents.symbolic.symbolic_state import FAILED, INTERRUPTED, SUCCEEDED
+from planrl.agents.symbolic.symbolic_state import INTERRUPTED, SUCCEEDED
 from planrl.jit import Ints, kernel
 
 # Past this many rows, a step notes only the targets next to it and those where a rule looks.
@@ -125,13 +125,12 @@ def _learn(learner: SpatialLearner, transition: Transition, attempt: Attempt) ->
         return
     navigator, learner.is_stepping = learner.navigator, False
     succeeded = transition.status == SUCCEEDED
-    died = transition.terminated and transition.status == FAILED
     _note_cost(learner, transition.cost, succeeded)
     navigator.has_ended = transition.terminated
     look(navigator)
     if navigator.grid.shapes == learner.shapes:
-        end_step(learner.step, navigator.route.motion, navigator.grid, died, transition.penalty)
-        if transition.status != INTERRUPTED and not died:
+        end_step(learner.step, navigator.route.motion, navigator.grid, transition)
+        if transition.status != INTERRUPTED and not learner.step.event[DIED]:
             _learn_success(learner, transition.action, succeeded)
 
 
@@ -150,21 +149,22 @@ def _learn_success(learner: SpatialLearner, action: int, succeeded: bool) -> Non
     """The route still has the targets from before the step."""
     navigator, tallies, event = learner.navigator, learner.experience.successes, learner.event
     route, grid, completion = navigator.route, navigator.grid, navigator.route.completion
-    near = targets_near(route.targets, grid, grid.cell, completion.offsets)
+    cell, pose_key = learner.step.landing, learner.step.event[NEXT_POSE]
+    near = targets_near(route.targets, grid, cell, completion.offsets)
     is_detailed = tallies.index.count < _MOST_DETAILED_ROWS
     for offset in range(len(grid.shifts) if is_detailed else grid.neighbours):
-        near |= int(is_target(route.targets, grid.cell + grid.shifts[offset])) << offset
+        near |= int(is_target(route.targets, cell + grid.shifts[offset])) << offset
     if not near:
         return
     event[SCHEMA], event[ACTION], event[POSE], event[TARGETS] = (
         navigator.schema,
         action,
-        grid.pose,
+        pose_key,
         near,
     )
     event[CHANGED] = changed_neighbours(learner.step, grid) if succeeded else 0
     tally(tallies, event, 1.0 * succeeded)
-    pose = pose_number(route.motion, grid.pose)
+    pose = pose_number(route.motion, pose_key)
     if pose == NONE:
         return
     row, expected, chance = pose * route.motion.actions + action, 0, 0.0

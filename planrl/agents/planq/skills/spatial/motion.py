@@ -28,6 +28,7 @@ class Motion(Struct):
     neighbours: int  # as in `Grid`
     moves: IntTable
     fatal: Bools  # by move: whether it has ever been
+    has_jumps: bool  # whether some of that was a jump out of the window
     questions: IntTable
     leaves: Floats  # by question
 

@@ -40,7 +40,7 @@ def _check_tallies(experience: Experience, saved: Arrays) -> None:
     for name, values, below in (
         ("actions", steps[:, motion.ACTION], experience.actions),
         ("offsets", steps[:, motion.OFFSET], offsets),
-        ("deaths", steps[:, motion.DIED], 2),
+        ("deaths", steps[:, motion.DIED], motion.JUMPED + 1),
         ("windows", steps[:, motion.CELLS + offsets :], 1),
         ("schemas", np.append(tries[:, success.SCHEMA], changes[:, 0]), experience.schema_count),
         ("actions", tries[:, success.ACTION], experience.actions),

@@ -39,6 +39,9 @@ class Spatial(SkillSpec):
     def shape(self) -> str:
         return "spatial"
 
+    def shares_with(self, other: object) -> bool:
+        return isinstance(other, Spatial) and other.scene == self.scene
+
     def build(self, name: str, context: Context) -> SpatialSkill:
         """Return the skill of every operator that has this scene."""
         assert context.observer.python
@@ -46,6 +49,6 @@ class Spatial(SkillSpec):
         targets = {
             name: spec.targets
             for name, spec in sorted(model.abstraction.items())
-            if isinstance(spec, Spatial) and spec.scene == self.scene and name not in model.skills
+            if self.shares_with(spec) and name not in model.skills
         }
         return SpatialSkill(self.scene, targets, context)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from planrl.agents.planq.skills.interface import Transition
 from planrl.agents.planq.skills.spatial import experience as column
 from planrl.agents.planq.skills.spatial.experience import MotionExperience, is_familiar, record
 from planrl.agents.planq.skills.spatial.grid import WINDOW, Grid, offset_between
@@ -16,6 +17,7 @@ from planrl.agents.planq.skills.spatial.motion import (
     is_tried,
     write_chances,
 )
+from planrl.agents.symbolic.symbolic_state import FAILED, SUCCEEDED
 from planrl.jit import Floats, Ints, Struct, kernel
 
 # The model is in doubt once a run of unlikely steps has less than this chance.
@@ -26,6 +28,7 @@ class Step(Struct):
     experience: MotionExperience
     event: Ints
     cell: int
+    landing: int
     row: int
     # What was foreseen, by move of the row.
     chances: Floats
@@ -68,18 +71,26 @@ def begin_step(step: Step, motion: Motion, grid: Grid, row: int) -> None:
 
 
 @kernel
-def end_step(step: Step, motion: Motion, grid: Grid, died: bool, penalty: float) -> None:
-    """Record the step. To be thrown out of the window counts as dying on the spot."""
+def end_step(step: Step, motion: Motion, grid: Grid, transition: Transition) -> None:
     event, offset = step.event, offset_between(grid, step.cell, grid.cell)
-    event[column.OFFSET], event[column.DIED] = max(offset, 0), died or offset < 0
-    event[column.NEXT_POSE] = grid.pose if offset >= 0 else event[column.POSE]
+    event[column.DIED] = column.ENDED * (transition.terminated and transition.status == FAILED)
+    event[column.NEXT_POSE] = grid.pose
+    if offset < 0:
+        # A jump that succeeds, as into a teleporter, is taken for the move that led into it.
+        has_succeeded = transition.status == SUCCEEDED
+        offset = motion.aims[step.row] * has_succeeded
+        event[column.DIED], event[column.NEXT_POSE] = (
+            column.JUMPED * (not has_succeeded),
+            event[column.POSE],
+        )
+    event[column.OFFSET], step.landing = offset, grid.wrapped[step.cell + grid.shifts[offset]]
     chance = _relative_chance(step, motion)
     step.plausibility = step.plausibility * chance if chance < 0.5 else 1.0
     if step.plausibility < _IMPLAUSIBLE:
         step.is_surprising, step.plausibility = True, 1.0
     elif is_familiar(step.experience, event, grid.neighbours, motion.aims[step.row]):
         return
-    record(step.experience, event, penalty)
+    record(step.experience, event, transition.penalty)
 
 
 @kernel

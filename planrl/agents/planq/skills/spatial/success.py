@@ -2,8 +2,8 @@
 
 Several targets may be in reach, so successes are credited greedily: take the rule that best tells
 successes from failures, less the nats that name it, set aside the steps that it covers, and repeat.
-A rule may leave the action or the pose open, or ask for a target *ahead*: where the agent could go
-without turning.
+A rule may leave the action or the pose open, or ask for a target *ahead*: in the one cell to which
+the agent could go without turning.
 """
 
 from dataclasses import dataclass
@@ -53,7 +53,10 @@ class SuccessModel:
         numbers = poses.searchsorted(events[:, POSE]).clip(max=len(poses) - 1)
         is_open, events[:, POSE] = poses[numbers] == events[:, POSE], numbers
         ahead = motion.ahead @ (1 << np.arange(WINDOW))
-        events[:, TARGETS] |= (events[:, TARGETS] & ahead[numbers] > 0).astype(np.int64) << AHEAD
+        # With several cells ahead, as where there is no pose, each may need an action of its own.
+        is_facing = motion.ahead.sum(axis=1) == 1
+        is_ahead = is_facing[numbers] & (events[:, TARGETS] & ahead[numbers] > 0)
+        events[:, TARGETS] |= is_ahead.astype(np.int64) << AHEAD
 
         sums = _marginals(events, amounts, is_open, shape)
         self.tries = sums[TRIES]
@@ -63,11 +66,12 @@ class SuccessModel:
         changes_ahead = np.all(events[won, CHANGED] & ahead[numbers[won]])
         if changes_ahead and amounts[:, SUCCESSES].sum() > 1 and not acts_on_targets:
             used = np.unique(events[won, ACTION])
-            self.hints[:, used] = motion.ahead[:, None] & (self.tries[ANY, used, AHEAD, None] == 0)
+            self.hints[:, used] = motion.ahead[:, None] & (self.tries[:ANY, used] == 0)
         self.rules: list[Rule] = []
         self.known = np.zeros((len(poses), motion.actions, WINDOW))
         with np.errstate(divide="ignore"):
             prices = np.broadcast_to(-np.log(prior / shape[0] / shape[1]), shape[::2]).copy()
+        prices[:ANY][motion.ahead] = np.minimum(prices[:ANY][motion.ahead], prices[0, 0])
         # Which way the agent faces seldom matters to a target that is ahead or underfoot.
         prices[ANY, [0, AHEAD]] -= np.log(shape[0])
         while (at := _best_rule(sums, prices, *self._background(amounts[is_open])))[0] >= 0:

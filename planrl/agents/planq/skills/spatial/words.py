@@ -91,7 +91,7 @@ class Narrator:
         )
         deaths = self._cases(survival, offset, lambda value: _often(1 - value))
         if deaths.keys() != {_NEVER} and (offset or motion.fatal[move]):
-            terms += f"; it ends the episode{_say(deaths)}"
+            terms += f"; it ends the episode{' or jumps far' * motion.has_jumps}{_say(deaths)}"
         costs = self._cases(discount, offset, penalty)
         if costs.keys() != {" nothing"} and (offset or first == last):
             terms += f"; it costs{_say(costs)}"
