@@ -15,12 +15,15 @@ from planrl.jit import Float32s, Ints, Struct, grown, kernel
 # Below one half, since a forbidden action may strand a policy, and the next best one seldom does.
 _DOUBTFUL = 0.3
 
+# Most masks are as expected, and skipping those saves most of the time.
+_NEGLIGIBLE = 0.001
+
 
 class Legality(Struct):
     """Callers put the slots of one action at one observation in `slots`."""
 
-    doubts: Float32s  # by slot, as are the sightings
-    sightings: Float32s
+    doubts: Float32s  # by slot, as are the corrections
+    corrections: Float32s
     slots: Ints
     has_seen_masks: bool
 
@@ -30,14 +33,14 @@ class Legality(Struct):
 
     def resize(self, size: int) -> None:
         """Make room for slots below `size`."""
-        self.doubts, self.sightings = grown(self.doubts, size), grown(self.sightings, size)
+        self.doubts, self.corrections = grown(self.doubts, size), grown(self.corrections, size)
 
     def memory(self, table: Estimates) -> NamedArrays:
         """Return all that `recall` needs, by the keys of `table`."""
         if not self.has_seen_masks:
             return {}
-        slots = np.flatnonzero(self.sightings)
-        own = {"doubts": self.doubts[slots], "sightings": self.sightings[slots]}
+        slots = np.flatnonzero(self.corrections)
+        own = {"doubts": self.doubts[slots], "corrections": self.corrections[slots]}
         return {"keys": table.keys_of(slots), **own}
 
     def recall(self, table: Estimates, memory: Arrays) -> None:
@@ -47,17 +50,23 @@ class Legality(Struct):
             below = None if table.keyed else len(table)
             slots = table.slots_of(memory.take("keys", np.int64, (None,), below))
             self.doubts[slots] = memory.take("doubts", np.float32, slots.shape)
-            self.sightings[slots] = memory.take("sightings", np.float32, slots.shape, np.inf)
+            self.corrections[slots] = memory.take("corrections", np.float32, slots.shape, np.inf)
+
+
+@kernel(forceinline=True)
+def watch(legality: Legality, is_forbidden: bool) -> None:
+    """Take in what a mask says of the action."""
+    error = is_forbidden - _chance(legality)
+    if abs(error) > _NEGLIGIBLE:
+        _correct(legality, error / len(legality.slots))
 
 
 @kernel
-def watch(legality: Legality, is_forbidden: bool) -> None:
-    """Take in what a mask says of the action."""
-    error = (is_forbidden - _chance(legality)) / len(legality.slots)
+def _correct(legality: Legality, error: float) -> None:
     for signed in legality.slots:
         slot = np.uint64(signed)
-        legality.sightings[slot] += 1
-        legality.doubts[slot] += error / math.sqrt(legality.sightings[slot])
+        legality.corrections[slot] += 1
+        legality.doubts[slot] += error / math.sqrt(legality.corrections[slot])
     legality.has_seen_masks = True
 
 

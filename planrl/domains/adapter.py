@@ -183,8 +183,8 @@ class _PythonSource(Source):
         self._env, self._rng = env, rng
         self._observation: Any = None
         self._seeded = False
-        self.mask, self._is_masked = Mask(len(self.actions)), False
-        self._mask_entries = self.mask.entries
+        self.mask, self._always_looks = Mask(len(self.actions)), True
+        self._mask_entries, self._has_no_parts = self.mask.entries, isinstance(self.actions, range)
         self._mask_of = _mask_source(env, self.actions)
         self._detector = ExternalUseDetector(env.unwrapped, _time_limits(env))
 
@@ -214,19 +214,18 @@ class _PythonSource(Source):
         self._write(self._observation)
         if type(terminated) not in _BOOLEANS or type(truncated) not in _BOOLEANS:
             terminated, truncated = _flag("terminated", terminated), _flag("truncated", truncated)
-        if not terminated:
+        may_hold_mask = self._always_looks or type(info) is not dict or "action_mask" in info
+        if may_hold_mask and not terminated:
             self._read_mask(info)
         return reward if type(reward) is float else _number(reward), terminated, truncated
 
     def _read_mask(self, info: Any) -> None:
-        if (mask := self._mask_of(info)) is not None:
-            entries = self._mask_entries
-            is_plain = type(mask) is np.ndarray and type(self.actions) is range
-            fits = is_plain and mask.shape == entries.shape
-            entries[:] = mask if fits else entries_of(mask, self.actions)
-            self.mask.is_given = self._is_masked = True
-        elif self._is_masked:
-            self.mask.is_given = self._is_masked = False
+        mask, entries = self._mask_of(info), self._mask_entries
+        if mask is not None:
+            fits = self._has_no_parts and type(mask) is np.ndarray and mask.shape == entries.shape
+            entries[...] = mask if fits else entries_of(mask, self.actions)
+        self.mask.is_given = mask is not None
+        self._always_looks = mask is not None or self._mask_of is not _in_info
 
     def claim(self) -> bool:
         undisturbed = self._detector.finds_as_left()
