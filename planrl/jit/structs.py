@@ -45,6 +45,7 @@ class Struct:
     """Base class. Scalars start at zero and arrays empty; set other fields before they are used."""
 
     _numba_type_: ClassVar[StructType]
+    _blank: ClassVar[tuple[Any, dict[str, Any]]]  # the words of a new one, and its empty arrays
 
     def __init_subclass__(cls) -> None:
         hints = typing.get_type_hints(cls, include_extras=True)
@@ -52,16 +53,18 @@ class Struct:
         cls._numba_type_ = StructType(cls.__name__, tuple(fields))
         for name, kind in fields:
             setattr(cls, name, _field(name, kind, cls._numba_type_.offsets[name]))
+        words, arrays = np.zeros(sum(word_count(kind) for _, kind in fields), np.int64), {}
+        for name, kind in fields:
+            if isinstance(kind, types.Array):
+                arrays[name], (address, *_) = _pin(np.zeros((0,) * kind.ndim), kind)
+                words[cls._numba_type_.offsets[name]] = address
+        cls._blank = words, arrays
 
     def __init__(self, **fields: Any) -> None:
-        words = np.zeros(sum(word_count(kind) for _, kind in self._numba_type_.fields), np.int64)
+        words, self._held = self._blank[0].copy(), self._blank[1].copy()
         self._words, self._address = words, words.ctypes.data
         self._ints: Any = words.data
         self._floats: Any = words.view(np.float64).data
-        self._held: dict[str, Any] = {}
-        for name, kind in self._numba_type_.fields:
-            if isinstance(kind, types.Array) and name not in fields:
-                setattr(self, name, np.zeros((0,) * kind.ndim))
         for name, value in fields.items():
             if name not in self._numba_type_.offsets:
                 raise TypeError(f"{type(self).__name__} has no field {name!r}")
@@ -122,13 +125,17 @@ def _field(name: str, kind: Any, offset: int) -> property:
             lambda struct, value: struct._ints.__setitem__(offset, bool(value)),
         )
 
+    # Tests of Numba's types are slow, so they are made once.
+    is_list, is_function = isinstance(kind, types.CPointer), isinstance(kind, FunctionField)
+    kind_in: Any = functools.cache(lambda owner: kind.owned_by(owner._numba_type_))
+
     def hold(struct: Struct, value: Any) -> None:
-        if isinstance(kind, types.CPointer):
+        if is_list:
             addresses = np.array([_pin(item, kind.dtype)[1] for item in value], np.int64)
             struct._held[name], struct._held[f"{name} addresses"] = list(value), addresses
             struct._ints[offset] = addresses.ctypes.data
             return
-        own = kind.owned_by(struct._numba_type_) if isinstance(kind, FunctionField) else kind
+        own = kind_in(type(struct)) if is_function else kind
         # Ctrl-C may come between any two lines, so both values stay alive until one write is done.
         struct._held["next value"], words = _pin(value, own)
         struct._words[offset : offset + len(words)] = words
@@ -146,7 +153,9 @@ def _pin(value: Any, kind: Any) -> tuple[Any, tuple[int, ...]]:
             raise TypeError(f"expected {kind.ndim} dimensions, found {array.ndim}")
         return array, (array.ctypes.data, *array.shape)
     if isinstance(kind, StructType):
-        if all(vars(base).get("_numba_type_") != kind for base in type(value).__mro__):
+        if value._numba_type_ is not kind and all(
+            vars(base).get("_numba_type_") != kind for base in type(value).__mro__
+        ):
             raise TypeError(f"expected {kind}, found {value._numba_type_}")
         return value, (value._address,)
     if kind.compiled and not numba.config.DISABLE_JIT:
