@@ -39,12 +39,14 @@ class Slow(gymnasium.Wrapper):
 SLOW_STEPS = 9000
 
 FAULTY_RANK = """
-import os
-from planrl.parallel.world import current_world
+import os, gymnasium, planrl
 
-if current_world().rank:
+def make_agent(rank):
+    return planrl.QLearning(gymnasium.make("Taxi-v4"), seed=0, rank=rank)
+
+if planrl.train_group(make_agent, 100).rank:
     {}
-current_world().barrier()
+planrl.train_group(make_agent, 100)
 """
 
 PING_PONG = """

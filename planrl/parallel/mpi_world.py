@@ -80,6 +80,7 @@ class MpiWorld(World):
     def barrier(self) -> None:
         """Wait for every rank, or raise if one has come to the end of its program instead."""
         if leaving := self._count(leaving=False):
+            atexit.unregister(self._leave)  # they would not answer again
             raise PlanrlError(f"{leaving} of the {self.size} MPI ranks ended before the others")
 
     @contextlib.contextmanager

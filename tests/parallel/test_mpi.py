@@ -90,6 +90,16 @@ current_world()
     assert "ZeroDivisionError" in errors
 
 
+def test_ranks_that_find_another_gone_can_exit():
+    script = """
+from planrl.parallel.world import current_world
+if not current_world().rank:
+    current_world().barrier()
+"""
+    status, _, errors = run(sys.executable, "-c", script, ranks=2)
+    assert (status != 0, "ended before the others" in errors) == (True, True)
+
+
 def test_a_ranks_children_work_alone_but_a_wrappers_child_is_the_rank():
     ask = "from planrl.parallel.world import current_world; print(current_world().size, end='')"
     script = f"""
