@@ -29,7 +29,7 @@ _LEGEND_CHARACTERS, _HANDLE_CHARACTERS = 72, 8
 _DASHES = ("-", "--", ":")
 
 # An axis of positive values that spans more than this factor is logarithmic, unless they
-# are evenly spaced along x, as trials are.
+# are at most 1, as shares are, or evenly spaced along x, as trials are.
 _LOG_RATIO = 12
 
 
@@ -44,8 +44,9 @@ def draw(path: Path, panels: Mapping[str, Panel]) -> None:
     # Names come from users, and a dollar sign in one must not start a formula.
     with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9}):
         figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
+        names = list(dict.fromkeys(name for panel in panels.values() for name in panel))
         for number, (title, panel) in enumerate(panels.items(), 1):
-            _draw_panel(figure.add_subplot(rows, columns, number), title, panel)
+            _draw_panel(figure.add_subplot(rows, columns, number), title, panel, names)
         with replacing(path) as file:
             figure.savefig(file, format=kind, dpi=100)
 
@@ -68,20 +69,23 @@ def overlay(results: Sequence[tuple[str, Mapping[str, Panel]]], title: str) -> d
     return {title: next(iter(merged.values()))} if len(merged) == 1 else dict(merged)
 
 
-def _draw_panel(axes: Axes, title: str, panel: Panel) -> None:
+def _draw_panel(axes: Axes, title: str, panel: Panel, names: list[str]) -> None:
+    """A line's place among the figure's `names` gives it the same look in every panel."""
     handles = []
-    for number, line in enumerate(panel.values()):
+    for number, line in zip(map(names.index, panel), panel.values(), strict=True):
         x, y, low, high = (np.array(line.get(key, line["y"]), float) for key in _COLUMNS)
         marker = "o" if len(x) <= _MOST_MARKERS else ""
         dashes = _DASHES[number // 10 % len(_DASHES)]
-        handles += axes.plot(x, y, marker=marker, markersize=4, linewidth=1.4, linestyle=dashes)
+        handles += axes.plot(
+            x, y, f"C{number % 10}", marker=marker, markersize=4, linewidth=1.4, linestyle=dashes
+        )
         axes.fill_between(x, low, high, color=handles[-1].get_color(), alpha=0.15, linewidth=0)
         if len(x):
             axes.set(xlabel=line["x_label"], ylabel=line["y_label"])
     for name, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
         numbers = np.concatenate([[], *(np.array(line[name], float) for line in panel.values())])
         values = numbers[np.isfinite(numbers)].tolist()
-        wide = values and min(values) > 0 and max(values) > _LOG_RATIO * min(values)
+        wide = values and min(values) > 0 and max(values) > max(1, _LOG_RATIO * min(values))
         if wide and not (name == "x" and _evenly_spaced(values)):
             axes.set(
                 **{f"{name}scale": "log", f"{name}lim": (min(values) / 1.3, max(values) * 1.3)}
@@ -116,6 +120,6 @@ def _evenly_spaced(values: Sequence[float]) -> bool:
 
 def _short(value: float, position: int) -> str:
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if abs(value) >= size:
+        if abs(value) >= size and round(value) % (size / 100) == 0:
             return f"{value / size:g}{suffix}"
-    return f"{value:g}"
+    return f"{value:,g}"
