@@ -23,7 +23,7 @@ class Leg(NamedTuple):
     before: State
     after: State
     steps: int
-    upset: bool  # the change broke the plan
+    upset: bool  # the change broke the plan, and left a longer one or none
 
 
 class Trial(NamedTuple):

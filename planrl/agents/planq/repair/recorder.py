@@ -19,6 +19,7 @@ class _Running(NamedTuple):
     has_news: bool  # an attempt that brings objects into sight has not failed, whatever it promised
     state: State
     step: int
+    steps_left: int  # in the plan, the running operator included
 
 
 class Recorder:
@@ -68,13 +69,16 @@ class Recorder:
             self._running = None
             return None
 
-        operator, origin, upset, had_news, before, then = self._running
+        operator, origin, upset, had_news, before, then, steps_left = self._running
         steps = self._loop.simulator.steps - then
-        self.evidence.events.append(Leg(operator, origin, before, state, steps, watch.upset))
+        achieved, executor = watch.ending == ACHIEVED, self._loop.executor
         has_news |= had_news
-        upset = (upset or watch.upset) and not has_news
-        self._running = _Running(operator, origin, upset, has_news, before, then)
-        achieved = watch.ending == ACHIEVED
+        # A broken plan does no harm if the next one is no longer than what was left of it.
+        is_set_back = executor.dead_end or self._steps_left() > steps_left - achieved
+        harmed = watch.upset and is_set_back and not has_news
+        self.evidence.events.append(Leg(operator, origin, before, state, steps, harmed))
+        upset |= harmed
+        self._running = self._running._replace(upset=upset, has_news=has_news)
         failed = watch.ending not in (ACHIEVED, UNCOUNTED) and watch.in_earnest and not has_news
         if not (operator and self._loop.transition.last and (achieved or failed or upset)):
             return None
@@ -87,9 +91,13 @@ class Recorder:
         """Note which attempt takes the next step from `state`."""
         running, operator, now = self._running, self.operator(), self._loop.simulator.steps
         if running and self._loop.executor.attempt.steps and operator == running.operator:
-            self._running = _Running(*running[:4], state, now)
+            self._running = _Running(*running[:4], state, now, self._steps_left())
         else:
-            self._running = _Running(operator, state, False, False, state, now)
+            self._running = _Running(operator, state, False, False, state, now, self._steps_left())
+
+    def _steps_left(self) -> int:
+        plan = self._loop.executor.plan
+        return plan.length - plan.position
 
     def lose_track(self) -> None:
         """Note that some steps will go unrecorded."""
@@ -115,6 +123,6 @@ class Recorder:
             return
         self.failing, self.seen = set(saved["failing"]), set(as_tuples(saved["seen"]))
         if saved["running"]:
-            operator, origin, upset, has_news, state, step = as_tuples(saved["running"])
+            operator, origin, upset, has_news, state, *counts = as_tuples(saved["running"])
             origin, state = frozenset(origin), frozenset(state)
-            self._running = _Running(operator, origin, upset, has_news, state, int(step))
+            self._running = _Running(operator, origin, upset, has_news, state, *map(int, counts))
