@@ -5,7 +5,7 @@ import pytest
 
 import planrl
 from planrl.planning import Text
-from tests.planq.worlds import Story, named_skills
+from tests.planq.worlds import Corridor, Story, atoms, named_skills, simple_model
 
 CAMP = Text(
     "camp.pddl",
@@ -221,3 +221,18 @@ def test_what_cannot_handle_numbers_says_so():
         planrl.PlanQ(env, model, planner="graphplan")
     with pytest.raises(planrl.InputError, match="HSMQ cannot handle numeric fluents"):
         planrl.HSMQ(env, model)
+
+
+def test_hsmq_takes_derived_predicates_but_no_comparison_in_a_goal():
+    def model(**functions):
+        return simple_model(
+            """(:functions (x)) (:derived (ready) (safe)) (:action approach :effect (safe))
+            (:action finish :precondition (ready) :effect (done))""",
+            lambda cell: atoms(safe=cell >= 2, done=cell == 4),
+            predicates="(safe) (ready) (done)",
+            **functions,
+        )
+
+    assert planrl.evaluate(planrl.HSMQ(Corridor(4), model(), seed=0).learn(2_000)).mean_length == 4
+    with pytest.raises(planrl.InputError, match="HSMQ cannot handle a goal with numeric fluents"):
+        planrl.HSMQ(Corridor(4), model(goal=lambda _: [(">", ("x",), 0)])).learn(1)

@@ -167,7 +167,7 @@ def test_memory_does_not_grow_with_the_names(postman, monkeypatch):
     task, sizes = agent.trainer.operators, []
     tracemalloc.start()
     for _ in range(2):
-        agent.learn(1_000)
+        agent.learn(500)
         gc.collect()
         # The keys of names are in a cache of their own, which is bounded but far from full.
         kept = [

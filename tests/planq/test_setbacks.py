@@ -5,7 +5,7 @@ import pytest
 
 import planrl
 from planrl.planning import Text
-from tests.planq.worlds import Story, atoms, named_skills, simple_model
+from tests.planq.worlds import Lottery, Story, atoms, named_skills, simple_model
 
 
 def flags(state):
@@ -243,3 +243,15 @@ def test_a_hope_that_does_not_come_is_given_up_for_this_episode_alone():
     assert len(actions) < 120
     env.start = {"needed": 2}
     assert episodes(agent, env) == [["look", "look", "leave"]]
+
+
+def test_one_operator_that_spans_many_episodes_is_not_taken_to_be_overdue():
+    """To `act`, a lottery that is won and begun again looks like one long attempt."""
+    model = simple_model(
+        "(:action bet :effect (done)) (:action walk :effect (done))",
+        lambda cell: atoms(done=cell == 25),
+        skills={"walk": lambda cell, args: 1},
+        abstraction={"bet": lambda cell, args: ()},
+    )
+    agent = planrl.PlanQ(Lottery(25), model, seed=0).learn(2_000)
+    assert planrl.evaluate(agent, episodes=400).mean_length == pytest.approx(5, rel=0.15)

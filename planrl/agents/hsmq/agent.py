@@ -12,18 +12,19 @@ from planrl.agents.hsmq.hierarchy import HandMade, Subtask
 from planrl.agents.hsmq.nodes import Nodes, observe
 from planrl.agents.knowledge import Knowledge
 from planrl.agents.rates import Rates
+from planrl.agents.symbolic.comparisons import BOUNDS
 from planrl.agents.symbolic.grounded import GroundModel
 from planrl.agents.symbolic.keyed_q import KeyedQ
 from planrl.agents.symbolic.model import CompiledModel, Model, SkillSpec, SymbolicModel
 from planrl.agents.symbolic.observer import Observer
-from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.agents.symbolic.starts import make_starts
 from planrl.domains.adapter import Env
 from planrl.domains.masks import Mask
 from planrl.domains.simulator import Simulator
-from planrl.errors import InputError
+from planrl.errors import InputError, UnsolvableError
 from planrl.jit import Floats
 from planrl.jit.rng import make_rng
+from planrl.planning.pddl.model import Atom, spell
 
 
 class HSMQ(Agent):
@@ -156,7 +157,7 @@ class HSMQ(Agent):
             symbolic=observer.symbolic,
             operator_keys=operators.keys,
         )
-        observer.on_reground = _check_goal
+        observer.check_goals = _refuse_goals
         return observer, nodes, 2
 
     def _policy(self, use: str) -> tuple[Observer | HandMade, calls.Calls]:
@@ -185,7 +186,7 @@ def _check_features(model: Model) -> None:
         raise InputError("HSMQ cannot handle numeric fluents; PlanQ can")
 
 
-def _check_goal(renumbering: Renumbering) -> None:
-    """A goal may add atoms to the task, which leaves the operators as they were."""
-    if renumbering.new.variable_ids:
+def _refuse_goals(forms: set[Atom]) -> None:
+    if any(form[0] in BOUNDS for form in forms):
         raise InputError("HSMQ cannot handle a goal with numeric fluents; PlanQ can")
+    raise UnsolvableError(f"no plan reaches the goal {spell(min(forms))}: no operator adds it")

@@ -13,11 +13,12 @@ from planrl.agents.planq.execution.executor import (
     PlanExecutor,
     forget_episode,
     is_guarded,
+    lose_track,
     monitor_step,
     select_operator,
 )
 from planrl.agents.planq.execution.shunning import shun
-from planrl.agents.planq.skills.interface import IDLE, UNKNOWN
+from planrl.agents.planq.skills.interface import IDLE
 from planrl.agents.symbolic.symbolic_state import (
     IN_PROGRESS,
     preconditions_hold,
@@ -53,41 +54,43 @@ def decide(actor: Actor) -> None:
     update_symbolic_state(symbolic)
     select_operator(executor, monitor_step(executor, False), False)
     cost = _expected_cost(executor)
-    if attempt.operator != IDLE and (attempt.steps > 0 or cost == np.inf):
-        # Every step should bring the operator's end nearer. If not, the choice may be out of date:
-        # after a slip, in a new episode, or where the atoms hide what is in its way.
-        before = actor.expected_cost if attempt.steps > 0 else 0.0
-        has_moved = symbolic.key != actor.atoms_key and not symbolic.has_news
-        set_back = cost > before + max(1.0, before / actor.overrun) or (
-            has_moved and cost >= before
-        )
-        if set_back and (cost == np.inf or preconditions_hold(symbolic, attempt.operator)):
-            executor.stuck = cost == np.inf
-            if executor.stuck:
-                shun(executor.shunning, attempt.operator, False)
-            cost = _think_again(executor)
-        elif _is_overdue(actor, cost):
-            shun(executor.shunning, attempt.operator, True)
-            cost = _think_again(executor)
+    if attempt.operator != IDLE and _has_doubts(actor, cost):
+        symbolic.labeller.goal_changed = False
+        select_operator(executor, IN_PROGRESS, True)
+        cost = _expected_cost(executor)
     actor.expected_cost, actor.atoms_key = cost, symbolic.key
 
 
 @kernel(forceinline=True)
-def _is_overdue(actor: Actor, cost: float) -> bool:
-    """A plan's last operator may run through many episodes, unless its cost shows each reset."""
-    attempt, plan = actor.executor.attempt, actor.executor.plan
-    is_last = plan.position + 1 == plan.length and not actor.executor.dead_end
-    if len(actor.deadlines) == 0 or (cost == UNKNOWN and is_last):
+def _has_doubts(actor: Actor, cost: float) -> bool:
+    """Whether to plan afresh, since the running operator is stuck, set back or overdue.
+
+    Every step should bring its end nearer. If not, the choice may be out of date: after a slip, in
+    a new episode, or where the atoms hide what is in its way.
+    """
+    executor, before = actor.executor, actor.expected_cost
+    attempt, symbolic, shunning = executor.attempt, executor.symbolic, executor.shunning
+    if cost == np.inf and (
+        attempt.steps == 0 or before < np.inf or symbolic.key != actor.atoms_key
+    ):
+        executor.stuck = True
+        shun(shunning, attempt.operator, False)
+        return True
+    if attempt.steps == 0 or cost < before:
         return False
-    row = actor.executor.symbolic.learned_as[attempt.operator]
-    return bool(attempt.steps > actor.deadlines[row] and cost >= actor.expected_cost)
-
-
-@kernel
-def _think_again(executor: PlanExecutor) -> float:
-    executor.symbolic.labeller.goal_changed = False
-    select_operator(executor, IN_PROGRESS, True)
-    return _expected_cost(executor)
+    has_moved = symbolic.key != actor.atoms_key and not symbolic.has_news
+    set_back = has_moved or cost > before + max(1.0, before / actor.overrun)
+    set_back = set_back and preconditions_hold(symbolic, attempt.operator)
+    row = symbolic.learned_as[attempt.operator]
+    overdue = len(actor.deadlines) > 0 and attempt.steps > actor.deadlines[row]
+    if executor.plan.position + 1 == executor.plan.length and not executor.dead_end:
+        # A plan's last operator may have been running through many episodes.
+        overdue = overdue and shunning.is_any
+        if set_back or overdue:
+            lose_track(executor)
+    elif overdue:
+        shun(shunning, attempt.operator, True)
+    return bool(set_back or overdue)
 
 
 @kernel

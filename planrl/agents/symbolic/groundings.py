@@ -12,11 +12,11 @@ from planrl.agents.symbolic.operators import Operators
 from planrl.agents.symbolic.scope import Scope
 from planrl.agents.symbolic.slots import PRESENT, with_slots
 from planrl.planning.grounding.grounder import ground
-from planrl.planning.grounding.size import MAX_PARTS
 from planrl.planning.pddl.arithmetic import changing_functions, check_linear
 from planrl.planning.pddl.model import TOTAL_COST, Problem
 
 REMEMBERED_TASKS = 4
+_MOST_SAVED_SLOTS = 1_000_000
 
 
 class Groundings:
@@ -60,7 +60,7 @@ class Groundings:
         problem, kinds = self.problem, dict(scope.capacities)
         if (kinds or scope.facts) and not self.model.objects_from_label:
             return False
-        if not kinds.keys() <= problem.subtypes.keys() or sum(kinds.values()) > MAX_PARTS:
+        if not kinds.keys() <= problem.subtypes.keys() or sum(kinds.values()) > _MOST_SAVED_SLOTS:
             return False
         problem, _ = with_slots(problem, Scope(scope.capacities))
         forms = {form for form in scope.goals if form and form[0] in BOUNDS}

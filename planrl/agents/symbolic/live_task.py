@@ -19,10 +19,11 @@ from planrl.planning.pddl.model import Atom, spell
 
 
 class LiveTask:
-    """Whoever keeps anything by operator sets the two callbacks.
+    """Whoever keeps anything by operator sets these callbacks.
 
     on_reground(renumbering): the task has changed. `symbolic` has moved already.
     on_renaming(slots): these slots have passed to other objects.
+    check_goals(forms): the task is about to be widened for these parts of a goal. It may raise.
     """
 
     def __init__(self, groundings: Groundings, operators: Operators) -> None:
@@ -32,6 +33,7 @@ class LiveTask:
         self.symbolic = SymbolicState(self.labeller)
         self.on_reground: Callable[[Renumbering], None] = lambda renumbering: None
         self.on_renaming: Callable[[list[str]], None] = lambda slots: None
+        self.check_goals: Callable[[set[Atom]], None] = lambda forms: None
         self._link()
 
     def operator(self, operator: int) -> tuple[str, Args]:

@@ -44,6 +44,7 @@ class Translator(ABC):
             elif form not in operators.static_facts:
                 missing.add(form)
         if missing:
+            live.check_goals(missing)
             live.reground(operators.scope._replace(goals=operators.scope.goals | missing))
             return self._interpret_goal(goal)
         return np.array(sorted(atoms), np.int32), self._values(forms)

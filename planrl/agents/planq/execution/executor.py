@@ -186,20 +186,20 @@ def _has_gone_round(executor: PlanExecutor, status: int) -> bool:
         break_chain(shunning)
         pardon(shunning)
     elif status == FAILED:
-        _lose_track(executor)
+        lose_track(executor)
     elif status == SUCCEEDED and not executor.dead_end:
         if plan.position == plan.length:
             # To an actor, a won episode looks like a last step that undoes part of the goal.
             schema = symbolic.operators.schemas[executor.attempt.operator]
             executor.undoes_goals[schema] |= executor.is_learner
             if not executor.undoes_goals[schema]:
-                _lose_track(executor)
+                lose_track(executor)
         return closes_circle(shunning, whole_key(symbolic))
     return False
 
 
 @kernel
-def _lose_track(executor: PlanExecutor) -> None:
+def lose_track(executor: PlanExecutor) -> None:
     """Something unforeseen has happened. For all that an actor knows, that was a reset."""
     break_chain(executor.shunning)
     if not executor.is_learner:
@@ -242,7 +242,7 @@ def _secure_plan(executor: PlanExecutor, status: int, force_replan: bool) -> boo
     )
     works = same_goal and reaches_goal(plan, holds, goal, under_way)
     if under_way and not works:
-        _lose_track(executor)
+        lose_track(executor)
     if same_goal and not force_replan:
         if works:
             return has_news and executor.improve()

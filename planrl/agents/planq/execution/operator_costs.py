@@ -130,7 +130,7 @@ class OperatorCosts:
         count = len(operators.schemas)
         usual, classes = np.zeros(len(schemas)), np.arange(len(schemas))
         for skill in self._skills:
-            serves = np.isin(operators.names, skill.names)[schemas]
+            serves = np.array([name in skill.names for name in operators.names], np.bool_)[schemas]
             if said := skill.usual_costs(final):
                 own, strangers = np.flatnonzero(serves[:count]), np.flatnonzero(serves[count:])
                 usual[own], classes[own] = said[0][own], said[1][own]

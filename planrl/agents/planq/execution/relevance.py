@@ -1,10 +1,9 @@
 """Finds the operators that could be of use to the goal, so that a search need try no others."""
 
-import functools
+import weakref
 
 import numpy as np
 
-from planrl.agents.symbolic.groundings import REMEMBERED_TASKS
 from planrl.agents.symbolic.labelling import listed
 from planrl.agents.symbolic.operators import Operators
 from planrl.agents.symbolic.symbolic_state import SymbolicState
@@ -22,7 +21,9 @@ class Achievers(Struct):
     may_be_lost: Bools  # by atom
 
 
-@functools.lru_cache(REMEMBERED_TASKS)
+_ACHIEVERS: weakref.WeakKeyDictionary[Operators, Achievers] = weakref.WeakKeyDictionary()
+
+
 def _achievers(operators: Operators) -> Achievers:
     task, extension = operators.task, operators.task.extension
     may_be_lost = np.zeros(task.strips.atom_count + 1, np.bool_)
@@ -47,9 +48,11 @@ class Relevance(Struct):
     queue: Ints
 
     def __init__(self, operators: Operators) -> None:
+        if operators not in _ACHIEVERS:
+            _ACHIEVERS[operators] = _achievers(operators)
         atom_count = operators.strips.atom_count + 1
         super().__init__(
-            achievers=_achievers(operators),
+            achievers=_ACHIEVERS[operators],
             found_in=np.zeros(len(operators.schemas)),
             wanted_in=np.zeros(atom_count),
             queue=np.zeros(atom_count),
