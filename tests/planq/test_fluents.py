@@ -224,15 +224,13 @@ def test_what_cannot_handle_numbers_says_so():
 
 
 def test_hsmq_takes_derived_predicates_but_no_comparison_in_a_goal():
-    def model(**functions):
-        return simple_model(
-            """(:functions (x)) (:derived (ready) (safe)) (:action approach :effect (safe))
-            (:action finish :precondition (ready) :effect (done))""",
-            lambda cell: atoms(safe=cell >= 2, done=cell == 4),
-            predicates="(safe) (ready) (done)",
-            **functions,
-        )
-
-    assert planrl.evaluate(planrl.HSMQ(Corridor(4), model(), seed=0).learn(2_000)).mean_length == 4
+    model = simple_model(
+        """(:functions (x)) (:derived (ready) (safe)) (:action approach :effect (safe))
+        (:action finish :precondition (ready) :effect (done))""",
+        lambda cell: atoms(safe=cell >= 2, done=cell == 4),
+        predicates="(safe) (ready) (done)",
+    )
+    assert planrl.evaluate(planrl.HSMQ(Corridor(4), model, seed=0).learn(2_000)).mean_length == 4
+    model.goal = lambda _: [(">", ("x",), 0)]
     with pytest.raises(planrl.InputError, match="HSMQ cannot handle a goal with numeric fluents"):
-        planrl.HSMQ(Corridor(4), model(goal=lambda _: [(">", ("x",), 0)])).learn(1)
+        planrl.HSMQ(Corridor(4), model).learn(1)

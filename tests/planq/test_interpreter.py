@@ -62,10 +62,13 @@ class Interpreted(gymnasium.Env):
 @pytest.mark.parametrize(("kind", "depth"), [kind for kind in KINDS if kind[0] is not Lifted])
 def test_following_the_plan_reaches_the_goal_just_when_brute_force_can(kind, depth):
     solved = 0
-    for seed in range(12, 24):
+    for seed in range(25):
         env = Interpreted(problem := kind(seed).problem(depth))
+        # Most have no plan, and a few of those are enough.
+        if (cheapest := problem.cheapest()) is None and seed % 6:
+            continue
         agent, (state, _) = planrl.PlanQ(env, env.model(True), seed=0), env.reset()
-        if problem.cheapest() is None:
+        if cheapest is None:
             with pytest.raises(planrl.UnsolvableError):
                 agent.plan(state)
             continue

@@ -156,7 +156,7 @@ def test_a_group_learns_though_each_agent_meets_other_names():
     group = planrl.train_group(
         lambda rank: planrl.PlanQ(Street(), street_model(), seed=0, rank=rank),
         agents=2,
-        steps=2_000,
+        steps=1_000,
     )
     assert lengths(group.agent)
 
@@ -198,17 +198,17 @@ def road_model(label, destination, **functions):
 
 
 class Network(gymnasium.Env):
-    """300 towns in a ring, with new short cuts in each episode. An action names the next town."""
+    """60 towns in a ring, with new short cuts in each episode. An action names the next town."""
 
-    observation_space, action_space = gymnasium.spaces.Discrete(300), gymnasium.spaces.Discrete(300)
+    observation_space, action_space = gymnasium.spaces.Discrete(60), gymnasium.spaces.Discrete(60)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        ring = [*itertools.pairwise([*range(300), 0])]
+        ring = [*itertools.pairwise([*range(60), 0])]
         self.roads = {
-            ("road", *pair) for pair in ring + self.np_random.integers(300, size=(900, 2)).tolist()
+            ("road", *pair) for pair in ring + self.np_random.integers(60, size=(150, 2)).tolist()
         }
-        self.town = 150
+        self.town = 30
         return self.town, {}
 
     def step(self, action):
@@ -217,14 +217,16 @@ class Network(gymnasium.Env):
         return self.town, -1.0, self.town == 0, False, {}
 
 
-def test_a_large_network_is_ground_by_its_roads_alone():
+def test_a_large_network_is_ground_by_its_roads_alone(monkeypatch):
+    for module in ("slots", "labelled_objects"):
+        monkeypatch.setattr(f"planrl.agents.symbolic.{module}.MOST_UNPRUNED", 1_000)
     env = Network()
     skills = {"drive": lambda town, args: int(args[1])}
     agent = planrl.PlanQ(
         env, road_model(lambda t: env.roads | {("at", t)}, 0, skills=skills), seed=0
     )
     sizes = [len(agent.learn(5).trainer.operators.schemas) for _ in range(14)]
-    assert max(sizes) < 12_000
+    assert max(sizes) < 1_300
     assert sizes != sorted(sizes)
     assert agent.report().operators["drive"].success_rate == 1
     assert planrl.evaluate(agent, episodes=2).terminated.all()

@@ -108,3 +108,11 @@ def test_ctrl_c_waits_until_the_move_is_whole():
         agent.trainer.reground(without_road(agent, "ag"))
     assert np.shape(agent.trainer.loop.attempts.endings)[0] == 2
     assert env.route_of(agent.learn(100)) == "sg"
+
+
+def test_skills_and_costs_load_into_a_domain_in_which_an_operator_has_gained_an_effect():
+    agent = planrl.PlanQ(Corridor(6), corridor_model(FINISH + APPROACH), seed=0).learn(300)
+    edited = corridor_model(FINISH.replace("(done)", "(and (done) (safe))") + APPROACH)
+    moved = agent.transfer(Corridor(6), edited)
+    assert moved.costs() == agent.costs()
+    assert planrl.evaluate(moved).mean_length == 6

@@ -90,5 +90,10 @@ def _by_operator(old: Arrays, new: dict[str, Any]) -> dict[str, Any]:
     records[:, outcomes.SUCCESS_RATE] = endings[:, ACHIEVED] > 0
     records[:, outcomes.MEAN_COST] = old.take("costs", np.float64, (len(records),))
     records[:, outcomes.FAILURES_IN_A_ROW :] = np.transpose([strikes, wasted, failed_at, searched])
-    names = "idle_episodes", "endings", "broken", "ever_added", "ever_deleted", "last_schema"
+    names, by_literal = (
+        ["idle_episodes", "endings", "last_schema"],
+        serialization.BY_LITERAL.split(),
+    )
+    if all(old.raw(name).shape == new[f"task/{name}"].shape for name in by_literal):
+        names += by_literal
     return {"records": records, **{name: old.raw(name) for name in names}}

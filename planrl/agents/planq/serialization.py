@@ -23,7 +23,8 @@ from planrl.agents.symbolic.symbolic_state import (
 from planrl.agents.symbolic.value_keys import value_key
 from planrl.planning.replanning import State
 
-_ATTEMPTS = "idle_episodes endings broken ever_added ever_deleted appeared reliability brought_news"
+_ATTEMPTS = "idle_episodes endings appeared reliability brought_news"
+BY_LITERAL = "broken ever_added ever_deleted"
 _PRICES = "usual trust surcharges classes instant no_way"
 _BY_SCHEMA = "skipped undoes_goals"
 _EXECUTOR = "last_schema now discoveries"
@@ -66,10 +67,16 @@ def load_state_dict(trainer: Trainer, saved: Arrays) -> None:
     same_task = bool(saved.take("task/key", np.int64) == trainer.operators.task_key)
     if same_task:
         _load_by_operator(trainer, saved.within("task"))
+    # A domain that was edited may have the same operators, with other conditions or effects.
+    same_literals = (
+        same_task and saved.take("task/literals_key", np.int64) == trainer.operators.literals_key
+    )
+    if same_literals:
+        load_fields(loop.attempts, BY_LITERAL, saved.within("task"))
     if simulator.running:
-        simulator.running = same_task and _load_episode(trainer, saved.within("episode"))
+        simulator.running = same_literals and _load_episode(trainer, saved.within("episode"))
     if trainer.repairer:
-        trainer.repairer.load_state_dict(saved.within("repair"), same_task)
+        trainer.repairer.load_state_dict(saved.within("repair"), same_literals)
     running = loop.executor.attempt if simulator.running else None
     for number, skill in enumerate(trainer.skills):
         skill.load_state_dict(saved.within(f"skill{number}"), same_task, running)
@@ -100,7 +107,8 @@ def _by_operator(trainer: Trainer) -> dict[str, Any]:
     return {
         "key": trainer.operators.task_key,
         "reprice_at": trainer.reprice_at,
-        **fields(trainer.loop.attempts, _ATTEMPTS),
+        "literals_key": trainer.operators.literals_key,
+        **fields(trainer.loop.attempts, f"{_ATTEMPTS} {BY_LITERAL}"),
         **fields(trainer.costs.outcomes, "records"),
         **fields(trainer.prices, _PRICES),
         **fields(executor.symbolic, "learned_as"),

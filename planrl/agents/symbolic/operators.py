@@ -7,7 +7,7 @@ import numpy as np
 
 from planrl.agents.symbolic.scope import Scope
 from planrl.jit import Bools, Int32s, Ints, IntTable, Struct, kernel
-from planrl.jit.hashing import sequence_key, text_key
+from planrl.jit.hashing import bytes_key, sequence_key, text_key
 from planrl.planning.pddl.model import Atom, Problem, spell
 from planrl.planning.plans import add_effects, delete_effects
 from planrl.planning.task import NO_OWNER, Strips, Task, item_rows, row_starts
@@ -130,6 +130,16 @@ class Operators(Struct):
     def task_key(self) -> int:
         """A key that differs if any operator or atom would have another number."""
         return sequence_key(sequence_key(0, self.keys), self.atom_keys)
+
+    @functools.cached_property
+    def literals_key(self) -> int:
+        """A key that differs if any operator has other preconditions or effects."""
+        strips = self.strips
+        starts = strips.precondition_starts, strips.add_starts, strips.delete_starts
+        atoms = strips.preconditions, strips.add_effects, strips.delete_effects
+        return bytes_key(
+            np.concatenate([*starts, *atoms]).tobytes() + str([*self.variable_ids]).encode()
+        )
 
 
 def _given_atoms(task: Task) -> Bools:
