@@ -9,7 +9,7 @@ rewards are centred only while no episode has terminated, or while all have, at 
 """
 
 from planrl.agents.archive import Arrays, NamedArrays
-from planrl.agents.memory import recall_scalars, scalars
+from planrl.agents.saved_fields import fields, load_totals
 from planrl.domains.simulator import Simulator
 from planrl.jit import Struct, kernel
 
@@ -44,13 +44,13 @@ class Centring(Struct):
 
     def memory(self) -> NamedArrays:
         """Return all that `recall` needs, which is nothing where rewards stay as they are."""
-        return scalars(self, _SAVED) if self.possible else {}
+        return fields(self, _SAVED) if self.possible else {}
 
     def recall(self, memory: Arrays) -> None:
         """Take back `memory()`."""
         self.possible = self.active = False
         if "possible" in memory:
-            recall_scalars(self, _SAVED, memory)
+            load_totals(self, _SAVED, memory)
 
 
 @kernel(forceinline=True)

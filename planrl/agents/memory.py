@@ -7,19 +7,7 @@ import numpy as np
 from planrl.agents.archive import Arrays
 from planrl.agents.keys import Journal
 from planrl.agents.knowledge import Estimates, Knowledge, Tallies
-from planrl.jit import Ints, Struct
-
-
-def scalars(struct: Struct, names: str) -> dict[str, Any]:
-    """Return the scalar fields whose names are listed, with spaces between."""
-    return {name: np.asarray(getattr(struct, name)) for name in names.split()}
-
-
-def recall_scalars(struct: Struct, names: str, saved: Arrays) -> None:
-    """Set the fields that `scalars` returned. Integers must not be negative."""
-    for name in names.split():
-        kind = type(getattr(struct, name))
-        setattr(struct, name, saved.take(name, kind, below=np.inf if kind is int else None).item())
+from planrl.jit import Ints
 
 
 def table_arrays(table: Knowledge) -> dict[str, Any]:

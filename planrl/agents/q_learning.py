@@ -9,9 +9,9 @@ from planrl.agents.archive import Arrays, NamedArrays, in_folder
 from planrl.agents.argmax_cache import ArgmaxCache
 from planrl.agents.flat import FlatAgent
 from planrl.agents.knowledge import Knowledge
-from planrl.agents.memory import recall_scalars, scalars
 from planrl.agents.q_table import EXACT, QTable, QValues
 from planrl.agents.rates import MOST_WEIGHTS
+from planrl.agents.saved_fields import fields, load_totals
 from planrl.domains.adapter import Env
 from planrl.domains.masks import Mask
 from planrl.domains.simulator import Simulator
@@ -104,13 +104,13 @@ class QLearning(FlatAgent):
         slots = np.flatnonzero(values.reversals)
         own: NamedArrays = {"reversed": values.keys_of(slots), "reversals": values.reversals[slots]}
         own |= in_folder("legality", values.legality.memory(values))
-        return super().memory() | scalars(self._learner, _SAVED) | own
+        return super().memory() | fields(self._learner, _SAVED) | own
 
     def recall(self, memory: Arrays) -> None:
         super().recall(memory)
-        recall_scalars(self._learner, "untried_last", memory)
+        load_totals(self._learner, "untried_last", memory)
         if "held_action" in memory:
-            recall_scalars(self._learner, "steps_to_hold", memory)
+            load_totals(self._learner, "steps_to_hold", memory)
             held = memory.take("held_action", np.int64, below=len(self.actions))
             self._learner.held_action = held.item()
         values = self._learner.estimates

@@ -26,8 +26,8 @@ from planrl.agents.default_tiles import complete
 from planrl.agents.flat import FlatAgent
 from planrl.agents.knowledge import Knowledge, is_known
 from planrl.agents.legality import Legality, is_doubtful, watch
-from planrl.agents.memory import recall_scalars, scalars
 from planrl.agents.sarsa_rule import SarsaRule
+from planrl.agents.saved_fields import fields, load_totals
 from planrl.agents.tiles import TileCoder, place_layers
 from planrl.domains.adapter import Env
 from planrl.domains.masks import Mask, allows_any, bar, forbids, take_row
@@ -142,7 +142,7 @@ class Sarsa(FlatAgent):
         return (self.rule.estimates,)
 
     def memory(self) -> NamedArrays:
-        own = scalars(self._learner, "untried_last steps_to_hold")
+        own = fields(self._learner, "untried_last steps_to_hold")
         legality = in_folder("legality", self._learner.legality.memory(self.rule.estimates))
         return super().memory() | self.rule.memory() | own | legality
 
@@ -150,9 +150,9 @@ class Sarsa(FlatAgent):
         super().recall(memory)
         self.rule.recall(memory)
         self._learner.legality.recall(self.rule.estimates, memory.within("legality"))
-        recall_scalars(self._learner, "untried_last", memory)
+        load_totals(self._learner, "untried_last", memory)
         if self._learner.holds:
-            recall_scalars(self._learner, "steps_to_hold", memory)
+            load_totals(self._learner, "steps_to_hold", memory)
 
 
 @kernel

@@ -19,8 +19,8 @@ import numpy as np
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.choice import best_action, epsilon_greedy
 from planrl.agents.knowledge import Estimates, note_visit
-from planrl.agents.memory import recall_scalars, scalars
 from planrl.agents.rates import Rates, check_room
+from planrl.agents.saved_fields import fields, load_totals
 from planrl.agents.tiles import Tilings, encode
 from planrl.domains.masks import Mask, bar
 from planrl.errors import DivergenceError
@@ -102,7 +102,7 @@ class SarsaRule(Struct):
         """Return all but `estimates`. Flushing the traces would change a run's rounding."""
         traced = self.traced[: self.traced_count]
         arrays = {"traced": traced, "traces": self.traces[traced], "tiles": self.tiles}
-        return arrays | scalars(self, f"{_SAVED} action")
+        return arrays | fields(self, f"{_SAVED} action")
 
     def recall(self, memory: Arrays) -> None:
         """Take `memory()` back into a new rule."""
@@ -113,7 +113,7 @@ class SarsaRule(Struct):
         self.traced[: len(traced)], self.traced_count = traced, len(traced)
         self.tiles[:] = memory.take("tiles", np.int64, self.tiles.shape, self.tilings.size)
         self.action = memory.take("action", np.int64, below=self.action_count).item()
-        recall_scalars(self, _SAVED, memory)
+        load_totals(self, _SAVED, memory)
         if not _FAINTEST <= self.fade <= 1.0:
             raise memory.damaged("fade is out of range")
 

@@ -19,7 +19,8 @@ from planrl.agents.archive import (
 )
 from planrl.agents.base import Agent
 from planrl.agents.flat import FlatAgent
-from planrl.agents.memory import recall_scalars, recall_table, scalars, table_arrays
+from planrl.agents.memory import recall_table, table_arrays
+from planrl.agents.saved_fields import fields, load_totals
 from planrl.domains.adapter import Env, compiled_core, numbered_actions
 from planrl.domains.key_order import in_key_order, key_order
 from planrl.domains.normalization import set_statistics, statistics
@@ -101,7 +102,7 @@ def snapshot(agent: Agent) -> tuple[Header, NamedArrays]:
     arrays = {"rng": agent.rng, **in_folder("memory", agent.memory())}
     for number, table in enumerate(agent.tables()):
         arrays |= in_folder(f"table{number}", table_arrays(table))
-    place = scalars(simulator, f"{_TOTALS} {_EPISODE}")
+    place = fields(simulator, f"{_TOTALS} {_EPISODE}")
     arrays |= in_folder("simulator", {**place, "state": simulator.state, "rng": simulator.rng})
     if agent.series_start:
         arrays["series_start"] = np.array(agent.series_start)
@@ -213,10 +214,10 @@ def _check_task(header: Header, agent: Agent, origin: str) -> None:
 
 def _recall_simulator(agent: Agent, header: Header, saved: Arrays) -> None:
     simulator, core = agent.simulator, compiled_core(agent.env)
-    recall_scalars(simulator, f"{_TOTALS} episode_steps", saved)
+    load_totals(simulator, f"{_TOTALS} episode_steps", saved)
     simulator.rng[:] = saved.take("rng", np.uint64, (1,))
     if core and header.get("dynamics") == _dynamics(agent):
-        recall_scalars(simulator, _EPISODE, saved)
+        load_totals(simulator, _EPISODE, saved)
         simulator.state[:] = saved.take("state", np.float64, simulator.state.shape)
         if simulator.running and not core.can_step_from(simulator.state):
             raise saved.damaged("its state lies outside the environment")

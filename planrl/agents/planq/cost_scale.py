@@ -12,8 +12,8 @@ from collections.abc import Callable
 import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
-from planrl.agents.memory import recall_scalars, scalars
 from planrl.agents.planq.constants import Constants
+from planrl.agents.saved_fields import fields, load_totals
 from planrl.jit import Floats, Struct, kernel
 
 # The typical penalty is the median of the first so many.
@@ -63,11 +63,11 @@ class CostScale(Struct):
         return unit, 1.0 if usually_free else self._cost_floor, self.steps_horizon * dearest
 
     def state_dict(self) -> NamedArrays:
-        return {"sample": self.sample, **scalars(self, _SAVED)}
+        return {"sample": self.sample, **fields(self, _SAVED)}
 
     def load_state_dict(self, saved: Arrays) -> None:
         self.sample[:] = saved.take("sample", np.float64, self.sample.shape, below=np.inf)
-        recall_scalars(self, _SAVED, saved)
+        load_totals(self, _SAVED, saved)
         with np.errstate(invalid="ignore", divide="ignore"):
             figures = np.array([self.unit, self.floor, self.horizon, *self._figures()])
         if not np.all((figures > 0) & (figures < np.inf)):

@@ -10,9 +10,9 @@ import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays, in_folder
 from planrl.agents.planq.execution.revision import RevisingExecutor
-from planrl.agents.planq.saved_fields import fields, load_fields
 from planrl.agents.planq.skills.interface import IDLE
 from planrl.agents.planq.training import Trainer
+from planrl.agents.saved_fields import fields, load_fields
 from planrl.agents.symbolic.roster import Roster
 from planrl.agents.symbolic.scope import Scope, load_seating, to_json
 from planrl.agents.symbolic.symbolic_state import (

@@ -7,8 +7,8 @@ the plan that was followed from there has failed, whatever the PDDL says.
 import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
-from planrl.agents.planq.saved_fields import check_range, fields, load_fields
 from planrl.agents.planq.skills.interface import IDLE
+from planrl.agents.saved_fields import check_range, fields, load_fields
 from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.jit import Ints, IntTable, Struct, kernel
 

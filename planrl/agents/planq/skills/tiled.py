@@ -16,10 +16,10 @@ import numpy as np
 from planrl.agents import sarsa_rule
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.knowledge import Knowledge
-from planrl.agents.planq.saved_fields import fields, load_fields
 from planrl.agents.planq.skills.interface import UNKNOWN, Attempt, Context, Policy, Transition
 from planrl.agents.planq.skills.interpreted import InterpretedSkill
 from planrl.agents.rates import Rates
+from planrl.agents.saved_fields import fields, load_fields
 from planrl.agents.symbolic.model import Args, SkillSpec, View, check_discount
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.symbolic_state import IN_PROGRESS, INTERRUPTED, SUCCEEDED, reward_for

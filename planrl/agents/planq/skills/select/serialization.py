@@ -5,13 +5,13 @@ import numpy as np
 from planrl.agents.archive import Arrays, NamedArrays, in_folder
 from planrl.agents.knowledge import Knowledge, Tallies
 from planrl.agents.memory import recall_table, table_arrays
-from planrl.agents.planq.saved_fields import check_range, fields, load_fields
 from planrl.agents.planq.skills.select.log import ACTION, LENGTH, PIECE_SIZE
 from planrl.agents.planq.skills.select.recorder import CONFLICT
 from planrl.agents.planq.skills.select.scout import Scout
 from planrl.agents.planq.skills.select.selection import DROPPED, Selection
 from planrl.agents.planq.skills.select.selector import Selector
 from planrl.agents.planq.skills.table.transition_model import NONE
+from planrl.agents.saved_fields import check_range, fields, load_fields
 from planrl.errors import InputError
 
 _SCOUT = "tried following route route_length credit"

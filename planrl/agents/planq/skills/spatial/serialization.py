@@ -3,11 +3,11 @@
 import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
-from planrl.agents.planq.saved_fields import check_range
 from planrl.agents.planq.skills.spatial import experience as motion
 from planrl.agents.planq.skills.spatial import success
 from planrl.agents.planq.skills.spatial.grid import window
 from planrl.agents.planq.skills.spatial.models import Experience
+from planrl.agents.saved_fields import check_range
 
 
 def state_dict(experience: Experience) -> NamedArrays:

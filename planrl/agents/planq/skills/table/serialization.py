@@ -3,13 +3,13 @@
 import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays, in_folder
-from planrl.agents.planq.saved_fields import check_range, fields, load_fields
 from planrl.agents.planq.skills.interface import Attempt
 from planrl.agents.planq.skills.table.entries import count_handover
 from planrl.agents.planq.skills.table.learner import TableLearner
 from planrl.agents.planq.skills.table.transition_model import CUT_SHORT, NONE, TARGET, relink
 from planrl.agents.planq.skills.table.values import enqueue
 from planrl.agents.planq.skills.table.watchers import list_watchers
+from planrl.agents.saved_fields import check_range, fields, load_fields
 
 _ALIASING = "varies last_source last_edge surprises"
 _EXPLORER = "credit seeks_untried searched_in actions"

@@ -31,6 +31,12 @@ def load_fields(
             setattr(struct, name, value.item())
 
 
+def load_totals(struct: Struct, names: str, saved: Arrays) -> None:
+    """`load_fields` for scalars, of which the integers are counts and so cannot be negative."""
+    counts = [name for name in names.split() if type(getattr(struct, name)) is int]
+    load_fields(struct, names, saved, limits=dict.fromkeys(counts, (0, np.inf)))
+
+
 def check_range(saved: Arrays, name: str, array: Any, least: Any, below: Any) -> None:
     if np.any(array < least) or (below is not None and np.any(array >= below)):
         raise saved.damaged(f"its {name} holds a value out of range")
