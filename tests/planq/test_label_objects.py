@@ -218,8 +218,8 @@ class Network(gymnasium.Env):
 
 
 def test_a_large_network_is_ground_by_its_roads_alone(monkeypatch):
-    for module in ("slots", "labelled_objects"):
-        monkeypatch.setattr(f"planrl.agents.symbolic.{module}.MOST_UNPRUNED", 1_000)
+    for limit in ("slots.MOST_UNPRUNED", "labelled_objects._MOST_KEPT"):
+        monkeypatch.setattr(f"planrl.agents.symbolic.{limit}", 1_000)
     env = Network()
     skills = {"drive": lambda town, args: int(args[1])}
     agent = planrl.PlanQ(

@@ -13,10 +13,13 @@ from planrl.agents.symbolic.facts import Fact, rename
 from planrl.agents.symbolic.live_task import LiveTask
 from planrl.agents.symbolic.roster import Roster
 from planrl.agents.symbolic.scope import Scope
-from planrl.agents.symbolic.slots import MOST_UNPRUNED, PRESENT, with_slots
+from planrl.agents.symbolic.slots import PRESENT, with_slots
 from planrl.agents.symbolic.translation import Items, Translator, note_number
 from planrl.jit import Int32s
 from planrl.planning.pddl.model import Atom
+
+# Past this many facts or operators, a pruned task forgets the facts that no longer hold.
+_MOST_KEPT = 10_000
 
 
 class _Reading:
@@ -156,7 +159,7 @@ class LabelledObjects(Translator):
         if follows_on:
             before = map(live.operators.task.atoms.__getitem__, live.symbolic.atoms.get().tolist())
             facts |= {atom for atom in before if atom[0] in pruning}
-        if len(scope.facts) < MOST_UNPRUNED and len(live.operators.schemas) < MOST_UNPRUNED:
+        if max(len(scope.facts), len(live.operators.schemas)) < _MOST_KEPT:
             return scope._replace(facts=scope.facts | facts)
         return Scope(scope.capacities, frozenset(facts))
 

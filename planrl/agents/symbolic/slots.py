@@ -28,8 +28,8 @@ from planrl.planning.pddl.model import (
 # No name in PDDL has a space.
 PRESENT, _POSSIBLE = "the label names", "possibly "
 
-MOST_UNPRUNED = 10_000
-"""Instances of one schema. Each plan takes about a nanosecond for every idle operator."""
+MOST_UNPRUNED = 40_000
+"""Instances of one schema. Idle ones slow each plan a little; pruning makes new facts dear."""
 
 
 def slot_names(kind: str, capacity: int) -> list[str]:

@@ -138,20 +138,9 @@ def _move_on(executor: PlanExecutor, status: int, force_replan: bool) -> None:
     symbolic, plan, attempt = executor.symbolic, executor.plan, executor.attempt
     plan.position += status == SUCCEEDED
     force_replan |= _has_gone_round(executor, status)
-    # The key knows nothing of numbers.
-    as_foreseen = (
-        status == SUCCEEDED and symbolic.key == executor.foreseen_key and not symbolic.is_extended
-    )
     is_new = executor.trapped = executor.improvised = False
     has_news = executor.heeds_news and symbolic.has_news
-    if (
-        force_replan
-        or has_news
-        or symbolic.labeller.goal_changed
-        or not as_foreseen
-        or executor.dead_end
-        or goal_holds(symbolic)
-    ):
+    if force_replan or has_news or not _went_as_foreseen(executor, status):
         is_new = _secure_plan(executor, status, force_replan)
     operator, ended = _next_operator(executor), status != IN_PROGRESS or force_replan
     if executor.improvised:
@@ -165,6 +154,17 @@ def _move_on(executor: PlanExecutor, status: int, force_replan: bool) -> None:
     if operator != IDLE:
         executor.foreseen_key = key_after(symbolic, operator)
         executor.last_schema = symbolic.operators.schemas[operator]
+
+
+@kernel(forceinline=True)
+def _went_as_foreseen(executor: PlanExecutor, status: int) -> bool:
+    """Whether the rest of the plan is still needed, and sure to work. No key tells of numbers."""
+    symbolic = executor.symbolic
+    if symbolic.is_extended or symbolic.labeller.goal_changed or executor.dead_end:
+        return False
+    return (
+        status == SUCCEEDED and symbolic.key == executor.foreseen_key and not goal_holds(symbolic)
+    )
 
 
 @kernel(forceinline=True)
@@ -236,10 +236,8 @@ def _secure_plan(executor: PlanExecutor, status: int, force_replan: bool) -> boo
     if goal_holds(symbolic):
         plan.position = plan.length
         return False
-    same_goal, has_news = (
-        not symbolic.labeller.goal_changed,
-        executor.heeds_news and symbolic.has_news,
-    )
+    same_goal = not symbolic.labeller.goal_changed
+    has_news = executor.heeds_news and symbolic.has_news
     works = same_goal and reaches_goal(plan, holds, goal, under_way)
     if under_way and not works:
         lose_track(executor)
