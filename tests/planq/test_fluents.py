@@ -234,3 +234,8 @@ def test_hsmq_takes_derived_predicates_but_no_comparison_in_a_goal():
     model.goal = lambda _: [(">", ("x",), 0)]
     with pytest.raises(planrl.InputError, match="HSMQ cannot handle a goal with numeric fluents"):
         planrl.HSMQ(Corridor(4), model).learn(1)
+
+
+def test_the_report_names_a_number_that_never_moves():
+    agent = camp_agent(label=lambda state: label(state | {"wood": 0})).learn(400)
+    assert agent.report().operators["chop"].never_achieved == ("(increase (wood))",)

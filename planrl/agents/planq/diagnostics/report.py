@@ -118,6 +118,7 @@ class Reporter:
         added = Counter({atom: times for atom, times in added.items() if not _is_negated(atom)})
         missing = [atom for atom, times in added.items() if not times]
         missing += [f"(not {a})" for a, times in deleted.items() if not (times or _is_negated(a))]
+        missing += self._unmoved(tried)
         loses_own = not broken.keys().isdisjoint(deleted)
         instead = list(+added) or (self._appeared(tried, added) if loses_own else [])
         return {
@@ -125,6 +126,25 @@ class Reporter:
             "happens_instead": tuple(instead) if missing else (),
             "needs_invariant": loses_own and not (instead and missing),
         }
+
+    def _unmoved(self, tried: list[int]) -> list[str]:
+        """Return the numeric effects whose values have never been seen to move the stated way."""
+        extension, effects = self._operators.task.extension, set()
+        for operator in tried if extension else ():
+            assert extension
+            for _, variable, amount, assigns in extension.changes_by_operator.get(operator, ()):
+                fell, rose = self._observer.symbolic.extended.moved_in[
+                    self._operators.variable_ids[variable]
+                ]
+                if assigns or amount.weights:
+                    verb, has_moved = "change", fell or rose
+                else:
+                    verb, has_moved = (
+                        ("increase", rose) if amount.constant > 0 else ("decrease", fell)
+                    )
+                if not has_moved:
+                    effects.add(f"({verb} {self._lifted(operator, variable)})")
+        return sorted(effects)
 
     def _appeared(self, tried: list[int], added: Counter[str]) -> list[str]:
         """Return what came true as the operators broke, unless it is like one of their effects.

@@ -27,8 +27,8 @@ from planrl.agents.planq.repair.repairs import (
     versions,
 )
 from planrl.agents.planq.repair.review import Review, troubled
-from planrl.agents.planq.saved_fields import fields, load_fields
 from planrl.agents.planq.skills.interface import IDLE
+from planrl.agents.saved_fields import fields, load_fields
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.scope import to_json
 from planrl.errors import UnsolvableError
