@@ -66,18 +66,18 @@ class World(gymnasium.Env):
         self.rng, self.steps = random.Random(0), 0
 
     def reset(self, *, seed=None, options=None):
-        started = time.perf_counter()
+        started = time.process_time()
         self.begin()
         self.steps, observation = 0, self.observe()
-        World.seconds += time.perf_counter() - started
+        World.seconds += time.process_time() - started
         return observation, {}
 
     def step(self, action):
-        started = time.perf_counter()
+        started = time.process_time()
         self.steps += 1
         won = self.advance(action if self.rng.random() < 0.2 else ("",))
         observation = self.observe()
-        World.seconds += time.perf_counter() - started
+        World.seconds += time.process_time() - started
         return observation, -1.0, won, self.steps == 300, {}
 
     def model(self, domain, names):
@@ -179,10 +179,10 @@ def wilderness_domain():
 
 
 def own_microseconds(work):
-    """Return the time for each of the steps that `work` reports, bar the world's."""
-    started, World.seconds = time.perf_counter(), 0.0
+    """Return the CPU time for each of the steps that `work` reports, bar the world's."""
+    started, World.seconds = time.process_time(), 0.0
     steps = work()
-    return (time.perf_counter() - started - World.seconds) / steps * 1e6
+    return (time.process_time() - started - World.seconds) / steps * 1e6
 
 
 def measure(name, world, domain, names, steps=20_000):
