@@ -242,6 +242,7 @@ def test_a_bad_scene_is_named_with_its_value(answer, message):
         ("exit", "found 'exit'"),
         ([(1, 2, 3)], r"each 2 whole numbers, .* found \[\(1, 2, 3\)\]"),
         ([(1, 1), (8, 0)], r"on the map of shape \(8, 8\), found \(8, 0\)"),
+        (np.where(np.eye(2)), "not np.where's tuple"),
         (np.ones((2, 2), bool), r"a mask of shape \(8, 8\)"),
     ],
 )

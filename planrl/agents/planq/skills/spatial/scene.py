@@ -63,7 +63,7 @@ class SceneReader:
     def targets(self, function: TargetsOf, observation: Any, name: str, args: Args) -> Ints:
         """Return the cells of an operator's targets on the latest map."""
         answer: Any = function(observation, args)
-        if not isinstance(answer, (np.ndarray, list, str)) and isinstance(answer, Iterable):
+        if not isinstance(answer, (np.ndarray, list, tuple, str)) and isinstance(answer, Iterable):
             answer = list(answer)
         if (contents := _contents(answer)) is None or contents != self._last_targets[0]:
             try:
@@ -80,6 +80,10 @@ class SceneReader:
         is_mask = isinstance(answer, np.ndarray) and answer.dtype.kind == "b"
         if is_mask and answer.shape == shape:
             return self.grid.inner.compress(answer.ravel())
+        is_by_axis = isinstance(answer, tuple) and 1 < len(answer) == dimensions
+        if is_by_axis and all(isinstance(part, np.ndarray) and part.ndim for part in answer):
+            # With two cells on a plane, np.where's answer would pass for two other cells.
+            raise _Unfit("a list of cells or a mask, and not np.where's tuple of arrays", answer)
         indices = None if is_mask else _whole_numbers(answer)
         if indices is None or not _are_indices(indices, dimensions):
             listed = f"a list of cells, each {dimensions} whole numbers"
@@ -128,7 +132,7 @@ class SceneReader:
         key = value_key(pose)
         if key not in self._pose_names and len(self._pose_names) == MOST_POSES:
             raise self._refusal(f"at most {MOST_POSES:,} different poses", pose)
-        self._pose_names.setdefault(key, str(np.array(pose, object).tolist()))
+        self._pose_names.setdefault(key, _text_of(pose))
         if contents := _contents((pose,)):
             self._keys[contents] = key
         return key
@@ -169,6 +173,12 @@ def _are_indices(array: Ints, dimensions: int) -> bool:
     if array.ndim == 2:
         return bool(array.shape[1] == dimensions)
     return array.ndim < 2 and (array.size in (0, dimensions) or dimensions == 1)
+
+
+def _text_of(pose: Any) -> str:
+    if isinstance(pose, tuple | list | np.ndarray) and getattr(pose, "ndim", 1):
+        return f"({', '.join(map(_text_of, pose))})"
+    return str(pose)
 
 
 def _name_of(function: Any) -> str:
