@@ -62,15 +62,16 @@ CASES = {
     "rain": Case(lambda: worlds.Taxi(rainy=True), 64_000, 0.3),
     "rain+3": Case(lambda: worlds.Taxi(THREE, rainy=True), 32_000, 0.3),
     "key": Case(worlds.KeyDoor, 16_000),
+    "slippery-key": Case(lambda: worlds.KeyDoor(slip=0.2), 32_000, 0.5),
     "lever": Case(worlds.Lever, 16_000),
     "parcels": Case(worlds.Parcels, 64_000),
     "switches": Case(worlds.Switches, 4000),
     "picture": Case(worlds.Picture, 16_000),
 }
-# These were run only afterwards.
+# Nothing was changed for these.
 CASES |= {
     "office+20": Case(lambda: worlds.Office(MIXED * 4), 16_000),
-    "slippery-key": Case(lambda: worlds.KeyDoor(slip=0.2), 32_000, 0.5),
+    "slippery-lever": Case(lambda: worlds.Lever(slip=0.2), 32_000, 0.5),
     "slippery-key+3": Case(lambda: worlds.KeyDoor(("drift", "echo", "blur"), 0.2), 32_000, 0.5),
     "wind": Case(worlds.Wind, 32_000, 0.5),
     "wind+3": Case(lambda: worlds.Wind(THREE), 32_000, 0.5),

@@ -33,8 +33,8 @@ class World(gymnasium.Env):
 
     limit, actions = 200, 4
 
-    def __init__(self, extras=()):
-        self.extras, self.action_space = extras, Discrete(self.actions)
+    def __init__(self, extras=(), slip=0.0):
+        self.extras, self.slip, self.action_space = extras, slip, Discrete(self.actions)
         self.observation_space = Box(0, 1000, (len(self.starts[0]) + len(extras),), np.float64)
 
     def reset(self, *, seed=None, options=None):
@@ -181,10 +181,6 @@ class KeyDoor(World):
 
     actions, starts = 5, [(0, 0, 0, 0)]
 
-    def __init__(self, extras=(), slip=0.0):
-        self.slip = slip
-        super().__init__(extras)
-
     def outcomes(self, state, action):
         cell, key, is_open = state[:2], *state[2:]
         if action == 4:
@@ -206,10 +202,13 @@ class Lever(World):
     starts = ((0, 0, 0),)
 
     def outcomes(self, state, action):
-        cell = worlds.moved(state[:2], action, 8)
+        return [(p, *self._moved(state, move)) for move, p in slips(action, self.slip)]
+
+    def _moved(self, state, move):
+        cell = worlds.moved(state[:2], move, 8)
         if cell[1] == 4 and cell[0] != 7 and not (cell[0] == 0 and state[2]):
             cell = state[:2]
-        return [(1.0, (*cell, state[2] | (cell == (1, 0))), -1.0, cell == (0, 7))]
+        return (*cell, state[2] | (cell == (1, 0))), -1.0, cell == (0, 7)
 
     def model(self):
         return worlds.reach_model(lambda seen: seen[:2] == (0, 7))

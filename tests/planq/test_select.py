@@ -91,6 +91,13 @@ def test_operators_keep_what_matters_and_become_optimal(world, steps, variables)
         assert f"{name} keeps {', '.join(names)}" in str(agent.report())
 
 
+def test_a_key_is_not_lost_among_the_slips():
+    world = worlds.KeyDoor(slip=0.2)
+    agent = learned(world, 4000)
+    assert kept(agent) == (*CELL, "observation[2]", "observation[3]")
+    assert world.shortfall(agent, 2) < 2
+
+
 def test_each_argument_has_its_own_variables():
     """One table over all three parcels has 3 x 16 x 64 x 5 actions to try, and more."""
     world = worlds.Parcels()

@@ -123,7 +123,7 @@ class Report:
         kept = [
             f"{name} keeps {_some(operator.variables) or 'no variable'}"
             for name, operator in self.operators.items()
-            if operator.variables is not None and (operator.tries or operator.variables)
+            if operator.variables is not None and operator.tries
         ]
         return "\n".join([*table, *kept, *self.lessons, *repairs, *self.warnings()])
 

@@ -20,6 +20,8 @@ from planrl.jit import Ints
 
 # More controlled variables than this are the cells of a picture, and are kept or dropped together.
 _MOST_APART = 32
+# In a random world it takes about this many successes to show what they needed.
+_TELLING_SUCCESSES = 8
 
 
 def choose(experience: Experience, kinds: Kinds, thorough: bool) -> Choice:
@@ -31,13 +33,29 @@ def choose(experience: Experience, kinds: Kinds, thorough: bool) -> Choice:
     search = Search.of(experience, kinds, thorough)
     kept = search.deciding(kinds.arguments)
     kept += search.run([*ENDINGS, COSTS], kept)
-    by_binding = _by_binding(search, kept, sorted(set(kept) & set(kinds.arguments)))
+    cells = experience.cells(kept)
+    is_random = any(experience.conflicts(target, cells) for target in ENDINGS + kept)
+    # Until it is known what success takes, whatever the actions control may be part of it.
+    unproven = _Unproven(kinds.controlled, _TELLING_SUCCESSES if is_random else 0)
+    by_binding = {}
+    if experience.successes() < max(unproven.successes, 1):
+        kept = sorted({*kept, *kinds.controlled})
+    elif arguments := sorted(set(kept) & set(kinds.arguments)):
+        by_binding = _by_binding(search, kept, arguments, unproven)
     always = set(kept).intersection(*by_binding.values())
     return Choice(
         variables.roles_with(kept),
         {binding: variables.roles_with(own) for binding, own in by_binding.items()},
         _probes(experience, kinds, always),
     )
+
+
+@dataclass(frozen=True)
+class _Unproven:
+    """The variables that stay while there have been fewer than so many successes."""
+
+    variables: list[int]
+    successes: int
 
 
 @dataclass(frozen=True)
@@ -68,15 +86,13 @@ def _with_picture(experience: Experience, kinds: Kinds) -> tuple[Experience, Kin
 
 
 def _by_binding(
-    search: Search, kept: list[int], arguments: list[int]
+    search: Search, kept: list[int], arguments: list[int], unproven: _Unproven
 ) -> dict[tuple[int, ...], list[int]]:
     """Return what is kept for particular values of the arguments, where that differs.
 
     Where parcel 2 lies decides how (fetch parcel2) ends, and means nothing to (fetch parcel1).
     What explains a cost or another variable is a law of the world, and holds for all bindings.
     """
-    if not arguments:
-        return {}
     experience = search.experience
     shared = []
     for variable in kept:
@@ -87,18 +103,20 @@ def _by_binding(
     conflicted = np.zeros(len(experience.values), np.bool_)
     for target in ENDINGS:
         conflicted[experience.for_each_operator().conflicts(target, cells).situations] = True
-    if not conflicted.any():
+    if not (conflicted.any() or unproven.successes):
         return {}
     bindings = number(0 * sources, experience.values, sources, np.array(arguments))
     order = np.argsort(bindings, kind="stable")
     by_binding, likely = {}, [variable for variable in kept if variable not in shared]
     for steps in np.split(order, np.flatnonzero(np.diff(bindings[order])) + 1):
-        own = []
-        if conflicted[sources[steps]].any():
-            own = search.narrowed(steps, likely).run(ENDINGS, shared)
-        if set(own) != set(likely):
+        narrowed, own = search.narrowed(steps, likely), list(shared)
+        if narrowed.experience.successes() < unproven.successes:
+            own = kept + unproven.variables
+        elif conflicted[sources[steps]].any():
+            own += narrowed.run(ENDINGS, shared)
+        if set(own) != set(kept):
             binding = experience.values[sources[steps[0]], arguments]
-            by_binding[tuple(binding.tolist())] = shared + own
+            by_binding[tuple(binding.tolist())] = own
     return by_binding
 
 

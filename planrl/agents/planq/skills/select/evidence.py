@@ -8,9 +8,10 @@ Group by group, with R_o outcomes o still to deal and R in all, it compares
     the Dirichlet-multinomial chance of the group's outcomes, with weights kappa * R_o / R
     the hypergeometric chance of drawing them from those that are left.
 
-The ratio is averaged over kappa, and over the share of the cells in which the variables matter. By
-chance it exceeds b with a probability of at most 1 / b, whatever the outcomes' own probabilities
-and however many values the variables take. A group of one step counts neither way.
+The ratio is averaged over kappa, and over the cells in which the variables may matter: some share
+of them, or just one, the likelier the more steps it has. A learner that is misled repeats itself.
+By chance the ratio exceeds b with a probability of at most 1 / b, whatever the outcomes' own
+probabilities and however many values the variables take. A group of one step counts neither way.
 """
 
 import math
@@ -59,7 +60,7 @@ class Conflicts:
     def evidence(self, variables: list[int]) -> float:
         """Return the log of the likelihood ratio."""
         groups, parts = self._split(variables)
-        return _average(_ratios(self.cells, self.outcomes, self.weights, groups, parts))
+        return _evidence(self.cells, self.outcomes, self.weights, groups, parts)
 
     def first(self, count: int) -> "Conflicts":
         """Return those of the first `count` steps."""
@@ -134,6 +135,13 @@ def _conflicting_steps(cells: Ints, outcomes: Ints, weights: Floats) -> tuple[In
 
 
 @kernel(allocates=True)
+def _evidence(cells: Ints, outcomes: Ints, weights: Floats, groups: Ints, parts: Ints) -> float:
+    ratios = _ratios(cells, outcomes, weights, groups, parts)
+    in_one = _in_one_cell(ratios, _totals(cells, weights))
+    return _log_sum(_in_some_cells(ratios), in_one) - math.log(2)
+
+
+@kernel(allocates=True)
 def _ratios(cells: Ints, outcomes: Ints, weights: Floats, groups: Ints, parts: Ints) -> FloatTable:
     """Return the log ratio by cell and kappa. A part is the steps of one group with one outcome."""
     cell_left, outcome_left = _totals(cells, weights), _totals(outcomes, weights)
@@ -178,7 +186,7 @@ def _log_rising(start: float, count: float) -> float:
 
 
 @kernel
-def _average(ratios: FloatTable) -> float:
+def _in_some_cells(ratios: FloatTable) -> float:
     """Average the product of the cells' ratios over kappa, and over the share that count."""
     telling = 0
     for cell in range(len(ratios)):
@@ -193,6 +201,17 @@ def _average(ratios: FloatTable) -> float:
             total, terms = _log_sum(total, product), terms + 1
         share /= 8
     return total - math.log(terms)
+
+
+@kernel
+def _in_one_cell(ratios: FloatTable, sizes: Floats) -> float:
+    """Average the cells' ratios over kappa, and over the cells by their sizes."""
+    total, weight = -math.inf, 0.0
+    for cell, size in enumerate(sizes):
+        if size:
+            for ratio in ratios[cell]:
+                total, weight = _log_sum(total, math.log(size) + ratio), weight + size
+    return total - math.log(weight) if weight else 0.0
 
 
 @kernel

@@ -82,6 +82,9 @@ class Experience:
         """Return the steps as evidence for every operator that watched them."""
         return replace(self, leading=self.counts)
 
+    def successes(self) -> float:
+        return float(self.counts[self.results == _SUCCEEDED].sum())
+
     def moves(self) -> "Experience":
         """Return the leading steps after which the operator went on."""
         return self.only((self.results >= 0) & (self.leading > 0))

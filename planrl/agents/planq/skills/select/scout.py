@@ -47,6 +47,10 @@ class Scout(Struct):
         self.arrivals = grown(self.arrivals, capacity, NONE)
         self.states.resize(capacity)
 
+    def start_over(self) -> None:
+        """Try every action once more, since in a random world one try may have been unlucky."""
+        self.tried[:] &= ~1
+
     def _grow(self) -> None:
         self.resize(max(256, 2 * len(self.tried)))
 
@@ -96,8 +100,8 @@ def _lay_route(scout: Scout, start: int, probes: int, rng: UInts) -> None:
         for turn in range(actions):
             action = (turn + offset) % actions
             tried, target = scout.tried[state, action], scout.following[state, action]
-            if not is_untried and (tried == 0 or (goal == NONE and probes & ~tried)):
-                goal, is_untried = state * actions + action, tried == 0
+            if not is_untried and (not tried & 1 or (goal == NONE and probes & ~tried)):
+                goal, is_untried = state * actions + action, not tried & 1
             if target != NONE and arrivals[target] == NONE:
                 queue[tail], arrivals[target], tail = target, state * actions + action, tail + 1
     scout.credit -= head * actions * (_IDLE_CHARGE if goal == NONE else 1)

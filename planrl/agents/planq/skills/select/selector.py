@@ -15,7 +15,7 @@ from planrl.agents.planq.skills.select.recorder import CONFLICT, DUE, SOON, STEP
 from planrl.agents.planq.skills.select.scout import Scout
 from planrl.agents.planq.skills.select.selection import Selection
 from planrl.agents.planq.skills.table.learner import TableLearner
-from planrl.agents.planq.skills.table.transition_model import COUNT, NONE
+from planrl.agents.planq.skills.table.transition_model import COUNT, NEXT_OUTCOME, NONE
 from planrl.agents.planq.skills.table.values import solve
 from planrl.agents.symbolic.live_task import signals_held
 from planrl.agents.symbolic.model import CompiledModel, SymbolicModel
@@ -51,6 +51,7 @@ class Selector:
 
     def __init__(self, context: Context, names: list[str], learner: TableLearner) -> None:
         self.context, self._learner, self.log = context, learner, Log()
+        self._action_count = len(context.agent.actions)
         selects, constants = selecting(context, names), context.constants
         self.reader = Reader(context.observer, selects, Selection.of_everything())
         self.reader.unnamed = set(names)
@@ -58,7 +59,7 @@ class Selector:
             self.reader,
             model=learner.table.model,
             log=self.log,
-            scouts=Scout(len(context.agent.actions)),
+            scouts=Scout(self._action_count),
             rng=context.agent.rng,
             work_per_step=constants.work_per_step,
             most_work=constants.most_work,
@@ -117,26 +118,32 @@ class Selector:
     def _review(self) -> bool:
         """A full log lacks some of the table's steps, so from then on the variables stay."""
         recorder, old = self.recorder, self.reader.selection
-        recorder.review_is_due, selection = False, old
+        recorder.review_is_due, selection, has_doubled = False, old, False
         for schema, times in enumerate(recorder.schedule):
-            steps, is_due = times[STEPS], times[STEPS] >= times[DUE]
+            steps, is_due = times[STEPS], bool(times[STEPS] >= times[DUE])
             if steps and (is_due or (times[CONFLICT] and steps >= times[SOON])):
                 times[DUE] = steps + max(steps, _LEAST_WAIT) if is_due else times[DUE]
                 times[SOON] = min(steps + max(int(steps * _HASTE), _LEAST_WAIT), times[DUE])
-                times[CONFLICT] = False
+                times[CONFLICT], has_doubled = False, has_doubled or is_due
                 if rows_in(self.log) < self.log.most_rows:
-                    selection = self._chosen(selection, schema, thorough=bool(is_due))
-        if selection.keeps_the_same(old) and selection.scouts_the_same(old):
-            return False
-        with signals_held():
-            self.reader.selection, self._learner.policy.operator = selection, IDLE
-            credit, recorder.scouts = recorder.scouts.credit, Scout(len(self.context.agent.actions))
-            recorder.scouts.credit = credit
-            if selection.keeps_the_same(old):
-                self._replay(np.arange(len(self.log.steps)), replay.SCOUT)
-            else:
-                self._remake_table()
-        return True
+                    selection = self._chosen(selection, schema, thorough=is_due)
+        changed = not (selection.keeps_the_same(old) and selection.scouts_the_same(old))
+        if changed:
+            with signals_held():
+                self._adopt(selection)
+        model = recorder.model
+        if has_doubled and np.any(model.edges[: model.edge_count, NEXT_OUTCOME] != NONE):
+            recorder.scouts.start_over()
+        return changed
+
+    def _adopt(self, selection: Selection) -> None:
+        recorder, old, scout = self.recorder, self.reader.selection, Scout(self._action_count)
+        self.reader.selection, self._learner.policy.operator = selection, IDLE
+        scout.credit, recorder.scouts = recorder.scouts.credit, scout
+        if selection.keeps_the_same(old):
+            self._replay(np.arange(len(self.log.steps)), replay.SCOUT)
+        else:
+            self._remake_table()
 
     def _chosen(self, selection: Selection, schema: int, thorough: bool) -> Selection:
         operators, experience = self.context.operators, self._experience(schema)
