@@ -39,6 +39,11 @@ class Reader(Views):
         self.names: dict[str, list[str]] = {}
         """By schema, once it has left `unnamed`: the names of its observed variables."""
         self.unnamed: set[str] = set()
+        self.fit()
+
+    def fit(self) -> None:
+        """Make room for what a compiled model can write in the observer's present task."""
+        observer = self._observer
         if not observer.python:
             self.object_keys = _keys_of_names(tuple(observer.operators.object_ids))
             observed = max(observer.row_size, LONGEST_COMPILED_VIEW)

@@ -78,6 +78,7 @@ class Selector:
 
     def reground(self, renumbering: Renumbering, names: list[str]) -> None:
         recorder, known = self.recorder, len(renumbering.old.names)
+        self.reader.fit()
         self.reader.unnamed |= set(renumbering.new.names[known:])
         selects = np.append(self.reader.selects, selecting(self.context, names)[known:])
         self.reader.selects = recorder.selects = selects
