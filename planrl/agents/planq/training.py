@@ -49,7 +49,9 @@ class Trainer:
         self.constants = constants = Constants()
         scale = CostScale(rates.gamma, constants)
         context = Context(agent, observer, Transition(), scale, constants)
-        self.skills = build_skills(model, context, rates if classic else None)
+        self.skills = build_skills(
+            model, context, rates if classic else None, self.ground.sees_one_number
+        )
         self.starts = EpisodeStarts(self.ground.starts)
 
         self.prices, self._simulator = Prices(), agent.simulator

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from planrl.agents.symbolic.facts import FactReader, atom_set
 from planrl.agents.symbolic.groundings import Groundings
@@ -34,6 +35,7 @@ class GroundModel:
         self.starts: list[Any] = []
         """Some first observations of episodes, if the model has invariants."""
         self._env, self._scope = env, Scope()
+        self.sees_one_number = isinstance(env.observation_space, Discrete)
         if isinstance(model, CompiledModel):
             labelled = {atom[0] for atom in model.atoms}
             self._groundings = Groundings(model, model.problem, labelled, model.operator_names)
@@ -46,6 +48,8 @@ class GroundModel:
                 labelled |= {fact.atom[0] for fact in reader.read("label", label)}
                 self.starts += [copy.deepcopy(observation)] if model.invariant else []
             self._groundings = Groundings(model, model.problem, labelled, model.operator_names)
+            # A wrapper that unpacks an observation may have left the space as it was.
+            self.sees_one_number &= isinstance(observation, int | np.integer)
             examples = self._example_arguments(observation)
             views = {
                 name: _skill_shape(model, name, observation, examples.get(name))

@@ -10,7 +10,9 @@ from planrl.domains.adapter import action_range
 from planrl.errors import InputError
 
 
-def build_skills(model: Model, context: Context, classic: Rates | None) -> list[Skill]:
+def build_skills(
+    model: Model, context: Context, classic: Rates | None, sees_one_number: bool
+) -> list[Skill]:
     """Return the table, if any operator is left to it, and then the others in order of name."""
     given = model.skills if isinstance(model, SymbolicModel) else {}
     views = model.abstraction if isinstance(model, SymbolicModel) else {}
@@ -30,7 +32,7 @@ def build_skills(model: Model, context: Context, classic: Rates | None) -> list[
         return skills
     if classic:
         return [ClassicSkill(rest, context, classic), *skills]
-    return [TableSkill(rest, context), *skills]
+    return [TableSkill(rest, context, sees_one_number), *skills]
 
 
 def _check_actions(context: Context, learned: list[str]) -> None:

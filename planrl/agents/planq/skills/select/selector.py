@@ -1,7 +1,6 @@
 """Reviews which variables each schema keeps, and makes the table anew when they change."""
 
 import numpy as np
-from gymnasium.spaces import Discrete
 
 from planrl.agents.knowledge import Tallies
 from planrl.agents.planq.skills.interface import IDLE, Context, Variables
@@ -29,18 +28,14 @@ from planrl.jit import Bools, FloatTable, Ints, grown
 _HASTE, _LEAST_WAIT = 1 / 8, 16
 
 
-def selecting(context: Context, names: list[str]) -> Bools:
+def selecting(context: Context, names: list[str], sees_one_number: bool) -> Bools:
     """Tell by schema whether it is among `names`, and has variables to select from."""
-    model, space = context.observer.groundings.model, context.agent.env.observation_space
+    model = context.observer.groundings.model
     return np.array(
         [
             name in names
             and name not in model.used_as_given
-            and bool(
-                not isinstance(space, Discrete)
-                or _arguments(context, name)
-                or _has_view(context, name)
-            )
+            and bool(not sees_one_number or _arguments(context, name) or _has_view(context, name))
             for name in context.operators.names
         ]
     )
@@ -49,12 +44,12 @@ def selecting(context: Context, names: list[str]) -> Bools:
 class Selector:
     """Serves one table. `reader` is for the learner's policy, and `recorder` for the learner."""
 
-    def __init__(self, context: Context, names: list[str], learner: TableLearner) -> None:
+    def __init__(self, context: Context, selects: Bools, learner: TableLearner) -> None:
         self.context, self._learner, self.log = context, learner, Log()
         self._action_count = len(context.agent.actions)
-        selects, constants = selecting(context, names), context.constants
+        constants = context.constants
         self.reader = Reader(context.observer, selects, Selection.of_everything())
-        self.reader.unnamed = set(names)
+        self.reader.unnamed = set(context.operators.names)
         self.recorder = LogRecorder(
             self.reader,
             model=learner.table.model,
@@ -76,11 +71,11 @@ class Selector:
     def reader_for(self, observer: Observer) -> Reader:
         return Reader(observer, self.reader.selects, self.reader.selection)
 
-    def reground(self, renumbering: Renumbering, names: list[str]) -> None:
+    def reground(self, renumbering: Renumbering, selects: Bools) -> None:
         recorder, known = self.recorder, len(renumbering.old.names)
         self.reader.fit()
         self.reader.unnamed |= set(renumbering.new.names[known:])
-        selects = np.append(self.reader.selects, selecting(self.context, names)[known:])
+        selects = np.append(self.reader.selects, selects[known:])
         self.reader.selects = recorder.selects = selects
         recorder.schedule = renumbering.schemas.carry(recorder.schedule)
         recorder.latest = renumbering.carry(recorder.latest)

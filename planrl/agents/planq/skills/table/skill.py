@@ -22,7 +22,7 @@ from planrl.agents.planq.skills.table.watchers import Watchers
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.agents.symbolic.starts import make_starts
-from planrl.jit import Floats, Ints
+from planrl.jit import Bools, Floats, Ints
 
 # Nine steps in ten in a new abstract state mean that nothing is learned twice.
 _STEPS_TO_RECUR, _NEW_SHARE = 1000, 0.9
@@ -33,8 +33,8 @@ class TableSkill(Skill):
 
     kind, takes_any_schema = "table", True
 
-    def __init__(self, names: list[str], context: Context) -> None:
-        self.names, self._context = names, context
+    def __init__(self, names: list[str], context: Context, sees_one_number: bool) -> None:
+        self.names, self._context, self._sees_one_number = names, context, sees_one_number
         self._table = table = Table(context)
         self._starts = make_starts()
         self._final: ValueFunction | None = None
@@ -70,7 +70,7 @@ class TableSkill(Skill):
         self._learner.watchers.reground(renumbering, self.names)
         policy.operator = policy.trail.operator = IDLE
         if self._selector:
-            self._selector.reground(renumbering, self.names)
+            self._selector.reground(renumbering, self._selects())
         else:
             self._begin_selecting()
 
@@ -120,11 +120,14 @@ class TableSkill(Skill):
         steps = tries.sum()
         return bool(steps >= _STEPS_TO_RECUR and np.count_nonzero(tries) > _NEW_SHARE * steps)
 
+    def _selects(self) -> Bools:
+        return selecting(self._context, self.names, self._sees_one_number)
+
     def _begin_selecting(self) -> None:
         """Give the table a selector, if one of its schemas has variables to select from."""
         learner = self._learner
-        if selecting(self._context, self.names).any():
-            self._selector = selector = Selector(self._context, self.names, learner)
+        if (selects := self._selects()).any():
+            self._selector = selector = Selector(self._context, selects, learner)
             learner.watchers.recorder, learner.policy.views = selector.recorder, selector.reader
 
     def _values(self, final: bool) -> ValueFunction:
