@@ -217,7 +217,7 @@ def test_the_log_stops_growing_and_learning_goes_on(monkeypatch):
     monkeypatch.setattr(log, "MOST_ROWS", 2000)
     monkeypatch.setattr(scout, "MOST_STATES", 8)
     agent = corridor().learn(30_000)
-    tallies, steps, pieces = agent.knowledge()
+    tallies, steps, pieces = agent.knowledge()[:3]
     assert len(steps) + len(pieces) < 2000
     assert len(tallies) < 100
     assert sum(table.own[: len(table), 0].sum() for table in (tallies, steps)) == 30_000
