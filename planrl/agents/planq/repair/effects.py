@@ -35,6 +35,8 @@ class Effects:
 
     def wrong(self) -> Iterator[Proposal]:
         schema = self._schema
+        if all(occurrence.is_complete for _, occurrence in self._occurrences):
+            return
         for effect in schema.effects:
             if isinstance(effect, Literal) and (tally := self.tally_wrong(effect)).is_rule:
                 why = f"it stayed away {tally} times that the other effects came"

@@ -136,9 +136,15 @@ class Logic:
             yield binding
             return
         # The pattern with the fewest open variables has the fewest matches.
-        first = min(patterns, key=lambda p: sum(t[0] == "?" for t in bind(p, binding)[1:]))
-        rest = [pattern for pattern in patterns if pattern is not first]
-        for atom in itertools.chain(atoms, self._static_like(bind(first, binding))):
+        counts = [len([t for t in p if t[0] == "?" and t not in binding]) for p in patterns]
+        rest = list(patterns)
+        first = rest.pop(counts.index(min(counts)))
+        bound = bind(first, binding)
+        if not min(counts):
+            if bound in self.static or bound in atoms:
+                yield from self.join(rest, binding, atoms)
+            return
+        for atom in self._static_like(bound) or [a for a in atoms if a[0] == first[0]]:
             if (extended := unify(first, atom, binding)) is not None:
                 yield from self.join(rest, extended, atoms)
 
