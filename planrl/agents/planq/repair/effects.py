@@ -15,7 +15,6 @@ from planrl.agents.planq.repair.logic import Binding, Logic, bind, binding_of, u
 from planrl.agents.planq.repair.repairs import MISSING_EFFECT, WRONG_EFFECT, repair_of
 from planrl.agents.planq.repair.weighing import Proposal, Tally, shares
 from planrl.planning.pddl.model import (
-    OBJECT,
     Formula,
     Literal,
     Parameter,
@@ -107,10 +106,7 @@ class Effects:
             if leg.upset and leg.operator[:1] == (self._schema.name,):
                 binding = binding_of(self._schema, leg.operator[1:])
                 planned = set(self._logic.effects(self._schema.effects, binding, leg.before))
-                # An object that leaves the label takes its facts along, which is nobody's doing.
-                present = set(self._logic.members(OBJECT, leg.after))
                 changes = sorted(self._logic.changes(leg.before, leg.after) - planned)
-                changes = [change for change in changes if present.issuperset(change.atom[1:])]
                 upsets.update(dict.fromkeys(self._descriptions(changes, binding), count))
         lengths = [self._logic.length(effect, self._schema) for effect in upsets]
         for (effect, count), length, share in zip(

@@ -78,7 +78,9 @@ class Review:
             if proposal.is_believed and self._adopt(proposal.repair, ruled_out):
                 return Doubt()
 
-        for proposal, upsets in sorted(effects.harmful(), key=lambda pair: -pair[0].surplus):
+        # Where objects come and go, a true delete without the adds that follow makes dead ends.
+        harmful = [] if self._domains.objects_come else effects.harmful()
+        for proposal, upsets in sorted(harmful, key=lambda pair: -pair[0].surplus):
             is_harmful = upsets >= LEAST_FAILURES and self._is_read(proposal.repair, schema, True)
             if proposal.is_believed and is_harmful and self._adopt(proposal.repair):
                 return Doubt()
