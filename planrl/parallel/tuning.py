@@ -121,4 +121,4 @@ def _widths(group: Group) -> list[int]:
 def _round_up(value: float) -> int:
     """To two digits, since the choice is printed and is no more exact than that."""
     unit: int = 10 ** max(0, len(str(int(value))) - 2)
-    return max(1, math.ceil(value / unit) * unit)
+    return max(1, math.ceil(round(value / unit, 9)) * unit)
