@@ -48,10 +48,11 @@ def offset_prior(dimensions: int) -> Floats:
 def complete(model: SuccessModel, ahead: BoolTable, prior: Floats, ratio: float) -> Completion:
     """Keep the hopes that take at most `ratio` times the tries of the best way."""
     hopes = _hopes(model, ahead, prior)
-    # Of the rules that leave the action open, the plainest is always hoped for: to arrive.
-    arrival, hopes = np.eye(1, WINDOW)[0] * hopes[ANY, ANY, 0], hopes[:ANY, :ANY]
-    best = max(model.known.max(), hopes.max())
-    hopes = np.maximum(hopes * (hopes * ratio >= best), arrival)
+    # Of the rules that leave the action open, only the plainest is hoped for: to arrive. It sets
+    # the standard where there is no rule, since other hopes may be for what can never be tried.
+    arrival = hopes[ANY, ANY, 0]
+    hopes = np.maximum(hopes[:ANY, :ANY], np.eye(1, WINDOW)[0] * arrival)
+    hopes *= hopes * ratio >= (model.known.max() or arrival)
     chances = np.where(model.known > 0, model.known, hopes)
     if ratio > 1 and model.hints.any():
         chances = np.maximum(chances / (2 * ratio), model.hints)

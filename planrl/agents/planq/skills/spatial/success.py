@@ -47,7 +47,10 @@ class SuccessModel:
         self._shape = shape = len(poses) + 1, motion.actions + 1, WINDOW
         rows = np.flatnonzero(tallies.events[: len(tallies), SCHEMA] == schema)
         events, amounts = tallies.events[rows], tallies.own[rows] + tallies.others[rows]
-        acts_on_targets = np.any(events[:, TARGETS] & events[:, CHANGED])
+        # A creature that walks by also changes cells, but not at most successes.
+        changing = amounts[events[:, CHANGED] > 0, SUCCESSES].sum()
+        is_usual = 2 * changing > amounts[:, SUCCESSES].sum()
+        acts_on_targets = is_usual and np.any(events[:, TARGETS] & events[:, CHANGED])
         if acts_on_targets:
             events, amounts = _credit_changed_targets(events, amounts)
         numbers = poses.searchsorted(events[:, POSE]).clip(max=len(poses) - 1)
