@@ -24,7 +24,7 @@ from tests.parallel.helpers import CLI, ROOT, car, invoke, printed, run
 pytestmark = pytest.mark.usefixtures("users_folder")
 
 TASK = """
-import os, pathlib, signal
+import os, pathlib, signal, time
 import gymnasium, numpy
 from levers_rules import BEST
 
@@ -46,6 +46,9 @@ class Levers(gymnasium.Env):
         if self.steps == int(os.environ.get("MISHAP_AT", 0)):
             for name in os.environ["MISHAP"].split():
                 signal.raise_signal(getattr(signal, name))
+        # A group looks for signals by the clock, and so needs time to stop before its end.
+        if 0 < int(os.environ.get("MISHAP_AT", 0)) < self.steps:
+            time.sleep(0.002)
         return 0, self.prize * (action == BEST) - self.fee, True, False, {}
 """
 TRAIN = "train levers.py:Levers --steps 1000 --episodes 20"

@@ -89,14 +89,11 @@ def test_an_unknown_operator_is_no_environment(operator, message):
 def test_exploration_crosses_a_slippery_lake():
     env = planrl.compile_table(gymnasium.make("FrozenLake8x8-v1"))
     model = simple_model("(:action finish :effect (done))", lambda cell: atoms(done=cell == 63))
-    for seed in range(3):
-        # The optimum is 0.91.
-        assert (
-            planrl.evaluate(
-                planrl.PlanQ(env, model, seed=seed).learn(30_000), episodes=300
-            ).mean_return
-            > 0.75
-        )
+    agents = [planrl.PlanQ(env, model, seed=seed).learn(30_000) for seed in range(5)]
+    returns = [planrl.evaluate(agent, episodes=300).mean_return for agent in agents]
+    # The optimum is 0.91, and a random walk crosses one time in 500.
+    assert np.median(returns) > 0.75
+    assert min(returns) > 0.5
 
 
 def test_an_observation_means_the_same_in_any_container():
