@@ -91,7 +91,7 @@ def test_exploration_crosses_a_slippery_lake():
     model = simple_model("(:action finish :effect (done))", lambda cell: atoms(done=cell == 63))
     agents = [planrl.PlanQ(env, model, seed=seed).learn(30_000) for seed in range(5)]
     returns = [planrl.evaluate(agent, episodes=300).mean_return for agent in agents]
-    # The optimum is 0.91, and a random walk crosses one time in 500.
+    # The optimum is 0.91.
     assert np.median(returns) > 0.75
     assert min(returns) > 0.5
 
