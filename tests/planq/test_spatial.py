@@ -42,7 +42,8 @@ def walker():
 @pytest.mark.parametrize("name", WORLDS)
 def test_new_maps_cost_what_value_iteration_says(name):
     env = WORLDS[name]()
-    agent = planrl.PlanQ(env, errand(), seed=0).learn(1_500)
+    # Chances take more steps to measure than rules take to find.
+    agent = planrl.PlanQ(env, errand(), seed=0).learn(5_000 if name == "gusts" else 1_500)
     costs = []
     for seed in range(5):
         env.reset(seed=seed)

@@ -51,8 +51,10 @@ def complete(model: SuccessModel, ahead: BoolTable, prior: Floats, ratio: float)
     # Of the rules that leave the action open, only the plainest is hoped for: to arrive. It sets
     # the standard where there is no rule, since other hopes may be for what can never be tried.
     arrival = hopes[ANY, ANY, 0]
-    hopes = np.maximum(hopes[:ANY, :ANY], np.eye(1, WINDOW)[0] * arrival)
-    hopes *= hopes * ratio >= (model.known.max() or arrival)
+    hopes, best = hopes[:ANY, :ANY], model.known.max() or arrival
+    # A rule may be a fluke, as in looking for something, so arriving stays while it is plausible.
+    arrival *= arrival * max(ratio, 1 / _UNLIKE) >= best
+    hopes = np.maximum(hopes * (hopes * ratio >= best), np.eye(1, WINDOW)[0] * arrival)
     chances = np.where(model.known > 0, model.known, hopes)
     if ratio > 1 and model.hints.any():
         chances = np.maximum(chances / (2 * ratio), model.hints)

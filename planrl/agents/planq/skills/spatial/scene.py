@@ -176,7 +176,7 @@ def _are_indices(array: Ints, dimensions: int) -> bool:
 
 
 def _text_of(pose: Any) -> str:
-    if isinstance(pose, tuple | list | np.ndarray) and getattr(pose, "ndim", 1):
+    if isinstance(pose, tuple | list) or (isinstance(pose, np.ndarray) and pose.ndim):
         return f"({', '.join(map(_text_of, pose))})"
     return str(pose)
 
