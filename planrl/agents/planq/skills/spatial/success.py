@@ -102,6 +102,9 @@ class SuccessModel:
         if (is_second or is_far) and gain <= -np.log(self._prior[offset]):
             return
         chance = successes[at] / tries[at]
+        # That a far target now and then goes with success, whatever the action, shows no cause.
+        if is_far and action == ANY and chance < 0.5:
+            return
         self.rules.append(Rule(pose, action, offset, chance))
         # Each pose and action under the rule starts from the rule's chance, as one more try. But a
         # rule for any action is about where moves end, and says nothing of those that do nothing.
