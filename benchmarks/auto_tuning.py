@@ -24,10 +24,10 @@ import planrl
 from planrl.agents.tasks import TASKS
 from planrl.errors import LimitError
 from planrl.experiments.benchmark_tasks import task_study
-from planrl.experiments.budgets import Search
+from planrl.experiments.budgets import BudgetSearch
 from planrl.experiments.runner import Runner
 from planrl.experiments.studies import Study
-from planrl.parallel.settings import NETWORKS, Budget, Group
+from planrl.parallel.settings import NETWORKS, GroupConfig, LearningBudget
 from planrl.parallel.world import current_world
 
 PERIODS = [round(step * 10**power) for power in range(7) for step in (1, 3)]
@@ -75,14 +75,18 @@ def study_of(name, budget_for, group):
 class Contest:
     def __init__(self, domain, cluster):
         def budget_for(steps):
-            return Budget(seconds=2 if cluster == "mpi" else 2 * steps * group.cluster.step_seconds)
+            return LearningBudget(
+                seconds=2 if cluster == "mpi" else 2 * steps * group.cluster.step_seconds
+            )
 
-        group = Group(transport="mpi") if cluster == "mpi" else Group(16, network=cluster)
+        group = (
+            GroupConfig(transport="mpi") if cluster == "mpi" else GroupConfig(16, network=cluster)
+        )
         self.study = study_of(domain, budget_for, group)
         self.screening_runs, self.runs = RUNS.get(domain, USUAL_RUNS)
 
     def search(self, study):
-        return Search(study, study.target, Runner(processes=1))
+        return BudgetSearch(study, study.target, Runner(processes=1))
 
     def least(self, **settings):
         search = self.search(self.study.changed(runs=self.runs, **settings))
@@ -95,7 +99,7 @@ class Contest:
         """The share of runs on target, and then the median score."""
         settings = {"period": PERIODS[cell[0]], "message_size": SIZES[cell[1]]}
         study = self.study.changed(
-            budget=Budget(seconds=seconds), runs=self.screening_runs, seed=1, **settings
+            budget=LearningBudget(seconds=seconds), runs=self.screening_runs, seed=1, **settings
         )
         trial = self.search(study).attempt(0)
         sign = -1 if study.lower_is_better else 1

@@ -13,7 +13,7 @@ from planrl.agents.knowledge import Estimates
 from planrl.agents.tasks import TASKS
 from planrl.parallel.deltas import EVERYTHING
 from planrl.parallel.protocols import make_tracker
-from planrl.parallel.settings import Group
+from planrl.parallel.settings import GroupConfig
 
 WEIGHTS, MESSAGE_SIZE = 1_000_000, 1000
 
@@ -78,7 +78,7 @@ def time_exchange(method, changed, dense):
             lambda: dense_numpy(method, tables, references), tables, changed
         )
     topology = "tree" if method == "visit-count" else "direct"  # as `auto` chooses
-    shares = [make_tracker(table, Group(2, method, topology=topology)) for table in tables]
+    shares = [make_tracker(table, GroupConfig(2, method, topology=topology)) for table in tables]
     return milliseconds_per_agent(lambda: exchange(method, shares), tables, changed)
 
 

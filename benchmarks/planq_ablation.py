@@ -22,7 +22,7 @@ from planrl.agents.planq.constants import DEFAULTS
 sys.path.insert(0, str(Path(__file__).parents[1]))
 worlds = importlib.import_module("benchmarks.planq_worlds")
 quality = importlib.import_module("benchmarks.planq_quality")
-fixtures = importlib.import_module("tests.planq.worlds")
+fixtures = importlib.import_module("tests.agents.planq.worlds")
 
 VARIANTS = {
     "cost_floor": (1e-6, 1.0),

@@ -9,7 +9,7 @@ from planrl.errors import InputError
 _LARGEST_COUNT = 2**63 - 1
 
 
-def whole(name: str, value: Any, least: int = 0, most: float = _LARGEST_COUNT) -> int:
+def check_int(name: str, value: Any, least: int = 0, most: float = _LARGEST_COUNT) -> int:
     """Return `value` as an int, or say what is wrong with the argument called `name`."""
     if type(value) is int and least <= value <= most:  # the tests below take a microsecond
         return value
@@ -21,7 +21,7 @@ def whole(name: str, value: Any, least: int = 0, most: float = _LARGEST_COUNT) -
     return exact
 
 
-def number(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
+def check_float(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
     """Return `value` as a finite float, or say what is wrong with the argument called `name`."""
     if isinstance(value, numbers.Real) and math.isfinite(value) and least <= float(value) <= most:
         return float(value)

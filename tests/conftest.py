@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from hypothesis import settings
 
@@ -10,5 +12,20 @@ settings.load_profile("planrl")
 def pytest_collection_modifyitems(items):
     """Keep the tests that need the same kernels in one process, so that only it compiles them."""
     for item in items:
-        is_spatial = any(word in item.nodeid for word in ("spatial", "map_examples"))
-        item.add_marker(pytest.mark.xdist_group("spatial" if is_spatial else item.path.parent.name))
+        item.add_marker(pytest.mark.xdist_group(_kernels_of(item.nodeid)))
+
+
+def _kernels_of(test):
+    if any(word in test for word in ("spatial", "map_examples")):
+        return "spatial"
+    if any(f"/{package}/" in test for package in ("planq", "symbolic", "hsmq")):
+        return "planq"
+    return test.split("/")[1].partition("::")[0]
+
+
+@pytest.fixture
+def users_folder(tmp_path, monkeypatch):
+    """Work in an empty folder. An edit may come too soon for Python's bytecode cache to see it."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)

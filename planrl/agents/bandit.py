@@ -12,10 +12,10 @@ from gymnasium.spaces import Discrete
 
 from planrl.agents.base import Agent
 from planrl.agents.choice import UNTRIED, ActionQuery, epsilon_greedy, steady_action
+from planrl.agents.hyperparameters import check_room
 from planrl.agents.keys import note
 from planrl.agents.knowledge import Knowledge, Tallies
-from planrl.agents.rates import check_room
-from planrl.arguments import number
+from planrl.arguments import check_float
 from planrl.domains.adapter import Env
 from planrl.domains.masks import Mask, bar
 from planrl.domains.simulator import Simulator, plays_on, reset, step
@@ -52,7 +52,7 @@ class BanditAgent(Agent):
         self.tallies = Tallies(event_width=1, amount_width=2)
         self.tallies.add_others(np.arange(rows)[:, None], np.zeros((rows, 2)))
         self.tallies.arrivals.drain()
-        epsilon = number("epsilon", epsilon, 0, 1)
+        epsilon = check_float("epsilon", epsilon, 0, 1)
         self._arms = _Arms(
             tallies=self.tallies,
             values=np.zeros(arms),

@@ -16,11 +16,11 @@ import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.callbacks import Callback, checked_period, says_stop, showing_progress
+from planrl.agents.env_lease import ENV_IS_BUSY, STEPPING, EnvLease
 from planrl.agents.knowledge import Knowledge
 from planrl.agents.schedule import is_short, receding_total
-from planrl.agents.spell import ENV_IS_BUSY, STEPPING, Spell
 from planrl.agents.turns import Turn, in_turn, turn_of
-from planrl.arguments import whole
+from planrl.arguments import check_int
 from planrl.domains.adapter import (
     Env,
     action_range,
@@ -63,7 +63,7 @@ class Agent(ABC):
         for name, member in list(vars(cls).items()):
             if name == "advance":
                 setattr(cls, name, _stepping(member))
-            elif name.startswith("_") or name in ("learn", "learning", "call_back"):
+            elif name.startswith("_") or name in ("learn", "owning_env", "call_back"):
                 continue
             elif inspect.isfunction(member):
                 setattr(cls, name, in_turn(member))
@@ -80,8 +80,8 @@ class Agent(ABC):
     ) -> None:
         self.env = env
         self.actions = numbered_actions(env) if any_actions else action_range(env)
-        self.seed = secrets.randbits(63) if seed is None else whole("seed", seed, most=math.inf)
-        self.rank = whole("rank", rank)
+        self.seed = secrets.randbits(63) if seed is None else check_int("seed", seed, most=math.inf)
+        self.rank = check_int("rank", rank)
         self.group_seed = np.random.SeedSequence(self.seed, spawn_key=(0,))
         agent_seed, env_seed = np.random.SeedSequence(self.seed, spawn_key=(1, rank)).spawn(2)
         self.rng = make_rng(agent_seed)
@@ -91,7 +91,7 @@ class Agent(ABC):
         self.turn = Turn(_AGENT_IS_BUSY)
         self._env_turn = _turn_with(env, self.simulator)
         self._burst_began, self._progress = 0.0, functools.partial(getattr, self.simulator, "steps")
-        self._spell = Spell(self.simulator, self.turn, self._env_turn)
+        self._lease = EnvLease(self.simulator, self.turn, self._env_turn)
         self.series_start = 0
         """The step at which a series of short calls of `learn` began, or 0 outside one."""
 
@@ -130,7 +130,7 @@ class Agent(ABC):
         Example:
             agent.learn(100_000, callback=lambda agent: print(agent.history.returns[-10:]))
         """
-        steps = whole("steps", steps)
+        steps = check_int("steps", steps)
         # Other threads may use the agent between bursts, but the environment only afterwards.
         if callback is None and not progress_bar:
             self._env_turn.call(None, self._learn, steps, total, steps, None, None)
@@ -150,8 +150,8 @@ class Agent(ABC):
     ) -> None:
         start, done, longest = self.simulator.steps, 0, 64
         end = start + steps
-        total = None if total is None else whole("total", total, least=end)
-        with self._spell:
+        total = None if total is None else check_int("total", total, least=end)
+        with self._lease:
             if total is None and is_short(start, end):
                 self.series_start = self.series_start or start
                 total = receding_total(start, end, self.series_start)
@@ -176,16 +176,16 @@ class Agent(ABC):
 
     def call_back(self, callback: Callback) -> bool:
         """Hand the agent to the user between two calls of `advance`, and tell whether to go on."""
-        return not says_stop(self._spell.pause_for(callback, self))
+        return not says_stop(self._lease.pause_for(callback, self))
 
     @contextlib.contextmanager
-    def learning(self) -> Iterator[None]:
+    def owning_env(self) -> Iterator[None]:
         """Surround calls of `advance`.
 
         The episode under way goes on, unless someone else has stepped or reset the environment
         since the last time, or an exception cut a step short.
         """
-        with self._spell:
+        with self._lease:
             self.series_start = 0
             yield
 
@@ -244,7 +244,7 @@ class Agent(ABC):
     def knowledge(self) -> tuple[Knowledge, ...]:
         """Bring what was learned up to date and return it: the same objects on every call."""
 
-    def absorb(self) -> None:  # noqa: B027 (most learners derive nothing from their weights)
+    def on_merged(self) -> None:  # noqa: B027 (most learners derive nothing from their weights)
         """Take in what was written into `knowledge()` from outside."""
 
     def save(self, path: str | Path) -> None:
@@ -268,7 +268,7 @@ class Agent(ABC):
         """Return the keyword arguments that rebuild the agent, as JSON: no seed, rank or code."""
         return {}
 
-    def task(self) -> dict[str, Any]:
+    def signature(self) -> dict[str, Any]:
         """Return, as JSON, what a saved agent must have in common with the one that loads it.
 
         An entry of None is not compared.
@@ -279,11 +279,11 @@ class Agent(ABC):
             "observations": self.simulator.source.flattener.summary(),
         }
 
-    def tables(self) -> tuple[Knowledge, ...]:
+    def parameters(self) -> tuple[Knowledge, ...]:
         """Return `knowledge()` for saving, without any updating that would change the run."""
         return self.knowledge()
 
-    def memory(self) -> NamedArrays:
+    def state_dict(self) -> NamedArrays:
         """Return what a resumed run needs besides the tables, `rng` and the simulator."""
         return {}
 
@@ -291,8 +291,8 @@ class Agent(ABC):
         """Return a snapshot's arrays in today's format, whichever release saved them."""
         return saved
 
-    def recall(self, memory: Arrays) -> None:  # noqa: B027 (as `memory`)
-        """Take back `memory()`, after the rest. The simulator runs only if its episode survived."""
+    def load_state_dict(self, saved: Arrays) -> None:  # noqa: B027 (as `state_dict`)
+        """Take back `state_dict()`, last of all. The simulator runs if its episode survived."""
 
 
 def _turn_with(env: Env, simulator: Simulator) -> Turn:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from planrl.arguments import whole
+from planrl.arguments import check_int
 from planrl.errors import InputError
 
 Callback = Callable[[Any], object]
@@ -16,7 +16,7 @@ def checked_period(callback: Callback | None, every: int) -> int:
     """Return the steps between two calls of `callback`."""
     if not (callback is None or callable(callback)):
         raise InputError(f"callback must be a function of the agent, found {callback!r}")
-    return whole("every", every, least=1)
+    return check_int("every", every, least=1)
 
 
 def says_stop(answer: object) -> bool:

@@ -42,15 +42,15 @@ class Centring(Struct):
     def __init__(self, wanted: bool) -> None:
         super().__init__(possible=wanted, active=wanted)
 
-    def memory(self) -> NamedArrays:
-        """Return all that `recall` needs, which is nothing where rewards stay as they are."""
+    def state_dict(self) -> NamedArrays:
+        """Return what `load_state_dict` needs: nothing, where rewards stay as they are."""
         return fields(self, _SAVED) if self.possible else {}
 
-    def recall(self, memory: Arrays) -> None:
-        """Take back `memory()`."""
+    def load_state_dict(self, saved: Arrays) -> None:
+        """Take back `state_dict()`."""
         self.possible = self.active = False
-        if "possible" in memory:
-            load_totals(self, _SAVED, memory)
+        if "possible" in saved:
+            load_totals(self, _SAVED, saved)
 
 
 @kernel(forceinline=True)

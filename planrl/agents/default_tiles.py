@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from planrl.agents.rates import MOST_WEIGHTS
+from planrl.agents.hyperparameters import MOST_WEIGHTS
 from planrl.agents.tiles import TileCoder
 from planrl.domains.spaces import Flattener
 from planrl.errors import InputError

@@ -10,7 +10,7 @@ from planrl.agents.archive import Arrays, NamedArrays, in_folder
 from planrl.agents.base import Agent
 from planrl.agents.centring import Centring, withheld
 from planrl.agents.choice import UNTRIED, ActionQuery
-from planrl.agents.rates import Rates
+from planrl.agents.hyperparameters import Hyperparameters
 from planrl.domains.actions import batch_of
 from planrl.domains.adapter import Env
 from planrl.domains.masks import Mask, mask_table
@@ -44,7 +44,7 @@ class FlatAgent(Agent):
         chosen = {name: value for name, value in given.items() if value is not None}
         if {"alpha", "epsilon"} <= chosen.keys():
             chosen.setdefault("initial_weight", 0.0)
-        self.rates = Rates(**(defaults | chosen))
+        self.rates = Hyperparameters(**(defaults | chosen))
         self._settings = dict.fromkeys(given) | {name: getattr(self.rates, name) for name in chosen}
         self.centring = Centring(wanted="initial_weight" not in chosen)
         self._query = ActionQuery(self.simulator.source.flattener, self.actions)
@@ -112,13 +112,13 @@ class FlatAgent(Agent):
         """A user's subclass may take other arguments."""
         return next(kind for kind in type(self).__mro__ if FlatAgent in kind.__bases__)
 
-    def memory(self) -> NamedArrays:
-        return in_folder("centring", self.centring.memory())
+    def state_dict(self) -> NamedArrays:
+        return in_folder("centring", self.centring.state_dict())
 
     def upgrade(self, saved: Arrays) -> Arrays:
         # Format 1 ranked an untried action by its initial value, and plays so until it learns more.
         flag = "memory/untried_last"
         return saved if flag in saved else saved.updated({flag: False})
 
-    def recall(self, memory: Arrays) -> None:
-        self.centring.recall(memory.within("centring"))
+    def load_state_dict(self, saved: Arrays) -> None:
+        self.centring.load_state_dict(saved.within("centring"))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from planrl.jit import Bools, Ints, Struct, grown, kernel
+from planrl.jit import Bools, Ints, Struct, kernel, resized
 
 
 class KeyIndex(Struct):
@@ -22,7 +22,7 @@ class KeyIndex(Struct):
         if self.count:
             _spread(self.keys[: self.count], buckets)
         self.buckets = buckets
-        self.keys = grown(self.keys, capacity)
+        self.keys = resized(self.keys, capacity)
 
 
 @kernel
@@ -70,7 +70,7 @@ class Journal(Struct):
 
     def resize(self, capacity: int) -> None:
         """Make room for slots below `capacity`."""
-        self.slots, self.listed = grown(self.slots, capacity), grown(self.listed, capacity)
+        self.slots, self.listed = resized(self.slots, capacity), resized(self.listed, capacity)
 
     def drain(self) -> Ints:
         """Return the slots and forget them."""

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from planrl.agents.keys import Journal, KeyIndex, find, insert, note
-from planrl.jit import Bools, Floats, FloatTable, Ints, IntTable, Struct, grown, kernel
+from planrl.jit import Bools, Floats, FloatTable, Ints, IntTable, Struct, kernel, resized
 from planrl.jit.hashing import sequence_key
 
 _FIRST_CAPACITY = 1024
@@ -55,9 +55,9 @@ class Estimates(Struct):
         self._resize(2 * len(self.weights))
 
     def _resize(self, capacity: int) -> None:
-        self.weights = grown(self.weights, capacity, self.initial_weight)
-        self.visits = grown(self.visits, capacity)
-        self.tried = grown(self.tried, capacity)
+        self.weights = resized(self.weights, capacity, self.initial_weight)
+        self.visits = resized(self.visits, capacity)
+        self.tried = resized(self.tried, capacity)
         self.changes.resize(capacity)
         if self.keyed:
             self.index.resize(capacity)
@@ -140,8 +140,8 @@ class Tallies(Struct):
 
     def _grow(self) -> None:
         capacity = max(_FIRST_CAPACITY, 2 * len(self.events))
-        self.events = grown(self.events, capacity)
-        self.own, self.others = grown(self.own, capacity), grown(self.others, capacity)
+        self.events = resized(self.events, capacity)
+        self.own, self.others = resized(self.own, capacity), resized(self.others, capacity)
         self.changes.resize(capacity)
         self.arrivals.resize(capacity)
         self.index.resize(capacity)

@@ -10,7 +10,7 @@ import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.knowledge import Estimates
-from planrl.jit import Float32s, Ints, Struct, grown, kernel
+from planrl.jit import Float32s, Ints, Struct, kernel, resized
 
 # Below one half, since a forbidden action may strand a policy, and the next best one seldom does.
 _DOUBTFUL = 0.3
@@ -33,24 +33,24 @@ class Legality(Struct):
 
     def resize(self, size: int) -> None:
         """Make room for slots below `size`."""
-        self.doubts, self.corrections = grown(self.doubts, size), grown(self.corrections, size)
+        self.doubts, self.corrections = resized(self.doubts, size), resized(self.corrections, size)
 
-    def memory(self, table: Estimates) -> NamedArrays:
-        """Return all that `recall` needs, by the keys of `table`."""
+    def state_dict(self, table: Estimates) -> NamedArrays:
+        """Return all that `load_state_dict` needs, by the keys of `table`."""
         if not self.has_seen_masks:
             return {}
         slots = np.flatnonzero(self.corrections)
         own = {"doubts": self.doubts[slots], "corrections": self.corrections[slots]}
         return {"keys": table.keys_of(slots), **own}
 
-    def recall(self, table: Estimates, memory: Arrays) -> None:
-        """Take back `memory()`."""
-        self.has_seen_masks = "keys" in memory
+    def load_state_dict(self, table: Estimates, saved: Arrays) -> None:
+        """Take back `state_dict()`."""
+        self.has_seen_masks = "keys" in saved
         if self.has_seen_masks:
             below = None if table.keyed else len(table)
-            slots = table.slots_of(memory.take("keys", np.int64, (None,), below))
-            self.doubts[slots] = memory.take("doubts", np.float32, slots.shape)
-            self.corrections[slots] = memory.take("corrections", np.float32, slots.shape, np.inf)
+            slots = table.slots_of(saved.take("keys", np.int64, (None,), below))
+            self.doubts[slots] = saved.take("doubts", np.float32, slots.shape)
+            self.corrections[slots] = saved.take("corrections", np.float32, slots.shape, np.inf)
 
 
 @kernel(forceinline=True)

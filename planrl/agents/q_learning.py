@@ -8,9 +8,9 @@ from planrl.agents import q_table
 from planrl.agents.archive import Arrays, NamedArrays, in_folder
 from planrl.agents.argmax_cache import ArgmaxCache
 from planrl.agents.flat import FlatAgent
+from planrl.agents.hyperparameters import MOST_WEIGHTS
 from planrl.agents.knowledge import Knowledge
 from planrl.agents.q_table import EXACT, QTable, QValues
-from planrl.agents.rates import MOST_WEIGHTS
 from planrl.agents.saved_fields import fields, load_totals
 from planrl.domains.adapter import Env
 from planrl.domains.masks import Mask
@@ -99,26 +99,26 @@ class QLearning(FlatAgent):
     def knowledge(self) -> tuple[Knowledge, ...]:
         return (self._learner.estimates,)
 
-    def memory(self) -> NamedArrays:
+    def state_dict(self) -> NamedArrays:
         values = self._learner.estimates
         slots = np.flatnonzero(values.reversals)
         own: NamedArrays = {"reversed": values.keys_of(slots), "reversals": values.reversals[slots]}
-        own |= in_folder("legality", values.legality.memory(values))
-        return super().memory() | fields(self._learner, _SAVED) | own
+        own |= in_folder("legality", values.legality.state_dict(values))
+        return super().state_dict() | fields(self._learner, _SAVED) | own
 
-    def recall(self, memory: Arrays) -> None:
-        super().recall(memory)
-        load_totals(self._learner, "untried_last", memory)
-        if "held_action" in memory:
-            load_totals(self._learner, "steps_to_hold", memory)
-            held = memory.take("held_action", np.int64, below=len(self.actions))
+    def load_state_dict(self, saved: Arrays) -> None:
+        super().load_state_dict(saved)
+        load_totals(self._learner, "untried_last", saved)
+        if "held_action" in saved:
+            load_totals(self._learner, "steps_to_hold", saved)
+            held = saved.take("held_action", np.int64, below=len(self.actions))
             self._learner.held_action = held.item()
         values = self._learner.estimates
-        values.legality.recall(values, memory.within("legality"))
+        values.legality.load_state_dict(values, saved.within("legality"))
         if self._learner.adapts:
-            keys = memory.take("reversed", np.int64, (None,), None if values.keyed else len(values))
+            keys = saved.take("reversed", np.int64, (None,), None if values.keyed else len(values))
             slots = values.slots_of(keys)
-            values.reversals[slots] = memory.take("reversals", np.float64, slots.shape)
+            values.reversals[slots] = saved.take("reversals", np.float64, slots.shape)
 
 
 def _ranges(space: Flattener) -> tuple[Ints, Ints]:

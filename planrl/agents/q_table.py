@@ -24,7 +24,7 @@ from planrl.agents.legality import Legality, is_doubtful, watch
 from planrl.domains.masks import Mask, allows_any, bar, forbids, take_row
 from planrl.domains.simulator import Simulator, plays_on, reset, step
 from planrl.domains.spaces import ObservationError
-from planrl.jit import Floats, FloatTable, Ints, Struct, UInts, grown, kernel
+from planrl.jit import Floats, FloatTable, Ints, Struct, UInts, kernel, resized
 from planrl.jit.hashing import extend_key
 from planrl.jit.rng import two_uint32
 
@@ -56,7 +56,7 @@ class QValues(Estimates):
 
     def _resize(self, capacity: int) -> None:
         self._legality.resize(capacity)
-        self.reversals = grown(self.reversals, capacity)
+        self.reversals = resized(self.reversals, capacity)
         super()._resize(capacity)
 
 

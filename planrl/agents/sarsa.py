@@ -138,21 +138,21 @@ class Sarsa(FlatAgent):
         tiles = {"features": saved.get("features")} if self._has_default_tiles else {}
         return super().former_defaults(saved) | tiles
 
-    def tables(self) -> tuple[Knowledge, ...]:
+    def parameters(self) -> tuple[Knowledge, ...]:
         return (self.rule.estimates,)
 
-    def memory(self) -> NamedArrays:
+    def state_dict(self) -> NamedArrays:
         own = fields(self._learner, "untried_last steps_to_hold")
-        legality = in_folder("legality", self._learner.legality.memory(self.rule.estimates))
-        return super().memory() | self.rule.memory() | own | legality
+        legality = in_folder("legality", self._learner.legality.state_dict(self.rule.estimates))
+        return super().state_dict() | self.rule.state_dict() | own | legality
 
-    def recall(self, memory: Arrays) -> None:
-        super().recall(memory)
-        self.rule.recall(memory)
-        self._learner.legality.recall(self.rule.estimates, memory.within("legality"))
-        load_totals(self._learner, "untried_last", memory)
+    def load_state_dict(self, saved: Arrays) -> None:
+        super().load_state_dict(saved)
+        self.rule.load_state_dict(saved)
+        self._learner.legality.load_state_dict(self.rule.estimates, saved.within("legality"))
+        load_totals(self._learner, "untried_last", saved)
         if self._learner.holds:
-            load_totals(self._learner, "steps_to_hold", memory)
+            load_totals(self._learner, "steps_to_hold", saved)
 
 
 @kernel

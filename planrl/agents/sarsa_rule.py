@@ -18,8 +18,8 @@ import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.choice import best_action, epsilon_greedy
+from planrl.agents.hyperparameters import Hyperparameters, check_room
 from planrl.agents.knowledge import Estimates, note_visit
-from planrl.agents.rates import Rates, check_room
 from planrl.agents.saved_fields import fields, load_totals
 from planrl.agents.tiles import Tilings, encode
 from planrl.domains.masks import Mask, bar
@@ -73,7 +73,9 @@ class SarsaRule(Struct):
     next_tiles: Int32s  # scratch
     steps: Float32s  # scratch, by tiling
 
-    def __init__(self, tilings: Tilings, action_count: int, rng: UInts, rates: Rates) -> None:
+    def __init__(
+        self, tilings: Tilings, action_count: int, rng: UInts, rates: Hyperparameters
+    ) -> None:
         size, count = tilings.size * action_count, tilings.count
         check_room(size, f"{tilings.size:,} tiles x {action_count} actions")
         super().__init__(
@@ -98,24 +100,24 @@ class SarsaRule(Struct):
         )
         self.estimates.visits = np.zeros(size + 2 * _STAGGER)[2 * _STAGGER :]
 
-    def memory(self) -> NamedArrays:
+    def state_dict(self) -> NamedArrays:
         """Return all but `estimates`. Flushing the traces would change a run's rounding."""
         traced = self.traced[: self.traced_count]
         arrays = {"traced": traced, "traces": self.traces[traced], "tiles": self.tiles}
         return arrays | fields(self, f"{_SAVED} action")
 
-    def recall(self, memory: Arrays) -> None:
-        """Take `memory()` back into a new rule."""
-        traced = memory.take("traced", np.int64, (None,), len(self.traces))
-        self.traces[traced] = memory.take("traces", np.float64, traced.shape)
+    def load_state_dict(self, saved: Arrays) -> None:
+        """Take `state_dict()` back into a new rule."""
+        traced = saved.take("traced", np.int64, (None,), len(self.traces))
+        self.traces[traced] = saved.take("traces", np.float64, traced.shape)
         if np.count_nonzero(self.traces) != len(traced):
-            raise memory.damaged("a trace is zero or listed twice")
+            raise saved.damaged("a trace is zero or listed twice")
         self.traced[: len(traced)], self.traced_count = traced, len(traced)
-        self.tiles[:] = memory.take("tiles", np.int64, self.tiles.shape, self.tilings.size)
-        self.action = memory.take("action", np.int64, below=self.action_count).item()
-        load_totals(self, _SAVED, memory)
+        self.tiles[:] = saved.take("tiles", np.int64, self.tiles.shape, self.tilings.size)
+        self.action = saved.take("action", np.int64, below=self.action_count).item()
+        load_totals(self, _SAVED, saved)
         if not _FAINTEST <= self.fade <= 1.0:
-            raise memory.damaged("fade is out of range")
+            raise saved.damaged("fade is out of range")
 
 
 @kernel

@@ -19,8 +19,8 @@ from planrl.agents.archive import (
 )
 from planrl.agents.base import Agent
 from planrl.agents.flat import FlatAgent
-from planrl.agents.memory import recall_table, table_arrays
 from planrl.agents.saved_fields import fields, load_totals
+from planrl.agents.saved_tables import load_table, table_arrays
 from planrl.domains.adapter import Env, compiled_core, numbered_actions
 from planrl.domains.key_order import in_key_order, key_order
 from planrl.domains.normalization import set_statistics, statistics
@@ -99,8 +99,8 @@ def rebuild(
 def snapshot(agent: Agent) -> tuple[Header, NamedArrays]:
     """Return all that `restore` needs, changing nothing. The arrays may be the agent's own."""
     simulator = agent.simulator
-    arrays = {"rng": agent.rng, **in_folder("memory", agent.memory())}
-    for number, table in enumerate(agent.tables()):
+    arrays = {"rng": agent.rng, **in_folder("memory", agent.state_dict())}
+    for number, table in enumerate(agent.parameters()):
         arrays |= in_folder(f"table{number}", table_arrays(table))
     place = fields(simulator, f"{_TOTALS} {_EPISODE}")
     arrays |= in_folder("simulator", {**place, "state": simulator.state, "rng": simulator.rng})
@@ -115,7 +115,7 @@ def snapshot(agent: Agent) -> tuple[Header, NamedArrays]:
         "seed": agent.seed,
         "rank": agent.rank,
         "settings": agent.settings(),
-        "task": agent.task(),
+        "task": agent.signature(),
         "keys": key_order(simulator.source.flattener.space),
         "spaces": [to_json(agent.env.observation_space), to_json(agent.env.action_space)],
         # A signal handler may save in the middle of a step, from which no episode can go on.
@@ -132,10 +132,10 @@ def restore(agent: Agent, header: Header, arrays: Arrays | NamedArrays) -> None:
     adopt_settings(agent, header)
     saved = agent.upgrade(saved)
     agent.rng[:] = saved.take("rng", np.uint64, (1,))
-    for number, table in enumerate(agent.tables()):
-        recall_table(table, saved.within(f"table{number}"))
+    for number, table in enumerate(agent.parameters()):
+        load_table(table, saved.within(f"table{number}"))
     _recall_simulator(agent, header, saved.within("simulator"))
-    agent.recall(saved.within("memory"))
+    agent.load_state_dict(saved.within("memory"))
     if "history" in saved:
         _recall_history(agent, saved)
     if "series_start" in saved:
@@ -204,7 +204,7 @@ def _check_task(header: Header, agent: Agent, origin: str) -> None:
         raise InputError(f"{origin} holds a {header['agent']} agent, not a {_name(agent)}")
     saved = {**header["task"], "keys": header.get("keys") or None}
     keys = key_order(agent.simulator.source.flattener.space)
-    for aspect, found in {**agent.task(), "keys": keys or None}.items():
+    for aspect, found in {**agent.signature(), "keys": keys or None}.items():
         expected = saved.get(aspect)
         if None not in (expected, found) and expected != found:
             raise InputError(

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
+class Preset:
     """An environment, a learner for it, and how often and how much a group of them should send."""
 
     domain: str  # module:class, within planrl.domains
@@ -41,7 +41,7 @@ class Task:
     period: int
     message_size: int
 
-    def changed(self, **settings: Any) -> Task:
+    def changed(self, **settings: Any) -> Preset:
         """Return a copy with other settings. Those that are None stay as they were."""
         given = {name: value for name, value in settings.items() if value is not None}
         if "map" in given and self.stride is None:
@@ -75,7 +75,7 @@ class Task:
 
 
 TASKS = {
-    "mountain-car": Task(
+    "mountain-car": Preset(
         domain="mountain_car:MountainCar",
         episode_limit=500,
         features={"tiles": 9, "tilings": 10},
@@ -85,7 +85,7 @@ TASKS = {
         period=100,
         message_size=128,
     ),
-    "pole": Task(
+    "pole": Preset(
         domain="pole:Pole",
         rising_reward=1,
         falling_reward=2,
@@ -103,7 +103,7 @@ TASKS = {
         period=200,
         message_size=64,
     ),
-    "acrobot": Task(
+    "acrobot": Preset(
         domain="acrobot:Acrobot",
         episode_limit=600,
         features={"tiles": 8, "tilings": 3, "subsets": list(itertools.combinations(range(4), 3))},
@@ -113,7 +113,7 @@ TASKS = {
         period=100,
         message_size=256,
     ),
-    "grid-low": Task(
+    "grid-low": Preset(
         domain="grid_world:GridWorld",
         reward=2,
         episode_limit=10_000,
@@ -125,7 +125,7 @@ TASKS = {
         period=1_000,
         message_size=128,
     ),
-    "grid-high": Task(
+    "grid-high": Preset(
         domain="grid_world:GridWorld",
         episode_limit=10_000,
         stride=1.0,

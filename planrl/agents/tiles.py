@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from planrl.arguments import number, whole
+from planrl.arguments import check_float, check_int
 from planrl.domains.spaces import Flattener, ObservationError, opened
 from planrl.errors import InputError
 from planrl.jit import (
@@ -24,8 +24,8 @@ from planrl.jit import (
     IntTable,
     Struct,
     UInts,
-    grown,
     kernel,
+    resized,
     simd,
 )
 
@@ -102,19 +102,19 @@ class TileCoder:
         raise InputError(f"expected a low and a high for each dimension: {self.low}, {self.high}")
 
     def _tiles(self, dimensions: int) -> Ints:
-        tiles = [whole("tiles", count, 1, 2**31) for count in np.ravel(self.tiles).tolist()]
+        tiles = [check_int("tiles", count, 1, 2**31) for count in np.ravel(self.tiles).tolist()]
         if len(tiles) not in (1, dimensions):
             raise InputError(f"expected tiles for {dimensions} dimensions, found {self.tiles}")
         return np.broadcast_to(tiles, dimensions)
 
     def _log_range(self) -> list[float]:
-        ends = [number("log_range", end) for end in np.ravel(self.log_range).tolist()]
+        ends = [check_float("log_range", end) for end in np.ravel(self.log_range).tolist()]
         if len(ends) != 2 or not 1e-30 < ends[0] < ends[1] < 1e30:
             raise InputError(f"log_range must be two rising distances, found {self.log_range}")
         return ends
 
     def _tilings_each(self) -> int:
-        return whole("tilings", self.tilings, 1, _MOST_TILINGS)
+        return check_int("tilings", self.tilings, 1, _MOST_TILINGS)
 
     def _subsets(self, dimensions: int) -> Any:
         """Return a row for each subset, true at its dimensions."""
@@ -130,7 +130,7 @@ class TileCoder:
 def _marked(name: str, listed: Sequence[int], dimensions: int) -> Bools:
     marks = np.zeros(dimensions, np.bool_)
     for dimension in np.ravel(listed).tolist():
-        marks[whole(f"a dimension in {name}", dimension, most=dimensions - 1)] = True
+        marks[check_int(f"a dimension in {name}", dimension, most=dimensions - 1)] = True
     return marks
 
 
@@ -230,7 +230,7 @@ class Tilings(Struct):
             terms=blocks[used].ravel(),
             term_axes=np.nonzero(used)[1],
             block_ends=np.cumsum(used.sum(axis=1))[1:],
-            starts=grown(np.cumsum([0, *sizes[:-1]]), room),
+            starts=resized(np.cumsum([0, *sizes[:-1]]), room),
             size=sum(sizes),
             count=len(sizes),
             positions=np.zeros(len(axes)),

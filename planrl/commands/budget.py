@@ -12,7 +12,7 @@ from planrl.commands import parallel, planq, train
 from planrl.commands.common import duration
 from planrl.commands.session import Session
 from planrl.errors import InputError
-from planrl.parallel.settings import Budget
+from planrl.parallel.settings import LearningBudget
 
 if TYPE_CHECKING:
     from planrl.experiments.budgets import LeastBudget
@@ -44,7 +44,9 @@ class _Searching(Session):
 
         options = click.get_current_context().params
         if options["steps"] is None and options.get("seconds") is None:
-            study = study.changed(budget=Budget(parallel.HEADROOM * (study.budget.steps or 0)))
+            study = study.changed(
+                budget=LearningBudget(parallel.HEADROOM * (study.budget.steps or 0))
+            )
         self._study = study = study.placed()
         self.target = study.target if self.target is None else self.target
         if self.target is None:

@@ -73,10 +73,10 @@ def _note_other_arguments(folder: Path, env: str, arguments: dict[str, Any]) -> 
 
 
 def _play(name: str, saved: Path, options: dict[str, Any]) -> tuple[Any, "Evaluation"]:
-    from planrl.commands.task import Task
+    from planrl.commands.task import UserTask
 
     seed, max_steps, gif = options["seed"], options["max_steps"], options["gif"]
-    with Task(name, options["env_arguments"], options["model"], filmed=bool(gif)) as task:
+    with UserTask(name, options["env_arguments"], options["model"], filmed=bool(gif)) as task:
         env, model = task.first
         agent = planrl.load(saved, env, **({} if model is None else {"model": model}))
         if gif:

@@ -12,7 +12,7 @@ from planrl.commands.common import json_option, out_option, seed_option
 from planrl.commands.session import Session
 from planrl.errors import InputError
 from planrl.parallel import settings
-from planrl.parallel.settings import AUTO, Group
+from planrl.parallel.settings import AUTO, GroupConfig
 
 Command = Callable[..., None]
 
@@ -44,7 +44,7 @@ class _Cluster(click.ParamType):  # type: ignore[type-arg]
 
 
 def _choice(name: str, choices: tuple[str, ...], help: str) -> Callable[[Command], Command]:
-    default = getattr(Group, name)
+    default = getattr(GroupConfig, name)
     return click.option(f"--{name}", type=click.Choice(choices), default=default, help=help)
 
 
@@ -90,7 +90,7 @@ _GROUP_OPTIONS = [
     click.option(
         "--tolerance",
         type=float,
-        default=Group.tolerance,
+        default=GroupConfig.tolerance,
         help="Leave out changes smaller than this share of their weight.",
     ),
     click.option(
@@ -144,7 +144,7 @@ def learning_options(runs: int = 1) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def in_session(session_class: Callable[..., Session] = Session, **given: Any) -> None:
             source = click.get_current_context().get_parameter_source
-            values = {each.name: given.pop(each.name) for each in dataclasses.fields(Group)}
+            values = {each.name: given.pop(each.name) for each in dataclasses.fields(GroupConfig)}
             group = {
                 name: v for name, v in values.items() if source(name) != ParameterSource.DEFAULT
             }

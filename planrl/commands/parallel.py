@@ -11,7 +11,7 @@ from planrl.commands.common import duration
 from planrl.commands.group_options import Command, learning_options, with_options
 from planrl.commands.session import Session, describe
 from planrl.errors import InputError
-from planrl.parallel.settings import AUTO, Budget, Group
+from planrl.parallel.settings import AUTO, GroupConfig, LearningBudget
 
 if TYPE_CHECKING:
     from planrl.experiments.gains import Gain
@@ -53,8 +53,10 @@ def study_of(
     from planrl.parallel.resolve import place
 
     options = session.group_options
-    budget = Budget(TASKS[domain].steps if steps is None and seconds is None else steps, seconds)
-    group = place(Group(**options), budget, _DEFAULT_AGENTS)
+    budget = LearningBudget(
+        TASKS[domain].steps if steps is None and seconds is None else steps, seconds
+    )
+    group = place(GroupConfig(**options), budget, _DEFAULT_AGENTS)
     study = task_study(domain, budget, group, **settings)
     study = study.changed(runs=session.runs, seed=session.seed)
     if group.transport == "simulated" and not group.network:

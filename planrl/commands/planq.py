@@ -9,7 +9,7 @@ from planrl.commands.common import duration
 from planrl.commands.group_options import learning_options
 from planrl.commands.session import Session, describe
 from planrl.errors import InputError
-from planrl.parallel.settings import Budget
+from planrl.parallel.settings import LearningBudget
 
 if TYPE_CHECKING:
     from planrl.experiments.results import Results
@@ -48,7 +48,7 @@ def command(session: Session, steps: int | None, no_abstraction: bool, **options
 
     _refuse_idle_options(options["agent"])
     setup = RegionSetup(abstraction=not no_abstraction, **options)
-    budget = Budget(steps or setup.usual_steps)
+    budget = LearningBudget(steps or setup.usual_steps)
     study = session.study(
         setup.make_agent, setup.score, budget, target=TARGET, curve="optimality", probe=setup.probe
     )

@@ -21,7 +21,7 @@ from planrl.commands.common import (
 from planrl.errors import InputError
 from planrl.experiments.task_files import TaskFiles
 from planrl.parallel.launcher import is_child_of_rank
-from planrl.parallel.settings import AUTO, FORMAT_1_UPDATE, OWNERS, Budget, Group
+from planrl.parallel.settings import AUTO, FORMAT_1_UPDATE, OWNERS, GroupConfig, LearningBudget
 from planrl.parallel.world import current_world
 
 if TYPE_CHECKING:
@@ -92,13 +92,13 @@ class Session:
         self,
         make_agent: Callable[[int, int], Any],
         score: Callable[[Any, int], Mapping[str, float]],
-        budget: Budget,
+        budget: LearningBudget,
         **fields: Any,
     ) -> "Study":
         """Return a `Study` with the group, runs and seed of the options, and any other `fields`."""
         from planrl.experiments.studies import Study
 
-        group = Group(**self.group_options)
+        group = GroupConfig(**self.group_options)
         return Study(make_agent, score, budget, group, self.runs, self.seed, **fields)
 
     def ensure_folder(self, name: str) -> None:
@@ -113,7 +113,9 @@ class Session:
             self._stack.callback(_remove_if_empty, made, _NEW_FOLDERS)
             click.echo(f"Saving to {made}", err=True)
 
-    def folder(self, files: Iterable[str] = (), group: Group | None = None) -> "Folder | None":
+    def folder(
+        self, files: Iterable[str] = (), group: GroupConfig | None = None
+    ) -> "Folder | None":
         """Claim the --out folder, for the usual files and those that match the patterns `files`.
 
         Give the placed `group`, since under a launcher no option tells its size.
@@ -142,10 +144,10 @@ class Session:
         options = {name: v for name, v in context.params.items() if name not in _INCIDENTAL}
         given = {name: self.group_options[name] for name in OWNERS if name in self.group_options}
         options |= given
-        as_default = Group(), Group(update=FORMAT_1_UPDATE)
-        if given and options["method"] == AUTO and Group(**given) in as_default:
+        as_default = GroupConfig(), GroupConfig(update=FORMAT_1_UPDATE)
+        if given and options["method"] == AUTO and GroupConfig(**given) in as_default:
             # Nothing else here would tell an option that is given its default from one left out.
-            options["method"] = Group(**given).implied_method or AUTO
+            options["method"] = GroupConfig(**given).implied_method or AUTO
         # The whole path, since `budget planq` and `planq` have the same name and options.
         command = context.command_path.removeprefix(context.find_root().command_path).strip()
         return {"command": command, **options}

@@ -28,7 +28,7 @@ from planrl.domains.adapter import Env, compiled_core, numbered_actions
 from planrl.errors import InputError
 
 
-class Instance(NamedTuple):
+class TaskCopy(NamedTuple):
     """What one agent needs."""
 
     env: Env
@@ -36,7 +36,7 @@ class Instance(NamedTuple):
     """None without --model."""
 
 
-class Task:
+class UserTask:
     """A context manager, which makes the `first` instance on entry and leaves nothing open.
 
     Args:
@@ -80,7 +80,7 @@ class Task:
         self._importer.forget()
         self._open.close()
 
-    def make(self, seed: int, rank: int, is_first_run: bool) -> Instance:
+    def make(self, seed: int, rank: int, is_first_run: bool) -> TaskCopy:
         """Return an instance for one agent, with random streams of its own. Call it in a `scope`.
 
         The first agent of the first run, which is the one that is saved, gets just the
@@ -117,7 +117,7 @@ class Task:
             if not self._is_shared:
                 self._open.close()
 
-    def _import_and_make(self, installed_too: bool = False) -> Instance:
+    def _import_and_make(self, installed_too: bool = False) -> TaskCopy:
         self._importer.forget(installed_too)
         with fixed_entropy():  # so that a layout which is drawn at import is always the same one
             self._maker = self._find_maker()
@@ -132,13 +132,13 @@ class Task:
         self._modules = list(self._importer.modules().values())
         return instance
 
-    def _adopt(self, env: Env, new_model: bool = False) -> Instance:
+    def _adopt(self, env: Env, new_model: bool = False) -> TaskCopy:
         self._made[id(env.unwrapped)] = env.unwrapped
         self._open.callback(_close, env)
         numbered_actions(env)  # refuses one that lacks a space
         if new_model:
             self._model = self._find_model(self._model_name) if self._model_name else None
-        return Instance(planrl.compile_table(env) if self._compiled else env, self._model)
+        return TaskCopy(planrl.compile_table(env) if self._compiled else env, self._model)
 
     def _find_maker(self) -> Any:
         name = self._name

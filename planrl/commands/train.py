@@ -15,12 +15,12 @@ from planrl.commands import learner_options, task_options
 from planrl.commands.group_options import learning_options
 from planrl.commands.session import Session, describe
 from planrl.errors import InputError
-from planrl.parallel.settings import Budget
+from planrl.parallel.settings import LearningBudget
 
 if TYPE_CHECKING:
-    from planrl.commands.task import Task
+    from planrl.commands.task import UserTask
     from planrl.experiments.results import Results
-    from planrl.parallel.origin import Origin
+    from planrl.parallel.starting_agent import StartingAgent
 
 _AGENTS = {"q": "QLearning", "sarsa": "Sarsa", "planq": "PlanQ", "hsmq": "HSMQ"}
 _WITH_MODEL = "planq", "hsmq"
@@ -65,12 +65,12 @@ def command(session: Session, env: str, **options: Any) -> None:
     by default a new one in runs/. PlanQ also writes the domain there, with any repairs, as
     repaired-domain.pddl.
     """
-    from planrl.commands.task import Task
+    from planrl.commands.task import UserTask
     from planrl.commands.user_code import running_users_code
-    from planrl.parallel.origin import Origin
+    from planrl.parallel.starting_agent import StartingAgent
 
-    origin = Origin(options["start"]) if options["start"] else None
-    task = Task(env, options["env_arguments"], options["model"], compiled=options["compile"])
+    origin = StartingAgent(options["start"]) if options["start"] else None
+    task = UserTask(env, options["env_arguments"], options["model"], compiled=options["compile"])
     with running_users_code(), session.task_files.recording(), task:
         recipe = _Recipe(task, session.seed, options, origin)
         study = session.study(
@@ -132,7 +132,7 @@ class _Recipe:
     """Makes and scores the agents that the options ask for."""
 
     def __init__(
-        self, task: "Task", seed: int, options: dict[str, Any], origin: "Origin | None"
+        self, task: "UserTask", seed: int, options: dict[str, Any], origin: "StartingAgent | None"
     ) -> None:
         self._task, self._first_seed, self._options = task, seed, options
         kind, model = options["agent"], options["model"]
@@ -144,9 +144,11 @@ class _Recipe:
         self.kind = self._suitable_kind() if kind == "auto" else kind
         self._settings = learner_options.settings_for(self.kind, options)
 
-    def budget(self) -> Budget:
+    def budget(self) -> LearningBudget:
         steps, seconds = self._options["steps"], self._options["seconds"]
-        return Budget(self._usual_steps() if steps is None and seconds is None else steps, seconds)
+        return LearningBudget(
+            self._usual_steps() if steps is None and seconds is None else steps, seconds
+        )
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import gymnasium
 import numpy as np
 
-from planrl.arguments import whole
+from planrl.arguments import check_int
 from planrl.domains.compiled import CompiledEnv
 from planrl.jit import Floats, UInts, kernel
 from planrl.jit.rng import normal
@@ -23,15 +23,15 @@ class Bandits(CompiledEnv):
 
     def __init__(self, arms: int = 10, count: int = 1, seed: int = 0, scored: int = 0) -> None:
         """Keep a scorecard of the first `scored` trials."""
-        shape = whole("count", count, least=1), whole("arms", arms, least=1)
-        self.means = np.random.default_rng(whole("seed", seed, most=np.inf)).normal(1, 1, shape)
+        shape = check_int("count", count, least=1), check_int("arms", arms, least=1)
+        self.means = np.random.default_rng(check_int("seed", seed, most=np.inf)).normal(1, 1, shape)
         super().__init__(
             _reset,
             _step,
             gymnasium.spaces.Discrete(count),
             arms,
             parameters=np.concatenate([shape, self.means.max(axis=1), self.means], axis=None),
-            hidden=1 + 2 * whole("scored", scored),
+            hidden=1 + 2 * check_int("scored", scored),
         )
 
     @staticmethod

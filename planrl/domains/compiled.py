@@ -10,7 +10,7 @@ import numpy as np
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numpy.typing import ArrayLike
 
-from planrl.arguments import whole
+from planrl.arguments import check_int
 from planrl.domains import simulator
 from planrl.domains.canvas import Frame
 from planrl.domains.simulator import Allow, Reset, Simulator, Source, Step
@@ -58,14 +58,14 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
             raise InputError(f"{type(self).__name__} cannot render in the mode {render_mode!r}")
         self.render_mode = render_mode
         self.observation_space = observation_space
-        self._actions = whole("actions", actions, least=1)
+        self._actions = check_int("actions", actions, least=1)
         self.action_space = gymnasium.spaces.Discrete(self._actions)
         self.parameters = np.array(parameters, np.float64).ravel()
-        self.episode_limit = episode_limit and whole("episode_limit", episode_limit, least=1)
+        self.episode_limit = episode_limit and check_int("episode_limit", episode_limit, least=1)
         self._functions: dict[str, Any] = {"compiled_reset": reset, "compiled_step": step}
         if mask is not None:
             self._functions["compiled_mask"] = mask
-        self._hidden = whole("hidden", hidden)
+        self._hidden = check_int("hidden", hidden)
         # The episode that Python plays. Agents have their own.
         self._state, self._rng = np.zeros(0), np.zeros(1, np.uint64)
         self._elapsed = 0
@@ -116,7 +116,9 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         own = self._begun()
-        simulator.step(own, whole("action", np.asarray(action).tolist(), most=self._actions - 1))
+        simulator.step(
+            own, check_int("action", np.asarray(action).tolist(), most=self._actions - 1)
+        )
         self._elapsed += 1
         truncated = self._elapsed == self.episode_limit
         return self._observation(), own.reward, own.terminated, truncated, self._info()

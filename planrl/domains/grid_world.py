@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from planrl.arguments import number
+from planrl.arguments import check_float
 from planrl.domains.benchmark import FOR_ARRIVING, box, outcome, reward_parameters
 from planrl.domains.canvas import Frame
 from planrl.domains.compiled import CompiledEnv
@@ -38,7 +38,7 @@ class GridWorld(CompiledEnv):
     ) -> None:
         self.map = read_map(map or ROOMS)
         height, width = self.map.cells.shape
-        stride = number("stride", stride, 0.01, max(width, height))
+        stride = check_float("stride", stride, 0.01, max(width, height))
         x, y = self.map.start
         cells = np.pad(self.map.cells, (1, 2), constant_values=WALL)
         head = [*reward_parameters(FOR_ARRIVING, reward), stride, x + 0.5, y + 0.5, len(cells[0])]

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from planrl.agents.bandit import BanditAgent
-from planrl.agents.rates import check_room
-from planrl.arguments import whole
+from planrl.agents.hyperparameters import check_room
+from planrl.arguments import check_int
 from planrl.domains.bandit import Bandits
 from planrl.experiments.pool import spread
 from planrl.experiments.training import train
 from planrl.jit import Floats
 from planrl.jit.hashing import text_key
 from planrl.parallel.resolve import core_count, place
-from planrl.parallel.settings import Budget, Group
+from planrl.parallel.settings import GroupConfig, LearningBudget
 from planrl.parallel.worker_group import WorkerGroup
 from planrl.parallel.world import World
 
@@ -39,15 +39,15 @@ class BanditExperiment:
 
     def __post_init__(self) -> None:
         for name in ("arms", "trials", "runs", "period"):
-            whole(name, getattr(self, name), least=1)
+            check_int(name, getattr(self, name), least=1)
         check_room((self.agents or 1) * (self.arms + self.trials), "agents x (arms + trials)")
 
     def perform(
         self, processes: int | None = None, progress: Callable[[float], None] = lambda share: None
     ) -> dict[str, Any]:
         """Return, by trial, the mean reward and the share of best arms, over runs and agents."""
-        group = Group(self.agents, "visit-count", self.transport)
-        group = place(group, Budget(self.trials))
+        group = GroupConfig(self.agents, "visit-count", self.transport)
+        group = place(group, LearningBudget(self.trials))
         size = max(1, _BATCH_ARMS // self.arms)
 
         def batch(first: int) -> Floats:
@@ -67,18 +67,18 @@ class BanditExperiment:
         }
 
     def _batch(
-        self, group: Group, first: int, count: int, progress: Callable[[float], None]
+        self, group: GroupConfig, first: int, count: int, progress: Callable[[float], None]
     ) -> Floats:
         seed = text_key(f"{self.seed} {first}") % 2**53
         env = Bandits(self.arms, count, seed, scored=self.trials)
-        team = WorkerGroup(
+        workers = WorkerGroup(
             lambda rank: BanditAgent(env, seed, rank=rank, epsilon=self.epsilon),
-            Group(group.agents, group.method, group.transport, period=self.period * count),
-            Budget(self.trials * count),
+            GroupConfig(group.agents, group.method, group.transport, period=self.period * count),
+            LearningBudget(self.trials * count),
         )
-        train(team, progress=progress)
-        scorecards = [Bandits.scorecard(agent.simulator.state) for agent in team.agents]
-        all_cards = [card for process in team.world.allgather(scorecards) for card in process]
+        train(workers, progress=progress)
+        scorecards = [Bandits.scorecard(agent.simulator.state) for agent in workers.agents]
+        all_cards = [card for process in workers.world.allgather(scorecards) for card in process]
         return np.asarray(np.sum(all_cards, axis=0))
 
 

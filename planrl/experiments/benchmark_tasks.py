@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from planrl.agents.base import Agent
-from planrl.agents.tasks import TASKS, Task
+from planrl.agents.tasks import TASKS, Preset
 from planrl.experiments.evaluation import evaluate
 from planrl.experiments.studies import EPISODE_LENGTH, Study
 from planrl.parallel.resolve import place
-from planrl.parallel.settings import Budget, Group
+from planrl.parallel.settings import GroupConfig, LearningBudget
 
 # The median episode at which a task counts as learned. Grid-low's is a round figure; the others
 # are within 10% of what one agent converges to, and the thesis' own where it gives one.
@@ -21,7 +21,7 @@ _LONGER_IS_BETTER = ("pole",)
 _GRID_EPISODES = 10
 
 
-def task_study(domain: str, budget: Budget, group: Group, **changes: Any) -> Study:
+def task_study(domain: str, budget: LearningBudget, group: GroupConfig, **changes: Any) -> Study:
     """Return a study of a task with any `changes`, scored by the length of a greedy episode."""
     group = place(group, budget)
     task = _suited_to(TASKS[domain], group.method).changed(**changes)
@@ -46,13 +46,13 @@ def task_study(domain: str, budget: Budget, group: Group, **changes: Any) -> Stu
     )
 
 
-def _suited_to(task: Task, method: str) -> Task:
+def _suited_to(task: Preset, method: str) -> Preset:
     """Min needs values that fall, and max ones that rise from just above zero (Grounds 4.4)."""
     if method == "max":
         return task.changed(reward=task.rising_reward, initial_weight=task.initial_weight or 1e-8)
     return task.changed(reward=task.falling_reward) if method == "min" else task
 
 
-def thesis_exchange(task: Task) -> dict[str, int]:
+def thesis_exchange(task: Preset) -> dict[str, int]:
     """Return the period and message size of Grounds 6.5, which suit exchanges that cost nothing."""
     return {"period": task.period, "message_size": task.message_size}

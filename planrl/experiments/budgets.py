@@ -8,11 +8,11 @@ import math
 import statistics
 from dataclasses import dataclass
 
-from planrl.arguments import number
+from planrl.arguments import check_float
 from planrl.errors import LimitError
 from planrl.experiments.runner import Runner
 from planrl.experiments.studies import Run, Study
-from planrl.parallel.settings import Budget
+from planrl.parallel.settings import LearningBudget
 
 # Budgets are rungs of a ladder, 4.4% apart, that hangs from the study's own budget at rung 0.
 RUNGS_PER_DOUBLING = 16
@@ -30,7 +30,7 @@ _FIRST_RUNS = 6
 
 
 @dataclass(frozen=True)
-class Trial:
+class BudgetTrial:
     """The runs at one budget. One that diverged has no score."""
 
     budget: float
@@ -53,8 +53,8 @@ class LeastBudget:
     """With `high`, a 95% confidence interval: the nearest budgets tried at which a sign test says
     that the median run misses the target, and that it reaches it. None if none within 4x does."""
     high: float | None
-    trial: Trial
-    trials: list[Trial]
+    trial: BudgetTrial
+    trials: list[BudgetTrial]
 
 
 def least_budget(
@@ -64,7 +64,7 @@ def least_budget(
 
     Raises LimitError if even that budget misses the target.
     """
-    search = Search(study, target, runner or Runner())
+    search = BudgetSearch(study, target, runner or Runner())
     rung = search.lowest_rung(precision)
     strides = [stride for stride in _INTERVAL_STRIDES if stride > precision]
     low = search.first_beyond_doubt([rung - stride for stride in strides], reached=False)
@@ -73,13 +73,13 @@ def least_budget(
     return LeastBudget(search.trials[rung].budget, low, high, search.trials[rung], trials)
 
 
-class Search:
+class BudgetSearch:
     """Tries budgets, and remembers how they went."""
 
     def __init__(self, study: Study, target: float, runner: Runner) -> None:
         self._study = study.placed().changed(probe=None)
-        self._target, self._runner = number("target", target), runner
-        self.trials: dict[int, Trial] = {}
+        self._target, self._runner = check_float("target", target), runner
+        self.trials: dict[int, BudgetTrial] = {}
 
     def lowest_rung(self, precision: int) -> int:
         """Double a small budget until it is enough, since small ones are cheap; then bisect."""
@@ -103,13 +103,13 @@ class Search:
                 return trial.budget
         return None
 
-    def attempt(self, rung: int, thorough: bool = False) -> Trial:
+    def attempt(self, rung: int, thorough: bool = False) -> BudgetTrial:
         """Run the study with one budget. Unless `thorough`, stop if the first runs all agree."""
         known = self.trials.get(rung)
         if not known or (thorough and len(known.scores) < self._study.runs):
             budget = self._budget(rung)
             name = f"{'all' if thorough else 'some'} runs at {budget}"
-            known = self._runner.remembered(name, Trial, lambda: self._try(budget, thorough))
+            known = self._runner.remembered(name, BudgetTrial, lambda: self._try(budget, thorough))
             self.trials[rung] = known
             self._runner.progress(len(self.trials) / (len(self.trials) + _USUAL_TRIALS_TO_GO))
         return known
@@ -121,9 +121,11 @@ class Search:
             rung = min(0, rung + stride)
         return rung
 
-    def _try(self, budget: float, thorough: bool) -> Trial:
+    def _try(self, budget: float, thorough: bool) -> BudgetTrial:
         timed = self._study.budget.seconds
-        study = self._study.changed(budget=Budget(seconds=budget) if timed else Budget(int(budget)))
+        study = self._study.changed(
+            budget=LearningBudget(seconds=budget) if timed else LearningBudget(int(budget))
+        )
         numbers = list(range(study.runs))
         runs = self._runner.spread(study, study.unless_diverged, numbers[:_FIRST_RUNS])
         if thorough or len({self._hits(_score(run)) for run in runs}) > 1:
@@ -132,9 +134,9 @@ class Search:
         sound = [run for run in runs if run]
         hits, reached = sum(map(self._hits, scores)), self._hits(self._median(scores))
         if not sound:
-            return Trial(budget, scores, hits, reached, None, None)
+            return BudgetTrial(budget, scores, hits, reached, None, None)
         first, seconds = sound[0], statistics.median(run.seconds for run in sound)
-        return Trial(
+        return BudgetTrial(
             budget,
             scores,
             hits,
@@ -160,7 +162,7 @@ class Search:
         worst = math.inf if self._study.lower_is_better else -math.inf
         return statistics.median(worst if score is None else score for score in scores)
 
-    def _unreachable(self, trial: Trial) -> LimitError:
+    def _unreachable(self, trial: BudgetTrial) -> LimitError:
         unit = "seconds" if self._study.budget.seconds else "steps"
         median = self._median(trial.scores)
         outcome = f"scored {median:.6g}" if math.isfinite(median) else "diverged"

@@ -14,7 +14,7 @@ from planrl.agents.archive import Header, read_archive, write_archive
 from planrl.agents.base import Agent
 from planrl.agents.flat import FlatAgent
 from planrl.agents.saving import adopt_settings
-from planrl.arguments import number
+from planrl.arguments import check_float
 from planrl.errors import InputError
 from planrl.experiments.ownership import owning
 from planrl.experiments.task_files import TaskFiles
@@ -44,7 +44,7 @@ class Checkpoint:
     accept_changes: bool = False
 
     def __post_init__(self) -> None:
-        number("the time between checkpoints", self.every_seconds, least=0)
+        check_float("the time between checkpoints", self.every_seconds, least=0)
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[TaskFiles]:
@@ -62,18 +62,18 @@ class Checkpointer:
     """
 
     def __init__(
-        self, checkpoint: Checkpoint, team: WorkerGroup, files: TaskFiles | None = None
+        self, checkpoint: Checkpoint, workers: WorkerGroup, files: TaskFiles | None = None
     ) -> None:
-        self._checkpoint, self._team, self._files = checkpoint, team, files
+        self._checkpoint, self._workers, self._files = checkpoint, workers, files
         self._path = Path(checkpoint.path).expanduser()
         self.every_seconds = checkpoint.every_seconds
-        self._settings = _settings(team)
-        self._task = _describe_task(team.agents[0], files) if files else {}
+        self._settings = _settings(workers)
+        self._task = _describe_task(workers.agents[0], files) if files else {}
         self._warned = False
 
     def resume(self) -> bool:
         """Restore the group from the file, if there is one."""
-        world, found = self._team.world, None
+        world, found = self._workers.world, None
         if world.rank == 0 and self._path.exists():
             found = read_archive(self._path, "checkpoint")
         try:
@@ -81,7 +81,7 @@ class Checkpointer:
                 self._check(found[0])
             if found := world.allgather(found)[0]:
                 self._adopt_settings(found[0])
-                self._team.restore(*found)
+                self._workers.restore(*found)
         except (AttributeError, LookupError, TypeError) as error:
             raise InputError(
                 f"{self._path} is damaged: its header is incomplete ({error})"
@@ -90,7 +90,7 @@ class Checkpointer:
 
     def save(self) -> None:
         """Write the file. If that fails the last one stands, and learning goes on."""
-        state = self._team.state()
+        state = self._workers.state()
         if not state:
             return
         header = {"settings": self._settings, **state[0]}
@@ -106,20 +106,20 @@ class Checkpointer:
 
     def _adopt_settings(self, header: Header) -> None:
         """A run that began with the defaults of format 1 keeps them to its end."""
-        team = self._team
+        workers = self._workers
         if self._keeps_former_update(header):
-            team.change(update=FORMAT_1_UPDATE)
+            workers.change(update=FORMAT_1_UPDATE)
             self._settings["update"] = FORMAT_1_UPDATE
-        for place, worker in enumerate(team.workers):
+        for place, worker in enumerate(workers.workers):
             if adopt_settings(worker.agent, header["members"][worker.endpoint.rank]["agent"]):
-                team.workers[place] = Worker(worker.step_budget, worker.endpoint, team.group)
+                workers.workers[place] = Worker(worker.step_budget, worker.endpoint, workers.group)
 
     def _keeps_former_update(self, header: Header) -> bool:
-        left_out = isinstance(self._team.requested.update, Default)
+        left_out = isinstance(self._workers.requested.update, Default)
         return left_out and header["settings"].get("update") == FORMAT_1_UPDATE
 
     def _check(self, header: Header) -> None:
-        saved, given, first = header.get("settings", {}), self._settings, self._team.agents[0]
+        saved, given, first = header.get("settings", {}), self._settings, self._workers.agents[0]
         if header["format"] == 1 and isinstance(first, FlatAgent):
             given = given | first.former_defaults(saved)
         if self._keeps_former_update(header):
@@ -136,11 +136,15 @@ class Checkpointer:
                 )
 
 
-def _settings(team: WorkerGroup) -> Header:
-    first = team.agents[0]
+def _settings(workers: WorkerGroup) -> Header:
+    first = workers.agents[0]
     learner = {**first.settings(), "seed": first.seed}
-    settings = {**learner, **dataclasses.asdict(team.requested), **dataclasses.asdict(team.budget)}
-    settings["start"] = team.origin and team.origin.identity
+    settings = {
+        **learner,
+        **dataclasses.asdict(workers.requested),
+        **dataclasses.asdict(workers.budget),
+    }
+    settings["start"] = workers.origin and workers.origin.identity
     return dict(json.loads(json.dumps(settings)))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from planrl.agents.base import Agent
-from planrl.arguments import whole
+from planrl.arguments import check_int
 from planrl.domains.adapter import Env, episode_limit
 from planrl.domains.episode_log import record
 from planrl.domains.key_order import in_key_order, key_order
@@ -87,14 +87,14 @@ def evaluate(
     if not isinstance(agent, Agent):
         raise InputError(f"expected an agent first, found {agent!r}")
     env = agent.env if env is None else env
-    seeds = np.random.SeedSequence(whole("seed", seed, most=np.inf))
+    seeds = np.random.SeedSequence(check_int("seed", seed, most=np.inf))
     arranged = in_key_order(env, key_order(agent.simulator.source.flattener.space))
     simulator = agent.simulator_of(arranged, seeds)
-    episodes = whole("episodes", episodes, least=1, most=10**8)
+    episodes = check_int("episodes", episodes, least=1, most=10**8)
     if max_steps is None:
         sample = max(_SAMPLE_STEPS, episode_limit(env) or 0)
     else:
-        sample = whole("max_steps", max_steps, least=1)
+        sample = check_int("max_steps", max_steps, least=1)
     log, cut, searches = simulator.log, np.zeros(episodes, np.bool_), max_steps is None
     log.keep = episodes
     with simulator.in_use(), normalizing_as(env, agent.env):

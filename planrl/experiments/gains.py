@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from planrl.errors import LimitError
-from planrl.experiments.budgets import Search
+from planrl.experiments.budgets import BudgetSearch
 from planrl.experiments.runner import Runner
 from planrl.experiments.studies import Study
-from planrl.parallel.settings import Budget, Group
+from planrl.parallel.settings import GroupConfig, LearningBudget
 
 # Searches are to within 9%, and take the median of at least this many runs.
 _PRECISION, _FEWEST_RUNS = 2, 11
@@ -33,13 +33,13 @@ def measure_gain(study: Study, most_steps: int, runner: Runner) -> Gain:
     """Search for the needs of the study's group and of one agent. All ranks call this."""
     target = study.target
     assert target is not None
-    study = study.changed(budget=Budget(most_steps), runs=max(study.runs, _FEWEST_RUNS))
-    alone = study.changed(group=Group(1, transport="simulated", network=study.group.network))
+    study = study.changed(budget=LearningBudget(most_steps), runs=max(study.runs, _FEWEST_RUNS))
+    alone = study.changed(group=GroupConfig(1, transport="simulated", network=study.group.network))
     return Gain(target, _need(alone, target, runner), _need(study, target, runner))
 
 
 def _need(study: Study, target: float, runner: Runner) -> Need | None:
-    search = Search(study, target, runner)
+    search = BudgetSearch(study, target, runner)
     try:
         trial = search.trials[search.lowest_rung(_PRECISION)]
     except LimitError:

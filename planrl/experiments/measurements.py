@@ -1,7 +1,7 @@
 """A cell is one measurement, described by plain settings. Experiments are tables of cells.
 
-Settings are the fields of a `Group`, a budget (`steps` or `seconds`, `timed`, `decays`), `runs`,
-`seed`, and either `domain` with changes to that task, or the fields of a `RegionSetup` or a
+Settings are the fields of a `GroupConfig`, a budget (`steps` or `seconds`, `timed`, `decays`),
+`runs`, `seed`, and either `domain` with changes to that task, or the fields of a `RegionSetup` or a
 `BanditExperiment`.
 """
 
@@ -13,13 +13,13 @@ from planrl.agents.tasks import TASKS
 from planrl.errors import LimitError
 from planrl.experiments.bandits import BanditExperiment
 from planrl.experiments.benchmark_tasks import TARGETS, task_study
-from planrl.experiments.budgets import Search, least_budget
+from planrl.experiments.budgets import BudgetSearch, least_budget
 from planrl.experiments.regions import RegionSetup
 from planrl.experiments.results import Results
 from planrl.experiments.runner import Runner
 from planrl.experiments.statistics import wilson_interval
 from planrl.experiments.studies import Study
-from planrl.parallel.settings import Budget, Group
+from planrl.parallel.settings import GroupConfig, LearningBudget
 
 Settings = dict[str, Any]
 
@@ -27,19 +27,19 @@ Settings = dict[str, Any]
 def study_of(settings: Settings) -> Study:
     """Return a cell's study. With `timed`, its budget is what its steps take on the network."""
     rest = dict(settings)
-    names = [field.name for field in dataclasses.fields(Group) if field.name in rest]
-    group = Group(transport="simulated", **{name: rest.pop(name) for name in names})
+    names = [field.name for field in dataclasses.fields(GroupConfig) if field.name in rest]
+    group = GroupConfig(transport="simulated", **{name: rest.pop(name) for name in names})
     repeats = {name: rest.pop(name) for name in ("runs", "seed")}
     steps, timed = rest.pop("steps", None), rest.pop("timed", False)
     decays, seconds = rest.pop("decays", True), rest.pop("seconds", None)
     if "domain" not in rest:
         setup = RegionSetup(**rest)
-        budget = Budget(steps or setup.usual_steps)
+        budget = LearningBudget(steps or setup.usual_steps)
         return Study(setup.make_agent, setup.score, budget, group, **repeats)
     steps = steps or TASKS[rest["domain"]].steps
-    budget = Budget(steps, decays=decays)
+    budget = LearningBudget(steps, decays=decays)
     if timed and group.cluster:
-        budget = Budget(seconds=seconds or steps * group.cluster.step_seconds)
+        budget = LearningBudget(seconds=seconds or steps * group.cluster.step_seconds)
     return task_study(rest.pop("domain"), budget, group, **rest).changed(**repeats)
 
 
@@ -69,7 +69,7 @@ def attempt(settings: Settings) -> dict[str, Any]:
     This tells settings apart at a fraction of the cost of a search, if the budget is well chosen.
     """
     runner = Runner(processes=1, alone=True)
-    trial = Search(study_of(settings), TARGETS[settings["domain"]], runner).attempt(
+    trial = BudgetSearch(study_of(settings), TARGETS[settings["domain"]], runner).attempt(
         0, thorough=True
     )
     low, high = wilson_interval(trial.hits, len(trial.scores))

@@ -7,9 +7,9 @@ import numpy as np
 
 from planrl.agents.base import Agent
 from planrl.agents.hsmq.agent import HSMQ
+from planrl.agents.hyperparameters import check_room
 from planrl.agents.planq.agent import PlanQ
 from planrl.agents.q_learning import QLearning
-from planrl.agents.rates import check_room
 from planrl.agents.symbolic.model import CompiledModel
 from planrl.domains import simulator
 from planrl.domains.region_grid.encodings import ENCODINGS, pose_in_region

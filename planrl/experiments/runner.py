@@ -19,7 +19,7 @@ from planrl.experiments.pool import Result, spread
 from planrl.experiments.results import Results
 from planrl.experiments.studies import Run, Study
 from planrl.parallel.resolve import core_count
-from planrl.parallel.settings import Group
+from planrl.parallel.settings import GroupConfig
 from planrl.parallel.world import World, current_world
 
 
@@ -114,13 +114,13 @@ class Runner:
         return Checkpoint(self.folder.checkpoint(run), self.checkpoint_seconds)
 
 
-def _room_for(group: Group) -> int:
+def _room_for(group: GroupConfig) -> int:
     return max(1, core_count() // (group.agents or 1 if group.transport != "simulated" else 1))
 
 
 def _compile_once(study: Study, world: World) -> None:
     with world.leader_first(), study.scope():
-        study.changed(agents=min(2, study.group.agents or 1)).team(0)
+        study.changed(agents=min(2, study.group.agents or 1)).workers(0)
 
 
 class _Saving:

@@ -17,9 +17,9 @@ from planrl.experiments.training import Training, train
 from planrl.jit import Floats
 from planrl.jit.hashing import text_key
 from planrl.parallel.curve import Probe
-from planrl.parallel.origin import Origin
 from planrl.parallel.resolve import place
-from planrl.parallel.settings import Budget, Group
+from planrl.parallel.settings import GroupConfig, LearningBudget
+from planrl.parallel.starting_agent import StartingAgent
 from planrl.parallel.worker_group import WorkerGroup
 
 EPISODE_LENGTH, EPISODE_RETURN = "episode length", "episode return"
@@ -58,8 +58,8 @@ class Study:
     """(seed, rank) -> a new agent."""
     score: Callable[[Agent, int], Mapping[str, float]]
     """(agent, seed) -> named figures. The first is the quality of the policy."""
-    budget: Budget
-    group: Group = field(default_factory=Group)
+    budget: LearningBudget
+    group: GroupConfig = field(default_factory=GroupConfig)
     runs: int = 1
     seed: int = 0
     lower_is_better: bool = False
@@ -71,12 +71,12 @@ class Study:
     """Scores the first agent at every 1% of a run, off the clock. It must not change the agent."""
     scope: Callable[[], AbstractContextManager[object]] = contextlib.nullcontext
     """Surrounds the life of each run's agents, say to close their environments."""
-    origin: Origin | None = None
+    origin: StartingAgent | None = None
     """What the agents of every run start from."""
 
     def changed(self, **fields: Any) -> "Study":
         """Return a copy with other values of its own fields or of its group's."""
-        names = {each.name for each in dataclasses.fields(Group)} & set(fields)
+        names = {each.name for each in dataclasses.fields(GroupConfig)} & set(fields)
         group = dataclasses.replace(self.group, **{name: fields.pop(name) for name in names})
         return dataclasses.replace(self, **{"group": group, **fields})
 
@@ -92,7 +92,7 @@ class Study:
         """The first run has the study's own seed. The others share none with other studies."""
         return text_key(f"{self.seed} {run}") % 2**53 if run else self.seed
 
-    def team(self, run: int) -> WorkerGroup:
+    def workers(self, run: int) -> WorkerGroup:
         """Make the agents of one run."""
         seed = self.seed_of(run)
         make_agent = functools.partial(self.make_agent, seed)
@@ -117,11 +117,11 @@ class Study:
             return -quality if self.lower_is_better else quality
 
         with self.scope():
-            team = self.team(run)
-            checkpointer = Checkpointer(checkpoint, team) if checkpoint else None
-            training = train(team, judge, checkpointer, progress, keep)
+            workers = self.workers(run)
+            checkpointer = Checkpointer(checkpoint, workers) if checkpoint else None
+            training = train(workers, judge, checkpointer, progress, keep)
             record = None if training.rank else self._record(training, seed)
-            record = team.world.allgather(record)[0]
+            record = workers.world.allgather(record)[0]
         assert record
         return record, training.agent
 

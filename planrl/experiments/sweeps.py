@@ -9,7 +9,7 @@ from planrl.experiments import measurements
 from planrl.experiments.folders import Folder
 from planrl.experiments.measurements import Settings
 from planrl.experiments.pool import spread
-from planrl.parallel.settings import Group
+from planrl.parallel.settings import GroupConfig
 from planrl.parallel.world import World
 
 Cell = tuple[Callable[[Settings], dict[str, Any]], Settings]
@@ -142,7 +142,7 @@ def _name(cell: Cell) -> str:
 def _alone(cell: Cell) -> Cell:
     """Return the cell of one agent on the same task, with its usual budget and the same clock."""
     work, settings = cell
-    of_group = {"steps", *vars(Group())} - {"network"}
+    of_group = {"steps", *vars(GroupConfig())} - {"network"}
     return work, {name: value for name, value in settings.items() if name not in of_group}
 
 

@@ -14,9 +14,9 @@ from planrl.errors import DivergenceError
 from planrl.experiments.checkpoints import Checkpoint, Checkpointer
 from planrl.experiments.evaluation import evaluate
 from planrl.experiments.signals import StopRequest, stop_signals
-from planrl.parallel.origin import Origin
 from planrl.parallel.resolve import place
-from planrl.parallel.settings import AUTO, Budget, Group
+from planrl.parallel.settings import AUTO, GroupConfig, LearningBudget
+from planrl.parallel.starting_agent import StartingAgent
 from planrl.parallel.worker_group import WorkerGroup
 from planrl.parallel.world import Interrupted, World, current_world
 
@@ -37,7 +37,7 @@ class Training:
     """All of them or, under MPI, this rank's."""
     rank: int
     """Of this process: 0 where results should be printed or saved."""
-    group: Group
+    group: GroupConfig
     """With every automatic choice filled in."""
     steps: int
     """For each agent."""
@@ -77,7 +77,7 @@ def train_group(
             it returns False, the whole group stops, and the result is what it has learned so far.
         every: The steps between two such calls.
         progress_bar: Whether to draw one on standard error.
-        **group: The fields of `Group`, such as `agents=4, method="async", transport="threads"`.
+        **group: The fields of `GroupConfig`, such as `agents=4, method="async"`.
 
     Raises:
         KeyboardInterrupt: On Ctrl-C, SIGTERM or SIGHUP. Its `training` holds what was learned.
@@ -88,23 +88,23 @@ def train_group(
     world = current_world(mpi=transport == "mpi") if over_ranks else World()
     # Even a bad argument may strike one rank alone.
     with world.guard():
-        budget, every = Budget(steps, seconds), checked_period(callback, every)
-        placed = place(Group(**group), budget)
+        budget, every = LearningBudget(steps, seconds), checked_period(callback, every)
+        placed = place(GroupConfig(**group), budget)
         if isinstance(checkpoint, str | Path):
             checkpoint = Checkpoint(checkpoint)
         checkpoint = world.allgather(checkpoint)[0]
-        origin = world.allgather(None if start is None or world.rank else Origin(start))[0]
+        origin = world.allgather(None if start is None or world.rank else StartingAgent(start))[0]
         owner = checkpoint.claimed() if checkpoint and world.rank == 0 else contextlib.nullcontext()
         with owner as files, showing_progress(progress_bar and world.rank == 0) as show:
-            team = WorkerGroup(make_agent, placed, budget, origin=origin)
-            checkpointer = Checkpointer(checkpoint, team, files) if checkpoint else None
-            training = train(team, judge, checkpointer, show, callback=callback, every=every)
-            show(min(1.0, team.workers[0].step_budget.share_done))
+            workers = WorkerGroup(make_agent, placed, budget, origin=origin)
+            checkpointer = Checkpointer(checkpoint, workers, files) if checkpoint else None
+            training = train(workers, judge, checkpointer, show, callback=callback, every=every)
+            show(min(1.0, workers.workers[0].step_budget.share_done))
             return training
 
 
 def train(
-    team: WorkerGroup,
+    workers: WorkerGroup,
     judge: Callable[[Agent], float] | None = None,
     checkpointer: Checkpointer | None = None,
     progress: Callable[[float], None] = lambda share: None,
@@ -121,18 +121,18 @@ def train(
 
     def on_each_rank() -> tuple[Training, bool]:
         # What a forked process would keep or show, the one that forked it does.
-        if team.group.transport == "processes" and team.world.rank:
-            return _train(team, judge, checkpointer, lambda share: None, lambda agent: None)
-        return _train(team, judge, checkpointer, progress, keep, callback, every)
+        if workers.group.transport == "processes" and workers.world.rank:
+            return _train(workers, judge, checkpointer, lambda share: None, lambda agent: None)
+        return _train(workers, judge, checkpointer, progress, keep, callback, every)
 
-    training, interrupted = team.launch(on_each_rank)
+    training, interrupted = workers.launch(on_each_rank)
     if interrupted:
         raise Interrupted(training)
     return training
 
 
 def _train(
-    team: WorkerGroup,
+    workers: WorkerGroup,
     judge: Callable[[Agent], float] | None,
     checkpointer: Checkpointer | None,
     progress: Callable[[float], None],
@@ -142,33 +142,36 @@ def _train(
 ) -> tuple[Training, bool]:
     """Return the outcome, and whether a signal has come."""
     if not (resumed := checkpointer and checkpointer.resume()):
-        team.inherit()
-    if callback and team.world.rank == 0:
-        team.workers[0].step_budget.callback, team.workers[0].step_budget.every = callback, every
+        workers.inherit()
+    if callback and workers.world.rank == 0:
+        workers.workers[0].step_budget.callback, workers.workers[0].step_budget.every = (
+            callback,
+            every,
+        )
     with stop_signals(deferred=True) as stop:
-        sitting = _Sitting(team, checkpointer, _PauseMonitor(team, progress, stop))
+        sitting = _Sitting(workers, checkpointer, _PauseMonitor(workers, progress, stop))
         try:
-            with team.learning():
+            with workers.owning_env():
                 if not resumed:
-                    team.start()
+                    workers.start()
                 sitting.run()
         except (Exception, SystemExit) as error:
             if sitting.save_after(error):
-                keep(team.agents[0])
+                keep(workers.agents[0])
             if isinstance(error, _AnotherRankFailed):
-                team.world.allgather(None)  # which waits for that rank to end the job
+                workers.world.allgather(None)  # which waits for that rank to end the job
             raise
         sitting.save()
-        agent = team.agents[0]
+        agent = workers.agents[0]
         keep(agent)
-        team.collect()
+        workers.collect()
         if not sitting.interrupted:
-            step_budget = team.workers[0].step_budget
+            step_budget = workers.workers[0].step_budget
             step_budget.curve.close(step_budget.steps)
-            if team.group.method == "best-of" and team.group.agents != 1:
-                keep(agent := team.best(judge or _mean_return))
-        training = _outcome(team, agent)
-        return training, any(team.world.allgather(stop.signal))
+            if workers.group.method == "best-of" and workers.group.agents != 1:
+                keep(agent := workers.best(judge or _mean_return))
+        training = _outcome(workers, agent)
+        return training, any(workers.world.allgather(stop.signal))
 
 
 class _AnotherRankFailed(Exception):
@@ -176,30 +179,35 @@ class _AnotherRankFailed(Exception):
 
 
 class _Sitting:
-    """One spell of a group's learning, with its checkpoints. All ranks call every method."""
+    """One run of a group's learning, with its checkpoints. All ranks call every method."""
 
     def __init__(
-        self, team: WorkerGroup, checkpointer: Checkpointer | None, watch: "_PauseMonitor"
+        self, workers: WorkerGroup, checkpointer: Checkpointer | None, watch: "_PauseMonitor"
     ) -> None:
-        self._team, self._checkpointer, self._watch = team, checkpointer, watch
+        self._workers, self._checkpointer, self._watch = workers, checkpointer, watch
         self._began = time.perf_counter()
-        self._in_step = team.world.size == 1  # whether every rank knows of a failure
+        self._in_step = workers.world.size == 1  # whether every rank knows of a failure
         self.interrupted = False
 
     def run(self) -> None:
         """Learn until the budget is spent or a signal comes."""
-        team, checkpointer, watch, saving_seconds = self._team, self._checkpointer, self._watch, 0.0
+        workers, checkpointer, watch, saving_seconds = (
+            self._workers,
+            self._checkpointer,
+            self._watch,
+            0.0,
+        )
         while True:
-            if checkpointer and team.world.rank == 0:
+            if checkpointer and workers.world.rank == 0:
                 # However often checkpoints are asked for, learning gets at least half the time.
                 watch.pause_in(max(checkpointer.every_seconds, saving_seconds))
-            if checkpointer and team.world.size > 1:
+            if checkpointer and workers.world.size > 1:
                 finished = self._run_in_step()
             else:
-                finished = team.run(watch.should_pause)
+                finished = workers.run(watch.should_pause)
             began = time.perf_counter()
-            self.interrupted = any(team.world.allgather(watch.stop.signal))
-            is_stopped = any(team.world.allgather(team.workers[0].step_budget.is_stopped))
+            self.interrupted = any(workers.world.allgather(watch.stop.signal))
+            is_stopped = any(workers.world.allgather(workers.workers[0].step_budget.is_stopped))
             if finished or self.interrupted or is_stopped:
                 return
             if checkpointer:
@@ -213,44 +221,50 @@ class _Sitting:
 
     def save_after(self, error: BaseException) -> bool:
         """Write a checkpoint although the user's code has raised, and tell whether there is one."""
-        if not (self._checkpointer and self._in_step and self._team.started):
+        if not (self._checkpointer and self._in_step and self._workers.started):
             return False
-        diverged = any(self._team.world.allgather(isinstance(error, DivergenceError)))
+        diverged = any(self._workers.world.allgather(isinstance(error, DivergenceError)))
         if diverged or not self._is_worth_keeping():
             return False
         self._checkpointer.save()
         # A rank that reported its exception sooner would end rank 0 before the file was written.
-        self._team.world.barrier()
+        self._workers.world.barrier()
         return True
 
     def _run_in_step(self) -> bool:
-        finished, failure = self._team.run_and_catch(self._watch.should_pause)
-        self._in_step = any(self._team.world.allgather(failure is not None))
+        finished, failure = self._workers.run_and_catch(self._watch.should_pause)
+        self._in_step = any(self._workers.world.allgather(failure is not None))
         if self._in_step:
             raise failure or _AnotherRankFailed()
         return finished
 
     def _is_worth_keeping(self) -> bool:
         seconds = time.perf_counter() - self._began
-        return self._team.world.allgather(seconds > _WORTH_KEEPING_SECONDS)[0]
+        return self._workers.world.allgather(seconds > _WORTH_KEEPING_SECONDS)[0]
 
 
 def _mean_return(agent: Agent) -> float:
     return evaluate(agent, episodes=20).mean_return
 
 
-def _outcome(team: WorkerGroup, agent: Agent) -> Training:
-    curve = team.workers[0].step_budget.curve.points
-    return Training(agent, team.agents, team.world.rank, team.group, *team.timing(), curve)
+def _outcome(workers: WorkerGroup, agent: Agent) -> Training:
+    curve = workers.workers[0].step_budget.curve.points
+    return Training(
+        agent, workers.agents, workers.world.rank, workers.group, *workers.timing(), curve
+    )
 
 
 class _PauseMonitor:
     """Shows progress, and tells the transport when a checkpoint is due or a signal has come."""
 
     def __init__(
-        self, team: WorkerGroup, progress: Callable[[float], None], stop: StopRequest
+        self, workers: WorkerGroup, progress: Callable[[float], None], stop: StopRequest
     ) -> None:
-        self._step_budget, self._progress, self.stop = team.workers[0].step_budget, progress, stop
+        self._step_budget, self._progress, self.stop = (
+            workers.workers[0].step_budget,
+            progress,
+            stop,
+        )
         self._pause_at, self._show_at = math.inf, 0.0
 
     def pause_in(self, seconds: float) -> None:

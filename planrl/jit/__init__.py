@@ -13,7 +13,7 @@ from planrl.jit.arrays import (
     IntTable,
     UInts,
     UIntTable,
-    grown,
+    resized,
 )
 from planrl.jit.cache import kernel
 from planrl.jit.structs import COMPILED, Struct, entry_point
@@ -34,6 +34,6 @@ __all__ = [
     "UIntTable",
     "UInts",
     "entry_point",
-    "grown",
     "kernel",
+    "resized",
 ]

@@ -22,7 +22,7 @@ FloatTable = Annotated[NDArray[np.float64], types.float64[:, ::1]]
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 
-def grown(array: NDArray[Scalar], rows: int, fill: Any = 0) -> NDArray[Scalar]:
+def resized(array: NDArray[Scalar], rows: int, fill: Any = 0) -> NDArray[Scalar]:
     """Return a copy of `array` with `rows` rows, the new ones set to `fill`."""
     # np.zeros leaves its pages untouched, so spare capacity costs no memory until it is used.
     larger = np.zeros((rows, *array.shape[1:]), array.dtype)

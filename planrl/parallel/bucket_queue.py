@@ -6,7 +6,7 @@ Filing and taking cost constant time; priorities within 6% of each other may com
 
 import numpy as np
 
-from planrl.jit import Int32s, Ints, Struct, grown, kernel
+from planrl.jit import Int32s, Ints, Struct, kernel, resized
 
 _DROPPED_BITS = 19
 _BUCKETS = 1 << (31 - _DROPPED_BITS)
@@ -28,8 +28,8 @@ class BucketQueue(Struct):
 
     def resize(self, capacity: int) -> None:
         """Make room for slots below `capacity`."""
-        self.buckets = grown(self.buckets, capacity)
-        self.before, self.after = grown(self.before, capacity), grown(self.after, capacity)
+        self.buckets = resized(self.buckets, capacity)
+        self.before, self.after = resized(self.before, capacity), resized(self.after, capacity)
 
     def contents(self) -> tuple[Ints, Ints]:
         """Return the slots in an order that `refill` preserves, and their buckets."""

@@ -12,7 +12,7 @@ import numpy as np
 from planrl.agents.knowledge import Estimates, Tallies
 from planrl.parallel.count_deltas import CountDeltas
 from planrl.parallel.endpoint import Message
-from planrl.parallel.settings import AUTO, Group
+from planrl.parallel.settings import AUTO, GroupConfig
 from planrl.parallel.topology import Reduction, tree_route
 from planrl.parallel.transport import FINISHED
 from planrl.parallel.tuning import Costs
@@ -36,7 +36,7 @@ class Calibration:
 
     costs: Costs
 
-    def __init__(self, worker: Worker, group: Group) -> None:
+    def __init__(self, worker: Worker, group: GroupConfig) -> None:
         self._step_budget, self._endpoint, self._group = worker.step_budget, worker.endpoint, group
         self._large, self._repeats = _ON_A_VIRTUAL_CLOCK if group.network else _ON_A_REAL_CLOCK
         self._scratch = Estimates(self._large)
@@ -88,7 +88,7 @@ class Calibration:
         endpoint.charge_entries(size)
 
     def _visits(self) -> float:
-        tables = self._step_budget.agent.tables()
+        tables = self._step_budget.agent.parameters()
         return sum(float(table.visits.sum()) for table in tables if isinstance(table, Estimates))
 
     def _time_steps(self, message_seconds: float) -> float:
@@ -116,11 +116,11 @@ def _greatest(messages: list[Message]) -> Message:
     return messages[0]._replace(parts=[np.max([m.parts[0] for m in messages], axis=0)])
 
 
-def compile_sharing(worker: Worker, group: Group) -> None:
+def compile_sharing(worker: Worker, group: GroupConfig) -> None:
     """Run the kernels of an exchange on scratch tables, so that no clock sees them compile."""
     kinds = {WeightDeltas, *map(type, worker.trackers)}  # calibration itself sends weights
     for kind in kinds:
         scratch = kind(Estimates(8), group) if issubclass(kind, WeightDeltas) else None
         (scratch or CountDeltas(Tallies(1))).compile_kernels()
     worker.agent.knowledge()
-    worker.agent.absorb()
+    worker.agent.on_merged()

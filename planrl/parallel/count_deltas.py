@@ -10,7 +10,7 @@ import numpy as np
 
 from planrl.agents.keys import note
 from planrl.agents.knowledge import Tallies, row_of
-from planrl.jit import Floats, FloatTable, Ints, Struct, grown, kernel
+from planrl.jit import Floats, FloatTable, Ints, Struct, kernel, resized
 from planrl.parallel.bucket_queue import BucketQueue, push, take_highest
 from planrl.parallel.deltas import EVERYTHING, DeltaTracker
 from planrl.parallel.merge import TOTAL
@@ -61,7 +61,7 @@ class CountDeltas(DeltaTracker):
         """Catch up with a table that has grown."""
         own, capacity = self._amounts, len(self._amounts.tallies.own)
         if len(own.sent) < capacity:
-            own.sent = grown(own.sent, capacity)
+            own.sent = resized(own.sent, capacity)
             self.ranking.resize(capacity)
 
 

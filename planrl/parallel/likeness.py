@@ -13,13 +13,15 @@ from planrl.domains.adapter import Env
 from planrl.domains.compiled import CompiledEnv
 from planrl.domains.key_order import key_order
 from planrl.errors import InputError
-from planrl.parallel.settings import Budget, Group
+from planrl.parallel.settings import GroupConfig, LearningBudget
 
 # These decide how an agent comes by its values, and not what they are values of.
 FREE_SETTINGS = "alpha", "epsilon", "lambda_", "planner"
 
 
-def fingerprint(agent: Agent, rank: int, group: Group, budget: Budget) -> dict[str, Any]:
+def fingerprint(
+    agent: Agent, rank: int, group: GroupConfig, budget: LearningBudget
+) -> dict[str, Any]:
     """Return the aspects in which a member must be like the others."""
     if agent.rank != rank:
         raise InputError(f"agent {rank} of the group was made with rank={agent.rank}")
@@ -33,7 +35,7 @@ def fingerprint(agent: Agent, rank: int, group: Group, budget: Budget) -> dict[s
         **aspects,
         "kind": type(agent).__name__,
         "seed": agent.seed,
-        "task": agent.task(),
+        "task": agent.signature(),
         "observation keys": key_order(agent.simulator.source.flattener.space),
         **{name: value for name, value in agent.settings().items() if name not in FREE_SETTINGS},
         **env_settings(agent.env),

@@ -17,7 +17,7 @@ from planrl.parallel.count_deltas import CountDeltas
 from planrl.parallel.deltas import EVERYTHING, DeltaTracker
 from planrl.parallel.dense_deltas import DenseDeltas
 from planrl.parallel.endpoint import Endpoint, Message, pack_all, unpack_all
-from planrl.parallel.settings import ASYNCHRONOUS_METHODS, Group
+from planrl.parallel.settings import ASYNCHRONOUS_METHODS, GroupConfig
 from planrl.parallel.step_budget import StepBudget
 from planrl.parallel.topology import Reduction, direct_route, everyone_else, tree_route
 from planrl.parallel.transport import FINISHED
@@ -44,7 +44,7 @@ class Protocol(ABC):
         self,
         step_budget: StepBudget,
         endpoint: Endpoint,
-        group: Group,
+        group: GroupConfig,
         trackers: list[DeltaTracker],
     ) -> None:
         self.step_budget, self.endpoint, self.group, self.trackers = (
@@ -54,7 +54,7 @@ class Protocol(ABC):
             trackers,
         )
         self.agent, self.turn = step_budget.agent, step_budget.agent.turn
-        self._flush, self._absorb = map(_without_lock, (self.agent.knowledge, self.agent.absorb))
+        self._flush, self._absorb = map(_without_lock, (self.agent.knowledge, self.agent.on_merged))
         self._message_size = int(group.message_size) if group.selects else EVERYTHING
         self._is_timed = step_budget.budget.seconds is not None
         self.exchanges = 0
@@ -103,7 +103,7 @@ class Synchronous(Protocol):
         self,
         step_budget: StepBudget,
         endpoint: Endpoint,
-        group: Group,
+        group: GroupConfig,
         trackers: list[DeltaTracker],
     ) -> None:
         super().__init__(step_budget, endpoint, group, trackers)
@@ -191,7 +191,7 @@ class Asynchronous(Protocol):
         self,
         step_budget: StepBudget,
         endpoint: Endpoint,
-        group: Group,
+        group: GroupConfig,
         trackers: list[DeltaTracker],
     ) -> None:
         super().__init__(step_budget, endpoint, group, trackers)
@@ -206,9 +206,9 @@ class Asynchronous(Protocol):
         step_budget = self.step_budget
         steps, spent = step_budget.steps, step_budget.spent
         if steps >= self.poll or spent:
-            speaks = (steps >= self.due or spent) and not self.finished
-            if speaks or self.endpoint.inbox:
-                self._exchange(speaks, spent)
+            is_root = (steps >= self.due or spent) and not self.finished
+            if is_root or self.endpoint.inbox:
+                self._exchange(is_root, spent)
             self.poll = min(self.due, steps + self._quantum)
         if self.finished:
             return 1 if self.senders else FINISHED
@@ -216,12 +216,12 @@ class Asynchronous(Protocol):
         return 0
 
     @in_turn
-    def _exchange(self, speaks: bool, spent: bool) -> None:
+    def _exchange(self, is_root: bool, spent: bool) -> None:
         began = self.endpoint.now() if self._is_timed else 0.0
         self._flush()
         if self.endpoint.inbox:
             self._listen(spent)
-        if speaks:
+        if is_root:
             self._broadcast(spent)
             if self._is_timed:
                 self.step_budget.exchanged(self.endpoint.now() - began)
@@ -268,13 +268,13 @@ def _without_lock(method: Any) -> Callable[[], object]:
     return functools.partial(method)
 
 
-def make_trackers(step_budget: StepBudget, group: Group) -> list[DeltaTracker]:
+def make_trackers(step_budget: StepBudget, group: GroupConfig) -> list[DeltaTracker]:
     """Start keeping track of each part of an agent's knowledge."""
     parts = step_budget.agent.knowledge() if group.shares else ()
     return [make_tracker(part, group) for part in parts]
 
 
-def make_tracker(part: Knowledge, group: Group) -> DeltaTracker:
+def make_tracker(part: Knowledge, group: GroupConfig) -> DeltaTracker:
     """Return the kind of tracker that suits a table and a method."""
     if not isinstance(part, Estimates):
         return CountDeltas(part)
@@ -282,7 +282,7 @@ def make_tracker(part: Knowledge, group: Group) -> DeltaTracker:
     return (DenseDeltas if may_be_dense else WeightDeltas)(part, group)
 
 
-def protocol_class(group: Group) -> type[Protocol]:
+def protocol_class(group: GroupConfig) -> type[Protocol]:
     """Return the protocol that runs the group's method."""
     if not group.shares:
         return Alone

@@ -9,12 +9,18 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 
 from planrl.agents.base import Agent
+from planrl.agents.hyperparameters import check_room
 from planrl.agents.knowledge import Tallies
-from planrl.agents.rates import check_room
 from planrl.domains.adapter import compiled_core
 from planrl.errors import InputError
 from planrl.parallel.launcher import launched_ranks
-from planrl.parallel.settings import ASYNCHRONOUS_METHODS, AUTO, Budget, Default, Group
+from planrl.parallel.settings import (
+    ASYNCHRONOUS_METHODS,
+    AUTO,
+    Default,
+    GroupConfig,
+    LearningBudget,
+)
 from planrl.parallel.simulated import SimulatedTransport
 from planrl.parallel.transport import Transport
 from planrl.parallel.tuning import untimed
@@ -40,7 +46,7 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def place(group: Group, budget: Budget, agents: int = 1) -> Group:
+def place(group: GroupConfig, budget: LearningBudget, agents: int = 1) -> GroupConfig:
     """Choose the transport, size and method. Outside MPI the size is by default `agents`."""
     transport = group.transport
     if transport == AUTO and launched_ranks() and not group.network:
@@ -62,7 +68,7 @@ def place(group: Group, budget: Budget, agents: int = 1) -> Group:
     )
 
 
-def _method(group: Group, agents: int) -> str:
+def _method(group: GroupConfig, agents: int) -> str:
     if group.method != AUTO:
         return group.method
     if group.implied_method:
@@ -71,7 +77,7 @@ def _method(group: Group, agents: int) -> str:
     return "selective" if large or group.topology == "tree" else "async"
 
 
-def gains_from_processes(group: Group, budget: Budget, agent: Agent) -> bool:
+def gains_from_processes(group: GroupConfig, budget: LearningBudget, agent: Agent) -> bool:
     """Tell whether a group that `auto` has placed in one process should have one for each agent.
 
     A budget in steps must give the simulated result, so no measured time enters this choice.
@@ -96,7 +102,7 @@ def _forks_safely() -> bool:
     return sys.platform == "linux" and not threaded and not launched_ranks()
 
 
-def make_transport(group: Group) -> Transport:
+def make_transport(group: GroupConfig) -> Transport:
     """Return the transport of a group that has been placed."""
     assert group.agents
     if group.transport == "mpi":
@@ -115,7 +121,7 @@ def make_transport(group: Group) -> Transport:
     return SimulatedTransport(group.agents, group.cluster)
 
 
-def connect(group: Group, agent: Agent) -> Group:
+def connect(group: GroupConfig, agent: Agent) -> GroupConfig:
     """Choose the topology, for a group of agents like this one."""
     assert group.agents
     if not group.shares:
@@ -135,7 +141,7 @@ def connect(group: Group, agent: Agent) -> Group:
 
 def make_room_for(count: int, agent: Agent) -> None:
     """Refuse at once more agents like this one than a process can hold."""
-    size = sum(map(len, agent.tables()))
+    size = sum(map(len, agent.parameters()))
     check_room(count * size, f"{count:,} agents x {size:,} entries")
     if count * size > _WORTH_COLLECTING:
         gc.collect()  # tables hold cycles, so those of earlier runs could pile up

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from planrl.arguments import number, whole
+from planrl.arguments import check_float, check_int
 from planrl.errors import InputError
 
 AUTO = "auto"
@@ -44,7 +44,7 @@ FORMAT_1_UPDATE = Default("filter-cancel")
 
 
 def _require_positive(name: str, value: Any) -> None:
-    if number(name, value) <= 0:
+    if check_float(name, value) <= 0:
         raise InputError(f"{name} must be more than zero, found {value!r}")
 
 
@@ -90,7 +90,7 @@ NETWORKS = {
 
 
 @dataclass(frozen=True)
-class Budget:
+class LearningBudget:
     """How long each agent learns: a number of steps, or of seconds."""
 
     steps: int | None = None
@@ -104,11 +104,11 @@ class Budget:
         if self.steps is None:
             _require_positive("seconds", self.seconds)
         else:
-            object.__setattr__(self, "steps", whole("steps", self.steps, most=2**59))
+            object.__setattr__(self, "steps", check_int("steps", self.steps, most=2**59))
 
 
 @dataclass(frozen=True)
-class Group:
+class GroupConfig:
     """How many agents learn together, and how they share what they learn."""
 
     agents: int | None = None
@@ -138,19 +138,19 @@ class Group:
 
     def __post_init__(self) -> None:
         if self.agents is not None:
-            object.__setattr__(self, "agents", whole("agents", self.agents, 1, MOST_AGENTS))
+            object.__setattr__(self, "agents", check_int("agents", self.agents, 1, MOST_AGENTS))
         for name in ("period", "message_size"):
             if getattr(self, name) != AUTO:
-                object.__setattr__(self, name, whole(name, getattr(self, name), least=1))
+                object.__setattr__(self, name, check_int(name, getattr(self, name), least=1))
         _require_choice("method", self.method, METHODS)
         _require_choice("transport", self.transport, TRANSPORTS)
         _require_choice("combination", self.combination, COMBINATIONS)
         _require_choice("update", self.update, UPDATES)
         _require_choice("schedule", self.schedule, SCHEDULES)
         _require_choice("topology", self.topology, TOPOLOGIES)
-        number("tolerance", self.tolerance, 0, 1)
+        check_float("tolerance", self.tolerance, 0, 1)
         if self.limit is not None:
-            number("limit", self.limit)
+            check_float("limit", self.limit)
         for option in self._given_options():
             owners = " and ".join(OWNERS[option])
             if self.method == AUTO and self.implied_method not in OWNERS[option]:
@@ -158,7 +158,7 @@ class Group:
                     f"{option} is an option of {owners}, and {self._given_options()[0]} of "
                     f"{self.implied_method}: leave one out, or choose a method"
                 )
-            changed = getattr(self, option) not in (getattr(Group, option), FORMAT_1_UPDATE)
+            changed = getattr(self, option) not in (getattr(GroupConfig, option), FORMAT_1_UPDATE)
             if changed and self.method not in (AUTO, *OWNERS[option]):
                 raise InputError(f"{option} is an option of {owners}, not of {self.method}")
         if self.topology == "tree" and self.method in ASYNCHRONOUS_METHODS:

@@ -8,7 +8,7 @@ from planrl.agents.callbacks import Callback
 from planrl.agents.schedule import is_short, receding_total
 from planrl.parallel.curve import CURVE_POINTS, CurveRecorder, Probe
 from planrl.parallel.endpoint import Endpoint
-from planrl.parallel.settings import Budget
+from planrl.parallel.settings import LearningBudget
 
 # Stands for the length of a timed run until there is a rate to judge by.
 _UNKNOWN = 2**60
@@ -28,7 +28,7 @@ class StepBudget:
     _SAVED = ("start", "steps", "total", "mark", "learn_seconds", "reserve_seconds")
 
     def __init__(
-        self, agent: Agent, endpoint: Endpoint, budget: Budget, probe: Probe | None
+        self, agent: Agent, endpoint: Endpoint, budget: LearningBudget, probe: Probe | None
     ) -> None:
         self.agent, self._endpoint, self.budget = agent, endpoint, budget
         self.curve = CurveRecorder(agent, endpoint, probe)

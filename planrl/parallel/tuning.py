@@ -14,7 +14,7 @@ import math
 from typing import NamedTuple
 
 from planrl.parallel.protocols import TREE_WIDTH
-from planrl.parallel.settings import AUTO, Budget, Group
+from planrl.parallel.settings import AUTO, GroupConfig, LearningBudget
 
 # Both fitted to the five benchmark tasks, with 2 and 16 agents. A small group does little work
 # twice, and has little to gain from its messages. R is this times `_breadth`:
@@ -49,7 +49,7 @@ class Costs(NamedTuple):
     steps_taken: float  # in measuring; no period can be shorter
 
 
-def tune(group: Group, budget: Budget, costs: Costs, table_size: int) -> Group:
+def tune(group: GroupConfig, budget: LearningBudget, costs: Costs, table_size: int) -> GroupConfig:
     """Fill in whichever of the period and the message size is automatic."""
     period, size = group.period, group.message_size
     share = _EXCHANGE_SHARE * min(1.0, _breadth(group))
@@ -70,7 +70,7 @@ def tune(group: Group, budget: Budget, costs: Costs, table_size: int) -> Group:
     return dataclasses.replace(group, period=period, message_size=size)
 
 
-def untimed(group: Group, budget: Budget) -> Group:
+def untimed(group: GroupConfig, budget: LearningBudget) -> GroupConfig:
     """Fill in an automatic period and message size, where exchanges cost nothing."""
     period = min(_LONGEST_FREE_PERIOD, max(1, (budget.steps or 10**9) // _FREE_EXCHANGES))
     return dataclasses.replace(
@@ -80,14 +80,16 @@ def untimed(group: Group, budget: Budget) -> Group:
     )
 
 
-def _pays_to_share(group: Group, seconds: float, costs: Costs) -> bool:
+def _pays_to_share(group: GroupConfig, seconds: float, costs: Costs) -> bool:
     """With many tilings a few weights say little, and a slow network may have no time for more."""
     widths, entries = _widths(group), _STEPS_IN_A_USEFUL_MESSAGE * costs.weights_per_step
     exchange = len(widths) * costs.message_seconds + sum(widths) * entries * costs.entry_seconds
     return not entries or seconds > _FEWEST_USEFUL_EXCHANGES * exchange
 
 
-def _best_period(group: Group, budget: Budget, costs: Costs, table_size: int) -> float:
+def _best_period(
+    group: GroupConfig, budget: LearningBudget, costs: Costs, table_size: int
+) -> float:
     steps = budget.steps or (budget.seconds or 0) / costs.step_seconds
     wasted_periods = _WASTED_PERIODS * _breadth(group)
 
@@ -102,13 +104,13 @@ def _best_period(group: Group, budget: Budget, costs: Costs, table_size: int) ->
     return given(_CHANGES_PER_STEP * given(table_size, table_size), table_size)
 
 
-def _breadth(group: Group) -> float:
+def _breadth(group: GroupConfig) -> float:
     """Grows with the group: in proportion up to 16 agents, where it is 1, and then by its log."""
     agents, full = group.agents or 1, _FULL_BREADTH_AGENTS
     return agents / full if agents < full else math.log2(2 * agents) / math.log2(2 * full)
 
 
-def _widths(group: Group) -> list[int]:
+def _widths(group: GroupConfig) -> list[int]:
     """For each message that an exchange waits for, how many agents' entries it can hold."""
     assert group.agents
     if group.topology == "direct":

@@ -7,19 +7,19 @@ import numpy as np
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.keys import note
 from planrl.agents.knowledge import Estimates
-from planrl.jit import Floats, FloatTable, Ints, grown, kernel
+from planrl.jit import Floats, FloatTable, Ints, kernel, resized
 from planrl.parallel import merge
 from planrl.parallel.bucket_queue import BucketQueue, push
 from planrl.parallel.deltas import EVERYTHING, DeltaTracker
 from planrl.parallel.merge import COMPOSE, OVERWRITE, VISIT_COUNT
-from planrl.parallel.settings import Group
+from planrl.parallel.settings import GroupConfig
 from planrl.parallel.weight_changes import Weights, offer_of, rows_for, select, slots_for
 
 
 class WeightDeltas(DeltaTracker):
     """The members of a group start from the same weights, which are the first references."""
 
-    def __init__(self, estimates: Estimates, group: Group) -> None:
+    def __init__(self, estimates: Estimates, group: GroupConfig) -> None:
         rule = merge.ALL_REDUCE_RULES.get(group.method, merge.COMBINATION_RULES[group.combination])
         self.changes, self.ranking = estimates.changes, BucketQueue()
         self.statistics = np.array(merge.STATISTICS[rule], np.int64)
@@ -90,11 +90,11 @@ class WeightDeltas(DeltaTracker):
         """Catch up with a table that has grown."""
         own, capacity = self._weights, len(self._weights.estimates.weights)
         if len(own.references) < capacity:
-            own.references = grown(own.references, capacity, own.estimates.initial_weight)
+            own.references = resized(own.references, capacity, own.estimates.initial_weight)
             self.ranking.resize(capacity)
 
 
-def _limit(group: Group, initial_weight: float) -> float:
+def _limit(group: GroupConfig, initial_weight: float) -> float:
     """Below the limit a weight only marks where its own agent has explored (Grounds 4.4.2)."""
     if group.method != "max":
         return -math.inf

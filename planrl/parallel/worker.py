@@ -5,7 +5,7 @@ from planrl.agents.base import Agent
 from planrl.agents.saving import restore, snapshot
 from planrl.parallel.endpoint import Endpoint
 from planrl.parallel.protocols import Protocol, make_trackers, protocol_class
-from planrl.parallel.settings import Group
+from planrl.parallel.settings import GroupConfig
 from planrl.parallel.step_budget import StepBudget
 
 
@@ -14,12 +14,12 @@ class Worker:
 
     protocol: Protocol
 
-    def __init__(self, step_budget: StepBudget, endpoint: Endpoint, group: Group) -> None:
+    def __init__(self, step_budget: StepBudget, endpoint: Endpoint, group: GroupConfig) -> None:
         self.step_budget, self.endpoint = step_budget, endpoint
         self.agent: Agent = step_budget.agent
         self.trackers = make_trackers(step_budget, group)
 
-    def follow(self, group: Group) -> None:
+    def follow(self, group: GroupConfig) -> None:
         """Take up the protocol of a group whose period and message size are known."""
         self.protocol = protocol_class(group)(self.step_budget, self.endpoint, group, self.trackers)
 

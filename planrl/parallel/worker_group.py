@@ -15,8 +15,8 @@ from planrl.parallel.calibration import Calibration, compile_sharing
 from planrl.parallel.curve import Probe
 from planrl.parallel.endpoint import Endpoint
 from planrl.parallel.likeness import check_alike, fingerprint
-from planrl.parallel.origin import Origin, sibling_of
-from planrl.parallel.settings import AUTO, Budget, Group
+from planrl.parallel.settings import AUTO, GroupConfig, LearningBudget
+from planrl.parallel.starting_agent import StartingAgent, sibling_of
 from planrl.parallel.step_budget import StepBudget
 from planrl.parallel.transport import Result
 from planrl.parallel.tuning import tune, untimed
@@ -33,10 +33,10 @@ class WorkerGroup:
     def __init__(
         self,
         make_agent: Callable[[int], Agent],
-        group: Group,
-        budget: Budget,
+        group: GroupConfig,
+        budget: LearningBudget,
         probe: Probe | None = None,
-        origin: Origin | None = None,
+        origin: StartingAgent | None = None,
     ) -> None:
         group, self.budget = resolve.place(group, budget), budget
         self._make_agent, self._probe, self.origin, self.started = make_agent, probe, origin, False
@@ -78,11 +78,11 @@ class WorkerGroup:
         return self.transport.launch(with_own_workers)
 
     @contextlib.contextmanager
-    def learning(self) -> Iterator[None]:
+    def owning_env(self) -> Iterator[None]:
         """Surround `start` and `run`, as `Agent.learning` does `advance`."""
         with contextlib.ExitStack() as stack:
             for worker in self.workers:
-                stack.enter_context(worker.agent.learning())
+                stack.enter_context(worker.agent.owning_env())
             yield
 
     def inherit(self) -> None:
@@ -219,7 +219,7 @@ class WorkerGroup:
     def _renew_workers(self) -> None:
         self.workers = [self._worker(worker.agent, worker.endpoint) for worker in self.workers]
 
-    def _follow(self, group: Group) -> None:
+    def _follow(self, group: GroupConfig) -> None:
         self.group, self.started = group, True
         for worker in self.workers:
             worker.follow(group)

@@ -4,7 +4,7 @@ from planrl.planning.budget import Budget
 from planrl.planning.grounding.grounder import ground
 from planrl.planning.grounding.pruning import unreachable_goals
 from planrl.planning.notices import PlanningWarning
-from planrl.planning.pddl.model import Atom, Problem, Schema, spell, undeclared
+from planrl.planning.pddl.model import Atom, Problem, Schema, to_pddl, undeclared
 from planrl.planning.pddl.reader import read
 from planrl.planning.pddl.syntax import Source, Text
 from planrl.planning.planners import PLANNERS, Planner, make_planner
@@ -28,7 +28,7 @@ __all__ = [
     "make_planner",
     "plan",
     "read",
-    "spell",
+    "to_pddl",
     "undeclared",
     "unreachable_goals",
 ]

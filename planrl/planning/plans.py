@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from planrl.jit import COMPILED, Bools, Int32s, Ints, Struct, grown, kernel
+from planrl.jit import COMPILED, Bools, Int32s, Ints, Struct, kernel, resized
 from planrl.planning.search import states
 from planrl.planning.search.transitions import Transitions, transit
 from planrl.planning.task import Strips
@@ -49,7 +49,7 @@ class Plan(Struct):
         self.position, self.length, own[1:length] = 1, length, steps
 
     def reserve(self, capacity: int) -> None:
-        self.steps, self.movable = grown(self.steps, capacity), grown(self.movable, capacity)
+        self.steps, self.movable = resized(self.steps, capacity), resized(self.movable, capacity)
 
     def remaining(self) -> Int32s:
         return self.steps[self.position : self.length]

@@ -14,7 +14,7 @@ from planrl.planning.budget import DEFAULT_MEMORY_MB, Budget
 from planrl.planning.grounding.grounder import ground
 from planrl.planning.grounding.pruning import unreachable_goals
 from planrl.planning.notices import notify
-from planrl.planning.pddl.model import Atom, Problem, spell
+from planrl.planning.pddl.model import Atom, Problem, to_pddl
 from planrl.planning.pddl.reader import read
 from planrl.planning.pddl.syntax import Source
 from planrl.planning.planners import (
@@ -60,7 +60,7 @@ class NoPlanError(UnsolvableError):
 
     def __init__(self, unreachable: list[Atom]) -> None:
         super().__init__(unreachable)
-        self.unreachable = [textwrap.shorten(spell(atom), 200) for atom in unreachable]
+        self.unreachable = [textwrap.shorten(to_pddl(atom), 200) for atom in unreachable]
 
     def __str__(self) -> str:
         if not self.unreachable:

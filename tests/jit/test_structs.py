@@ -4,7 +4,7 @@ from typing import Annotated, Self
 import numpy as np
 import pytest
 
-from planrl.jit import COMPILED, Floats, IntTable, Struct, grown, kernel
+from planrl.jit import COMPILED, Floats, IntTable, Struct, kernel, resized
 
 
 class Inner(Struct):
@@ -58,7 +58,7 @@ def test_one_kernel_calls_any_compiled_function():
 
 def test_a_callback_can_replace_an_array():
     outer = Outer(values=[1.0], ask=lambda length: -length)
-    outer.grow = lambda: setattr(outer, "values", grown(outer.values, 3, fill=7))
+    outer.grow = lambda: setattr(outer, "values", resized(outer.values, 3, fill=7))
     assert call_python(outer) == -3
     assert outer.values.tolist() == [1, 7, 7]
 

@@ -16,7 +16,7 @@ from planrl.agents.tasks import TASKS
 from planrl.domains.bandit import Bandits
 from planrl.parallel import protocols
 from planrl.parallel.endpoint import Message, pack_all, unpack_all
-from planrl.parallel.settings import ALL_REDUCE_METHODS, METHODS, Budget, Group
+from planrl.parallel.settings import ALL_REDUCE_METHODS, METHODS, GroupConfig, LearningBudget
 from planrl.parallel.threads import ThreadTransport
 from planrl.parallel.topology import tree_route
 from planrl.parallel.tuning import Costs, tune
@@ -41,7 +41,7 @@ class Scribe(Agent):
     def knowledge(self):
         return (self.table,)
 
-    def absorb(self):
+    def on_merged(self):
         for key in weights(self):
             self.seen.setdefault(divmod(key, 10**6), self.steps)
 
@@ -69,11 +69,11 @@ def test_a_merge_agrees_with_dense_numpy(method):
     counts = np.where(counts.any(axis=0) & (method == "visit-count"), counts, 1)
     expected = np.average([table.weights for table in tables], axis=0, weights=counts)
 
-    team = WorkerGroup(make, Group(3, method, period=100), Budget(250))
-    team.start()
-    team.run(lambda: all(worker.protocol.exchanges for worker in team.workers))
+    workers = WorkerGroup(make, GroupConfig(3, method, period=100), LearningBudget(250))
+    workers.start()
+    workers.run(lambda: all(worker.protocol.exchanges for worker in workers.workers))
     assert expected.any()
-    np.testing.assert_allclose(team.workers[0].trackers[0].shared(), expected, atol=1e-12)
+    np.testing.assert_allclose(workers.workers[0].trackers[0].shared(), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("method", SYNCHRONOUS)
@@ -138,11 +138,13 @@ def test_no_selected_weights_arrive_once_learning_is_over(method):
 
 
 def test_the_last_merge_of_a_timed_run_brings_no_selected_weights():
-    team = WorkerGroup(Scribe, Group(2, "selective", period=10, message_size=99), Budget(100))
-    team.start()
-    team.workers[1].step_budget.total = 25  # as when its clock runs out first
-    team.run(lambda: False)
-    heard = [key for key, weight in weights(team.agents[1]).items() if weight and key < 10**6]
+    workers = WorkerGroup(
+        Scribe, GroupConfig(2, "selective", period=10, message_size=99), LearningBudget(100)
+    )
+    workers.start()
+    workers.workers[1].step_budget.total = 25  # as when its clock runs out first
+    workers.run(lambda: False)
+    heard = [key for key, weight in weights(workers.agents[1]).items() if weight and key < 10**6]
     assert sorted(heard) == list(range(1, 21))
 
 
@@ -187,16 +189,20 @@ def test_no_broadcast_comes_from_the_future(schedule):
     ("schedule", "first"), [("uniform", [40] * 4), ("staggered", [10, 20, 30, 40])]
 )
 def test_fixed_schedules(schedule, first):
-    team = WorkerGroup(Scribe, Group(4, "async", period=40, schedule=schedule), Budget(400))
-    team.start()
-    assert [worker.protocol.due for worker in team.workers] == first
+    workers = WorkerGroup(
+        Scribe, GroupConfig(4, "async", period=40, schedule=schedule), LearningBudget(400)
+    )
+    workers.start()
+    assert [worker.protocol.due for worker in workers.workers] == first
 
 
 def test_the_exponential_schedule_has_the_period_as_its_mean():
-    team = WorkerGroup(car(), Group(2, "async", period=50, schedule="exponential"), Budget(20_000))
-    team.start()
+    workers = WorkerGroup(
+        car(), GroupConfig(2, "async", period=50, schedule="exponential"), LearningBudget(20_000)
+    )
+    workers.start()
     dues = set()
-    team.run(lambda: dues.add(team.workers[0].protocol.due))
+    workers.run(lambda: dues.add(workers.workers[0].protocol.due))
     gaps = np.diff(sorted(dues))
     assert (gaps.mean(), gaps.std()) == pytest.approx((50, 50), rel=0.2)
 
@@ -249,13 +255,15 @@ def test_a_message_on_the_tree_does_not_grow_with_the_group():
 
 @pytest.mark.parametrize("method", ["best-of", "visit-count", "selective", "async"])
 def test_a_timed_run_spends_its_simulated_budget_and_its_rates(method):
-    team = WorkerGroup(car(), Group(4, method, network="ethernet"), Budget(seconds=0.3))
-    team.start()
-    team.run(lambda: False)
-    steps, seconds, share = team.timing()
+    workers = WorkerGroup(
+        car(), GroupConfig(4, method, network="ethernet"), LearningBudget(seconds=0.3)
+    )
+    workers.start()
+    workers.run(lambda: False)
+    steps, seconds, share = workers.timing()
     assert seconds == pytest.approx(0.3, rel=0.05)
     assert steps == pytest.approx(seconds * (1 - share) / 3e-6, rel=0.01)
-    assert all(worker.agent.rule.decay < 0.05 for worker in team.workers)
+    assert all(worker.agent.rule.decay < 0.05 for worker in workers.workers)
 
 
 @pytest.mark.parametrize("method", ["selective", "async"])
@@ -284,10 +292,14 @@ def test_a_slower_network_gets_a_longer_period():
 
 def test_a_budget_in_steps_holds_the_fixed_cost_of_exchanges_to_a_sixteenth():
     costs = Costs(1e-6, 500e-6, 0.0, weights_per_step=1, steps_taken=2)
-    group = Group(2, "async", topology="direct")
+    group = GroupConfig(2, "async", topology="direct")
     periods = [
         tune(group, budget, costs, 100).period
-        for budget in (Budget(seconds=0.125), Budget(125_000), Budget(20_000))
+        for budget in (
+            LearningBudget(seconds=0.125),
+            LearningBudget(125_000),
+            LearningBudget(20_000),
+        )
     ]
     # sqrt(500 * 125,000 / 2.5); 16 * 500; a tenth of the budget
     assert periods == [5000, 8000, 2000]
@@ -325,13 +337,13 @@ def test_an_exchange_holds_the_agents_lock(method):
     held = []
 
     class Watchful(Scribe):
-        def absorb(self):
+        def on_merged(self):
             held.append(bool(self.turn.claims))
 
-    team = WorkerGroup(Watchful, Group(2, method, period=10), Budget(50))
-    team.start()
+    workers = WorkerGroup(Watchful, GroupConfig(2, method, period=10), LearningBudget(50))
+    workers.start()
     held.clear()
-    team.run(lambda: False)
+    workers.run(lambda: False)
     assert held
     assert all(held)
 

@@ -6,7 +6,7 @@ import pytest
 import planrl
 from planrl.agents.tasks import TASKS
 from planrl.parallel.resolve import place
-from planrl.parallel.settings import COMBINATIONS, SCHEDULES, UPDATES, Budget, Group
+from planrl.parallel.settings import COMBINATIONS, SCHEDULES, UPDATES, GroupConfig, LearningBudget
 from tests.parallel.helpers import change, invoke, printed
 
 
@@ -19,13 +19,13 @@ from tests.parallel.helpers import change, invoke, printed
     ],
 )
 def test_an_option_implies_its_method_whatever_its_value(option, values, method):
-    groups = [Group(agents, **{option: value}) for value in values for agents in (2, 32)]
-    assert {place(group, Budget(1)).method for group in groups} == {method}
+    groups = [GroupConfig(agents, **{option: value}) for value in values for agents in (2, 32)]
+    assert {place(group, LearningBudget(1)).method for group in groups} == {method}
 
 
 def test_options_of_two_methods_are_refused():
     with pytest.raises(planrl.InputError, match="update is an option of async, and combination"):
-        Group(combination="capped-sum", update="filter-cancel")
+        GroupConfig(combination="capped-sum", update="filter-cancel")
 
 
 def test_the_command_tells_a_given_default_from_none(tmp_path):

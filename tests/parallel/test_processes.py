@@ -16,8 +16,8 @@ import planrl
 from planrl.parallel import resolve
 from planrl.parallel.mailboxes import Mailboxes
 from planrl.parallel.settings import ALL_REDUCE_METHODS
+from tests.experiments.test_checkpoints import interrupting
 from tests.parallel.helpers import car, finish, invoke, printed, start, weights
-from tests.parallel.test_checkpoints import interrupting
 from tests.parallel.test_groups import bandits
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these look into /proc")

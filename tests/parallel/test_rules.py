@@ -13,7 +13,7 @@ from planrl.parallel.bucket_queue import BucketQueue, push, take_highest
 from planrl.parallel.count_deltas import CountDeltas
 from planrl.parallel.deltas import EVERYTHING
 from planrl.parallel.protocols import make_tracker
-from planrl.parallel.settings import ALL_REDUCE_METHODS, Group
+from planrl.parallel.settings import ALL_REDUCE_METHODS, GroupConfig
 from planrl.parallel.weight_changes import CACHED_SLOTS
 from planrl.parallel.weight_deltas import WeightDeltas
 from tests.parallel.helpers import change
@@ -21,7 +21,7 @@ from tests.parallel.helpers import change
 
 def members(count, size=4, initial=0.0, **settings):
     tables = [Estimates(size, initial) for _ in range(count)]
-    return tables, [WeightDeltas(table, Group(count, **settings)) for table in tables]
+    return tables, [WeightDeltas(table, GroupConfig(count, **settings)) for table in tables]
 
 
 def merge_all(shares, most=EVERYTHING):
@@ -228,7 +228,7 @@ def change_many(table, random, count):
 @pytest.mark.parametrize("counts", [(9, 500, 0), (500, 9000, 4000), (LARGE, 500, 9000)], ids=str)
 def test_a_scan_of_a_large_table_gives_the_bits_of_a_merge_by_key(method, topology, counts):
     def merged(kind):
-        random, group = np.random.default_rng(0), Group(3, method, topology=topology)
+        random, group = np.random.default_rng(0), GroupConfig(3, method, topology=topology)
         tables = [Estimates(LARGE, 0.25) for _ in counts]
         shares = [kind(table, group) for table in tables]
         for _ in range(2):
@@ -264,7 +264,7 @@ def test_a_large_table_sends_each_change_once_and_the_largest_first(changed):
 @pytest.mark.parametrize("changed", [5000, LARGE])
 def test_a_scan_finds_a_diverged_weight(method, changed):
     table = Estimates(LARGE)
-    share = make_tracker(table, Group(2, method))
+    share = make_tracker(table, GroupConfig(2, method))
     change_many(table, np.random.default_rng(0), changed)
     table.weights[table.changes.slots[0]] = np.nan
     with pytest.raises(InputError, match="diverged"):

@@ -6,8 +6,8 @@ import pytest
 
 import planrl
 from planrl.experiments.regions import RegionSetup
+from tests.experiments.test_checkpoints import contents, interrupting
 from tests.parallel.helpers import car, invoke, printed, weights
-from tests.parallel.test_checkpoints import contents, interrupting
 from tests.parallel.test_groups import bandits
 
 

@@ -10,8 +10,8 @@ from planrl.agents.base import Agent
 from planrl.agents.hsmq import calls
 from planrl.agents.hsmq.hierarchy import HandMade, Subtask
 from planrl.agents.hsmq.nodes import Nodes, observe
+from planrl.agents.hyperparameters import Hyperparameters
 from planrl.agents.knowledge import Knowledge
-from planrl.agents.rates import Rates
 from planrl.agents.symbolic.comparisons import BOUNDS
 from planrl.agents.symbolic.grounded import GroundModel
 from planrl.agents.symbolic.keyed_q import KeyedQ
@@ -24,7 +24,7 @@ from planrl.domains.simulator import Simulator
 from planrl.errors import InputError, UnsolvableError
 from planrl.jit import Floats
 from planrl.jit.rng import make_rng
-from planrl.planning.pddl.model import Atom, spell
+from planrl.planning.pddl.model import Atom, to_pddl
 
 
 class HSMQ(Agent):
@@ -46,7 +46,7 @@ class HSMQ(Agent):
         gamma: float = 0.9,
     ) -> None:
         super().__init__(env, seed, rank, flatten=isinstance(model, CompiledModel))
-        self.model, self.rates = model, Rates(alpha, epsilon, gamma)
+        self.model, self.rates = model, Hyperparameters(alpha, epsilon, gamma)
         self._ground = None if isinstance(model, Subtask) else GroundModel(model, env)
         if isinstance(model, SymbolicModel) and (
             model.skills or any(isinstance(view, SkillSpec) for view in model.abstraction.values())
@@ -106,14 +106,14 @@ class HSMQ(Agent):
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self.rates, name) for name in ("alpha", "epsilon", "gamma")}
 
-    def task(self) -> dict[str, Any]:
+    def signature(self) -> dict[str, Any]:
         if self._ground:
             return {**self._ground.shape, "subtasks": "from PDDL"}
         assert isinstance(self.model, Subtask)
         names = sorted(subtask.name for subtask in HandMade(self.model, self.actions).subtasks)
-        return {**super().task(), "subtasks": " ".join(names)}
+        return {**super().signature(), "subtasks": " ".join(names)}
 
-    def memory(self) -> NamedArrays:
+    def state_dict(self) -> NamedArrays:
         running = self._calls
         return {
             "task_key": np.array(self._task_key),
@@ -122,22 +122,22 @@ class HSMQ(Agent):
             "sums": running.sums[: running.depth],
         }
 
-    def recall(self, memory: Arrays) -> None:
+    def load_state_dict(self, saved: Arrays) -> None:
         running = self._calls
-        running.starts[:] = memory.take("starts", np.int64, running.starts.shape)
-        self.simulator.running &= bool(memory.take("task_key", np.int64) == self._task_key)
+        running.starts[:] = saved.take("starts", np.int64, running.starts.shape)
+        self.simulator.running &= bool(saved.take("task_key", np.int64) == self._task_key)
         if not self.simulator.running:
             return
-        frames = memory.take("frames", np.int64, (None, running.frames.shape[1]))
+        frames = saved.take("frames", np.int64, (None, running.frames.shape[1]))
         node_count = running.nodes.root + 1 if self._ground else self._deepest
         if (
             len(frames) > self._deepest
             or not np.isin(frames[:, calls.NODE], range(node_count)).all()
         ):
-            raise memory.damaged("it is running an unknown subtask")
+            raise saved.damaged("it is running an unknown subtask")
         running.depth = len(frames)
         running.frames[: len(frames)] = frames
-        running.sums[: len(frames)] = memory.take("sums", np.float64, (len(frames), 2))
+        running.sums[: len(frames)] = saved.take("sums", np.float64, (len(frames), 2))
         observe(running.nodes, True)
 
     def _make_nodes(self) -> tuple[Observer | HandMade, Nodes, int]:
@@ -189,4 +189,4 @@ def _check_features(model: Model) -> None:
 def _refuse_goals(forms: set[Atom]) -> None:
     if any(form[0] in BOUNDS for form in forms):
         raise InputError("HSMQ cannot handle a goal with numeric fluents; PlanQ can")
-    raise UnsolvableError(f"no plan reaches the goal {spell(min(forms))}: no operator adds it")
+    raise UnsolvableError(f"no plan reaches the goal {to_pddl(min(forms))}: no operator adds it")

@@ -8,7 +8,7 @@ import numpy as np
 
 from planrl.agents.hsmq.nodes import CUT_OFF, GOING, TERMINATED, Nodes
 from planrl.agents.symbolic.value_keys import never_recurs, value_key
-from planrl.arguments import number
+from planrl.arguments import check_float
 from planrl.domains.actions import Actions, number_of
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
@@ -99,7 +99,7 @@ class HandMade:
         subtask = self.subtasks[node]
         if subtask.reward is None:
             return 0.0
-        return number(f"the reward of subtask {subtask.name}", subtask.reward(self.observe()))
+        return check_float(f"the reward of subtask {subtask.name}", subtask.reward(self.observe()))
 
 
 def _all_below(root: Subtask) -> list[Subtask]:

@@ -122,7 +122,7 @@ class Actors:
         """The user's code may ask for actions at any point of learning, as the tables grow."""
         agent = self._trainer.agent
         discoveries = (skill.learner.discoveries for skill in self._trainer.skills)
-        now = agent.simulator.steps, *discoveries, *map(len, agent.tables())
+        now = agent.simulator.steps, *discoveries, *map(len, agent.parameters())
         if now != self._made_at:
             self.invalidate()
         self._made_at = now
@@ -143,7 +143,7 @@ class Actors:
         costs = operators.declared_costs if self._trainer.classic else self._prices.totals()
         named = {*observer.roster.names, *self._trainer.problem.objects}
         return {
-            observer.spell(operator): float(np.round(costs[operator], 2))
+            observer.to_pddl(operator): float(np.round(costs[operator], 2))
             for operator, (_, args) in enumerate(operators.task.operators)
             if named.issuperset(args)
         }
@@ -183,7 +183,7 @@ class Actors:
         acting.decide(asked.actor)
         if asked.executor.dead_end and asked.executor.attempt.operator == IDLE:
             raise asked.plan_maker.no_plan_error()
-        return list(map(asked.observer.spell, asked.executor.plan.remaining().tolist()))
+        return list(map(asked.observer.to_pddl, asked.executor.plan.remaining().tolist()))
 
     def new(self, like: Observer | None = None) -> GreedyActor:
         self._price()

@@ -6,6 +6,7 @@ import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.base import Agent
+from planrl.agents.hyperparameters import Hyperparameters
 from planrl.agents.knowledge import Knowledge
 from planrl.agents.planq import acting, format_1, loop, serialization
 from planrl.agents.planq.actors import Actors
@@ -13,7 +14,6 @@ from planrl.agents.planq.diagnostics.findings import Report
 from planrl.agents.planq.diagnostics.report import Reporter
 from planrl.agents.planq.execution.planning import PlanningEffort
 from planrl.agents.planq.training import Trainer
-from planrl.agents.rates import Rates
 from planrl.agents.saving import restore, snapshot
 from planrl.agents.symbolic.model import CompiledModel, Model, check_discount
 from planrl.domains.adapter import Env, action_range
@@ -144,14 +144,14 @@ class PlanQ(Agent):
     def knowledge(self) -> tuple[Knowledge, ...]:
         for skill in self.trainer.skills:
             skill.sync()
-        return self.tables()
+        return self.parameters()
 
-    def tables(self) -> tuple[Knowledge, ...]:
+    def parameters(self) -> tuple[Knowledge, ...]:
         tables = [table for skill in self.trainer.skills for table in skill.parameters()]
         repairer = self.trainer.repairer
         return (*tables, repairer.ledger.tallies) if repairer else tuple(tables)
 
-    def absorb(self) -> None:
+    def on_merged(self) -> None:
         self._actors.invalidate()
         if self.trainer.repairer:
             self.trainer.repairer.on_merged()
@@ -162,24 +162,24 @@ class PlanQ(Agent):
         rates = {name: getattr(self.rates, name) for name in self._defaults}
         return {"planner": self.planner, "classic": self.classic, **rates}
 
-    def task(self) -> dict[str, Any]:
+    def signature(self) -> dict[str, Any]:
         return self.trainer.ground.shape
 
-    def memory(self) -> NamedArrays:
+    def state_dict(self) -> NamedArrays:
         return serialization.state_dict(self.trainer)
 
     def upgrade(self, saved: Arrays) -> Arrays:
         return format_1.upgrade(self.trainer, saved)
 
-    def recall(self, memory: Arrays) -> None:
+    def load_state_dict(self, saved: Arrays) -> None:
         self._actors.invalidate()
-        serialization.load_state_dict(self.trainer, memory)
+        serialization.load_state_dict(self.trainer, saved)
 
 
-def _rates(defaults: dict[str, float], **given: float | None) -> Rates:
+def _rates(defaults: dict[str, float], **given: float | None) -> Hyperparameters:
     chosen = {name: rate for name, rate in given.items() if rate is not None}
     if unused := chosen.keys() - defaults:
         raise InputError(f"the default learner has no {min(unused)}; only classic=True does")
-    rates = Rates(**{"alpha": 0.0, "epsilon": 0.0, **defaults, **chosen})
+    rates = Hyperparameters(**{"alpha": 0.0, "epsilon": 0.0, **defaults, **chosen})
     check_discount(rates.gamma)
     return rates

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from planrl.agents.archive import Arrays, in_folder
-from planrl.agents.memory import table_arrays
 from planrl.agents.planq import serialization
 from planrl.agents.planq.diagnostics.attempts import ACHIEVED, ENDINGS
 from planrl.agents.planq.execution import outcomes
 from planrl.agents.planq.skills.table.transition_model import AMOUNTS, CUT_SHORT
 from planrl.agents.planq.training import Trainer
+from planrl.agents.saved_tables import table_arrays
 
 _SARSA_RULE = "traced traces tiles fade pending largest_reward action"
 
@@ -49,7 +49,7 @@ def upgrade(trainer: Trainer, saved: Arrays) -> Arrays:
                 arrays[f"table{number + shift}/{name}"] = saved.raw(f"table{tiled}/{name}")
     if trainer.repairer:
         ledger = table_arrays(trainer.repairer.ledger.tallies)
-        arrays |= in_folder(f"table{len(trainer.agent.tables()) - 1}", ledger)
+        arrays |= in_folder(f"table{len(trainer.agent.parameters()) - 1}", ledger)
     return saved.updated(arrays | in_folder("memory", memory))
 
 

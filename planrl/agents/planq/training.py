@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from planrl.agents.base import Agent
+from planrl.agents.hyperparameters import Hyperparameters
 from planrl.agents.planq.constants import Constants
 from planrl.agents.planq.cost_scale import CostScale
 from planrl.agents.planq.diagnostics.attempts import Attempts
@@ -20,7 +21,6 @@ from planrl.agents.planq.repair.watch import Watch
 from planrl.agents.planq.skills.building import build_skills
 from planrl.agents.planq.skills.classic import MOST_IDLE_STEPS
 from planrl.agents.planq.skills.interface import IDLE, Attempt, Context, Transition
-from planrl.agents.rates import Rates
 from planrl.agents.symbolic.grounded import GroundModel
 from planrl.agents.symbolic.model import Model
 from planrl.agents.symbolic.observer import Observer
@@ -39,7 +39,9 @@ _PRICE_LIFE = 0.2
 class Trainer:
     """Owns all that learns. Actors read it, and change none of it."""
 
-    def __init__(self, agent: Agent, model: Model, planner: str, classic: bool, rates: Rates):
+    def __init__(
+        self, agent: Agent, model: Model, planner: str, classic: bool, rates: Hyperparameters
+    ):
         self.agent, self.model, self.planner, self.classic = agent, model, planner, classic
         self.ground = GroundModel(model, agent.env)
         self.observer = observer = self.ground.observer()

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 from planrl.agents.symbolic.facts import Fact
 from planrl.errors import InputError
-from planrl.planning.pddl.model import Problem, spell
+from planrl.planning.pddl.model import Problem, to_pddl
 
 
 class Census:
@@ -64,7 +64,7 @@ class Census:
                 f"let the label say which, as in {(first, name)!r}"
             )
         reasons = sorted(
-            f"{spell(atom)} makes it a {' or '.join(self._widest(types))}"
+            f"{to_pddl(atom)} makes it a {' or '.join(self._widest(types))}"
             for types, atom in claims.items()
             if "object" not in types
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from planrl.agents.symbolic.model import Model
 from planrl.errors import InputError
-from planrl.planning.pddl.model import EQUALS, OBJECT, Atom, Problem, Signatures, spell
+from planrl.planning.pddl.model import EQUALS, OBJECT, Atom, Problem, Signatures, to_pddl
 
 SYMBOLS = "<", "<=", EQUALS, ">=", ">"
 
@@ -32,9 +32,9 @@ class Fact(NamedTuple):
 
     def __str__(self) -> str:
         if not self.symbol:
-            return spell(self.atom)
-        other = f"{self.other:g}" if isinstance(self.other, float) else spell(self.other)
-        return spell((self.symbol, spell(self.atom), other))
+            return to_pddl(self.atom)
+        other = f"{self.other:g}" if isinstance(self.other, float) else to_pddl(self.other)
+        return to_pddl((self.symbol, to_pddl(self.atom), other))
 
     def renamed(self, names: Mapping[str, str]) -> "Fact":
         other = self.other if isinstance(self.other, float) else rename(self.other, names)
@@ -133,7 +133,7 @@ class FactReader:
         # Whether the claims agree is for the census to judge.
         if not 0 < len(claims) == len(kinds) == len(atom) - 1:
             scope = {name: OBJECT for name, _ in claims}
-            if fault := problem.find_fault(atom, signatures, scope, spell(atom)):
+            if fault := problem.find_fault(atom, signatures, scope, to_pddl(atom)):
                 raise InputError(f": {fault.message}")
         return tuple(claims)
 

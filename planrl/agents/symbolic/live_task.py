@@ -15,7 +15,7 @@ from planrl.agents.symbolic.renumbering import ABSENT, Renumbering
 from planrl.agents.symbolic.roster import Roster
 from planrl.agents.symbolic.scope import Scope
 from planrl.agents.symbolic.symbolic_state import SymbolicState
-from planrl.planning.pddl.model import Atom, spell
+from planrl.planning.pddl.model import Atom, to_pddl
 
 
 class LiveTask:
@@ -46,9 +46,9 @@ class LiveTask:
         """Return an atom over the label's names."""
         return rename(self.operators.task.atoms[atom], self.roster.names)
 
-    def spell(self, operator: int) -> str:
+    def to_pddl(self, operator: int) -> str:
         name, args = self.operator(operator)
-        return spell((name, *args))
+        return to_pddl((name, *args))
 
     def running_slots(self) -> Args:
         running = self.symbolic.running

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from planrl.arguments import number
+from planrl.arguments import check_float
 from planrl.errors import InputError
 from planrl.jit import Floats, Ints
 from planrl.planning.pddl.model import Atom, undeclared
@@ -65,7 +65,7 @@ class Select:
 
 def check_discount(gamma: float) -> None:
     """An operator is paid only at its end, so only the discount makes it hurry."""
-    if number("gamma", gamma, 0, 1) in (0, 1):
+    if check_float("gamma", gamma, 0, 1) in (0, 1):
         raise InputError(f"an operator needs a gamma above 0 and below 1, found {gamma}")
 
 

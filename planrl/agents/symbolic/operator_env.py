@@ -22,7 +22,7 @@ from planrl.agents.symbolic.symbolic_state import (
 )
 from planrl.domains.adapter import Env
 from planrl.errors import InputError, LimitError
-from planrl.planning.pddl.model import spell, undeclared
+from planrl.planning.pddl.model import to_pddl, undeclared
 
 _LONGEST_APPROACH = 100_000
 
@@ -57,7 +57,7 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self._observer = GroundModel(model, env).observer()
         example = next(filter(self._is_wanted, range(len(self._observer.operators.schemas))), None)
         if example is None:
-            raise InputError(f"the problem has no operator {spell(self._wanted)}")
+            raise InputError(f"the problem has no operator {to_pddl(self._wanted)}")
         self._approach, self._sampler = approach, ActionSampler(env.action_space)
         self.objects = list(model.problem.objects)
         self._positions = {name: position for position, name in enumerate(self.objects)}
@@ -83,7 +83,7 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
                 observation, info = self.env.reset(options=options)
                 walked, longest_walk = 0, min(2 * longest_walk, _LONGEST_APPROACH)
         raise LimitError(
-            f"{spell(self._wanted)} did not become applicable in {_LONGEST_APPROACH:,} steps; "
+            f"{to_pddl(self._wanted)} did not become applicable in {_LONGEST_APPROACH:,} steps; "
             "give an `approach` that leads to it, such as a PlanQ agent's act"
         )
 

@@ -8,7 +8,7 @@ import numpy as np
 from planrl.agents.symbolic.scope import Scope
 from planrl.jit import Bools, Int32s, Ints, IntTable, Struct, kernel
 from planrl.jit.hashing import bytes_key, sequence_key, text_key
-from planrl.planning.pddl.model import Atom, Problem, spell
+from planrl.planning.pddl.model import Atom, Problem, to_pddl
 from planrl.planning.plans import add_effects, delete_effects
 from planrl.planning.task import NO_OWNER, Strips, Task, item_rows, row_starts
 
@@ -73,10 +73,10 @@ class Operators(Struct):
         """Tell by operator whether its schema is among `names`."""
         return np.isin(self.names, list(names))[self.schemas]
 
-    def spell(self, operator: int) -> str:
+    def to_pddl(self, operator: int) -> str:
         """Write an operator over the task's own objects. An observer knows the label's names."""
         name, args = self.task.operators[operator]
-        return spell((name, *args))
+        return to_pddl((name, *args))
 
     @functools.cached_property
     def static_facts(self) -> frozenset[Atom]:
@@ -114,7 +114,7 @@ class Operators(Struct):
     def keys(self) -> Ints:
         """By operator: a key made from its name and arguments, the same in any problem."""
         return np.array(
-            [text_key(spell((name, *args))) for name, args in self.identities], np.int64
+            [text_key(to_pddl((name, *args))) for name, args in self.identities], np.int64
         )
 
     @functools.cached_property

@@ -13,7 +13,7 @@ from planrl.agents.symbolic.live_task import LiveTask
 from planrl.agents.symbolic.operators import Operators
 from planrl.errors import InputError
 from planrl.jit import Floats, Int32s
-from planrl.planning.pddl.model import Atom, spell
+from planrl.planning.pddl.model import Atom, to_pddl
 
 _REMEMBERED_LABELS = 4096
 
@@ -61,7 +61,7 @@ class Translator(ABC):
 def note_number(numbers: dict[Atom, Any], fact: Fact) -> None:
     if (first := numbers.setdefault(fact.atom, fact.other)) != fact.other:
         least, most = sorted([first, fact.other])
-        raise InputError(f"label gives {spell(fact.atom)} as both {least:g} and {most:g}")
+        raise InputError(f"label gives {to_pddl(fact.atom)} as both {least:g} and {most:g}")
 
 
 class FixedObjects(Translator):
@@ -104,7 +104,7 @@ class FixedObjects(Translator):
         static += [term for term in numbers if term[0] in operators.static_functions]
         if static:
             raise InputError(
-                f"label returned {spell(min(static))}, but {min(static)[0]} is static: no "
+                f"label returned {to_pddl(min(static))}, but {min(static)[0]} is static: no "
                 "operator changes it, and the problem's :init lists its facts. Remove it from one "
                 "or the other"
             )

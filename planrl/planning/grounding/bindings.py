@@ -12,11 +12,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from planrl.planning.budget import Budget
 from planrl.planning.grounding.expansion import FALSE, Memo, literals, simplify
 from planrl.planning.grounding.facts import Facts
-from planrl.planning.grounding.joins import Pattern, Query, Row, Table, is_variable, substitution
+from planrl.planning.grounding.joins import (
+    AtomTable,
+    Pattern,
+    Query,
+    Row,
+    is_variable,
+    substitution,
+)
 from planrl.planning.grounding.normal_form import tabulate_static_choices
 from planrl.planning.grounding.size import BYTES_PER_PART, blaming, check_expansion, check_size
 from planrl.planning.notices import notify_missing_value
-from planrl.planning.pddl.model import Atom, Literal, Schema, spell
+from planrl.planning.pddl.model import Atom, Literal, Schema, to_pddl
 
 # Tables grow, so a join that has made this many partial matches is ordered afresh.
 _WORK_PER_ORDER = 2000
@@ -80,7 +87,7 @@ class Matcher:
     def rows(self) -> list[Row]:
         return sorted(self._matches)
 
-    def new_matches(self, first: int | None, news: Table | None, budget: Budget) -> list[Row]:
+    def new_matches(self, first: int | None, news: AtomTable | None, budget: Budget) -> list[Row]:
         """Join with pattern `first` held to `news`, and return the matches not seen before."""
         if first not in self._queries or self._queries[first].work > _WORK_PER_ORDER:
             self._queries[first] = Query(self.schema.variables, self._patterns, first)
@@ -105,7 +112,7 @@ class Matcher:
             rows = Query(variables, self._with_types([*self._conditions, undefined])).stream()
             for row in filter(self._may_apply, budget.watch(rows)):
                 (missing,) = substitution(variables, term)([row])
-                notify_missing_value(spell(missing), spell((self.schema.name, *row)))
+                notify_missing_value(to_pddl(missing), to_pddl((self.schema.name, *row)))
                 return
 
     def _may_apply(self, row: Row) -> bool:
@@ -136,9 +143,9 @@ def find_bindings(matchers: Sequence[Matcher], facts: Facts, budget: Budget) -> 
         for position, predicate in matcher.triggers.items():
             triggers[predicate].append((matcher, position))
     reached, size = set(facts.initial), 0
-    jobs: list[tuple[Matcher, int | None, Table | None]] = [(m, None, None) for m in matchers]
+    jobs: list[tuple[Matcher, int | None, AtomTable | None]] = [(m, None, None) for m in matchers]
     while jobs:
-        news: defaultdict[str, Table] = defaultdict(Table)
+        news: defaultdict[str, AtomTable] = defaultdict(AtomTable)
         for matcher, first, table in budget.watch(jobs):
             with blaming(matcher.place):
                 rows = matcher.new_matches(first, table, budget)

@@ -6,7 +6,14 @@ import numpy as np
 
 from planrl.jit import Floats
 from planrl.planning.grounding.joins import Row, substitution
-from planrl.planning.pddl.model import Arithmetic, Expression, FunctionTerm, Problem, Schema, spell
+from planrl.planning.pddl.model import (
+    Arithmetic,
+    Expression,
+    FunctionTerm,
+    Problem,
+    Schema,
+    to_pddl,
+)
 
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
@@ -25,7 +32,7 @@ def instance_costs(schema: Schema, rows: list[Row], problem: Problem) -> list[fl
     with np.errstate(all="ignore"):
         costs = evaluate(Arithmetic("+", (0, *schema.costs)) if problem.minimises_cost else 1)
     if len(wrong := np.flatnonzero(~np.isfinite(costs) | (costs < 0))):
-        operator = spell((schema.name, *rows[wrong[0]]))
+        operator = to_pddl((schema.name, *rows[wrong[0]]))
         raise schema.source.error(
             f"expected a cost of at least 0, found {costs[wrong[0]]:g} for {operator}"
         )

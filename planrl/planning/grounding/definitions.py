@@ -11,7 +11,7 @@ from planrl.planning.grounding.assembly import Assembly
 from planrl.planning.grounding.expansion import FALSE, Condition, join, negate
 from planrl.planning.grounding.facts import Facts
 from planrl.planning.pddl.formulas import conjuncts
-from planrl.planning.pddl.model import Atom, Formula, Junction, Literal, all_literals, spell
+from planrl.planning.pddl.model import Atom, Formula, Junction, Literal, all_literals, to_pddl
 from planrl.planning.pddl.strata import stratify
 from planrl.planning.task import HELPER, NEVER_TRUE
 
@@ -20,7 +20,7 @@ _NOT = "not"
 
 def has_value(variable: Atom) -> Atom:
     """Return the atom that holds once a variable with no initial value has been assigned one."""
-    return "defined", spell(variable)
+    return "defined", to_pddl(variable)
 
 
 class Definitions:
@@ -116,6 +116,6 @@ class Definitions:
 
 def _spell(condition: Formula) -> str:
     if isinstance(condition, Literal):
-        return spell(condition.atom if condition.positive else (_NOT, *condition.atom))
+        return to_pddl(condition.atom if condition.positive else (_NOT, *condition.atom))
     assert isinstance(condition, Junction)
-    return spell(("and" if condition.conjunctive else "or", *map(_spell, condition.parts)))
+    return to_pddl(("and" if condition.conjunctive else "or", *map(_spell, condition.parts)))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
-from planrl.planning.grounding.joins import Pattern, Row, Table
+from planrl.planning.grounding.joins import AtomTable, Pattern, Row
 from planrl.planning.pddl.arithmetic import Inequality, Linear, linearise
 from planrl.planning.pddl.model import (
     EQUALS,
@@ -40,7 +40,7 @@ class Facts:
         self.assigned = {update.target[0] for update in updates if update.assigns} | self.observed
         self.inequalities: dict[Atom, Inequality] = {}
         self._changing_functions = {update.target[0] for update in updates} | self.observed
-        self._types: dict[Type, Table] = {}
+        self._types: dict[Type, AtomTable] = {}
 
     def agrees_with(self, literal: Literal) -> bool:
         return (literal.atom in self.initial) == literal.positive
@@ -51,16 +51,16 @@ class Facts:
     def pattern(self, literal: Literal) -> Pattern:
         return Pattern(self.predicates[literal.atom[0]], literal.atom[1:], literal.positive)
 
-    def type_table(self, kind: Type) -> Table:
+    def type_table(self, kind: Type) -> AtomTable:
         if kind not in self._types:
-            self._types[kind] = Table(("", name) for name in self.problem.members(kind))
+            self._types[kind] = AtomTable(("", name) for name in self.problem.members(kind))
         return self._types[kind]
 
     def add_table(self, rows: Iterable[Row]) -> str:
         """Return a new static predicate that holds of `rows`. No name in PDDL has a space."""
         name = f"table {len(self.predicates)}"
         atoms = dict.fromkeys((name, *row) for row in rows)
-        self.predicates[name] = Table(atoms)
+        self.predicates[name] = AtomTable(atoms)
         self.initial |= atoms
         return name
 
@@ -73,8 +73,8 @@ class Facts:
         return atom
 
 
-def _tables(atoms: Iterable[Atom]) -> defaultdict[str, Table]:
-    tables: defaultdict[str, Table] = defaultdict(Table)
+def _tables(atoms: Iterable[Atom]) -> defaultdict[str, AtomTable]:
+    tables: defaultdict[str, AtomTable] = defaultdict(AtomTable)
     for atom in atoms:
         tables[atom[0]].atoms.append(atom)
     return tables

@@ -13,7 +13,7 @@ from planrl.planning.grounding.expansion import expanded_size, literals, simplif
 from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.size import check_expansion
 from planrl.planning.pddl.formulas import conjuncts
-from planrl.planning.pddl.model import Atom, Formula, Literal, spell
+from planrl.planning.pddl.model import Atom, Formula, Literal, to_pddl
 from planrl.planning.task import HELPER, NEVER_TRUE
 
 
@@ -51,5 +51,5 @@ def compile_goal(parts: tuple[Formula, ...], assembly: Assembly) -> list[Literal
 
 
 def _spell_way(way: Assignment) -> str:
-    words = [spell(atom if positive else ("not", *atom)) for atom, positive in way.items()]
-    return words[0] if len(words) == 1 else spell(("and", *words))
+    words = [to_pddl(atom if positive else ("not", *atom)) for atom, positive in way.items()]
+    return words[0] if len(words) == 1 else to_pddl(("and", *words))

@@ -20,7 +20,7 @@ def is_variable(term: str) -> bool:
     return term[0] == "?"
 
 
-class Table:
+class AtomTable:
     """Atoms in the order of their arrival, with indexes that catch up when they are used."""
 
     def __init__(self, atoms: Iterable[Atom] = ()) -> None:
@@ -55,7 +55,7 @@ class Table:
 class Pattern(NamedTuple):
     """Item i + 1 of an atom in `table` must (or, unless `positive`, must not) match `terms[i]`."""
 
-    table: Table
+    table: AtomTable
     terms: tuple[str, ...]
     positive: bool = True
 
@@ -98,7 +98,7 @@ class Query:
             self._steps += [self._step(pending.pop(at)[0]) for at in reversed(chosen)]
         self._arguments = picker(*(self._slots[variable] for variable in variables))
 
-    def run(self, news: Table | None = None) -> list[Row]:
+    def run(self, news: AtomTable | None = None) -> list[Row]:
         """Return the variables' values in each match. `news` stands in for the first table."""
         rows = [self._constants]
         for pattern, shape, key, binds in self._steps:

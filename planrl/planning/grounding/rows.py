@@ -15,7 +15,7 @@ from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.joins import Row, substitution
 from planrl.planning.grounding.size import check_size
 from planrl.planning.notices import notify_missing_value
-from planrl.planning.pddl.model import Atom, Formula, Literal, Schema, Update, all_updates, spell
+from planrl.planning.pddl.model import Atom, Formula, Literal, Schema, Update, all_updates, to_pddl
 from planrl.planning.task import HELPER, NO_OWNER, Change, Extension, Task, first_rows
 
 
@@ -175,7 +175,7 @@ class RowWriter:
         for atom, operator in self._value_readers.items():
             if atom not in given:
                 name, arguments = task.operators[operator]
-                notify_missing_value(atom[1], spell((name, *arguments)))
+                notify_missing_value(atom[1], to_pddl((name, *arguments)))
                 return
 
 

@@ -16,7 +16,7 @@ from planrl.planning.pddl.model import (
     all_updates,
     expressions,
     function_terms,
-    spell,
+    to_pddl,
 )
 
 # Stands in for the result, as a number that never has a value. No name in PDDL has a space.
@@ -69,12 +69,12 @@ class Inequality(NamedTuple):
         lead = next((weight for _, weight in weights if weight), 1)
         scale = lead if lead in (1, -1) else 1 / Fraction(lead)
         terms = [
-            spell(variable) if weight == lead else f"(* {weight * scale} {spell(variable)})"
+            to_pddl(variable) if weight == lead else f"(* {weight * scale} {to_pddl(variable)})"
             for variable, weight in weights
         ]
         return (
             (">" if lead > 0 else "<") + "=" * (not self.strict),
-            terms[0] if len(terms) == 1 else spell(("+", *terms)),
+            terms[0] if len(terms) == 1 else to_pddl(("+", *terms)),
             str(-self.margin.constant * scale),
         )
 

@@ -18,7 +18,7 @@ from planrl.planning.pddl.model import (
     all_updates,
     expressions,
     function_terms,
-    spell,
+    to_pddl,
 )
 
 TOTAL_TIME = "total-time"
@@ -65,7 +65,7 @@ def _weights(problem: Problem, metric: Metric, changing: Collection[str]) -> dic
     weights = linearise(metric.measure, {}, problem.function_values, changing).weights
     for term in weights:
         if term not in problem.function_values and term[0] not in (TOTAL_COST, TOTAL_TIME):
-            raise metric.source.error(f"the metric reads {spell(term)}, which has no value")
+            raise metric.source.error(f"the metric reads {to_pddl(term)}, which has no value")
     return weights
 
 

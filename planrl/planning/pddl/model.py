@@ -165,7 +165,7 @@ class Problem:
 
     def check_atom(self, atom: Atom) -> None:
         """Raise InputError for an unknown predicate or object, a wrong arity or a wrong type."""
-        if fault := self.find_fault(atom, self.predicates, {}, spell(atom)):
+        if fault := self.find_fault(atom, self.predicates, {}, to_pddl(atom)):
             raise InputError(fault.message)
 
     def find_fault(
@@ -287,8 +287,8 @@ def undeclared(what: str, name: str, known: Iterable[str], place: str = "") -> s
     return f"undeclared {what} {shown}{place and f' in {place}'}{hint}"
 
 
-def spell(atom: Atom) -> str:
+def to_pddl(atom: Atom) -> str:
     """Write an atom, a complement atom or an operator as PDDL does."""
     if len(atom) > 1 and atom[0] == "not":
-        return f"(not {spell(atom[1:])})"
+        return f"(not {to_pddl(atom[1:])})"
     return f"({' '.join(map(str, atom))})"

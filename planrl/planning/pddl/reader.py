@@ -25,7 +25,7 @@ from planrl.planning.pddl.model import (
     Literal,
     Problem,
     Schema,
-    spell,
+    to_pddl,
 )
 from planrl.planning.pddl.strata import stratify
 from planrl.planning.pddl.syntax import Node, Source, describe, parse
@@ -210,7 +210,7 @@ def _read_initial_state(sections: list[Node], problem: Problem) -> None:
                 if atom[0] in derived:
                     raise node.error(f"{atom[0]} is derived, so the initial state cannot give it")
                 if truths.setdefault(atom, positive) != positive:
-                    raise node.error(f"{spell(atom)} is both true and false in the initial state")
+                    raise node.error(f"{to_pddl(atom)} is both true and false in the initial state")
     problem.initial = [atom for atom, positive in truths.items() if positive]
 
 
@@ -225,7 +225,7 @@ def _read_function_value(node: Node, reader: FormulaReader) -> None:
     value = read_number(node, 2)
     node.require_end(3)
     if reader.problem.function_values.setdefault(term, value) != value:
-        raise node.error(f"{spell(term)} has two values in the initial state")
+        raise node.error(f"{to_pddl(term)} has two values in the initial state")
 
 
 def _at_most_one(file: _File, keyword: str) -> list[Node]:

@@ -26,7 +26,7 @@ from planrl.planning.pddl.model import (
     When,
     function_terms,
     mentioned,
-    spell,
+    to_pddl,
 )
 
 _WIDTH = 100
@@ -71,7 +71,7 @@ def write_formula(formula: Formula, problem: Problem) -> str:
 
     match formula:
         case Literal(atom, positive):
-            return spell(atom) if positive else f"(not {spell(atom)})"
+            return to_pddl(atom) if positive else f"(not {to_pddl(atom)})"
         case Junction(False, (Literal(premise, False), Literal(_, True) as conclusion)):
             return nested("imply", Literal(premise), conclusion)
         case Junction(conjunctive, parts):
@@ -84,9 +84,9 @@ def write_formula(formula: Formula, problem: Problem) -> str:
         case Comparison(left, right, strict):
             return f"({'>' if strict else '>='} {_number(left)} {_number(right)})"
         case Update(target, Arithmetic("-", (0, amount)), False):
-            return f"(decrease {spell(target)} {_number(amount)})"
+            return f"(decrease {to_pddl(target)} {_number(amount)})"
         case Update(target, amount, assigns):
-            return f"({'assign' if assigns else 'increase'} {spell(target)} {_number(amount)})"
+            return f"({'assign' if assigns else 'increase'} {to_pddl(target)} {_number(amount)})"
     raise AssertionError(formula)
 
 
@@ -108,7 +108,7 @@ def _formulas(problem: Problem) -> list[Formula]:
 def _number(expression: Expression) -> str:
     """PDDL has no exponents, and some readers take only two operands."""
     if isinstance(expression, FunctionTerm):
-        return spell(expression.atom)
+        return to_pddl(expression.atom)
     if isinstance(expression, Arithmetic):
         text, *others = map(_number, expression.operands)
         for other in others:
@@ -120,7 +120,7 @@ def _number(expression: Expression) -> str:
 
 
 def _rule(rule: Schema, problem: Problem) -> str:
-    head = spell((rule.name, *_typed(rule.parameters, len(problem.subtypes) > 1)))
+    head = to_pddl((rule.name, *_typed(rule.parameters, len(problem.subtypes) > 1)))
     return _conjunction(f"(:derived {head}", rule.preconditions, problem) + ")"
 
 
@@ -145,7 +145,7 @@ def _typed(named: Iterable[Parameter | tuple[str, Type]], typed: bool) -> Iterat
     for kind, group in groupby(named, key=lambda pair: pair[1]):
         yield from (name for name, _ in group)
         if typed:
-            yield f"- {kind[0] if len(kind) == 1 else spell(('either', *kind))}"
+            yield f"- {kind[0] if len(kind) == 1 else to_pddl(('either', *kind))}"
 
 
 def _types(problem: Problem) -> Iterator[str]:
@@ -161,7 +161,7 @@ def _types(problem: Problem) -> Iterator[str]:
 def _signatures(signatures: Signatures, typed: bool) -> Iterator[str]:
     for name, kinds in signatures.items():
         variables = ["?x"] if len(kinds) == 1 else [f"?x{n + 1}" for n in range(len(kinds))]
-        yield spell((name, *_typed(zip(variables, kinds, strict=True), typed)))
+        yield to_pddl((name, *_typed(zip(variables, kinds, strict=True), typed)))
 
 
 def _functions(problem: Problem) -> Signatures:

@@ -11,7 +11,7 @@ from planrl.planning.search.meter import Meter, tick
 from planrl.planning.search.registry import Registry, Trail, extend, forget
 from planrl.planning.search.states import (
     Ids,
-    Operators,
+    IndexedOperators,
     apply,
     indexed_operators,
     pack,
@@ -34,7 +34,7 @@ class Search(Struct):
     """
 
     strips: Strips
-    operators: Operators
+    operators: IndexedOperators
     meter: Meter
     registry: Registry
     trail: Trail

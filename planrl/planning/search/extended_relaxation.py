@@ -13,7 +13,7 @@ from planrl.planning.search.core import Search
 from planrl.planning.search.heuristic import HELPFUL, Heuristic
 from planrl.planning.search.meter import tick
 from planrl.planning.search.relaxation import Relaxation
-from planrl.planning.search.states import Operators, empty, holds
+from planrl.planning.search.states import IndexedOperators, empty, holds
 from planrl.planning.search.transitions import Transitions, evaluate, values_in
 from planrl.planning.task import NO_OWNER, Task
 
@@ -42,7 +42,7 @@ class ExtendedRelaxation(Heuristic):
         self, task: Task, search: Search, cost_weight: float, step_price: float, advises_all: bool
     ) -> None:
         relaxed = RelaxedTask(task)
-        rows = Operators(relaxed.rows)
+        rows = IndexedOperators(relaxed.rows)
         super().__init__(
             search.operators,
             evaluate=_estimate,

@@ -5,7 +5,7 @@ import numpy as np
 from planrl.jit import Floats, Ints, Struct, kernel
 from planrl.planning.search.meter import Meter
 from planrl.planning.search.queue import PAYLOAD_BITS, PAYLOAD_MASK, Queue, clear, pop, push
-from planrl.planning.search.states import Ids, Operators, lowest_atom, wide
+from planrl.planning.search.states import Ids, IndexedOperators, lowest_atom, wide
 
 
 class Frontier(Struct):
@@ -17,7 +17,7 @@ class Frontier(Struct):
     precondition_counts: Ids
     unmet: Ids
 
-    def __init__(self, operators: Operators, meter: Meter) -> None:
+    def __init__(self, operators: IndexedOperators, meter: Meter) -> None:
         super().__init__(
             queue=Queue(meter),
             costs=np.zeros(operators.atom_count),

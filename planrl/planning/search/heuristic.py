@@ -11,7 +11,7 @@ import numpy as np
 
 from planrl.jit import COMPILED, Floats, Ints, Struct, kernel
 from planrl.planning.search.core import Search
-from planrl.planning.search.states import Ids, Operators, count_missing
+from planrl.planning.search.states import Ids, IndexedOperators, count_missing
 from planrl.planning.task import Task
 
 HELPFUL = -1
@@ -36,7 +36,7 @@ class Heuristic(Struct):
     subgoals: Ints
     spare_costs: Floats
 
-    def __init__(self, advised: Operators, /, **fields: Any) -> None:
+    def __init__(self, advised: IndexedOperators, /, **fields: Any) -> None:
         super().__init__(
             subgoals=np.zeros(advised.word_count, np.int64),
             plan=np.zeros(advised.count, np.uint32),

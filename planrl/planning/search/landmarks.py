@@ -18,7 +18,7 @@ from planrl.planning.search.heuristic import Heuristic
 from planrl.planning.search.meter import Buffer, tick
 from planrl.planning.search.states import (
     Ids,
-    Operators,
+    IndexedOperators,
     added_by,
     copy,
     count_missing,
@@ -43,7 +43,7 @@ class _Unreached(Buffer):
 class LandmarkCount(Heuristic):
     """A landmark's row of `needs` has the landmarks that all its first adders need."""
 
-    operators: Operators
+    operators: IndexedOperators
     unreached: _Unreached
     landmarks: Ints
     labels: IntTable
@@ -55,7 +55,7 @@ class LandmarkCount(Heuristic):
     waiting: Ids
 
     def __init__(self, task: Task, search: Search) -> None:
-        operators = Operators(RelaxedTask(task).rows) if task.extension else search.operators
+        operators = IndexedOperators(RelaxedTask(task).rows) if task.extension else search.operators
         atoms, words = operators.atom_count, operators.word_count
         by_atom = atoms * (atoms <= _MAX_LABELLED_ATOMS), words
         super().__init__(

@@ -17,7 +17,7 @@ from planrl.planning.search.core import Search
 from planrl.planning.search.frontier import Frontier, reach, seed, settle
 from planrl.planning.search.heuristic import Heuristic
 from planrl.planning.search.meter import tick
-from planrl.planning.search.states import Ids, Operators, added_by, lowest_atom, needed_by
+from planrl.planning.search.states import Ids, IndexedOperators, added_by, lowest_atom, needed_by
 from planrl.planning.task import Task
 
 
@@ -27,7 +27,7 @@ class LandmarkCut(Heuristic):
     `operators` are the search's own, and then any rules, which cost nothing.
     """
 
-    operators: Operators
+    operators: IndexedOperators
     frontier: Frontier
     goal: Ids
     sources: Ids
@@ -39,7 +39,7 @@ class LandmarkCut(Heuristic):
     def __init__(self, task: Task, search: Search) -> None:
         operators = search.operators
         if task.extension:
-            operators = Operators(RelaxedTask(task).by_operator())
+            operators = IndexedOperators(RelaxedTask(task).by_operator())
         super().__init__(
             operators,
             evaluate=_estimate,

@@ -11,7 +11,7 @@ from planrl.planning.search.heuristic import Heuristic
 from planrl.planning.search.meter import tick
 from planrl.planning.search.states import (
     Ids,
-    Operators,
+    IndexedOperators,
     copy,
     empty,
     holds,
@@ -28,7 +28,7 @@ class Lookahead(Struct):
     waiting: Ids
     demand: Int32s
 
-    def __init__(self, operators: Operators) -> None:
+    def __init__(self, operators: IndexedOperators) -> None:
         super().__init__(waiting=np.zeros(operators.count), demand=np.zeros(operators.atom_count))
 
 
@@ -71,7 +71,7 @@ def look_ahead(lookahead: Lookahead, search: Search, guide: Heuristic, step: int
 
 @kernel
 def _change_demand(
-    lookahead: Lookahead, operators: Operators, operator: np.uint32, change: int
+    lookahead: Lookahead, operators: IndexedOperators, operator: np.uint32, change: int
 ) -> None:
     starts = operators.precondition_starts
     for at in range(starts[operator], starts[operator + 1]):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from planrl.jit import Struct, grown, kernel
+from planrl.jit import Struct, kernel, resized
 from planrl.planning.budget import Budget
 
 _FIRST_BYTES, _SMALL_BYTES = 2**14, 2**17
@@ -75,6 +75,6 @@ class Buffer(Struct):
         for name in self._columns:
             column = getattr(self, name)
             self._meter.claim(capacity * column.itemsize * math.prod(column.shape[1:]))
-            setattr(self, name, grown(column, capacity))
+            setattr(self, name, resized(column, capacity))
             self._meter.claim(-column.nbytes)
         self.capacity = capacity

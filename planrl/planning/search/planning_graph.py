@@ -14,7 +14,7 @@ from planrl.planning.search.core import Search
 from planrl.planning.search.meter import tick
 from planrl.planning.search.states import (
     Ids,
-    Operators,
+    IndexedOperators,
     added_by,
     copy,
     deleted_by,
@@ -59,7 +59,7 @@ class PlanningGraph(Struct):
     """
 
     depth: int
-    operators: Operators
+    operators: IndexedOperators
     operator_levels: Int32s
     pair_levels: Int32s
     changed_at: Int32s
@@ -205,13 +205,13 @@ def coexist(graph: PlanningGraph, first: Ids, second: Ids, level: int) -> bool:
 
 
 @kernel
-def interfere(operators: Operators, first: np.uint32, second: np.uint32) -> bool:
+def interfere(operators: IndexedOperators, first: np.uint32, second: np.uint32) -> bool:
     """Whether either operator deletes what the other needs or adds."""
     return _spoils(operators, first, second) or _spoils(operators, second, first)
 
 
 @kernel
-def _spoils(operators: Operators, spoiler: np.uint32, other: np.uint32) -> bool:
+def _spoils(operators: IndexedOperators, spoiler: np.uint32, other: np.uint32) -> bool:
     for atom in deleted_by(operators, spoiler):
         if among(atom, needed_by(operators, other)) or among(atom, added_by(operators, other)):
             return True

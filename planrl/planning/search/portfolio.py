@@ -11,7 +11,7 @@ from planrl.planning.budget import DEFAULT_BUDGET, Budget, OutOfMemory
 from planrl.planning.search.exactness import vouch
 from planrl.planning.search.greedy import Greedy
 from planrl.planning.search.heuristic import GoalCount
-from planrl.planning.search.race import Runner, race
+from planrl.planning.search.race import PausableSearch, race
 from planrl.planning.search.relaxed_plans import relaxed_plan, short_relaxed_plan
 from planrl.planning.task import Task
 
@@ -34,7 +34,7 @@ class Portfolio:
         try:
             plan = first.attempt(state, goal, self._head_start)
         except OutOfMemory:
-            runners: list[Runner] = []
+            runners: list[PausableSearch] = []
         else:
             if plan is not None or first.finished:
                 return vouch(self._task, self._search, state, plan)
@@ -51,7 +51,7 @@ class Portfolio:
         return vouch(self._task, winner.search, state, plan)
 
     @functools.cached_property
-    def _reinforcements(self) -> list[Runner]:
+    def _reinforcements(self) -> list[PausableSearch]:
         from planrl.planning.search.landmarks import LandmarkCount
         from planrl.planning.search.width import WidthSearch
 

@@ -13,7 +13,7 @@ from planrl.planning.search.core import Search
 _WORK_PER_TURN = 2**19
 
 
-class Runner(Protocol):
+class PausableSearch(Protocol):
     """A search that can be paused."""
 
     search: Search
@@ -25,7 +25,7 @@ class Runner(Protocol):
         """Search on for about this much work. Once `finished`, return the plan, if there is one."""
 
 
-def race(runners: Iterable[Runner]) -> tuple[Runner, Int32s | None]:
+def race(runners: Iterable[PausableSearch]) -> tuple[PausableSearch, Int32s | None]:
     """Return the first of the started searches to finish, and its plan.
 
     One that runs out of memory drops out, and the last to do so raises OutOfMemory.

@@ -13,7 +13,7 @@ from planrl.planning.search.frontier import Frontier, reach, seed, settle
 from planrl.planning.search.heuristic import Heuristic
 from planrl.planning.search.meter import tick
 from planrl.planning.search.states import (
-    Operators,
+    IndexedOperators,
     empty,
     holds,
     include,
@@ -33,13 +33,15 @@ class Relaxation(Heuristic):
     With no `costs` of its own, it reads those of the search's task.
     """
 
-    operators: Operators
+    operators: IndexedOperators
     costs: Floats
     frontier: Frontier
     supporters: Int32s
     stack: Ints
 
-    def __init__(self, search: Search, operators: Operators, costs: Floats | None = None) -> None:
+    def __init__(
+        self, search: Search, operators: IndexedOperators, costs: Floats | None = None
+    ) -> None:
         super().__init__(
             operators,
             evaluate=_relax,

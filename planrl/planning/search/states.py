@@ -25,7 +25,7 @@ _DE_BRUIJN = 0x03F79D71B4CB0A89
 _BIT_OF_WINDOW = np.argsort([(_DE_BRUIJN << bit) >> 58 & 63 for bit in range(64)]).astype(np.uint8)
 
 
-class Operators(Struct):
+class IndexedOperators(Struct):
     """A task's operators, indexed for search.
 
     `consumers` are the operators that need each atom. `watchers` files each operator once, under
@@ -85,13 +85,13 @@ class Operators(Struct):
         self.run_ends = np.searchsorted(keys[order], keys[order], side="right").astype("u4")
 
 
-_INDEXED: weakref.WeakKeyDictionary[Strips, Operators] = weakref.WeakKeyDictionary()
+_INDEXED: weakref.WeakKeyDictionary[Strips, IndexedOperators] = weakref.WeakKeyDictionary()
 
 
-def indexed_operators(task: Task) -> Operators:
+def indexed_operators(task: Task) -> IndexedOperators:
     """Return a task's operators, ready for `find_applicable`. All its searches share them."""
     if (operators := _INDEXED.get(task.strips)) is None:
-        operators = Operators(task.strips)
+        operators = IndexedOperators(task.strips)
         starts, atoms = operators.precondition_starts.view("i4"), operators.preconditions.view("i4")
         order = np.lexsort((_density(task)[atoms], item_rows(starts)))
         operators.file_watchers(starts, atoms[order])
@@ -161,7 +161,7 @@ def count_missing(state: Ints, wanted: Ints) -> int:
 
 
 @kernel
-def pack(operators: Operators, atoms: Int32s, state: Ints) -> None:
+def pack(operators: IndexedOperators, atoms: Int32s, state: Ints) -> None:
     """Overwrite `state` with the set of `atoms`."""
     empty(state)
     include(state, np.uint32(operators.atom_count - 1))
@@ -172,25 +172,25 @@ def pack(operators: Operators, atoms: Int32s, state: Ints) -> None:
 
 
 @kernel(inline="always")
-def needed_by(operators: Operators, operator: np.uint32) -> Ids:
+def needed_by(operators: IndexedOperators, operator: np.uint32) -> Ids:
     starts = operators.precondition_starts
     return operators.preconditions[starts[operator] : starts[operator + 1]]
 
 
 @kernel(inline="always")
-def added_by(operators: Operators, operator: np.uint32) -> Ids:
+def added_by(operators: IndexedOperators, operator: np.uint32) -> Ids:
     starts = operators.add_starts
     return operators.add_effects[starts[operator] : starts[operator + 1]]
 
 
 @kernel(inline="always")
-def deleted_by(operators: Operators, operator: np.uint32) -> Ids:
+def deleted_by(operators: IndexedOperators, operator: np.uint32) -> Ids:
     starts = operators.delete_starts
     return operators.delete_effects[starts[operator] : starts[operator + 1]]
 
 
 @kernel
-def is_applicable(operators: Operators, operator: np.uint32, state: Ints) -> bool:
+def is_applicable(operators: IndexedOperators, operator: np.uint32, state: Ints) -> bool:
     # Ranges run and compile faster than the slices above, so the busiest kernels use them.
     starts = operators.precondition_starts
     for at in range(starts[operator], starts[operator + 1]):
@@ -200,7 +200,7 @@ def is_applicable(operators: Operators, operator: np.uint32, state: Ints) -> boo
 
 
 @kernel
-def apply(operators: Operators, operator: np.uint32, state: Ints) -> None:
+def apply(operators: IndexedOperators, operator: np.uint32, state: Ints) -> None:
     """Change `state` in place."""
     for at in range(operators.delete_starts[operator], operators.delete_starts[operator + 1]):
         exclude(state, operators.delete_effects[at])
@@ -209,7 +209,7 @@ def apply(operators: Operators, operator: np.uint32, state: Ints) -> None:
 
 
 @kernel
-def find_applicable(operators: Operators, state: Ints, applicable: Ids) -> int:
+def find_applicable(operators: IndexedOperators, state: Ints, applicable: Ids) -> int:
     """List the operators that apply in `applicable`, and return how many there are."""
     starts, guards, run_ends = operators.watcher_starts, operators.guards, operators.run_ends
     count = 0

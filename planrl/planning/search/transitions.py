@@ -13,7 +13,7 @@ from planrl.jit import Floats, Int32s, Ints, Struct, kernel
 from planrl.planning.numeric import EXACT_BELOW, Forms, Numbers
 from planrl.planning.search.states import (
     Ids,
-    Operators,
+    IndexedOperators,
     added_by,
     deleted_by,
     empty,
@@ -38,7 +38,7 @@ class Transitions(Struct):
     The fields from `fired` on are scratch space.
     """
 
-    rows: Operators
+    rows: IndexedOperators
     work: int
     positive_count: int
     numbers: Numbers
@@ -54,7 +54,7 @@ class Transitions(Struct):
     touches: Int32s
 
     def __init__(self, extension: Extension) -> None:
-        rows, owners = Operators(extension.rows), extension.owners
+        rows, owners = IndexedOperators(extension.rows), extension.owners
         is_rule = owners == NO_OWNER
         effects, rules = np.flatnonzero(~is_rule), np.flatnonzero(is_rule)
         levels = extension.levels[rules]

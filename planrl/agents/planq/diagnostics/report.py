@@ -14,7 +14,7 @@ from planrl.agents.planq.repair.repairs import Repair
 from planrl.agents.planq.skills.interface import Skill
 from planrl.agents.symbolic.observer import Observer
 from planrl.jit import Bools, Int32s
-from planrl.planning.pddl.model import Atom, spell
+from planrl.planning.pddl.model import Atom, to_pddl
 
 _OTHER_FAULTS = {
     ending.TERMINATED: "the episode ended",
@@ -74,7 +74,7 @@ class Reporter:
             most_broken=next((literal for literal, _ in (+broken).most_common(1)), None),
             failures=dict((+failures).most_common()),
             never_succeeded=tuple(
-                self._observer.spell(operator)
+                self._observer.to_pddl(operator)
                 for operator in tried
                 if tries[operator] >= _FAILURES_TO_NAME
                 and self._distrusted[operator]
@@ -178,7 +178,7 @@ class Reporter:
             zip(args, self._parameters[name], strict=False)
         )
         head = 2 if atom[0] == "not" else 1
-        return spell((*atom[:head], *(variables.get(term, term) for term in atom[head:])))
+        return to_pddl((*atom[:head], *(variables.get(term, term) for term in atom[head:])))
 
 
 def _is_negated(literal: str) -> bool:

@@ -29,7 +29,7 @@ from planrl.agents.planq.execution.outcomes import (
     retire_users,
 )
 from planrl.agents.planq.skills.interface import UNKNOWN, Context, Skill
-from planrl.jit import Bools, Floats, FloatTable, Ints, Struct, grown, kernel
+from planrl.jit import Bools, Floats, FloatTable, Ints, Struct, kernel, resized
 from planrl.jit.arrays import Scalar
 from planrl.planning.replanning import INFEASIBLE_COST
 
@@ -117,7 +117,7 @@ class OperatorCosts:
             waste *= since_failure < constants.patience * waste
         # Costs that the PDDL declares say what the rewards do not, and so are added.
         declared = operators.declared_costs * operators.problem.minimises_cost
-        prices.surcharges = waste + grown(declared, len(waste))
+        prices.surcharges = waste + resized(declared, len(waste))
 
     def distrusted(self) -> Bools:
         """Tell by operator whether it has no known way, or its latest attempts have failed."""

@@ -40,7 +40,7 @@ PARENT, OPERATOR, ENDING, DEPTH = range(4)
 _PATH_COST, QUOTED = range(2)
 
 
-class Nodes(Buffer):
+class PlanNodes(Buffer):
     """By the registry's number: the last step of the cheapest way there."""
 
     steps: IntTable
@@ -58,7 +58,7 @@ class PlanSearch(Struct):
     relevance: Relevance
     search: Search
     queue: Queue
-    nodes: Nodes
+    nodes: PlanNodes
     work: int
     most_work: int
     best: int  # the node at which the cheapest plan so far ends
@@ -89,7 +89,7 @@ class PlanSearch(Struct):
             relevance=Relevance(operators),
             search=search,
             queue=Queue(search.meter),
-            nodes=Nodes(search.meter, tuple(columns), **columns),
+            nodes=PlanNodes(search.meter, tuple(columns), **columns),
             effect_groups=operators.effect_groups,
             direct_costs=np.zeros(len(operators.schemas)),
         )

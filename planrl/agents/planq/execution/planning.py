@@ -19,7 +19,7 @@ from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.agents.symbolic.symbolic_state import is_active
 from planrl.errors import UnsolvableError
 from planrl.jit import Floats, Int32s
-from planrl.planning.pddl.model import spell
+from planrl.planning.pddl.model import to_pddl
 from planrl.planning.replanning import NO_VALUES, Replanner, State
 
 _ITEMS_SHOWN = 20
@@ -240,7 +240,7 @@ class PlanMaker:
         """Return an error that names the present goal and state."""
         observer, python = self._observer, self._observer.python
         goal, label = (
-            [spell(observer.atom(atom)) for atom in sorted(ids.get().tolist())]
+            [to_pddl(observer.atom(atom)) for atom in sorted(ids.get().tolist())]
             for ids in (self._goal, self._symbolic.atoms)
         )
         if python and (len(self._values) or observer.roster.names):

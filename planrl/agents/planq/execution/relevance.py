@@ -16,7 +16,7 @@ from planrl.planning.task import NO_OWNER
 class Achievers(Struct):
     """A task's operators or, if it is extended, the rows of its relaxation."""
 
-    rows: states.Operators
+    rows: states.IndexedOperators
     owners: Int32s  # by row
     may_be_lost: Bools  # by atom
 
@@ -34,7 +34,7 @@ def _achievers(operators: Operators) -> Achievers:
     rules = np.repeat(extension.owners == NO_OWNER, np.diff(extension.rows.add_starts))
     may_be_lost[[*extension.inequalities, *extension.rows.add_effects[rules]]] = True
     relaxed = RelaxedTask(task)
-    rows = states.Operators(relaxed.rows)
+    rows = states.IndexedOperators(relaxed.rows)
     return Achievers(rows=rows, owners=relaxed.owners, may_be_lost=may_be_lost)
 
 
@@ -101,7 +101,7 @@ def _want(relevance: Relevance, symbolic: SymbolicState, atom: int, end: int) ->
 
 
 @kernel(forceinline=True)
-def _is_possible(rows: states.Operators, symbolic: SymbolicState, row: np.uint32) -> bool:
+def _is_possible(rows: states.IndexedOperators, symbolic: SymbolicState, row: np.uint32) -> bool:
     holds = symbolic.holds
     for at in range(rows.precondition_starts[row], rows.precondition_starts[row + 1]):
         atom = rows.preconditions[at]

@@ -16,7 +16,7 @@ from planrl.agents.planq.repair.evidence import Leg, State
 from planrl.agents.planq.repair.explanation import Explainer
 from planrl.agents.planq.repair.logic import Logic, bind
 from planrl.agents.planq.repair.repairs import MISSING_OPERATOR, Repair
-from planrl.planning.pddl.model import Atom, Literal, Parameter, Problem, Schema, Type, spell
+from planrl.planning.pddl.model import Atom, Literal, Parameter, Problem, Schema, Type, to_pddl
 from planrl.planning.pddl.syntax import Node
 from planrl.planning.pddl.writer import write_action
 
@@ -62,7 +62,7 @@ def discover(
             first = next(
                 change for change in next(iter(examples[kind])).changes if _kind(change) == kind
             )
-            seen = f"{spell(first.atom)} {'came true' if first.positive else 'was lost'}"
+            seen = f"{to_pddl(first.atom)} {'came true' if first.positive else 'was lost'}"
             count = examples[kind].total()
             why = f"no operator explained {count} change{'s' * (count != 1)}, as when {seen}"
             yield Repair(MISSING_OPERATOR, name, write_action(schema, logic.problem), why)

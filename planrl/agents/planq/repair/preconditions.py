@@ -40,12 +40,12 @@ _MOST_CASES = 16
 Args = tuple[str, ...]
 
 
-class Case(NamedTuple):
+class Example(NamedTuple):
     args: Args
     state: State
 
 
-Success = tuple[Case, ...]
+Success = tuple[Example, ...]
 """The cases that could each have been the one that succeeded."""
 
 
@@ -62,10 +62,10 @@ class Record:
         self._schema, self._logic = schema, logic
         self.successes: Counter[Success] = Counter()
         self._trials: Counter[Trial] = Counter()
-        self._effort: Counter[Case] = Counter()
+        self._effort: Counter[Example] = Counter()
         # These count only from a target's first success on.
         self._repeats: Counter[Atom] = Counter()
-        self._later_effort: defaultdict[Atom, Counter[Case]] = defaultdict(Counter)
+        self._later_effort: defaultdict[Atom, Counter[Example]] = defaultdict(Counter)
         self._chance_effort: Counter[Atom] = Counter()
         self._later_trials: Counter[Trial] = Counter()
         self._achieved: set[Atom] = set()
@@ -84,14 +84,14 @@ class Record:
         """Return whether the running operator's effects came about with other arguments."""
         schema, own, is_fluke = self._schema, None, False
         if leg.operator[:1] == (schema.name,):
-            own = Case(leg.operator[1:], explainer.origin_of(leg))
+            own = Example(leg.operator[1:], explainer.origin_of(leg))
             self._effort[own] += leg.steps
             if (target := self._target(own.args)) in self._achieved:
                 self._later_effort[target][own] += leg.steps
         for _, occurrence in explainer.occurrences([leg], schema.name):
             if occurrence.is_complete:
                 success = tuple(
-                    Case(tuple(match.binding.values()), state)
+                    Example(tuple(match.binding.values()), state)
                     for match in occurrence.matches
                     for state in occurrence.grounds
                     if all(self._logic.holds(c, match.binding, state) for c in schema.preconditions)
@@ -181,7 +181,7 @@ class Record:
         barren = sum(steps > usual for args, steps in spent.items() if args not in worked | allowed)
         return math.log2(math.comb(achieved + barren, achieved))
 
-    def _holds(self, condition: Formula, case: Case) -> bool:
+    def _holds(self, condition: Formula, case: Example) -> bool:
         return self._logic.holds(condition, binding_of(self._schema, case.args), case.state)
 
     def _conditions(self, failures: Counter[Trial]) -> list[Formula]:
@@ -213,8 +213,8 @@ class Record:
         ]
 
 
-def _case(trial: Trial) -> Case:
-    return Case(trial.operator[1:], trial.origin)
+def _case(trial: Trial) -> Example:
+    return Example(trial.operator[1:], trial.origin)
 
 
 def _prerequisites(schema: Schema, logic: Logic) -> Iterator[Formula]:

@@ -22,7 +22,7 @@ class _Running(NamedTuple):
     steps_left: int  # in the plan, the running operator included
 
 
-class Recorder:
+class EvidenceRecorder:
     def __init__(self, loop: Loop, observer: Observer) -> None:
         self._loop, self._watch, self._observer = loop, loop.watch, observer
         self._objects_come = observer.groundings.model.objects_from_label

@@ -16,7 +16,7 @@ from planrl.agents.planq.repair.domains import Domains
 from planrl.agents.planq.repair.evidence import Start
 from planrl.agents.planq.repair.experiments import Experimenter
 from planrl.agents.planq.repair.ledger import Ledger
-from planrl.agents.planq.repair.recorder import Recorder
+from planrl.agents.planq.repair.recorder import EvidenceRecorder
 from planrl.agents.planq.repair.repairs import (
     MISSING_OPERATOR,
     Repair,
@@ -32,7 +32,7 @@ from planrl.agents.saved_fields import fields, load_fields
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.scope import to_json
 from planrl.errors import UnsolvableError
-from planrl.planning.pddl.model import Atom, Problem, spell
+from planrl.planning.pddl.model import Atom, Problem, to_pddl
 
 # Events recorded between two reviews: before anything has gone wrong, and at most.
 _FIRST_CREDIT, _MOST_CREDIT = 64, 512
@@ -59,7 +59,7 @@ class Repairer:
         self._declared = observer.groundings.problem
         # A compiled abstraction serves every schema, and knows only those that were declared.
         self._may_add_operators = may_add_operators and not observer.labeller.has_view
-        self.ledger, self._recorder = Ledger(), Recorder(loop, observer)
+        self.ledger, self._recorder = Ledger(), EvidenceRecorder(loop, observer)
         self.repairs: Repairs = ()
         self._experimenter = Experimenter(
             observer, loop.executor, plan_maker, constants, self._plan_with
@@ -197,7 +197,7 @@ class Repairer:
         if not stuck or self._domains.solves(self.repairs, stuck[-1:]):
             return
         lacking = self._domains.lacking(self.repairs, stuck[-1])
-        unseen = [spell(atom) for atom in lacking if atom not in self._recorder.seen]
+        unseen = [to_pddl(atom) for atom in lacking if atom not in self._recorder.seen]
         message = f"{self._plan_maker.no_plan_error()}; {now - step:,} steps found no way"
         if unseen:
             named = " ".join(unseen[:_ATOMS_NAMED] + ["..."] * (len(unseen) > _ATOMS_NAMED))

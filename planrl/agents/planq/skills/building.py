@@ -1,17 +1,17 @@
 """Builds the skills that a model asks for, and no others."""
 
+from planrl.agents.hyperparameters import Hyperparameters
 from planrl.agents.planq.skills.classic import ClassicSkill
 from planrl.agents.planq.skills.interface import Context, Skill
 from planrl.agents.planq.skills.table.skill import TableSkill
 from planrl.agents.planq.skills.user import UserSkill
-from planrl.agents.rates import Rates
 from planrl.agents.symbolic.model import Model, SkillSpec, SymbolicModel
 from planrl.domains.adapter import action_range
 from planrl.errors import InputError
 
 
 def build_skills(
-    model: Model, context: Context, classic: Rates | None, sees_one_number: bool
+    model: Model, context: Context, classic: Hyperparameters | None, sees_one_number: bool
 ) -> list[Skill]:
     """Return the table, if any operator is left to it, and then the others in order of name."""
     given = model.skills if isinstance(model, SymbolicModel) else {}

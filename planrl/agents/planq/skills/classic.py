@@ -5,6 +5,7 @@ Success pays 1 and failure -1. The environment's rewards play no part.
 
 import numpy as np
 
+from planrl.agents.hyperparameters import Hyperparameters
 from planrl.agents.knowledge import Knowledge
 from planrl.agents.planq.skills.interface import (
     IDLE,
@@ -18,7 +19,6 @@ from planrl.agents.planq.skills.interface import (
     ignore_episode,
     usual_quote,
 )
-from planrl.agents.rates import Rates
 from planrl.agents.symbolic import keyed_q
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.renumbering import Renumbering
@@ -33,7 +33,7 @@ MOST_IDLE_STEPS = 20
 class ClassicSkill(Skill):
     kind, takes_any_schema = "classic", True
 
-    def __init__(self, names: list[str], context: Context, rates: Rates) -> None:
+    def __init__(self, names: list[str], context: Context, rates: Hyperparameters) -> None:
         agent, operators = context.agent, context.operators
         self.names, self._seed = names, agent.seed % 2**63
         self.learner = self._learner = _QLearner(

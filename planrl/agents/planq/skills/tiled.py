@@ -15,10 +15,10 @@ import numpy as np
 
 from planrl.agents import sarsa_rule
 from planrl.agents.archive import Arrays, NamedArrays
+from planrl.agents.hyperparameters import Hyperparameters
 from planrl.agents.knowledge import Knowledge
 from planrl.agents.planq.skills.interface import UNKNOWN, Attempt, Context, Policy, Transition
 from planrl.agents.planq.skills.interpreted import InterpretedSkill
-from planrl.agents.rates import Rates
 from planrl.agents.saved_fields import fields, load_fields
 from planrl.agents.symbolic.model import Args, SkillSpec, View, check_discount
 from planrl.agents.symbolic.observer import Observer
@@ -82,7 +82,7 @@ class TiledSkill(InterpretedSkill):
         tilings = spec.features.place(agent.group_seed)
         # Every value starts at the most that an operator can earn, which draws it to explore.
         weight = 1.0 / len(tilings.starts)
-        rates = Rates(spec.alpha, spec.epsilon, spec.gamma, spec.lambda_, weight)
+        rates = Hyperparameters(spec.alpha, spec.epsilon, spec.gamma, spec.lambda_, weight)
         self._rule = sarsa_rule.SarsaRule(tilings, len(agent.actions), agent.rng, rates)
         self._pacing = _Pacing(pace=1.0)
 
@@ -130,10 +130,10 @@ class TiledSkill(InterpretedSkill):
         sarsa_rule.flush_traces(self._rule)
 
     def state_dict(self) -> NamedArrays:
-        return self._rule.memory() | fields(self._pacing, _PACING)
+        return self._rule.state_dict() | fields(self._pacing, _PACING)
 
     def load_state_dict(self, saved: Arrays, same_task: bool, running: Attempt | None) -> None:
-        self._rule.recall(saved)
+        self._rule.load_state_dict(saved)
         limits = {"pace": (1, np.inf), "successes": (0, np.inf)}
         load_fields(self._pacing, _PACING, saved, limits=limits)
 

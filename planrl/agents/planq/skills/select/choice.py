@@ -7,7 +7,7 @@ import numpy as np
 from planrl.agents.planq.skills.select.control import Kinds
 from planrl.agents.planq.skills.select.evidence import number
 from planrl.agents.planq.skills.select.experience import COSTS, Experience
-from planrl.agents.planq.skills.select.search import ENDINGS, Search
+from planrl.agents.planq.skills.select.search import ENDINGS, SubsetSearch
 from planrl.agents.planq.skills.select.selection import (
     BINDING,
     DROPPED,
@@ -30,7 +30,7 @@ def choose(experience: Experience, kinds: Kinds, thorough: bool) -> Choice:
     variables = _Variables(roles, kinds.arguments)
     if len(kinds.controlled) > _MOST_APART:
         experience, kinds = _with_picture(experience, kinds)
-    search = Search.of(experience, kinds, thorough)
+    search = SubsetSearch.of(experience, kinds, thorough)
     kept = search.deciding(kinds.arguments)
     kept += search.run([*ENDINGS, COSTS], kept)
     cells = experience.cells(kept)
@@ -86,7 +86,7 @@ def _with_picture(experience: Experience, kinds: Kinds) -> tuple[Experience, Kin
 
 
 def _by_binding(
-    search: Search, kept: list[int], arguments: list[int], unproven: _Unproven
+    search: SubsetSearch, kept: list[int], arguments: list[int], unproven: _Unproven
 ) -> dict[tuple[int, ...], list[int]]:
     """Return what is kept for particular values of the arguments, where that differs.
 

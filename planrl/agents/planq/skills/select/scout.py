@@ -12,7 +12,7 @@ import numpy as np
 
 from planrl.agents.keys import KeyIndex, find, insert
 from planrl.agents.planq.skills.table.transition_model import NONE
-from planrl.jit import Ints, IntTable, Struct, UInts, grown, kernel
+from planrl.jit import Ints, IntTable, Struct, UInts, kernel, resized
 from planrl.jit.rng import integer
 
 MOST_STATES = 1 << 16
@@ -40,11 +40,11 @@ class Scout(Struct):
 
     def resize(self, capacity: int) -> None:
         self.tried, self.following = (
-            grown(self.tried, capacity),
-            grown(self.following, capacity, NONE),
+            resized(self.tried, capacity),
+            resized(self.following, capacity, NONE),
         )
-        self.route, self.queue = grown(self.route, capacity), grown(self.queue, capacity)
-        self.arrivals = grown(self.arrivals, capacity, NONE)
+        self.route, self.queue = resized(self.route, capacity), resized(self.queue, capacity)
+        self.arrivals = resized(self.arrivals, capacity, NONE)
         self.states.resize(capacity)
 
     def start_over(self) -> None:

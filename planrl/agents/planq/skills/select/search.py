@@ -25,7 +25,7 @@ _MOST_PAIRED, _MOST_PAIRED_STEPS = 32, 1024
 
 
 @dataclass(frozen=True)
-class Search:
+class SubsetSearch:
     experience: Experience
     likely: list[int]  # the arguments, and what actions control
     steady: list[int]
@@ -34,13 +34,13 @@ class Search:
     thorough: bool  # whether to look for two variables that matter only together
 
     @staticmethod
-    def of(experience: Experience, kinds: Kinds, thorough: bool) -> "Search":
+    def of(experience: Experience, kinds: Kinds, thorough: bool) -> "SubsetSearch":
         likely = kinds.controlled + kinds.arguments
-        return Search(
+        return SubsetSearch(
             experience, likely, kinds.steady, kinds.restless, kinds.value_counts, thorough
         )
 
-    def narrowed(self, steps: Ints, likely: list[int]) -> "Search":
+    def narrowed(self, steps: Ints, likely: list[int]) -> "SubsetSearch":
         """Return a search of these steps alone, in which more variables are likely."""
         return replace(
             self,

@@ -21,7 +21,7 @@ from planrl.agents.symbolic.model import CompiledModel, SymbolicModel
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.errors import InputError
-from planrl.jit import Bools, FloatTable, Ints, grown
+from planrl.jit import Bools, FloatTable, Ints, resized
 
 # Reviews come whenever a schema's steps have doubled. After a conflict they come sooner, once its
 # steps have grown by this share, and never less than so many steps apart.
@@ -180,7 +180,7 @@ class Selector:
     def _replay(self, rows: Ints, why: int) -> None:
         steps = self.log.steps
         if len(self.absorbed) < len(steps.others):
-            self.absorbed = grown(self.absorbed, len(steps.others))
+            self.absorbed = resized(self.absorbed, len(steps.others))
         others = steps.others[rows]
         amounts = (
             others - self.absorbed[rows] if why == replay.ARRIVED else others + steps.own[rows]

@@ -4,7 +4,6 @@ import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays, in_folder
 from planrl.agents.knowledge import Knowledge, Tallies
-from planrl.agents.memory import recall_table, table_arrays
 from planrl.agents.planq.skills.select.log import ACTION, LENGTH, PIECE_SIZE
 from planrl.agents.planq.skills.select.recorder import CONFLICT
 from planrl.agents.planq.skills.select.scout import Scout
@@ -12,6 +11,7 @@ from planrl.agents.planq.skills.select.selection import DROPPED, Selection
 from planrl.agents.planq.skills.select.selector import Selector
 from planrl.agents.planq.skills.table.transition_model import NONE
 from planrl.agents.saved_fields import check_range, fields, load_fields
+from planrl.agents.saved_tables import load_table, table_arrays
 from planrl.errors import InputError
 
 _SCOUT = "tried following route route_length credit"
@@ -60,7 +60,7 @@ def load_state_dict(selector: Selector, shared: tuple[Knowledge, ...], saved: Ar
     recorder.schedule[:count, : CONFLICT + 1] = schedule[:count]
     load_fields(recorder, "review_is_due", saved)
     for name, table in _own_tables(selector, shared).items():
-        recall_table(table, saved.within(name))
+        load_table(table, saved.within(name))
     _check_log(selector, saved)
     absorbed = saved.take("absorbed", np.float64, (None, selector.absorbed.shape[1]))
     selector.absorbed = absorbed.copy()

@@ -21,7 +21,7 @@ from planrl.agents.planq.skills.spatial.motion import (
     ask,
     write_chances,
 )
-from planrl.agents.planq.skills.spatial.novelty import Novelty, trial_steps
+from planrl.agents.planq.skills.spatial.novelty import MotionNovelty, trial_steps
 from planrl.agents.planq.skills.spatial.targets import (
     Clearing,
     Targets,
@@ -33,13 +33,13 @@ from planrl.jit import Floats, Ints, Struct, kernel
 from planrl.planning.search.queue import Queue, push
 
 
-class Expander(Struct):
+class MapExpander(Struct):
     grid: Grid
     motion: Motion
     completion: Completion
     targets: Targets
     clearing: Clearing
-    novelty: Novelty
+    novelty: MotionNovelty
     wants_trials: bool  # in the place of targets
     banned: Ints  # state * actions + action
     bans: int
@@ -55,7 +55,7 @@ class Expander(Struct):
 
 
 @kernel(forceinline=True)
-def reach(expander: Expander, node: int, path_cost: float) -> None:
+def reach(expander: MapExpander, node: int, path_cost: float) -> None:
     """Queue a node, unless it has a way that is as cheap."""
     nodes, least_costs = expander.graph.nodes, expander.motion.least_costs
     if path_cost < nodes.path_costs[node]:
@@ -70,7 +70,7 @@ def reach(expander: Expander, node: int, path_cost: float) -> None:
 
 
 @kernel
-def expand(expander: Expander, node: int) -> None:
+def expand(expander: MapExpander, node: int) -> None:
     motion, completion, state = (
         expander.motion,
         expander.completion,
@@ -105,7 +105,13 @@ def _is_among(items: Ints, wanted: int) -> bool:
 
 @kernel
 def _add_action(
-    expander: Expander, node: int, cell: int, row: int, action: int, factor: float, finishes: bool
+    expander: MapExpander,
+    node: int,
+    cell: int,
+    row: int,
+    action: int,
+    factor: float,
+    finishes: bool,
 ) -> bool:
     """Add the choice of a row's moves, discounted by `factor`, that begins with `action`.
 
@@ -159,7 +165,7 @@ def _add_action(
 
 
 @kernel(forceinline=True)
-def success_chance(expander: Expander, cell: int, row: int) -> float:
+def success_chance(expander: MapExpander, cell: int, row: int) -> float:
     completion, chance = expander.completion, 0.0
     if completion.row_offsets[row]:
         for offset in completion.offsets:
@@ -169,7 +175,7 @@ def success_chance(expander: Expander, cell: int, row: int) -> float:
 
 
 @kernel
-def _add_clearing(expander: Expander, node: int, cell: int, row: int) -> None:
+def _add_clearing(expander: MapExpander, node: int, cell: int, row: int) -> None:
     """If an operator can clear the cell at which the row aims, add doing so and then moving."""
     grid, clearing = expander.grid, expander.clearing
     ahead = cell + grid.shifts[expander.motion.aims[row]]
@@ -184,7 +190,7 @@ def _add_clearing(expander: Expander, node: int, cell: int, row: int) -> None:
 
 
 @kernel
-def _add_trial(expander: Expander, node: int, cell: int, row: int) -> None:
+def _add_trial(expander: MapExpander, node: int, cell: int, row: int) -> None:
     grid, motion, path_cost = expander.grid, expander.motion, expander.graph.nodes.path_costs[node]
     room = expander.least_finish - path_cost
     cost = trial_steps(expander.novelty, motion, grid, cell, row, room / motion.step_cost)

@@ -5,7 +5,7 @@ import numpy as np
 from planrl.agents.keys import KeyIndex, find, insert, note
 from planrl.agents.knowledge import Estimates, Tallies, row_of, slot_of, weight_of
 from planrl.agents.planq.skills.spatial.grid import OUTSIDE, WINDOW
-from planrl.jit import Floats, FloatTable, Int32Table, Ints, Struct, grown, kernel
+from planrl.jit import Floats, FloatTable, Int32Table, Ints, Struct, kernel, resized
 from planrl.jit.hashing import extend_key
 
 # Columns of an event. A cell of the window is written as twice its kind. One in the margin has the
@@ -44,7 +44,7 @@ class MotionExperience(Struct):
         """Count the tries that other agents have made and, if the rows were `loaded`, all."""
         rows = np.arange(len(self.tallies)) if loaded else self.tallies.arrivals.drain()
         if len(self._counted) < len(self.tallies):
-            self._counted = grown(self._counted, len(self.tallies.others))
+            self._counted = resized(self._counted, len(self.tallies.others))
         others = self.tallies.others[rows, COUNT]
         counts = others - self._counted[rows] + loaded * self.tallies.own[rows, COUNT]
         _count_rows(self, rows, counts)

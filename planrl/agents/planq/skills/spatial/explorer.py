@@ -6,13 +6,13 @@ from planrl.agents.knowledge import Estimates
 from planrl.agents.planq.skills.spatial.experience import MotionExperience
 from planrl.agents.planq.skills.spatial.graph import NONE
 from planrl.agents.planq.skills.spatial.models import EXPLORING
-from planrl.agents.planq.skills.spatial.novelty import Novelty, note_miss
+from planrl.agents.planq.skills.spatial.novelty import MotionNovelty, note_miss
 from planrl.agents.planq.skills.spatial.route import Route, follow, prepare
 from planrl.agents.planq.skills.spatial.targets import Clearing
 from planrl.jit import Struct, kernel
 
 
-class Explorer(Struct):
+class MapExplorer(Struct):
     """A search for trials may cover the map, so each that finds none doubles the wait for the next.
 
     The wait is at most a step for each node searched, so that new kinds of cell are still noticed.
@@ -24,14 +24,14 @@ class Explorer(Struct):
     is_under_way: bool
 
     def __init__(self, like: Route, experience: MotionExperience) -> None:
-        novelty = Novelty(experience=experience, constants=like.constants, misses=Estimates())
+        novelty = MotionNovelty(experience=experience, constants=like.constants, misses=Estimates())
         # It clears no way, since a cleared cell would no longer be the kind that it wanted to try.
         parts = like.grid, like.models, Clearing(), like.constants
         super().__init__(route=Route(*parts, novelty=novelty, wants_trials=True, is_wary=True))
 
 
 @kernel
-def explore(explorer: Explorer, known_cost: float) -> int:
+def explore(explorer: MapExplorer, known_cost: float) -> int:
     """Return the next action towards a trial, or NONE."""
     route, explorer.due_in = explorer.route, explorer.due_in - 1
     if explorer.due_in > 0:

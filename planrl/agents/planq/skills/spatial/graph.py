@@ -13,7 +13,7 @@ from planrl.planning.search.meter import Buffer, Meter
 NONE = -1
 
 
-class Nodes(Buffer):
+class MapNodes(Buffer):
     count: int
     states: Ints  # cell * poses + pose
     path_costs: Floats  # from the start, with every chance going the best way
@@ -46,7 +46,7 @@ class Expanded(Buffer):
 
 class Graph(Struct):
     numbers: Int32s  # by state: its node + 1, or 0
-    nodes: Nodes
+    nodes: MapNodes
     choices: Choices
     edges: Edges
     expanded: Expanded  # in order
@@ -55,7 +55,7 @@ class Graph(Struct):
         node = "states", "path_costs", "values", "first_choices", "last_choices", "best_choices"
         choice = "actions", "gains", "stay_chances", "missed_states", "is_trial", "edge_ends"
         super().__init__(
-            nodes=Nodes(meter, node),
+            nodes=MapNodes(meter, node),
             choices=Choices(meter, choice),
             edges=Edges(meter, ("nodes", "weights")),
             expanded=Expanded(meter, ("nodes",)),

@@ -13,9 +13,9 @@ from planrl.agents.planq.skills.interface import (
     ignore_episode,
 )
 from planrl.agents.planq.skills.spatial.experience import CELLS, DIED, NEXT_POSE, tally
-from planrl.agents.planq.skills.spatial.explorer import Explorer, explore
+from planrl.agents.planq.skills.spatial.explorer import MapExplorer, explore
 from planrl.agents.planq.skills.spatial.graph import NONE
-from planrl.agents.planq.skills.spatial.models import Experience
+from planrl.agents.planq.skills.spatial.models import SpatialModels
 from planrl.agents.planq.skills.spatial.motion import pose_number
 from planrl.agents.planq.skills.spatial.navigator import Navigator, act, find_way, look
 from planrl.agents.planq.skills.spatial.step import Step, begin_step, changed_neighbours, end_step
@@ -29,9 +29,9 @@ _MOST_DETAILED_ROWS = 4096
 
 
 class SpatialLearner(Learner):
-    experience: Experience
+    experience: SpatialModels
     navigator: Navigator
-    explorer: Explorer
+    explorer: MapExplorer
     scale: CostScale
     step: Step
     is_stepping: bool  # whether the step under way is this skill's
@@ -54,7 +54,7 @@ class SpatialLearner(Learner):
             learn=_learn,
             experience=models.experience,
             navigator=navigator,
-            explorer=Explorer(navigator.route, models.experience.motion),
+            explorer=MapExplorer(navigator.route, models.experience.motion),
             scale=context.scale,
             step=Step(models.experience.motion),
             event=np.zeros(5),

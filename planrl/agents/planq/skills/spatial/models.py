@@ -28,7 +28,7 @@ MOODS = 3
 EXPLORING, WANDERING = -1, -2
 
 
-class Experience(Struct):
+class SpatialModels(Struct):
     """Schemas go by their positions among the skill's own."""
 
     motion: MotionExperience
@@ -62,7 +62,7 @@ class Models(Struct):
     motion: Motion
     version: int  # counts the changes
 
-    def __init__(self, experience: Experience, scale: CostScale, constants: Constants) -> None:
+    def __init__(self, experience: SpatialModels, scale: CostScale, constants: Constants) -> None:
         super().__init__()
         self.experience, self.scale, self._constants = experience, scale, constants
         self.dimensions, self._layout = 0, b""

@@ -16,7 +16,7 @@ from planrl.agents.planq.skills.spatial.motion import Motion
 from planrl.jit import Struct, kernel
 
 
-class Novelty(Struct):
+class MotionNovelty(Struct):
     experience: MotionExperience
     constants: Constants
     # Some trials are never reached, as of cells that change on coming into sight. So each change of
@@ -29,7 +29,7 @@ class Novelty(Struct):
 
 @kernel
 def trial_steps(
-    novelty: Novelty, motion: Motion, grid: Grid, cell: int, row: int, most: float
+    novelty: MotionNovelty, motion: Motion, grid: Grid, cell: int, row: int, most: float
 ) -> float:
     """Return the price of a trial, or any number above `most`."""
     pose, action = motion.poses[row // motion.actions], row % motion.actions
@@ -53,6 +53,6 @@ def trial_steps(
 
 
 @kernel
-def note_miss(novelty: Novelty, key: int) -> None:
+def note_miss(novelty: MotionNovelty, key: int) -> None:
     slot = slot_of(novelty.misses, key)
     novelty.misses.weights[slot] += 1.0 / novelty.constants.overrun

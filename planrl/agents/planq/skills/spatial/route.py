@@ -10,7 +10,7 @@ from planrl.agents.planq.skills.spatial.graph import NONE, Graph
 from planrl.agents.planq.skills.spatial.grid import Grid
 from planrl.agents.planq.skills.spatial.models import WANDERING, Models
 from planrl.agents.planq.skills.spatial.motion import is_tried, pose_number
-from planrl.agents.planq.skills.spatial.search import Search, advise
+from planrl.agents.planq.skills.spatial.search import MapSearch, advise
 from planrl.agents.planq.skills.spatial.targets import Clearing, Targets, mark_targets
 from planrl.jit import Ints, kernel
 from planrl.planning.budget import DEFAULT_BUDGET
@@ -20,7 +20,7 @@ from planrl.planning.search.queue import Queue
 _MOST_BANS = 64
 
 
-class Route(Search):
+class Route(MapSearch):
     models: Models
     cells: Ints  # the targets
     are_marked: bool  # set it false with new targets

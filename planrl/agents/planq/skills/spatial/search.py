@@ -11,13 +11,13 @@ import math
 import numpy as np
 
 from planrl.agents.planq.constants import Constants
-from planrl.agents.planq.skills.spatial.expansion import Expander, expand, reach
+from planrl.agents.planq.skills.spatial.expansion import MapExpander, expand, reach
 from planrl.agents.planq.skills.spatial.graph import NONE, clear_graph, node_of, sweep
 from planrl.jit import kernel
 from planrl.planning.search.queue import clear, pop, push
 
 
-class Search(Expander):
+class MapSearch(MapExpander):
     constants: Constants
     is_solved: bool  # set it false when the map, the targets or a model has changed
     most_cost: float  # no dearer way is wanted
@@ -30,7 +30,7 @@ class Search(Expander):
 
 
 @kernel
-def advise(search: Search, cell: int, pose: int) -> None:
+def advise(search: MapSearch, cell: int, pose: int) -> None:
     """Fill in the answer for a state."""
     graph, state = search.graph, cell * len(search.motion.poses) + pose
     node = int(graph.numbers[state]) - 1
@@ -42,20 +42,20 @@ def advise(search: Search, cell: int, pose: int) -> None:
 
 
 @kernel
-def _cost(search: Search, node: int) -> float:
+def _cost(search: MapSearch, node: int) -> float:
     value = search.graph.nodes.values[node]
     return -search.motion.horizon * math.log(value) if value > 0 else np.inf
 
 
 @kernel
-def _needed_frontier(search: Search, node: int) -> float:
+def _needed_frontier(search: MapSearch, node: int) -> float:
     """Bad luck leads away from the best path, so a graph with chance in it reaches twice as far."""
     cost = _cost(search, node) * (2.0 if search.has_chance else 1.0)
     return float(search.graph.nodes.path_costs[node] + cost - search.constants.tolerance)
 
 
 @kernel
-def _is_settled(search: Search, node: int) -> bool:
+def _is_settled(search: MapSearch, node: int) -> bool:
     nodes = search.graph.nodes
     if nodes.first_choices[node] == NONE or _needed_frontier(search, node) > search.frontier:
         return False
@@ -68,7 +68,7 @@ def _is_settled(search: Search, node: int) -> bool:
 
 
 @kernel
-def _solve(search: Search, state: int) -> None:
+def _solve(search: MapSearch, state: int) -> None:
     graph = search.graph
     search.is_solved, search.has_chance, search.least_finish = False, False, search.most_cost
     clear_graph(graph)
@@ -85,7 +85,7 @@ def _solve(search: Search, state: int) -> None:
 
 
 @kernel
-def _grow(search: Search, radius: float, most_nodes: int) -> None:
+def _grow(search: MapSearch, radius: float, most_nodes: int) -> None:
     """Expand the nodes within `radius` or, the first time, within the cheapest finish."""
     graph, queue, is_first = search.graph, search.queue, search.graph.expanded.count == 0
     while queue.size:
@@ -102,7 +102,7 @@ def _grow(search: Search, radius: float, most_nodes: int) -> None:
 
 
 @kernel
-def _evaluate(search: Search) -> None:
+def _evaluate(search: MapSearch) -> None:
     graph, constants = search.graph, search.constants
     settled, sweeps = constants.tolerance / search.motion.horizon, 1
     sweep(graph, True)

@@ -6,11 +6,11 @@ from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.planq.skills.spatial import experience as motion
 from planrl.agents.planq.skills.spatial import success
 from planrl.agents.planq.skills.spatial.grid import window
-from planrl.agents.planq.skills.spatial.models import Experience
+from planrl.agents.planq.skills.spatial.models import SpatialModels
 from planrl.agents.saved_fields import check_range
 
 
-def state_dict(experience: Experience) -> NamedArrays:
+def state_dict(experience: SpatialModels) -> NamedArrays:
     names = "\0".join(experience.pose_names.values()).encode(errors="replace")
     return {
         "spent": experience.spent,
@@ -19,7 +19,7 @@ def state_dict(experience: Experience) -> NamedArrays:
     }
 
 
-def load_state_dict(experience: Experience, saved: Arrays) -> None:
+def load_state_dict(experience: SpatialModels, saved: Arrays) -> None:
     _check_tallies(experience, saved)
     experience.motion.absorb(loaded=True)
     experience.spent[:] = saved.take("spent", np.float64, experience.spent.shape, below=np.inf)
@@ -29,7 +29,7 @@ def load_state_dict(experience: Experience, saved: Arrays) -> None:
     experience.pose_names.update(zip(poses, names.split("\0"), strict=False))
 
 
-def _check_tallies(experience: Experience, saved: Arrays) -> None:
+def _check_tallies(experience: SpatialModels, saved: Arrays) -> None:
     tables = experience.motion.tallies, experience.successes, experience.changes
     steps, tries, changes = (table.events[: len(table)] for table in tables)
     dimensions = experience.motion.dimensions()

@@ -9,7 +9,7 @@ from planrl.agents.knowledge import Knowledge
 from planrl.agents.planq.skills.interface import UNKNOWN, Attempt, Context, Skill
 from planrl.agents.planq.skills.spatial import serialization
 from planrl.agents.planq.skills.spatial.learner import SpatialLearner
-from planrl.agents.planq.skills.spatial.models import Experience, Models
+from planrl.agents.planq.skills.spatial.models import Models, SpatialModels
 from planrl.agents.planq.skills.spatial.navigator import Navigator
 from planrl.agents.planq.skills.spatial.scene import Scene, TargetsOf
 from planrl.agents.planq.skills.spatial.words import Narrator
@@ -26,7 +26,7 @@ class SpatialSkill(Skill):
     def __init__(self, scene: Scene, targets: Mapping[str, TargetsOf], context: Context) -> None:
         self.names = list(targets)
         self._scene, self._targets, self._context = scene, targets, context
-        self._experience = Experience(len(targets), len(context.agent.actions))
+        self._experience = SpatialModels(len(targets), len(context.agent.actions))
         self._models = Models(self._experience, context.scale, context.constants)
         self._final: tuple[int, Models] | None = None
         self.learner = SpatialLearner(self.policy(context.observer, final=False), context)

@@ -8,7 +8,7 @@ state. If outcomes differ far more often between two observations than within on
 import numpy as np
 
 from planrl.agents.planq.skills.table.transition_model import ACTION, SOURCE, TransitionModel
-from planrl.jit import Bools, IntTable, Struct, grown, kernel
+from planrl.jit import Bools, IntTable, Struct, kernel, resized
 
 # Columns of `comparisons`, by schema.
 _SAME, _SAME_DIFFERED, _OTHER, _OTHER_DIFFERED = range(4)
@@ -28,7 +28,7 @@ class Aliasing(Struct):
 
     def resize(self, capacity: int) -> None:
         for name in ("varies", "last_source", "last_edge", "surprises"):
-            setattr(self, name, grown(getattr(self, name), capacity))
+            setattr(self, name, resized(getattr(self, name), capacity))
 
     def clear(self) -> None:
         for array in (self.comparisons, self.varies, self.last_edge, self.surprises):

@@ -14,7 +14,7 @@ from planrl.agents.planq.skills.interface import UNKNOWN, Quote
 from planrl.agents.planq.skills.table.transition_model import NONE
 from planrl.agents.planq.skills.table.values import ValueFunction, cost_of_value
 from planrl.agents.symbolic.renumbering import Renumbering
-from planrl.jit import Floats, Int32s, Ints, Struct, grown, kernel
+from planrl.jit import Floats, Int32s, Ints, Struct, kernel, resized
 
 
 class Entries(Struct):
@@ -45,14 +45,17 @@ class Entries(Struct):
 
         def grow_links() -> None:
             grow()
-            self.next_handover = grown(self.next_handover, len(self.handovers.own))
+            self.next_handover = resized(self.next_handover, len(self.handovers.own))
 
         self.handovers.grow = grow_links
         self.next_handover = np.zeros(len(self.handovers.own), np.int64)
 
     def resize(self, states: int, edges: int) -> None:
-        self.counts, self.entrants = grown(self.counts, states), grown(self.entrants, states, NONE)
-        self.first_handover = grown(self.first_handover, edges, NONE)
+        self.counts, self.entrants = (
+            resized(self.counts, states),
+            resized(self.entrants, states, NONE),
+        )
+        self.first_handover = resized(self.first_handover, edges, NONE)
 
     def reground(self, renumbering: Renumbering) -> None:
         """A class lives on in those of its operators that remain, under the last of them."""

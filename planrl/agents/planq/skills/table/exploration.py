@@ -18,7 +18,7 @@ from planrl.agents.planq.skills.table.transition_model import (
     penalty_of,
 )
 from planrl.agents.planq.skills.table.values import ValueFunction
-from planrl.jit import Bools, Floats, Ints, Struct, UInts, grown, kernel
+from planrl.jit import Bools, Floats, Ints, Struct, UInts, kernel, resized
 from planrl.jit.rng import integer
 
 # In a large table with no untried action, so many states are weighed first, and more only if they
@@ -47,7 +47,7 @@ class Explorer(Struct):
 
     def resize(self, capacity: int) -> None:
         for name in ("searched_in", "actions", "ball", "gains", "arrivals"):
-            setattr(self, name, grown(getattr(self, name), capacity))
+            setattr(self, name, resized(getattr(self, name), capacity))
         self.information.resize(capacity)
 
     def clear(self) -> None:

@@ -29,7 +29,7 @@ from planrl.agents.planq.skills.table.transition_model import (
     penalty_of,
 )
 from planrl.agents.planq.skills.table.values import ValueFunction, one_step_value
-from planrl.jit import Floats, Struct, grown, kernel
+from planrl.jit import Floats, Struct, kernel, resized
 
 
 class Information(Struct):
@@ -47,7 +47,7 @@ class Information(Struct):
         self.values, self.odds, self.gains = np.zeros((3, action_count))
 
     def resize(self, capacity: int) -> None:
-        self.visits, self.flow = grown(self.visits, capacity, 1.0), grown(self.flow, capacity)
+        self.visits, self.flow = resized(self.visits, capacity, 1.0), resized(self.flow, capacity)
 
 
 @kernel

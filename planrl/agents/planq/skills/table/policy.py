@@ -43,7 +43,7 @@ from planrl.jit.rng import integer
 _FAILS, _CHANGES_NOTHING = -2.0, -1.0
 
 
-class Trail(Struct):
+class LoopDetector(Struct):
     """The latest observations of the running operator, by which a loop shows."""
 
     observations: Ints  # keys, in a ring
@@ -63,7 +63,7 @@ class TablePolicy(Policy):
     aliasing: Aliasing
     explorer: Explorer
     routes: Routes
-    trail: Trail
+    trail: LoopDetector
     starts: IntTable  # the observations with which episodes have begun
     # By state: the one ending worth aiming for, or NONE. Empty while the values still change.
     sole_endings: Ints

@@ -23,7 +23,7 @@ from planrl.agents.planq.skills.table.transition_model import (
     leaves_atoms_alone,
 )
 from planrl.agents.planq.skills.table.values import ValueFunction, action_value, cost_of_value
-from planrl.jit import COMPILED, Floats, Ints, Struct, grown, kernel
+from planrl.jit import COMPILED, Floats, Ints, Struct, kernel, resized
 from planrl.planning.budget import DEFAULT_BUDGET
 from planrl.planning.search.meter import Meter
 from planrl.planning.search.queue import Queue, clear, pop, push
@@ -58,7 +58,7 @@ class Routes(Struct):
 
     def resize(self, capacity: int) -> None:
         for name in ("reached_in", "arrivals", "on_route", "departures", "extras", "extra_left"):
-            setattr(self, name, grown(getattr(self, name), capacity))
+            setattr(self, name, resized(getattr(self, name), capacity))
 
 
 @kernel

@@ -13,7 +13,7 @@ from planrl.agents.planq.skills.table import serialization
 from planrl.agents.planq.skills.table.aliasing import merges_states
 from planrl.agents.planq.skills.table.hooks import Recorder, Views
 from planrl.agents.planq.skills.table.learner import TableLearner, absorb
-from planrl.agents.planq.skills.table.policy import TablePolicy, Trail
+from planrl.agents.planq.skills.table.policy import LoopDetector, TablePolicy
 from planrl.agents.planq.skills.table.routes import Routes
 from planrl.agents.planq.skills.table.table import Table
 from planrl.agents.planq.skills.table.transition_model import NONE
@@ -155,7 +155,7 @@ class TableSkill(Skill):
             aliasing=self._table.aliasing,
             explorer=self._table.explorer,
             routes=routes,
-            trail=Trail(context.constants.patience),
+            trail=LoopDetector(context.constants.patience),
             starts=self._starts,
             sole_endings=np.full(
                 0 if function is self._table.function else len(function.values), NONE

@@ -12,7 +12,7 @@ from planrl.agents.planq.skills.table.information import Information
 from planrl.agents.planq.skills.table.routes import Routes
 from planrl.agents.planq.skills.table.transition_model import TransitionModel
 from planrl.agents.planq.skills.table.values import ValueFunction
-from planrl.jit import IntTable, Struct, grown, kernel
+from planrl.jit import IntTable, Struct, kernel, resized
 
 
 class Table(Struct):
@@ -62,11 +62,11 @@ class Table(Struct):
             model.resize_states(states)
             for part in (self.explorer, self.routes, self.aliasing):
                 part.resize(states)
-            self.counted = grown(self.counted, states)
+            self.counted = resized(self.counted, states)
         if model.edge_count + extra > edges:
             edges = 2 * (model.edge_count + extra)
             model.resize_edges(edges)
-            self.explorer.interrupts = grown(self.explorer.interrupts, edges)
+            self.explorer.interrupts = resized(self.explorer.interrupts, edges)
         if (states, edges) != (len(self.function.values), len(self.function.discounts)):
             self.function.resize(states, edges)
             self.entries.resize(states, edges)

@@ -8,7 +8,7 @@ import numpy as np
 
 from planrl.agents.keys import KeyIndex, find, insert, note
 from planrl.agents.knowledge import Tallies, row_of
-from planrl.jit import Floats, FloatTable, Int32s, Ints, IntTable, Struct, grown, kernel
+from planrl.jit import Floats, FloatTable, Int32s, Ints, IntTable, Struct, kernel, resized
 
 # Three states that no action leaves. Their keys are their slots.
 FAILURE, SUCCESS, CUT_SHORT = range(3)
@@ -55,13 +55,13 @@ class TransitionModel(Struct):
 
     def resize_states(self, capacity: int) -> None:
         self.states.resize(capacity)
-        self.schemas, self.tries = grown(self.schemas, capacity), grown(self.tries, capacity)
-        self.first_outcome = grown(self.first_outcome, capacity, NONE)
-        self.first_arrival = grown(self.first_arrival, capacity, NONE)
+        self.schemas, self.tries = resized(self.schemas, capacity), resized(self.tries, capacity)
+        self.first_outcome = resized(self.first_outcome, capacity, NONE)
+        self.first_arrival = resized(self.first_arrival, capacity, NONE)
 
     def resize_edges(self, capacity: int) -> None:
-        self.edges, self.counts = grown(self.edges, capacity), grown(self.counts, capacity)
-        self.rows, self.logged = grown(self.rows, capacity, NONE), grown(self.logged, capacity)
+        self.edges, self.counts = resized(self.edges, capacity), resized(self.counts, capacity)
+        self.rows, self.logged = resized(self.rows, capacity, NONE), resized(self.logged, capacity)
 
     def clear(self) -> None:
         """Forget the graph, but not the tallies."""

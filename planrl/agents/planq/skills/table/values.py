@@ -25,7 +25,7 @@ from planrl.agents.planq.skills.table.transition_model import (
     TransitionModel,
     penalty_of,
 )
-from planrl.jit import Bools, Floats, Ints, Struct, grown, kernel
+from planrl.jit import Bools, Floats, Ints, Struct, kernel, resized
 
 
 class ValueFunction(Struct):
@@ -45,9 +45,9 @@ class ValueFunction(Struct):
         super().__init__(model=model, scale=scale, tolerance=tolerance, first_in_queue=NONE)
 
     def resize(self, states: int, edges: int) -> None:
-        self.values, self.queued = grown(self.values, states), grown(self.queued, states)
-        self.next_in_queue = grown(self.next_in_queue, states)
-        self.discounts = grown(self.discounts, edges)
+        self.values, self.queued = resized(self.values, states), resized(self.queued, states)
+        self.next_in_queue = resized(self.next_in_queue, states)
+        self.discounts = resized(self.discounts, edges)
         self.values[SUCCESS] = 1.0
 
     def clear(self) -> None:

@@ -1,0 +1,47 @@
+"""PlanQ and HSMQ under action masks, and their values."""
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import planrl
+from tests.agents.planq.worlds import example
+from tests.agents.test_masks import Lock, Strict, plain_loop
+
+model = example("taxi").model
+
+
+def test_planq_takes_no_forbidden_action_and_needs_no_mask_to_act():
+    agent = planrl.PlanQ(Strict(gymnasium.make("Taxi-v4")), model, seed=0).learn(3000)
+    assert agent.steps == 3000
+    assert planrl.evaluate(agent).mean_return > 7
+    assert plain_loop(agent, gymnasium.make("Taxi-v4"), 100) > 7
+
+
+@pytest.mark.parametrize(
+    "make", [planrl.PlanQ, lambda *given, seed: planrl.PlanQ(*given, seed=seed, classic=True)]
+)
+def test_a_forbidden_choice_gives_way_to_the_next_best(make):
+    env = gymnasium.make("Taxi-v4")
+    agent = make(env, model, seed=0).learn(2000)
+    for seed in range(5):
+        observation = env.reset(seed=seed)[0]
+        values = agent.values(observation)
+        best = agent.act(observation)
+        assert values[best] == pytest.approx(values.max())
+        second = agent.act(observation, np.arange(6) != best)
+        assert second != best
+        assert values[second] == np.delete(values, best).max()
+
+
+def test_hsmq_takes_actions_with_parts_and_their_masks(tmp_path):
+    env = Lock(spaces.MultiDiscrete([2, 3]), ([1, 1], [1, 1, 0]))
+    env.secrets = [spaces.flatten(env.action_space, np.array(each)) for each in ([1, 0], [0, 1])]
+    root = planrl.Subtask("root", [(0, 1), (1, 0), (1, 1), (1, 2)])
+    planrl.HSMQ(env, root, seed=0, alpha=1).learn(200).save(tmp_path / "agent")
+    assert env.taken == {"[0 1]", "[1 0]", "[1 1]"}
+    agent = planrl.load(tmp_path / "agent", model=root)
+    assert (agent.steps, agent.act(0).tolist()) == (200, [1, 0])
+    assert agent.values(1).tolist() == [-np.inf, 1, -np.inf, 0, 0, pytest.approx(0.9)]
+    assert agent.act(0, ([1, 0], [1, 1, 1])).tolist() == [0, 1]
