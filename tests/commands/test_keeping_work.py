@@ -123,7 +123,7 @@ def test_results_are_saved_before_they_are_printed(monkeypatch):
 
 
 def test_a_notebooks_backend_does_not_stop_the_plot(tmp_path):
-    old = ROOT / "tests/parallel/format-1"
+    old = ROOT / "tests/experiments/format-1"
     status, _, errors = run(*CLI, "plot", old, "--out", tmp_path / "x.png", MPLBACKEND="inline?")
     assert status == 0, errors
     assert Image.open("x.png").width > 500

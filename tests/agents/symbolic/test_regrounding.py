@@ -68,12 +68,12 @@ APPROACH = "(:action approach :effect (safe))"
 
 def test_a_schema_that_is_added_is_learned_and_may_go_again():
     agent = planrl.PlanQ(Corridor(6), corridor_model("(:action finish :effect (done))"), seed=0)
-    first, task = agent.learn(300).trainer.problem, agent.task()
+    first, task = agent.learn(300).trainer.problem, agent.signature()
     agent.trainer.reground(corridor_model(FINISH + APPROACH).problem, {"finish": " 2"})
     assert agent.report().operators["finish"].tries == 0
     assert agent.learn(500).plan(0) == ["(approach)", "(finish)"]
     assert planrl.evaluate(agent).mean_length == 6
-    assert agent.task() == task
+    assert agent.signature() == task
 
     agent.trainer.reground(first)
     assert agent.plan(0) == ["(finish)"]
