@@ -2,20 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-_Z = 1.959964  # the 97.5% point of the normal distribution
-
-# Student's t for 95%, by degrees of freedom, where the expansion below is not accurate.
-_T_QUANTILES = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776}
-
-
-def t_quantile(degrees: int) -> float:
-    """Return the 97.5% point of Student's t, to 3 decimals (Abramowitz and Stegun 26.7.5)."""
-    terms = (_Z, 2.372271, 2.822499, 2.555850, 1.589534)
-    return _T_QUANTILES.get(degrees) or sum(term / degrees**i for i, term in enumerate(terms))
+_Z = NormalDist().inv_cdf(0.975)
 
 
 def mean_and_margin(samples: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -28,8 +20,16 @@ def mean_and_margin(samples: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np
     with np.errstate(invalid="ignore", divide="ignore"):
         mean = np.nansum(table, axis=0) / counts
         variance = np.nansum((table - mean) ** 2, axis=0) / (counts - 1)
-        quantiles = [t_quantile(count - 1) if count > 1 else math.nan for count in counts.tolist()]
-        return mean, np.sqrt(variance / counts) * quantiles
+        return mean, np.sqrt(variance / counts) * _t_quantiles(counts - 1)
+
+
+def _t_quantiles(degrees: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Return the 97.5% points of Student's t, with NaN for no degrees of freedom."""
+    if not np.any(degrees > 0):
+        return np.full(degrees.shape, np.nan)
+    from scipy.special import stdtrit  # A single run does not wait for this import.
+
+    return np.asarray(stdtrit(degrees, 0.975))
 
 
 def wilson_interval(hits: int, runs: int) -> tuple[float, float]:

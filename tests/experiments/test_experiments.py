@@ -18,7 +18,7 @@ from planrl.experiments.catalogue import EXPERIMENTS
 from planrl.experiments.folders import Folder
 from planrl.experiments.pool import spread
 from planrl.experiments.runner import Runner
-from planrl.experiments.statistics import summarise, t_quantile, wilson_interval
+from planrl.experiments.statistics import summarise, wilson_interval
 from planrl.experiments.studies import EPISODE_LENGTH, Study
 from planrl.experiments.sweeps import Experiment, Panel, Sweep
 from planrl.parallel.settings import GroupConfig, LearningBudget
@@ -67,14 +67,17 @@ def test_more_bandit_agents_learn_faster_and_agree_with_numpy():
 
 @pytest.mark.parametrize(("degrees", "table"), [(1, 12.706), (5, 2.571), (19, 2.093), (120, 1.980)])
 def test_students_t(degrees, table):
-    assert t_quantile(degrees) == pytest.approx(table, abs=1e-3)
+    values = np.arange(degrees + 1.0)
+    low, high = summarise(values)["interval"]
+    standard_error = values.std(ddof=1) / math.sqrt(len(values))
+    assert (high - low) / 2 / standard_error == pytest.approx(table, abs=1e-3)
 
 
 def test_summary_by_hand():
     summary = summarise([1, 2, 6])  # the variance is 7
     margin = 4.303 * math.sqrt(7 / 3)
     assert (summary["mean"], summary["median"]) == (3, 2)
-    assert summary["interval"] == pytest.approx([3 - margin, 3 + margin])
+    assert summary["interval"] == pytest.approx([3 - margin, 3 + margin], abs=1e-3)
     assert summarise([4])["interval"] is None
 
 
