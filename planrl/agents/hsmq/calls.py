@@ -121,7 +121,8 @@ def _update(calls: Calls, level: int, terminated: bool) -> None:
 def act(calls: Calls) -> int:
     """Return the greedy action for the observation that the nodes point at.
 
-    One with which an episode has begun goes back to the root, which has learned to choose there.
+    `act` never sees an episode end, so a subtask might run on into the next one. Control therefore
+    returns to the root at any observation with which an episode began during learning.
     """
     if is_start(calls.starts, hierarchy.observation_key(calls.nodes)):
         calls.depth = 0
