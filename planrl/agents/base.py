@@ -18,6 +18,7 @@ from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.callbacks import Callback, checked_period, says_stop, showing_progress
 from planrl.agents.env_lease import ENV_IS_BUSY, STEPPING, EnvLease
 from planrl.agents.knowledge import Knowledge
+from planrl.agents.saving import rebuild, save, snapshot
 from planrl.agents.schedule import is_short, receding_total
 from planrl.agents.turns import Turn, in_turn, turn_of
 from planrl.arguments import check_int
@@ -249,15 +250,11 @@ class Agent(ABC):
 
     def save(self, path: str | Path) -> None:
         """Write the agent to one file, atomically, for `planrl.load`. Learning is not disturbed."""
-        from planrl.agents.saving import save
-
         with self.turn.taken():
             save(self, path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Structs hold addresses, so `copy` and `multiprocessing` go the way of saving and loading.
-        from planrl.agents.saving import rebuild, snapshot
-
         given = {"model": self.model} if hasattr(self, "model") else {}
         with self.turn.taken():
             header, arrays = snapshot(self)

@@ -1,40 +1,27 @@
-"""Saving and loading agents. docs/file-formats.md describes the file."""
+"""Turns an agent into a header and arrays, and back. docs/file-formats.md describes them."""
 
-import inspect
 import json
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from planrl.agents.archive import (
-    Arrays,
-    Header,
-    NamedArrays,
-    in_folder,
-    read_archive,
-    write_archive,
-)
-from planrl.agents.base import Agent
-from planrl.agents.flat import FlatAgent
+from planrl.agents.archive import Arrays, Header, NamedArrays, in_folder, write_archive
+from planrl.agents.knowledge import Knowledge
 from planrl.agents.saved_fields import fields, load_totals
 from planrl.agents.saved_tables import load_table, table_arrays
-from planrl.domains.adapter import Env, compiled_core, numbered_actions
-from planrl.domains.key_order import in_key_order, key_order
+from planrl.agents.turns import Turn
+from planrl.domains.adapter import Env, compiled_core
+from planrl.domains.key_order import key_order
 from planrl.domains.normalization import set_statistics, statistics
-from planrl.domains.simulator import update_mask
-from planrl.domains.stand_in import StandIn, from_json, from_summaries, to_json
+from planrl.domains.simulator import Simulator, update_mask
+from planrl.domains.stand_in import to_json
 from planrl.errors import InputError
+from planrl.jit import UInts
 
-# The only classes that a file can name, with their modules.
-_AGENTS = {
-    "HSMQ": "planrl.agents.hsmq.agent",
-    "PlanQ": "planrl.agents.planq.agent",
-    "QLearning": "planrl.agents.q_learning",
-    "Sarsa": "planrl.agents.sarsa",
-}
+AGENT_CLASSES = "HSMQ", "PlanQ", "QLearning", "Sarsa"
+"""The only classes that a file can name. An agent of a subclass is saved as one of these."""
 
 _HEADER_FIELDS = {"agent": str, "seed": int, "rank": int, "settings": dict, "task": dict}
 _SAVED_EPISODES = 100_000
@@ -42,61 +29,47 @@ _TOTALS = "steps episodes finished_steps finished_return"
 _EPISODE = "running terminated reward episode_steps episode_return"
 
 
-def save(agent: Agent, path: str | Path) -> None:
+class Saveable(Protocol):
+    """What a snapshot needs of an agent. `planrl.agents.base.Agent` describes each member."""
+
+    env: Env
+    seed: int
+    rank: int
+    rng: UInts
+    simulator: Simulator
+    turn: Turn
+    series_start: int
+
+    def settings(self) -> dict[str, Any]: ...
+    def signature(self) -> dict[str, Any]: ...
+    def parameters(self) -> tuple[Knowledge, ...]: ...
+    def state_dict(self) -> NamedArrays: ...
+    def upgrade(self, saved: Arrays) -> Arrays: ...
+    def load_state_dict(self, saved: Arrays) -> None: ...
+
+
+Rebuilt = TypeVar("Rebuilt", bound=Saveable)
+
+
+def save(agent: Saveable, path: str | Path) -> None:
     """Write `agent` to one file, atomically."""
     write_archive(path, "agent", *snapshot(agent))
 
 
-def load(path: str | Path, env: Env | None = None, **given: Any) -> Any:
-    """Return a saved agent.
-
-    Args:
-        path: The file that `save` wrote.
-        env: Where the agent is to go on learning. Without one it can only act.
-        **given: A file holds no code, so a PlanQ or HSMQ agent is given its `model=` again.
-
-    Raises:
-        InputError: The file is damaged, or is for another task.
-
-    Example:
-        action = planrl.load("taxi.planrl").act(observation)
-    """
-    if env is not None:
-        numbered_actions(env)  # An unusable environment is no fault of the file.
-    header, arrays = read_archive(path, "agent")
-    _check_fields(header, arrays)
-    env = _stand_in(header, arrays) if env is None else env
-    name = header["agent"]
-    if name not in _AGENTS:
-        raise InputError(f"{path} holds a kind of agent that this release lacks: {name}")
-    kind = getattr(import_module(_AGENTS[name]), name)
-    arguments = _arguments(header)
-    if fixed := sorted(arguments.keys() & given.keys()):
-        raise InputError(f"{path} fixes {fixed[0]}, so load cannot take it")
-    try:
-        inspect.signature(kind).bind(env, **arguments, **given)
-    except TypeError as error:
-        raise InputError(f"{path} holds a {name} agent: {error}") from None
-    try:
-        agent = kind(in_key_order(env, header.get("keys", [])), **arguments, **given)
-    except InputError as error:
-        task = header["task"].get("environment")
-        known_as = f" ({task})" if task else ""
-        raise InputError(f"{path} was saved for another task{known_as}: {error}") from None
-    restore(agent, header, arrays)
-    return agent
-
-
 def rebuild(
-    kind: Callable[..., Agent], env: Env, given: dict[str, Any], header: Header, arrays: NamedArrays
-) -> Agent:
+    kind: Callable[..., Rebuilt],
+    env: Env,
+    given: dict[str, Any],
+    header: Header,
+    arrays: NamedArrays,
+) -> Rebuilt:
     """Return a new agent made from a snapshot."""
-    agent = kind(env, **_arguments(header), **given)
+    agent = kind(env, **saved_arguments(header), **given)
     restore(agent, header, arrays)
     return agent
 
 
-def snapshot(agent: Agent) -> tuple[Header, NamedArrays]:
+def snapshot(agent: Saveable) -> tuple[Header, NamedArrays]:
     """Return all that `restore` needs, changing nothing. The arrays may be the agent's own."""
     simulator = agent.simulator
     arrays = {"rng": agent.rng, **in_folder("memory", agent.state_dict())}
@@ -111,7 +84,7 @@ def snapshot(agent: Agent) -> tuple[Header, NamedArrays]:
     if len(history := simulator.log.latest(_SAVED_EPISODES)):
         arrays["history"] = np.array(list(vars(history).values()), np.float64)
     header = {
-        "agent": _name(agent),
+        "agent": _class_name(agent),
         "seed": agent.seed,
         "rank": agent.rank,
         "settings": agent.settings(),
@@ -124,73 +97,59 @@ def snapshot(agent: Agent) -> tuple[Header, NamedArrays]:
     return header, arrays
 
 
-def restore(agent: Agent, header: Header, arrays: Arrays | NamedArrays) -> None:
+def restore(agent: Saveable, header: Header, arrays: Arrays | NamedArrays) -> None:
     """Put a snapshot into a new agent that was made with the same settings."""
     saved = arrays if isinstance(arrays, Arrays) else Arrays(arrays, "the snapshot")
-    _check_fields(header, saved)
+    check_header(header, saved)
     _check_task(header, agent, saved.origin)
     adopt_settings(agent, header)
     saved = agent.upgrade(saved)
     agent.rng[:] = saved.take("rng", np.uint64, (1,))
     for number, table in enumerate(agent.parameters()):
         load_table(table, saved.within(f"table{number}"))
-    _recall_simulator(agent, header, saved.within("simulator"))
+    _restore_simulator(agent, header, saved.within("simulator"))
     agent.load_state_dict(saved.within("memory"))
     if "history" in saved:
-        _recall_history(agent, saved)
+        _restore_history(agent, saved)
     if "series_start" in saved:
-        agent.series_start = saved.take("series_start", np.int64, below=agent.steps + 1).item()
-    _recall_statistics(agent.env, saved.within("normalization"))
+        agent.series_start = saved.take(
+            "series_start", np.int64, below=agent.simulator.steps + 1
+        ).item()
+    _restore_statistics(agent.env, saved.within("normalization"))
 
 
-def adopt_settings(agent: Agent, header: Header) -> bool:
+def adopt_settings(agent: Saveable, header: Header) -> bool:
     """Give a new flat agent the settings of a snapshot, and tell whether that replaced its tables.
 
     Format 1 had other defaults, so the call that made a saved agent may now make another.
     """
-    if not isinstance(agent, FlatAgent) or header["agent"] != _name(agent):
+    remake = getattr(agent, "remake", None)
+    if remake is None or header["agent"] != _class_name(agent):
         return False
     own, saved = json.loads(json.dumps([agent.settings(), header["settings"]]))
     if own != saved:
-        agent.remake(**_arguments(header))
+        remake(**saved_arguments(header))
     return bool(own != saved)
 
 
-def _stand_in(header: Header, saved: Arrays) -> Env:
-    """Return an environment that has the saved spaces, and nothing else."""
-    task, needs = header["task"], f"{saved.origin} needs its environment, as in load(path, env)"
-    if "normalization/obs_rms0/mean" in saved:
-        raise InputError(f"{needs}: it sees observations through NormalizeObservation")
-    if "operators" in task:
-        raise InputError(f"{needs}: a model's label is tried out on one")
-    try:
-        described = header.get("spaces") or from_summaries(task["observations"], task["actions"])
-        if None not in described:
-            observations, actions = map(from_json, described)
-            if "spaces" not in header:
-                task["observations"] = None  # which are all of one type in a Box
-            return StandIn(observations, actions, task.get("environment"))
-    except Exception as error:  # Gymnasium's spaces raise almost anything
-        raise saved.damaged(f"its spaces make no sense: {error}") from None
-    raise InputError(f"{needs}: the file does not describe its spaces")
-
-
-def _arguments(header: Header) -> dict[str, Any]:
+def saved_arguments(header: Header) -> dict[str, Any]:
+    """Return the keyword arguments with which the saved agent was made, but for its model."""
     return {"seed": header["seed"], "rank": header["rank"], **header["settings"]}
 
 
-def _name(agent: Agent) -> str:
+def _class_name(agent: Saveable) -> str:
     names = [kind.__name__ for kind in type(agent).__mro__]
-    return next((name for name in names if name in _AGENTS), names[0])
+    return next((name for name in names if name in AGENT_CLASSES), names[0])
 
 
-def _dynamics(agent: Agent) -> str | None:
+def _dynamics(agent: Saveable) -> str | None:
     """Identify the environment in which an episode can go on. One in Python cannot be saved."""
     core = compiled_core(agent.env)
     return f"{core.fingerprint()}, limit {agent.simulator.episode_limit}" if core else None
 
 
-def _check_fields(header: Header, saved: Arrays) -> None:
+def check_header(header: Header, saved: Arrays) -> None:
+    """Raise an `InputError` if a field is missing, or is of the wrong type."""
     for field, kind in _HEADER_FIELDS.items():
         if not isinstance(header.get(field), kind):
             raise saved.damaged(f"its header has no {field}")
@@ -199,9 +158,9 @@ def _check_fields(header: Header, saved: Arrays) -> None:
         raise saved.damaged("its header's keys are not a list of names")
 
 
-def _check_task(header: Header, agent: Agent, origin: str) -> None:
-    if header["agent"] != _name(agent):
-        raise InputError(f"{origin} holds a {header['agent']} agent, not a {_name(agent)}")
+def _check_task(header: Header, agent: Saveable, origin: str) -> None:
+    if header["agent"] != _class_name(agent):
+        raise InputError(f"{origin} holds a {header['agent']} agent, not a {_class_name(agent)}")
     saved = {**header["task"], "keys": header.get("keys") or None}
     keys = key_order(agent.simulator.source.flattener.space)
     for aspect, found in {**agent.signature(), "keys": keys or None}.items():
@@ -212,7 +171,7 @@ def _check_task(header: Header, agent: Agent, origin: str) -> None:
             )
 
 
-def _recall_simulator(agent: Agent, header: Header, saved: Arrays) -> None:
+def _restore_simulator(agent: Saveable, header: Header, saved: Arrays) -> None:
     simulator, core = agent.simulator, compiled_core(agent.env)
     load_totals(simulator, f"{_TOTALS} episode_steps", saved)
     simulator.rng[:] = saved.take("rng", np.uint64, (1,))
@@ -225,15 +184,15 @@ def _recall_simulator(agent: Agent, header: Header, saved: Arrays) -> None:
             update_mask(simulator)
 
 
-def _recall_history(agent: Agent, saved: Arrays) -> None:
+def _restore_history(agent: Saveable, saved: Arrays) -> None:
     table = saved.take("history", np.float64, (4, None))
     ends, _, lengths, _ = table
-    if not (np.all(lengths >= 0) and np.all(np.diff(np.r_[0, ends, agent.steps]) >= 0)):
+    if not (np.all(lengths >= 0) and np.all(np.diff(np.r_[0, ends, agent.simulator.steps]) >= 0)):
         raise saved.damaged("its history does not add up")
     agent.simulator.log.extend(table)
 
 
-def _recall_statistics(env: Env, saved: Arrays) -> None:
+def _restore_statistics(env: Env, saved: Arrays) -> None:
     own = {name: array for name, array in statistics(env).items() if name in saved}
     taken = {name: saved.take(name, np.float64, array.shape) for name, array in own.items()}
     set_statistics(env, {name: taken[name].astype(own[name].dtype) for name in own})

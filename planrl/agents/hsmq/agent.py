@@ -117,6 +117,7 @@ class HSMQ(Agent):
         running = self._calls
         return {
             "task_key": np.array(self._task_key),
+            **(self._ground.probe.state_dict() if self._ground else {}),
             "starts": running.starts,
             "frames": running.frames[: running.depth],
             "sums": running.sums[: running.depth],

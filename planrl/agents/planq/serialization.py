@@ -38,6 +38,7 @@ _REVISION = "searchable plans endings foreseen_costs planned_in"
 def state_dict(trainer: Trainer) -> NamedArrays:
     arrays = {
         "plans_made": np.array(trainer.plan_maker.effort.plans),
+        **trainer.ground.probe.state_dict(),
         **fields(trainer.loop.executor, _BY_SCHEMA),
         **in_folder("scale", trainer.loop.scale.state_dict()),
         **in_folder("starts", trainer.starts.state_dict()),

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from planrl.agents.symbolic.model import (
     SymbolicModel,
 )
 from planrl.agents.symbolic.observer import Observer
+from planrl.agents.symbolic.probe import Probe, ProbedStandIn
 from planrl.agents.symbolic.scope import Scope
 from planrl.agents.symbolic.symbolic_state import update_symbolic_state
 from planrl.domains import simulator
@@ -35,28 +36,21 @@ class GroundModel:
         self.starts: list[Any] = []
         """Some first observations of episodes, if the model has invariants."""
         self._env, self._scope = env, Scope()
-        self.sees_one_number = isinstance(env.observation_space, Discrete)
         if isinstance(model, CompiledModel):
-            labelled = {atom[0] for atom in model.atoms}
-            self._groundings = Groundings(model, model.problem, labelled, model.operator_names)
-            kind = None if model.abstraction else "none"
-            views = dict.fromkeys(model.operator_names, kind)
+            labelled = sorted({atom[0] for atom in model.atoms})
+            self._groundings = _groundings(model, labelled)
+            self.probe = Probe(labelled, isinstance(env.observation_space, Discrete), {})
+            views = dict.fromkeys(model.operator_names, None if model.abstraction else "none")
         elif isinstance(model, SymbolicModel):
-            labelled, reader = set(), FactReader(model, model.problem)
-            for observation in _first_observations(env):  # the last serves the views below
-                label = atom_set("label", model.label(observation))
-                labelled |= {fact.atom[0] for fact in reader.read("label", label)}
-                self.starts += [copy.deepcopy(observation)] if model.invariant else []
-            self._groundings = Groundings(model, model.problem, labelled, model.operator_names)
-            # A wrapper that unpacks an observation may have left the space as it was.
-            self.sees_one_number &= isinstance(observation, int | np.integer)
-            examples = self._example_arguments(observation)
-            views = {
-                name: _skill_shape(model, name, observation, examples.get(name))
-                for name in model.operator_names
-            }
+            if isinstance(env.unwrapped, ProbedStandIn):
+                self.probe = env.unwrapped.probe
+                self._groundings = _groundings(model, self.probe.labelled)
+            else:
+                self.probe = self._try_out(model)
+            views = {name: _skill_shape(model, name, self.probe) for name in model.operator_names}
         else:
             raise InputError(f"expected a planrl.SymbolicModel, found {model!r}")
+        self.sees_one_number = self.probe.sees_one_number
         schemas = sorted(
             f"{schema.name}/{len(schema.parameters)}" for schema in model.problem.schemas
         )
@@ -70,6 +64,20 @@ class GroundModel:
         """Return a new observer, on the model's first task."""
         return Observer(self._groundings, self._groundings.operators(self._scope), self._env)
 
+    def _try_out(self, model: SymbolicModel) -> Probe:
+        """Check the label on the first observations of some episodes, and ground the model."""
+        labelled, reader = set(), FactReader(model, model.problem)
+        for observation in _first_observations(self._env):  # The views are tried on the last.
+            label = atom_set("label", model.label(observation))
+            labelled |= {fact.atom[0] for fact in reader.read("label", label)}
+            self.starts += [copy.deepcopy(observation)] if model.invariant else []
+        self._groundings = _groundings(model, labelled)
+        sizes = _view_sizes(model, observation, self._example_arguments(observation))
+        # A wrapper that unpacks an observation may have left the space as it was.
+        is_number = isinstance(observation, int | np.integer)
+        is_discrete = isinstance(self._env.observation_space, Discrete)
+        return Probe(sorted(labelled), is_discrete and is_number, sizes)
+
     def _example_arguments(self, observation: Any) -> dict[str, Args]:
         """Return arguments for each schema. If the label gives them, make room for its objects."""
         observer = self.observer()
@@ -81,15 +89,32 @@ class GroundModel:
         return dict(map(observer.operator, observer.symbolic.applicable.get().tolist()))
 
 
+def _groundings(model: Model, labelled: Collection[str]) -> Groundings:
+    return Groundings(model, model.problem, labelled, model.operator_names)
+
+
 def _first_observations(env: Env) -> Iterator[Any]:
-    probe = make_simulator(env, np.random.SeedSequence(0), flatten=False)
-    with probe.in_use():
+    running = make_simulator(env, np.random.SeedSequence(0), flatten=False)
+    with running.in_use():
         for _ in range(_PROBED_STARTS):
-            simulator.reset(probe)
-            yield probe.observe()
+            simulator.reset(running)
+            yield running.observe()
 
 
-def _skill_shape(model: SymbolicModel, name: str, observation: Any, args: Any) -> Any:
+def _view_sizes(
+    model: SymbolicModel, observation: Any, examples: dict[str, Args]
+) -> dict[str, int]:
+    """A view need not make sense where its operator does not apply. Then it is left out."""
+    sizes = {}
+    for name, view in model.abstraction.items():
+        is_plain = name not in model.skills and not isinstance(view, SkillSpec | Select)
+        if is_plain and (name in examples or not model.objects_from_label):
+            with contextlib.suppress(Exception):
+                sizes[name] = np.array(view(observation, examples.get(name)), object).size
+    return sizes
+
+
+def _skill_shape(model: SymbolicModel, name: str, probe: Probe) -> Any:
     view = model.abstraction.get(name)
     if name in model.skills:
         return "a skill of your own"
@@ -104,9 +129,4 @@ def _skill_shape(model: SymbolicModel, name: str, observation: Any, args: Any) -
         return f"{view.shape()}, shared with {', '.join(partners)}" if partners else view.shape()
     if isinstance(view, Select):
         return "values to select from"
-    # A view need not make sense where its operator does not apply. Then its shape stays unknown.
-    if args is None and model.objects_from_label:
-        return None
-    with contextlib.suppress(Exception):
-        return f"{np.array(view(observation, args), object).size} values"
-    return None
+    return f"{probe.view_sizes[name]} values" if name in probe.view_sizes else None

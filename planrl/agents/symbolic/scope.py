@@ -25,7 +25,7 @@ class Scope(NamedTuple):
     @classmethod
     def load(cls, saved: Arrays, name: str) -> "Scope":
         with contextlib.suppress(TypeError, ValueError, RecursionError):
-            capacities, facts, goals = (frozenset(map(tuple, p)) for p in _from_json(saved, name))
+            capacities, facts, goals = (frozenset(map(tuple, p)) for p in from_json(saved, name))
             are_counts = all(type(count) is int and count > 0 for _, count in capacities)
             if are_counts and all(type(word) is str for atom in facts | goals for word in atom):
                 return cls(capacities, facts, goals)
@@ -34,7 +34,7 @@ class Scope(NamedTuple):
 
 def load_seating(saved: Arrays, name: str) -> list[tuple[str, str]]:
     with contextlib.suppress(TypeError, ValueError, RecursionError):
-        return [(str(slot), str(word)) for slot, word in _from_json(saved, name)]
+        return [(str(slot), str(word)) for slot, word in from_json(saved, name)]
     raise saved.damaged(f"its {name} makes no sense")
 
 
@@ -42,5 +42,5 @@ def to_json(value: object) -> Bytes:
     return np.frombuffer(json.dumps(value).encode(), np.uint8)
 
 
-def _from_json(saved: Arrays, name: str) -> Any:
+def from_json(saved: Arrays, name: str) -> Any:
     return json.loads(saved.take(name, np.uint8, (None,)).tobytes())

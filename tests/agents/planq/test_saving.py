@@ -1,3 +1,4 @@
+import copy
 from pathlib import Path
 
 import gymnasium
@@ -8,7 +9,8 @@ import planrl
 from planrl.agents.saving import restore, snapshot
 from planrl.domains.region_grid.env import RegionGrid
 from planrl.experiments.regions import RegionSetup
-from tests.agents.planq.worlds import EXAMPLES, Corridor, Roads, example
+from planrl.planning import Text
+from tests.agents.planq.worlds import EXAMPLES, Corridor, Roads, atoms, example, simple_model
 
 taxi = example("taxi")
 SAVED = Path(__file__).parent / "saved"
@@ -132,3 +134,75 @@ def test_agents_saved_in_format_1_still_open():
         SAVED / "corridor-hsmq.v1", Corridor(6), model=planrl.Subtask("root", [0, 1])
     )
     assert planrl.evaluate(agent, episodes=5).mean_length == 6
+
+
+def taxi_with(kind, **arguments):
+    return lambda: (gymnasium.make("Taxi-v4"), kind, taxi.model, arguments)
+
+
+def region_grid():
+    return RegionGrid(3), planrl.PlanQ, RegionSetup(3).model, {}
+
+
+def hand_made():
+    return RegionGrid(2), planrl.HSMQ, planrl.Subtask("root", [0, 1, 2]), {}
+
+
+def labelled_objects():
+    env, domain = (
+        Roads({"sa": 2, "ag": 3, "sg": 9}),
+        """(define (domain roads)
+        (:predicates (at ?t) (road ?from ?to))
+        (:action drive :parameters (?from ?to) :precondition (and (at ?from) (road ?from ?to))
+          :effect (and (at ?to) (not (at ?from)))))""",
+    )
+
+    def label(place):
+        return {("at", env.towns[place[0]]), *(("road", *road) for road in env.lengths)}
+
+    env.observation_space = gymnasium.spaces.Sequence(gymnasium.spaces.Discrete(100))
+    model = planrl.SymbolicModel(Text("d", domain), label=label, goal=lambda place: {("at", "g")})
+    return env, planrl.PlanQ, model, {}
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        taxi_with(planrl.PlanQ),
+        taxi_with(planrl.PlanQ, classic=True),
+        taxi_with(planrl.HSMQ),
+        region_grid,
+        hand_made,
+        labelled_objects,
+    ],
+)
+def test_an_agent_loaded_with_no_environment_plays_as_it_did(make, tmp_path):
+    env, kind, model, arguments = make()
+    agent = kind(env, model, seed=0, **arguments).learn(1500)
+    agent.save(tmp_path / "first")
+    planrl.load(tmp_path / "first", model=model).save(tmp_path / "second")
+    loaded = copy.deepcopy(planrl.load(tmp_path / "second", model=model))
+    observation, _ = env.reset(seed=1)
+    assert loaded.act(observation) == agent.act(observation)
+    assert loaded.values(observation).tolist() == agent.values(observation).tolist()
+    if kind is planrl.PlanQ:
+        assert loaded.plan(observation) == agent.plan(observation) != []
+        assert (loaded.costs(), loaded.report()) == (agent.costs(), agent.report())
+    first, second = (planrl.evaluate(each, env, 5, max_steps=60) for each in (loaded, agent))
+    assert first.returns.tolist() == second.returns.tolist()
+    for refused in (lambda: loaded.learn(1), lambda: planrl.evaluate(loaded)):
+        with pytest.raises(planrl.InputError, match="loaded with no environment"):
+            refused()
+
+
+def test_a_predicate_that_the_label_gave_stays_fluent_with_no_environment(tmp_path):
+    actions = """(:action walk :precondition (safe) :effect (done))
+        (:action creep :precondition (not (safe)) :effect (done))"""
+    model = simple_model(actions, lambda cell: atoms(safe=cell == 0, done=cell == 3), init="(safe)")
+    planrl.PlanQ(Corridor(3), model, seed=0).save(tmp_path / "agent")
+    assert planrl.load(tmp_path / "agent", model=model).plan(1) == ["(creep)"]
+
+
+def test_format_1_needs_its_environment():
+    with pytest.raises(planrl.InputError, match=r"needs its environment.*format 1"):
+        planrl.load(SAVED / "roads-hsmq.v1", model=Roads({"sa": 2, "ag": 3}).model())

@@ -1,0 +1,32 @@
+"""The public names. lazy_loader reads this list, and needs its imports to be relative."""
+
+from .agents.hsmq.agent import HSMQ as HSMQ
+from .agents.hsmq.hierarchy import Subtask as Subtask
+from .agents.loading import load as load
+from .agents.planq.agent import PlanQ as PlanQ
+from .agents.planq.skills.spatial.spec import Spatial as Spatial
+from .agents.planq.skills.tiled import Tiled as Tiled
+from .agents.planq.skills.user import Transition as Transition
+from .agents.q_learning import QLearning as QLearning
+from .agents.sarsa import Sarsa as Sarsa
+from .agents.symbolic.model import CompiledModel as CompiledModel
+from .agents.symbolic.model import Select as Select
+from .agents.symbolic.model import SymbolicModel as SymbolicModel
+from .agents.symbolic.operator_env import OperatorEnv as OperatorEnv
+from .agents.tiles import TileCoder as TileCoder
+from .domains.compiled import CompiledEnv as CompiledEnv
+from .domains.table import compile_table as compile_table
+from .errors import DivergenceError as DivergenceError
+from .errors import InputError as InputError
+from .errors import LimitError as LimitError
+from .errors import PlanrlError as PlanrlError
+from .errors import UnsolvableError as UnsolvableError
+from .experiments.animation import animate as animate
+from .experiments.checkpoints import Checkpoint as Checkpoint
+from .experiments.evaluation import evaluate as evaluate
+from .experiments.training import train_group as train_group
+from .jit.rng import integer as integer
+from .jit.rng import normal as normal
+from .jit.rng import uniform as uniform
+from .parallel.settings import Network as Network
+from .planning import plan as plan
