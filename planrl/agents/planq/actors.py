@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from planrl.agents.planq import acting
-from planrl.agents.planq.diagnostics.attempts import ACHIEVED, SUCCESS_STEPS
+from planrl.agents.planq.attempts import ACHIEVED, SUCCESS_STEPS
 from planrl.agents.planq.execution.episode_boundary import BoundaryDetector
 from planrl.agents.planq.execution.executor import PlanExecutor, forget_episode, is_guarded
 from planrl.agents.planq.execution.operator_costs import Prices

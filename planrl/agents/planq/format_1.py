@@ -10,7 +10,7 @@ import numpy as np
 
 from planrl.agents.archive import Arrays, in_folder
 from planrl.agents.planq import serialization
-from planrl.agents.planq.diagnostics.attempts import ACHIEVED, ENDINGS
+from planrl.agents.planq.attempts import ACHIEVED, ENDINGS
 from planrl.agents.planq.execution import outcomes
 from planrl.agents.planq.skills.table.transition_model import AMOUNTS, CUT_SHORT
 from planrl.agents.planq.training import Trainer

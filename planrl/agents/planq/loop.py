@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from planrl.agents.planq import attempts
+from planrl.agents.planq.attempts import Attempts
 from planrl.agents.planq.cost_scale import CostScale, cost_of, note_penalty
-from planrl.agents.planq.diagnostics import attempts
-from planrl.agents.planq.diagnostics.attempts import Attempts
 from planrl.agents.planq.execution.executor import (
     PlanExecutor,
     forget_episode,
@@ -20,8 +20,8 @@ from planrl.agents.planq.execution.outcomes import (
     set_terms,
 )
 from planrl.agents.planq.execution.shunning import shun
-from planrl.agents.planq.repair.watch import Watch, after_moving_on, before_moving_on, wander
 from planrl.agents.planq.skills.interface import IDLE, Learner, Transition
+from planrl.agents.planq.watch import Watch, after_moving_on, before_moving_on, wander
 from planrl.agents.symbolic.labelling import fingerprint
 from planrl.agents.symbolic.symbolic_state import (
     FAILED,

@@ -7,9 +7,9 @@ import numpy as np
 
 from planrl.agents.base import Agent
 from planrl.agents.hyperparameters import Hyperparameters
+from planrl.agents.planq.attempts import Attempts
 from planrl.agents.planq.constants import Constants
 from planrl.agents.planq.cost_scale import CostScale
-from planrl.agents.planq.diagnostics.attempts import Attempts
 from planrl.agents.planq.execution.episode_boundary import EpisodeStarts
 from planrl.agents.planq.execution.executor import PlanExecutor, keep_plan
 from planrl.agents.planq.execution.operator_costs import OperatorCosts, Prices
@@ -17,10 +17,10 @@ from planrl.agents.planq.execution.planning import PlanMaker, replanners
 from planrl.agents.planq.execution.revision import RevisingExecutor
 from planrl.agents.planq.loop import Loop
 from planrl.agents.planq.repair.repairer import Repairer
-from planrl.agents.planq.repair.watch import Watch
 from planrl.agents.planq.skills.building import build_skills
 from planrl.agents.planq.skills.classic import MOST_IDLE_STEPS
 from planrl.agents.planq.skills.interface import IDLE, Attempt, Context, Transition
+from planrl.agents.planq.watch import Watch
 from planrl.agents.symbolic.grounded import GroundModel
 from planrl.agents.symbolic.model import Model
 from planrl.agents.symbolic.observer import Observer

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from planrl.agents.planq.diagnostics import attempts as ending
-from planrl.agents.planq.diagnostics.attempts import EARNEST_RATE, EARNEST_TRIES, Attempts
+from planrl.agents.planq import attempts as ending
+from planrl.agents.planq.attempts import EARNEST_RATE, EARNEST_TRIES, Attempts
 from planrl.agents.planq.diagnostics.findings import OperatorReport, Report
 from planrl.agents.planq.repair.repairs import Repair
 from planrl.agents.planq.skills.interface import Skill

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from planrl.agents.planq.diagnostics.attempts import ACHIEVED, UNCOUNTED
+from planrl.agents.planq.attempts import ACHIEVED, UNCOUNTED
 from planrl.agents.planq.loop import Loop
 from planrl.agents.planq.repair.evidence import Evidence, Goal, Leg, Start, State, Trial, as_tuples
 from planrl.agents.planq.skills.interface import IDLE

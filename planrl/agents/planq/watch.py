@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from planrl.agents.planq.diagnostics.attempts import ACHIEVED, UNCOUNTED
+from planrl.agents.planq.attempts import ACHIEVED, UNCOUNTED
 from planrl.agents.planq.execution.executor import PlanExecutor
 from planrl.agents.planq.skills.interface import IDLE, Transition
 from planrl.agents.symbolic.labelling import listed
