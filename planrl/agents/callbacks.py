@@ -25,7 +25,9 @@ def says_stop(answer: object) -> bool:
 
 
 @contextlib.contextmanager
-def showing_progress(wanted: bool) -> Iterator[Callable[[float], None]]:
+def showing_progress(
+    wanted: bool, description: str = "Learning", transient: bool = False
+) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the share of a run that is done, and draws it if `wanted`."""
     if not wanted:
         yield lambda share: None
@@ -34,8 +36,10 @@ def showing_progress(wanted: bool) -> Iterator[Callable[[float], None]]:
     from rich.progress import Progress
 
     # With no thread of its own to redraw it, the bar does not hinder a group that forks.
-    with Progress(console=Console(stderr=True), auto_refresh=False, redirect_stdout=False) as bar:
-        task = bar.add_task("Learning", total=1.0)
+    with Progress(
+        console=Console(stderr=True), transient=transient, auto_refresh=False, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(description, total=1.0)
         drawn_at = 0.0
 
         def show(share: float) -> None:

@@ -1,10 +1,9 @@
 """Options and output that the commands share."""
 
-import contextlib
+import functools
 import json
 import os
-import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -13,6 +12,9 @@ from typing import Any
 import click
 
 from planrl.errors import InputError
+
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object and nothing else."
@@ -26,6 +28,11 @@ out_option = click.option(
     metavar="DIR",
     help="Write settings, results and pictures to this folder.",
 )
+
+
+def option_set(*options: Decorator) -> Decorator:
+    """Return one decorator that adds all these options to a command, in the order of its help."""
+    return lambda command: functools.reduce(lambda inner, add: add(inner), options[::-1], command)
 
 
 def print_json(results: Mapping[str, Any]) -> None:
@@ -86,17 +93,3 @@ def announce_compiling() -> None:
             pass
 
     event.register("numba:compile", Announcer())
-
-
-@contextlib.contextmanager
-def progress_bar(description: str, shown: bool = True) -> Iterator[Callable[[float], None]]:
-    """Yield a function that takes the share done. The bar appears on a terminal only."""
-    if not (shown and sys.stderr.isatty()):
-        yield lambda share: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        task = progress.add_task(description, total=1.0)
-        yield lambda share: progress.update(task, completed=share)

@@ -2,19 +2,23 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from planrl.commands.common import json_option, out_option, seed_option
+from planrl.commands.common import (
+    Command,
+    Decorator,
+    json_option,
+    option_set,
+    out_option,
+    seed_option,
+)
 from planrl.commands.session import Session
 from planrl.errors import InputError
 from planrl.parallel import settings
 from planrl.parallel.settings import AUTO, GroupConfig
-
-Command = Callable[..., None]
 
 _SESSION_OPTIONS = (
     *("runs", "processes", "seed", "out", "as_json"),
@@ -43,7 +47,7 @@ class _Cluster(click.ParamType):  # type: ignore[type-arg]
             self.fail(f"expected {', '.join(settings.NETWORKS)} or three numbers, found {value!r}")
 
 
-def _choice(name: str, choices: tuple[str, ...], help: str) -> Callable[[Command], Command]:
+def _choice(name: str, choices: tuple[str, ...], help: str) -> Decorator:
     default = getattr(GroupConfig, name)
     return click.option(f"--{name}", type=click.Choice(choices), default=default, help=help)
 
@@ -124,12 +128,7 @@ _checkpoint_option = click.option(
 )
 
 
-def with_options(options: Sequence[Callable[[Command], Command]], command: Command) -> Command:
-    """Add `options` to a command, in the order of its help."""
-    return functools.reduce(lambda wrapped, add: add(wrapped), reversed(options), command)
-
-
-def learning_options(runs: int = 1) -> Callable[[Command], Command]:
+def learning_options(runs: int = 1) -> Decorator:
     """Add the group's options, --runs, --seed, --out, --json and those for resuming.
 
     The command gets them all as one argument, `session`. If it fails on one MPI rank, the job ends.
@@ -142,16 +141,16 @@ def learning_options(runs: int = 1) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def in_session(session_class: Callable[..., Session] = Session, **given: Any) -> None:
+        def in_session(**given: Any) -> None:
             source = click.get_current_context().get_parameter_source
             values = {each.name: given.pop(each.name) for each in dataclasses.fields(GroupConfig)}
             group = {
                 name: v for name, v in values.items() if source(name) != ParameterSource.DEFAULT
             }
             own = {name: given.pop(name) for name in _SESSION_OPTIONS}
-            with session_class(group, **own) as session:
+            with Session(group, **own) as session:
                 command(session=session, **given)
 
-        return with_options(options, in_session)
+        return option_set(*options)(in_session)
 
     return decorate

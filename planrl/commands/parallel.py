@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from planrl.agents.tasks import TASKS
-from planrl.commands.common import duration
-from planrl.commands.group_options import Command, learning_options, with_options
+from planrl.commands.common import duration, option_set
+from planrl.commands.group_options import learning_options
 from planrl.commands.session import Session, describe
 from planrl.errors import InputError
 from planrl.parallel.settings import AUTO, GroupConfig, LearningBudget
@@ -22,7 +22,7 @@ _DEFAULT_AGENTS = 4
 HEADROOM = 4
 """A search that is given no largest budget goes up to this many times the usual one."""
 
-_TASK_OPTIONS = [
+study_options = option_set(
     click.option("--domain", type=click.Choice(list(TASKS)), default="mountain-car"),
     click.option(
         "--map",
@@ -37,18 +37,13 @@ _TASK_OPTIONS = [
     click.option("--gamma", type=float, help="Discount."),
     click.option("--lambda", "lambda_", type=float, help="Decay of the traces."),
     click.option("--initial-weight", type=float, help="Of every tile."),
-]
-
-
-def task_options(command: Command) -> Command:
-    """Add the options that `study_of` takes."""
-    return with_options(_TASK_OPTIONS, command)
+)
 
 
 def study_of(
     session: Session, domain: str, steps: int | None, seconds: float | None, **settings: Any
 ) -> "Study":
-    """Return the study that the options ask for."""
+    """Return the study that the `study_options` ask for."""
     from planrl.experiments.benchmark_tasks import task_study, thesis_exchange
     from planrl.parallel.resolve import place
 
@@ -68,7 +63,7 @@ def study_of(
 
 
 @click.command("parallel")
-@task_options
+@study_options
 @click.option(
     "--compare",
     is_flag=True,
@@ -76,7 +71,7 @@ def study_of(
     "target. That takes some hundred more runs.",
 )
 @learning_options()
-def command(session: Session, compare: bool = False, **task: Any) -> None:
+def command(session: Session, compare: bool, **task: Any) -> None:
     """Learn a benchmark task with a group of SARSA(lambda) agents: by default 4.
 
     On the simulated transport with no --network, exchanges cost nothing, and the period and message

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +17,6 @@ from planrl.commands.common import (
     load_plots,
     print_json,
     print_summary,
-    progress_bar,
 )
 from planrl.errors import InputError
 from planrl.experiments.task_files import TaskFiles
@@ -154,8 +154,10 @@ class Session:
 
     @contextlib.contextmanager
     def progress(self, description: str) -> Iterator[Callable[[float], None]]:
-        """Yield a function that takes the share done."""
-        process = os.getpid()
+        """Yield a function that takes the share done. The bar appears on a terminal only."""
+        from planrl.agents.callbacks import showing_progress
+
+        process, is_shown = os.getpid(), self.is_root and sys.stderr.isatty()
 
         def report(share: float) -> None:
             if os.getpid() == process:  # a forked helper must leave the bar and the folder alone
@@ -163,7 +165,7 @@ class Session:
                 if self._folder:
                     self._folder.note_task_files()
 
-        with progress_bar(description, self.is_root) as show:
+        with showing_progress(is_shown, description, transient=True) as show:
             yield report
 
     def run(self, study: "Study", files: Iterable[str] = ()) -> "Results | None":
