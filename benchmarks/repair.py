@@ -117,18 +117,24 @@ def craft():
     return Task(type(env), env.model(), lambda agent: finishes(agent, env, fewest), 500)
 
 
-def recovers(task, name, model, usual, seeds):
-    started = time.process_time()
-    runs = [task.steps_to_optimal(model, seed, BUDGET * usual) for seed in seeds]
-    median = statistics.median(steps for steps, _ in runs)
-    solved = sum(steps < math.inf for steps, _ in runs)
+def recovers(task, name, model, usual, seeds, briefly=False):
+    """Whether the median run is optimal in time. `briefly`, stop as soon as that is decided."""
+    started, runs, solved = time.process_time(), [], 0
+    for seed in seeds:
+        runs.append(task.steps_to_optimal(model, seed, BUDGET * usual))
+        solved += runs[-1][0] < math.inf
+        if briefly and (2 * solved > len(seeds) or 2 * (len(runs) - solved) >= len(seeds)):
+            break
+    is_recovered = 2 * solved > len(seeds)
+    ratios = [steps / usual for steps, _ in runs]
+    median = "" if briefly else f"{statistics.median(ratios):.1f} times the steps, the median of "
     print(
-        f"{'ok  ' if median < math.inf else 'MISS'} {name}: {median / usual:.1f} times the steps, "
-        f"{solved} of {len(runs)} runs, {time.process_time() - started:.1f} s"
+        f"{'ok  ' if is_recovered else 'MISS'} {name}: {median}"
+        f"{' '.join(f'{ratio:.1f}' for ratio in ratios)} ({time.process_time() - started:.1f} s)"
     )
     for repair in runs[0][1]:
         print(f"       {repair}", flush=True)
-    return median < math.inf
+    return is_recovered
 
 
 def typical(seeds, only):
@@ -140,8 +146,12 @@ def typical(seeds, only):
 
 
 def mechanical(seeds, only):
+    make_mistakes((taxi, office, doorkey, craft), seeds, only)
+
+
+def make_mistakes(task_makers, seeds, only):
     outcomes = []
-    for make_task in (taxi, office, doorkey, craft):
+    for make_task in task_makers:
         task, domain = make_task(), make_task.__name__
         mistakes = {
             f"{domain}: {name}": model for name, model in worlds.single_mistakes(task.model)
@@ -149,7 +159,7 @@ def mechanical(seeds, only):
         if mistakes := {name: model for name, model in mistakes.items() if re.search(only, name)}:
             usual = task.usual_steps()
             print(f"{domain}: the correct model is optimal after {usual:,} steps")
-            outcomes += [recovers(task, *mistake, usual, seeds) for mistake in mistakes.items()]
+            outcomes += [recovers(task, *each, usual, seeds, True) for each in mistakes.items()]
     print(f"Recovered from {sum(outcomes)} of {len(outcomes)} mistakes")
 
 
