@@ -1,15 +1,19 @@
 """Runs the code in the README, the docs and the examples."""
 
+import ast
+import inspect
 import re
 import runpy
 import shlex
 import sys
+import textwrap
 from pathlib import Path
 
 import click
 import pytest
 
 import planrl
+from planrl import planning
 from planrl.commands import main
 
 ROOT = Path(__file__).parents[1]
@@ -74,3 +78,27 @@ def test_an_example_learns_its_task(name, expected, capsys, monkeypatch):
     printed = capsys.readouterr().out
     assert re.search(expected, printed)
     assert "merges states" not in printed
+
+
+def public_callables():
+    """Return the exports, and the methods that users call on PlanQ and HSMQ."""
+    found = {name: getattr(planrl, name) for name in planrl.__all__}
+    for name in ("Text", "read", "ground", "make_planner", "Budget"):
+        found[f"planning.{name}"] = getattr(planning, name)
+    for name in ("learn", "values", "plan", "costs", "report", "domain", "transfer"):
+        found[f"PlanQ.{name}"] = getattr(planrl.PlanQ, name)
+    return found
+
+
+def test_every_public_name_documents_its_arguments_and_has_an_example():
+    faults = []
+    for name, public in public_callables().items():
+        text = inspect.getdoc(public) or ""
+        if isinstance(public, type) and issubclass(public, Exception):
+            faults += [name] * (not public.__doc__)
+            continue
+        arguments = inspect.signature(getattr(public, "py_func", public)).parameters.keys()
+        faults += [f"{name}: {a}" for a in arguments - {"self"} if not re.search(rf"\b{a}\b", text)]
+        example = textwrap.dedent(text.partition("Example:\n")[2]).replace("`", "")
+        faults += [f"{name}: no example"] * (not ast.parse(example).body)
+    assert not faults, "; ".join(faults)

@@ -35,9 +35,21 @@ class _Arms(Struct):
 
 
 class BanditAgent(Agent):
-    """Takes each observation to be a bandit of its own.
+    """Plays n-armed bandits. It takes each observation to be a bandit of its own.
 
     An arm never pulled is worth 0 while learning, and is the last choice of `act`.
+
+    Args:
+        env: Has Discrete observations from 0, and an action for each arm.
+        seed: Fixes the agent and the environment. By default a random one.
+        rank: The agent's place in a group.
+        epsilon: The constant rate of exploration.
+
+    Raises:
+        InputError: The observations are of another kind.
+
+    Example:
+        BanditAgent(Bandits(arms=5, seed=1), seed=0).learn(200).values()
     """
 
     def __init__(

@@ -44,6 +44,10 @@ def load(path: str | Path, env: Env | None = None, **given: Any) -> Any:
     kind = getattr(import_module("planrl"), name)
     if fixed := sorted(arguments.keys() & given.keys()):
         raise InputError(f"{path} fixes {fixed[0]}, so load cannot take it")
+    if "model" in inspect.signature(kind).parameters and "model" not in given:
+        raise InputError(
+            f"{path} holds a {name} agent, which needs its model again: model= or --model"
+        )
     try:
         inspect.signature(kind).bind(env, **arguments, **given)
     except TypeError as error:

@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Preset:
-    """An environment, a learner for it, and how often and how much a group of them should send."""
+    """An environment, a learner for it, and how often and how much a group of them should send.
+
+    Example:
+        agent = TASKS["mountain-car"].changed(alpha=0.2).agent(seed=0).learn(90_000)
+    """
 
     domain: str  # module:class, within planrl.domains
     reward: int = 1

@@ -23,7 +23,7 @@ from planrl.commands.generators import (
     global_states,
     seed_generators,
 )
-from planrl.commands.user_code import REFERENCE, Importer, blaming
+from planrl.commands.user_code import REFERENCE, Importer, as_input_error
 from planrl.domains.adapter import Env, compiled_core, numbered_actions
 from planrl.errors import InputError
 
@@ -156,7 +156,7 @@ class UserTask:
     def _call_maker(self) -> Env:
         maker = self._maker
         rendering = {"render_mode": "rgb_array"} if self._filmed and _can_render(maker) else {}
-        with blaming(f"cannot make {self._name}"):
+        with as_input_error(f"cannot make {self._name}"):
             env = maker(**{**self._arguments, **rendering}) if callable(maker) else maker
         if not isinstance(env, gymnasium.Env):
             raise InputError(
@@ -168,7 +168,7 @@ class UserTask:
 
     def _find_model(self, reference: str) -> Any:
         found = self._importer.find(reference)
-        with blaming(f"cannot make {reference}"):
+        with as_input_error(f"cannot make {reference}"):
             model = found() if callable(found) else found
         if not isinstance(model, planrl.SymbolicModel | planrl.CompiledModel | planrl.Subtask):
             raise InputError(f"{reference}: expected a SymbolicModel or a Subtask, found {model!r}")
@@ -178,7 +178,7 @@ class UserTask:
 def _close(env: Env) -> None:
     """A fault in tidying up must not cost the results."""
     try:
-        with blaming("the environment did not close"):
+        with as_input_error("the environment did not close"):
             env.close()
     except InputError as error:
         click.echo(f"Warning: {error}", err=True)

@@ -32,7 +32,7 @@ class Importer:
         if not (match := REFERENCE.fullmatch(reference)):
             raise InputError(f"expected module:attribute or file.py:attribute, found {reference!r}")
         module = self.load(match[1], reference)
-        with blaming(f"cannot import {reference}"):
+        with as_input_error(f"cannot import {reference}"):
             return functools.reduce(getattr, match[2].split("."), module)
 
     def load(self, name: str, reference: str) -> ModuleType:
@@ -46,7 +46,7 @@ class Importer:
             sys.path.insert(0, str(folder))
         # A module that registers an environment does so again when it is imported again.
         warnings.filterwarnings("ignore", ".*Overriding environment")
-        with blaming(f"cannot import {reference}"):
+        with as_input_error(f"cannot import {reference}"):
             module = import_module(file.stem if file else name)
         if file and Path(getattr(module, "__file__", "")).resolve() != file:
             raise InputError(f"{name}: another module is called {file.stem}; rename the file")
@@ -74,12 +74,15 @@ class Importer:
 @contextlib.contextmanager
 def running_users_code() -> Iterator[None]:
     """Keep standard output for our report, and report a fault in the user's code by its line."""
-    with contextlib.redirect_stdout(sys.stderr), blaming("your code failed", only_users=True):
+    with (
+        contextlib.redirect_stdout(sys.stderr),
+        as_input_error("your code failed", only_users=True),
+    ):
         yield
 
 
 @contextlib.contextmanager
-def blaming(failure: str, only_users: bool = False) -> Iterator[None]:
+def as_input_error(failure: str, only_users: bool = False) -> Iterator[None]:
     """Report an exception as bad input, with the last line of the user's that it passed."""
     try:
         yield

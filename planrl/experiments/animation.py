@@ -26,9 +26,21 @@ def animate(
     seed: int = 0,
     max_steps: int | None = None,
 ) -> None:
-    """Write one greedy episode as a GIF, by default up to 500 steps of it.
+    """Write one greedy episode as a GIF.
 
-    A Python environment needs render_mode="rgb_array".
+    Args:
+        agent: The agent to film.
+        path: The file to write.
+        env: Where to play: by default the agent's own environment. A Python one needs
+            render_mode="rgb_array".
+        seed: Fixes the episode.
+        max_steps: Cuts it short: by default at 500.
+
+    Raises:
+        InputError: The environment cannot render, or the file cannot be written.
+
+    Example:
+        planrl.animate(agent, "taxi.gif", gymnasium.make("Taxi-v4", render_mode="rgb_array"))
     """
     from PIL import Image
 

@@ -81,8 +81,15 @@ def evaluate(
             has ended, it is scored on its first 10,000 steps and marked as `cut`.
         watch: Called after every reset and step.
 
+    Returns:
+        An `Evaluation`: the arrays `returns`, `lengths`, `terminated` and `cut`, by episode, and
+        `mean_return`, `mean_length` and `reward_per_step`.
+
     Raises:
         InputError: The environment's actions or observations are not the agent's.
+
+    Example:
+        planrl.evaluate(agent, gymnasium.make("Taxi-v4"), episodes=20).mean_return
     """
     if not isinstance(agent, Agent):
         raise InputError(f"expected an agent first, found {agent!r}")

@@ -34,7 +34,19 @@ _LOG_RATIO = 12
 
 
 def draw(path: Path, panels: Mapping[str, Panel]) -> None:
-    """Draw panels, by title, into an image file."""
+    """Draw line charts into an image file, with each legend below its axes.
+
+    Args:
+        path: Ends in .png, .svg or .pdf.
+        panels: By title, and then by the name in the legend, each `Line`.
+
+    Raises:
+        InputError: The file has another ending, or cannot be written.
+
+    Example:
+        line = {"x_label": "steps", "y_label": "return", "x": [1, 2], "y": [0.2, 0.7]}
+        draw(Path("curve.png"), {"Taxi": {"PlanQ": line}})
+    """
     kind = path.suffix[1:].lower()
     if kind not in _FORMATS:
         raise InputError(f"{path}: expected a name that ends in .{', .'.join(_FORMATS)}")

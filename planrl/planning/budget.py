@@ -18,7 +18,15 @@ Item = TypeVar("Item")
 
 
 class Budget:
-    """The clock starts when the budget is made. Grounding and search each get the memory."""
+    """Limits on planning, past which it raises `LimitError`.
+
+    Args:
+        seconds: Counted from when the budget is made. None for no limit.
+        memory_mb: What grounding may store, and then what search may store.
+
+    Example:
+        planner = make_planner("astar", task, Budget(seconds=10))
+    """
 
     # A unit of work is about one operator looked at, so this is some milliseconds.
     work_between_polls = 2**20
@@ -68,7 +76,7 @@ class Budget:
             raise OutOfMemory(f"{user} needs more than the memory limit of {self.memory_mb:g} MB")
 
 
-class Allowance(Budget):
+class WorkLimit(Budget):
     """A limit on work and not on seconds, so that the answer does not depend on the machine."""
 
     work_between_polls = 2**14

@@ -36,7 +36,19 @@ def check_features(name: str, features: list[str]) -> None:
 
 
 def make_planner(name: str, task: Task, budget: Budget = DEFAULT_BUDGET) -> Planner:
-    """Return one of PLANNERS, or for "up:NAME" that unified-planning engine."""
+    """Return a `Planner`, which can be asked for any number of plans in one task.
+
+    Args:
+        name: One of PLANNERS, or "up:NAME" for a unified-planning engine.
+        task: As `ground` returns it.
+        budget: Limits the time, from when the budget was made, and the memory.
+
+    Raises:
+        InputError: There is no such planner, or it cannot handle the task.
+
+    Example:
+        operators = make_planner("greedy", task).solve(task.initial, task.goal)
+    """
     check_planner_name(name)
     check_features(name, task.extension.features if task.extension else [])
     match name:

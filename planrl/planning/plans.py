@@ -20,15 +20,15 @@ class Plan(Struct):
     length: int
     movable: Ints  # scratch
 
-    # An imagined state, as changes to a real one: atom a is true if marks[a] == mark + 1, false if
+    # A simulated state, as changes to a real one: atom a is true if marks[a] == mark + 1, false if
     # marks[a] == mark, and otherwise as it really is. Raising `mark` forgets all changes at once.
     marks: Ints
     mark: int
 
-    # Marks cannot hold numbers and derived atoms, so an extended task imagines a whole state.
+    # Marks cannot hold numbers and derived atoms, so an extended task simulates a whole state.
     is_extended: bool
     real: Ints
-    imagined: Ints
+    simulated: Ints
     transitions: Transitions
     transit: Annotated[Callable[[Transitions, int, Ints], None], COMPILED]
 
@@ -38,7 +38,7 @@ class Plan(Struct):
     def extend(self, transitions: Transitions, real: Ints) -> None:
         """Plan in an extended task, whose present state is always in `real`."""
         self.is_extended, self.transitions, self.transit = True, transitions, transit
-        self.real, self.imagined = real, real.copy()
+        self.real, self.simulated = real, real.copy()
 
     def adopt(self, steps: Int32s) -> None:
         """Replace the plan."""
@@ -73,16 +73,16 @@ def delete_effects(strips: Strips, operator: int) -> Int32s:
 
 
 @kernel
-def _imagine_nothing(plan: Plan) -> None:
+def _start_simulation(plan: Plan) -> None:
     plan.mark += 2
     if plan.is_extended:
-        states.copy(plan.real, plan.imagined)
+        states.copy(plan.real, plan.simulated)
 
 
 @kernel
-def _imagine(plan: Plan, operator: int) -> None:
+def _simulate(plan: Plan, operator: int) -> None:
     if plan.is_extended:
-        plan.transit(plan.transitions, operator, plan.imagined)
+        plan.transit(plan.transitions, operator, plan.simulated)
         return
     for atom in delete_effects(plan.strips, operator):
         plan.marks[atom] = plan.mark
@@ -94,7 +94,7 @@ def _imagine(plan: Plan, operator: int) -> None:
 def _would_hold(plan: Plan, holds: Bools, atoms: Int32s) -> bool:
     if plan.is_extended:
         for atom in atoms:
-            if not states.holds(plan.imagined, np.uint32(atom)):
+            if not states.holds(plan.simulated, np.uint32(atom)):
                 return False
         return True
     for atom in atoms:
@@ -110,13 +110,13 @@ def reaches_goal(plan: Plan, holds: Bools, goal: Int32s, under_way: bool) -> boo
 
     A first step that is `under_way` may have lost its preconditions; only its effects count.
     """
-    _imagine_nothing(plan)
+    _start_simulation(plan)
     for position in range(plan.position, plan.length):
         operator = int(plan.steps[position])
         excused = under_way and position == plan.position
         if not (excused or _would_hold(plan, holds, preconditions(plan.strips, operator))):
             return False
-        _imagine(plan, operator)
+        _simulate(plan, operator)
     return _would_hold(plan, holds, goal)
 
 
@@ -138,12 +138,12 @@ def repair_by_one_step(plan: Plan, holds: Bools, goal: Int32s, candidates: Int32
 def repair_by_dropping(plan: Plan, holds: Bools, goal: Int32s) -> bool:
     """Drop the steps that no longer apply. If the rest miss the goal, change nothing."""
     for dropping in (False, True):
-        _imagine_nothing(plan)
+        _start_simulation(plan)
         kept = plan.position
         for position in range(plan.position, plan.length):
             operator = int(plan.steps[position])
             if _would_hold(plan, holds, preconditions(plan.strips, operator)):
-                _imagine(plan, operator)
+                _simulate(plan, operator)
                 if dropping:
                     plan.steps[kept] = operator
                 kept += 1
@@ -163,8 +163,8 @@ def is_needless(plan: Plan, holds: Bools, goal: Int32s) -> bool:
 
 
 @kernel
-def keep_to_one_kind(plan: Plan, kinds: Int32s, last_kind: int) -> None:
-    """Reorder the steps so that operators of one kind follow each other wherever they may.
+def group_by_schema(plan: Plan, schemas: Int32s, last_schema: int) -> None:
+    """Reorder the steps so that operators of one schema follow each other wherever they may.
 
     Changing from one skill to another usually costs steps that the planner cannot see. A step moves
     ahead only of steps that it commutes with, so the plan stays valid.
@@ -176,16 +176,16 @@ def keep_to_one_kind(plan: Plan, kinds: Int32s, last_kind: int) -> None:
         plan.mark += 2
         for later in range(position, plan.length):
             operator = int(steps[later])
-            if kinds[operator] == last_kind and _commutes(plan, operator):
+            if schemas[operator] == last_schema and _commutes(plan, operator):
                 bring_forward(plan, later, position)
                 break
             _mark_passed(plan, operator)
-        last_kind = kinds[steps[position]]
+        last_schema = schemas[steps[position]]
 
 
 @kernel
-def list_movable(plan: Plan, holds: Bools, goal: Int32s, kinds: Int32s) -> int:
-    """Put in `movable` the positions of the steps like the next one that could take its place.
+def list_movable(plan: Plan, holds: Bools, goal: Int32s, schemas: Int32s) -> int:
+    """Put in `movable` the positions of the steps that could replace the next, of its schema.
 
     Return how many there are.
     """
@@ -193,7 +193,7 @@ def list_movable(plan: Plan, holds: Bools, goal: Int32s, kinds: Int32s) -> int:
     count, steps, first = 0, plan.steps, plan.position
     for position in range(first, plan.length):
         plan.movable[count], operator = position, steps[position]
-        is_alike = kinds[operator] == kinds[steps[first]]
+        is_alike = schemas[operator] == schemas[steps[first]]
         if not plan.is_extended:
             count += is_alike and _commutes(plan, operator)
             _mark_passed(plan, operator)

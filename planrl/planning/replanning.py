@@ -8,7 +8,7 @@ import numpy as np
 
 from planrl.errors import LimitError
 from planrl.jit import Floats, Int32s
-from planrl.planning.budget import DEFAULT_BUDGET, Allowance
+from planrl.planning.budget import DEFAULT_BUDGET, WorkLimit
 from planrl.planning.planners import make_planner
 from planrl.planning.search.states import pack
 from planrl.planning.search.transitions import Transitions, transit
@@ -19,7 +19,7 @@ CACHED_PLANS = 1024
 # A cost that any other way will beat.
 INFEASIBLE_COST = 1e9
 
-# About 0.2 s and 0.4 ms. The most is within the first search of the portfolio.
+# About 0.2 s and 0.4 ms. Even the larger ends before the portfolio's later searches would join.
 _MOST_WORK, _LEAST_WORK = 2**24, 2**15
 NO_VALUES = np.zeros(0)
 
@@ -43,8 +43,8 @@ class Replanner:
     def __init__(self, task: Task, planner: str, costs: Floats, limited: bool = False) -> None:
         self.task, self._strips = task, task.strips
         self.costs, self._given_costs = costs.copy(), costs
-        self._allowance = Allowance() if limited else None
-        self._planner = make_planner(planner, task, self._allowance or DEFAULT_BUDGET)
+        self._work_limit = WorkLimit() if limited else None
+        self._planner = make_planner(planner, task, self._work_limit or DEFAULT_BUDGET)
         self._answers: dict[tuple[bytes, bytes, bytes, tuple[int, ...]], Int32s | None] = {}
         self._given_up: Counter[bytes] = Counter()
         # Load or compile the search now, so that no plan waits.
@@ -76,7 +76,7 @@ class Replanner:
             self._strips.costs = costs
         if len(answers) == CACHED_PLANS:
             answers.clear()
-        search = self._search_within_limit if self._allowance else self._search
+        search = self._search_within_limit if self._work_limit else self._search
         plan = answers[question] = search(state, goal)
         return plan
 
@@ -87,9 +87,9 @@ class Replanner:
         return self._planner.solve(state.atoms, goal)
 
     def _search_within_limit(self, state: State, goal: Int32s) -> Int32s | None:
-        assert self._allowance
+        assert self._work_limit
         given_up, key = self._given_up, goal.tobytes()
-        self._allowance.renew(max(_MOST_WORK / (1 + given_up[key]), _LEAST_WORK))
+        self._work_limit.renew(max(_MOST_WORK / (1 + given_up[key]), _LEAST_WORK))
         try:
             plan = self._search(state, goal)
         except LimitError:

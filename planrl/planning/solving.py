@@ -79,10 +79,25 @@ def plan(
     time_limit: float | None = None,
     memory_limit: float = DEFAULT_MEMORY_MB,
 ) -> Solution:
-    """Solve a PDDL domain and problem, given as paths or `Text`, or one unified-planning `Problem`.
+    """Find a plan.
 
-    `time_limit` is in seconds, and `memory_limit` in megabytes. Raises InputError for a fault in
-    the input, UnsolvableError once it is proved that there is no plan, and LimitError at a limit.
+    Args:
+        domain, problem: Two PDDL files, as paths or `Text`s. Or one unified-planning `Problem`.
+        planner: auto, greedy, astar, graphplan, pyperplan, or up:NAME (a unified-planning engine).
+        optimal: Whether the plan must be a cheapest one.
+        time_limit: In seconds, not counting a first run's compiling.
+        memory_limit: In megabytes, for grounding and then for search.
+
+    Returns:
+        A `Solution`, with the `plan` as PDDL strings, its `steps` as tuples, and its `cost`.
+
+    Raises:
+        InputError: The PDDL or an argument is faulty.
+        UnsolvableError: It is proved that there is no plan.
+        LimitError: A limit came first.
+
+    Example:
+        print(planrl.plan("domain.pddl", "problem.pddl", optimal=True).plan)
     """
     check_planner_name(planner)
     if optimal and planner not in ("auto", "astar"):

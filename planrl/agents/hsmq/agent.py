@@ -19,7 +19,7 @@ from planrl.agents.symbolic.model import CompiledModel, Model, SkillSpec, Symbol
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.starts import make_starts
 from planrl.domains.adapter import Env
-from planrl.domains.masks import Mask
+from planrl.domains.masks import Mask, bar
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError, UnsolvableError
 from planrl.jit import Floats
@@ -28,10 +28,23 @@ from planrl.planning.pddl.model import Atom, to_pddl
 
 
 class HSMQ(Agent):
-    """Learns every level of a hierarchy at once. `epsilon` falls linearly to zero.
+    """Learns every level of a hierarchy at once, by hierarchical semi-Markov Q-learning.
 
-    `model` is the root of a hand-made hierarchy, or a symbolic model: then its operators are the
-    subtasks, and a root that sees the atoms and the goal learns to choose among them.
+    Args:
+        env: A Gymnasium environment with discrete actions.
+        model: The root `Subtask` of a hand-made hierarchy. Or a symbolic model: its operators are
+            then the subtasks, and a root that sees the atoms and the goal chooses among them.
+        seed: Fixes the agent and the environment. By default a random one.
+        rank: The agent's place in a group.
+        alpha: The step size.
+        epsilon: The first rate of exploration, which falls linearly to zero.
+        gamma: The discount.
+
+    Raises:
+        InputError: The model does not fit the environment, or needs what only PlanQ has.
+
+    Example:
+        agent = planrl.HSMQ(gymnasium.make("Taxi-v4"), model, seed=0).learn(100_000)
     """
 
     def __init__(
@@ -48,20 +61,14 @@ class HSMQ(Agent):
         super().__init__(env, seed, rank, flatten=isinstance(model, CompiledModel))
         self.model, self.rates = model, Hyperparameters(alpha, epsilon, gamma)
         self._ground = None if isinstance(model, Subtask) else GroundModel(model, env)
-        if isinstance(model, SymbolicModel) and (
-            model.skills or any(isinstance(view, SkillSpec) for view in model.abstraction.values())
-        ):
-            raise InputError(
-                "HSMQ learns tables, and so takes no Tiled abstraction and no skills; PlanQ does"
-            )
         if isinstance(model, Model):
             _check_features(model)
-        reader, nodes, self._deepest = self._make_nodes()
+        reader, nodes, self._max_depth = self._make_nodes()
         self._task_key = reader.operators.task_key if isinstance(reader, Observer) else 0
         reader.watch(self.simulator)
         self._q = KeyedQ(len(nodes.children))
-        self._calls = calls.Calls(
-            self._deepest,
+        self._calls = calls.CallStack(
+            self._max_depth,
             nodes=nodes,
             q=self._q,
             starts=make_starts(),
@@ -83,16 +90,27 @@ class HSMQ(Agent):
             action = calls.best_allowed(policy, action, allowed)
         return self.actions[action]
 
-    def values(self, observation: Any) -> Floats:
+    def values(self, observation: Any, mask: Any = None) -> Floats:
         """Return each action's value to the subtask that the root's greedy choices lead to here.
 
-        One that is not among that subtask's children has minus infinity.
+        Args:
+            observation: As the environment gives it.
+            mask: As for `act`.
+
+        Returns:
+            A value for each of `actions`. One that the mask forbids, or that is not among that
+            subtask's children, has minus infinity.
+
+        Example:
+            best = agent.actions[agent.values(observation).argmax()]
         """
         reader, policy = self._policy("values")
         reader.show(observation)
         policy.depth = 0
         calls.act(policy)
-        calls.rank(policy, -np.inf)
+        calls.write_values(policy, -np.inf)
+        if mask is not None:
+            bar(policy.values, self._mask.hold(mask, self.actions))
         return policy.values.copy()
 
     def play(self, simulator: Simulator, steps: int) -> None:
@@ -130,9 +148,9 @@ class HSMQ(Agent):
         if not self.simulator.running:
             return
         frames = saved.take("frames", np.int64, (None, running.frames.shape[1]))
-        node_count = running.nodes.root + 1 if self._ground else self._deepest
+        node_count = running.nodes.root + 1 if self._ground else self._max_depth
         if (
-            len(frames) > self._deepest
+            len(frames) > self._max_depth
             or not np.isin(frames[:, calls.NODE], range(node_count)).all()
         ):
             raise saved.damaged("it is running an unknown subtask")
@@ -161,17 +179,17 @@ class HSMQ(Agent):
         observer.check_goals = _refuse_goals
         return observer, nodes, 2
 
-    def _policy(self, use: str) -> tuple[Observer | HandMade, calls.Calls]:
-        """Each thread's `act` and `play` have calls of their own, and so disturb nobody else's."""
-        policies: dict[str, tuple[Observer | HandMade, calls.Calls]] = vars(self._by_thread)
+    def _policy(self, use: str) -> tuple[Observer | HandMade, calls.CallStack]:
+        """Each thread has a call stack for each `use`, so that none disturbs another."""
+        policies: dict[str, tuple[Observer | HandMade, calls.CallStack]] = vars(self._by_thread)
         if use not in policies:
             policies[use] = self._make_policy()
         return policies[use]
 
-    def _make_policy(self) -> tuple[Observer | HandMade, calls.Calls]:
-        reader, nodes, deepest = self._make_nodes()
-        return reader, calls.Calls(
-            deepest,
+    def _make_policy(self) -> tuple[Observer | HandMade, calls.CallStack]:
+        reader, nodes, max_depth = self._make_nodes()
+        return reader, calls.CallStack(
+            max_depth,
             nodes=nodes,
             q=self._q,
             starts=self._calls.starts,
@@ -180,7 +198,11 @@ class HSMQ(Agent):
 
 
 def _check_features(model: Model) -> None:
-    """The root is a table over the atoms, and so can use neither numbers nor passing names."""
+    """Every node is a table, and the root's is over the atoms of a fixed set of objects."""
+    if isinstance(model, SymbolicModel) and (
+        model.skills or any(isinstance(view, SkillSpec) for view in model.abstraction.values())
+    ):
+        raise InputError("HSMQ learns tables, and so takes no Tiled, Spatial or skills; PlanQ does")
     if model.objects_from_label:
         raise InputError("HSMQ needs a problem file; PlanQ takes the objects from the label")
     if "numeric fluents" in model.problem.features:

@@ -11,7 +11,7 @@ import numpy as np
 
 from planrl.agents.choice import UNTRIED, best_action
 from planrl.agents.hsmq import nodes as hierarchy
-from planrl.agents.hsmq.nodes import GOING, TERMINATED, Nodes
+from planrl.agents.hsmq.nodes import RUNNING, TERMINATED, Nodes
 from planrl.agents.symbolic import keyed_q
 from planrl.agents.symbolic.keyed_q import KeyedQ
 from planrl.agents.symbolic.starts import is_start, note_start
@@ -24,7 +24,7 @@ NODE, _STEPS, _STATE, _CHOICE, _STATUS = range(5)
 _EARNED, _DISCOUNT = range(2)
 
 
-class Calls(Struct):
+class CallStack(Struct):
     """The subtasks that are running, from the root down."""
 
     nodes: Nodes
@@ -39,19 +39,19 @@ class Calls(Struct):
     sums: FloatTable  # since the frame's child was chosen
     values: Floats  # scratch, by action
 
-    def __init__(self, deepest: int, **fields: object) -> None:
-        super().__init__(frames=np.zeros((deepest, 5)), sums=np.zeros((deepest, 2)), **fields)
+    def __init__(self, max_depth: int, **fields: object) -> None:
+        super().__init__(frames=np.zeros((max_depth, 5)), sums=np.zeros((max_depth, 2)), **fields)
         self.values = np.zeros(self.nodes.action_count)
 
 
 @kernel
-def _push(calls: Calls, node: int) -> None:
+def _push(calls: CallStack, node: int) -> None:
     calls.frames[calls.depth, NODE], calls.frames[calls.depth, _STEPS] = node, 0
     calls.depth += 1
 
 
 @kernel
-def _descend(calls: Calls, epsilon: float) -> int:
+def _descend(calls: CallStack, epsilon: float) -> int:
     """Choose children from the innermost running node down, and return the primitive action."""
     nodes = calls.nodes
     if calls.depth == 0:
@@ -69,20 +69,20 @@ def _descend(calls: Calls, epsilon: float) -> int:
 
 
 @kernel
-def _survivors(calls: Calls) -> int:
-    """Count a step. Return how many frames go on: a subtask's end ends all below it."""
+def _count_step(calls: CallStack) -> int:
+    """Return how many frames go on after this step. A subtask's end ends all below it."""
     survivors = calls.depth
     for level in range(calls.depth - 1, -1, -1):
         frame = calls.frames[level]
         frame[_STEPS] += 1
         frame[_STATUS] = hierarchy.status(calls.nodes, frame[NODE], frame[_STEPS])
-        if level and frame[_STATUS] != GOING:
+        if level and frame[_STATUS] != RUNNING:
             survivors = level
     return survivors
 
 
 @kernel
-def learn(calls: Calls, simulator: Simulator, steps: int, total: int) -> None:
+def learn(calls: CallStack, simulator: Simulator, steps: int, total: int) -> None:
     end = simulator.steps + steps
     while simulator.steps < end:
         if not simulator.running:
@@ -94,20 +94,20 @@ def learn(calls: Calls, simulator: Simulator, steps: int, total: int) -> None:
         # A primitive action's key is its number, and a mask may put another in its place.
         calls.frames[calls.depth - 1, _CHOICE] = try_step(simulator, action, calls.rng)
         hierarchy.observe(calls.nodes, False)
-        survivors = _survivors(calls)
+        survivors = _count_step(calls)
         for level in range(calls.depth - 1, -1, -1):
             sums = calls.sums[level]
             sums[_EARNED] += sums[_DISCOUNT] * simulator.reward
             sums[_DISCOUNT] *= calls.gamma
             # A child that was stopped from above, or by a time limit, says nothing of its worth.
-            returned = level + 1 == calls.depth or calls.frames[level + 1, _STATUS] != GOING
+            returned = level + 1 == calls.depth or calls.frames[level + 1, _STATUS] != RUNNING
             if returned or simulator.terminated:
                 _update(calls, level, simulator.terminated)
         calls.depth = survivors
 
 
 @kernel
-def _update(calls: Calls, level: int, terminated: bool) -> None:
+def _update(calls: CallStack, level: int, terminated: bool) -> None:
     nodes, frame, sums = calls.nodes, calls.frames[level], calls.sums[level]
     target = hierarchy.reward(nodes, frame[NODE], sums[_EARNED], terminated)
     if not terminated and frame[_STATUS] != TERMINATED:
@@ -118,7 +118,7 @@ def _update(calls: Calls, level: int, terminated: bool) -> None:
 
 
 @kernel
-def act(calls: Calls) -> int:
+def act(calls: CallStack) -> int:
     """Return the greedy action for the observation that the nodes point at.
 
     `act` never sees an episode end, so a subtask might run on into the next one. Control therefore
@@ -126,18 +126,18 @@ def act(calls: Calls) -> int:
     """
     if is_start(calls.starts, hierarchy.observation_key(calls.nodes)):
         calls.depth = 0
-    return _go_on(calls)
+    return _continue(calls)
 
 
 @kernel
-def _go_on(calls: Calls) -> int:
+def _continue(calls: CallStack) -> int:
     hierarchy.observe(calls.nodes, calls.depth == 0)
-    calls.depth = _survivors(calls)
+    calls.depth = _count_step(calls)
     return _descend(calls, 0.0)
 
 
 @kernel
-def rank(calls: Calls, otherwise: float) -> None:
+def write_values(calls: CallStack, otherwise: float) -> None:
     """Put in `values` those of the primitive actions among which a subtask has just chosen."""
     calls.values[:] = otherwise
     for position, child in enumerate(calls.nodes.children[: calls.nodes.child_count]):
@@ -146,17 +146,17 @@ def rank(calls: Calls, otherwise: float) -> None:
 
 
 @kernel
-def best_allowed(calls: Calls, action: int, mask: Mask) -> int:
+def best_allowed(calls: CallStack, action: int, mask: Mask) -> int:
     """Return the action that `act` has just chosen or, if that is not allowed, the next best."""
     if not forbids(mask, action):
         return action
-    rank(calls, UNTRIED)
+    write_values(calls, UNTRIED)
     bar(calls.values, mask)
     return best_action(calls.values, calls.rng)
 
 
 @kernel
-def play(calls: Calls, simulator: Simulator, steps: int) -> None:
+def play(calls: CallStack, simulator: Simulator, steps: int) -> None:
     if simulator.steps == 0:
         calls.rng[0] = ~simulator.rng[0]
     if simulator.episode_steps == 0:
@@ -164,4 +164,4 @@ def play(calls: Calls, simulator: Simulator, steps: int) -> None:
     for _ in range(steps):
         if not simulator.running:
             return
-        step(simulator, best_allowed(calls, _go_on(calls), simulator.mask))
+        step(simulator, best_allowed(calls, _continue(calls), simulator.mask))

@@ -1,12 +1,13 @@
 """Hand-made hierarchies."""
 
-from collections.abc import Callable, Sequence
+import numbers
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from planrl.agents.hsmq.nodes import CUT_OFF, GOING, TERMINATED, Nodes
+from planrl.agents.hsmq.nodes import CUT_OFF, RUNNING, TERMINATED, Nodes
 from planrl.agents.symbolic.value_keys import never_recurs, value_key
 from planrl.arguments import check_float
 from planrl.domains.actions import Actions, number_of
@@ -17,12 +18,23 @@ from planrl.jit.hashing import extend_key, text_key
 
 @dataclass(frozen=True, eq=False)
 class Subtask:
-    """A node of a hierarchy, whose `children` are primitive actions and other subtasks.
+    """A node of a hand-made hierarchy, for `HSMQ`.
 
-    terminated(observation): whether it is over; then it cannot be chosen either.
-    abstraction(observation): all that it needs to see, as ints. By default the observation.
-    reward(observation): its local reward each time a child returns, added to the environment's.
-    max_steps: when to hand control back, though it is not over.
+    Args:
+        name: Unique in the hierarchy. What the subtask learns is saved under it.
+        children: What it chooses among: primitive actions and other subtasks.
+        terminated: `terminated(observation)` says whether it is over, and so cannot be chosen.
+        abstraction: `abstraction(observation)` gives all that it needs to see, as ints. By default
+            the observation.
+        reward: `reward(observation)` is added to the environment's each time a child returns.
+        max_steps: When it hands control back, though it is not over.
+
+    Raises:
+        InputError: It has no children, or an argument is of the wrong kind.
+
+    Example:
+        along = planrl.Subtask("along", [0, 1, 2, 3], terminated=lambda cell: cell % 12 == 11)
+        root = planrl.Subtask("root", [along, 2])
     """
 
     name: str
@@ -34,6 +46,16 @@ class Subtask:
     max_steps: int = 1000
 
     def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise InputError(f"a subtask's name must be a string, found {self.name!r}")
+        where = f"of subtask {self.name}"
+        if not isinstance(self.children, Iterable):
+            raise InputError(f"the children {where} must be in a list, found {self.children!r}")
+        for role in ("terminated", "abstraction", "reward"):
+            if not ((function := getattr(self, role)) is None or callable(function)):
+                raise InputError(f"the {role} {where} must be a function, found {function!r}")
+        if not isinstance(self.max_steps, numbers.Real):
+            raise InputError(f"max_steps {where} must be a number, found {self.max_steps!r}")
         # A tuple cannot later be made to hold its own ancestor.
         object.__setattr__(self, "children", tuple(self.children))
         if not self.children:
@@ -47,10 +69,10 @@ class HandMade:
         self.subtasks = _all_below(root)
         self.observe: Callable[[], Any] = lambda: None
         self._keys = [text_key(subtask.name) for subtask in self.subtasks]
-        numbers = {subtask: node for node, subtask in enumerate(self.subtasks)}
+        node_of = {subtask: node for node, subtask in enumerate(self.subtasks)}
         self._children = [
             [
-                numbers[child] if isinstance(child, Subtask) else _action(child, subtask, actions)
+                node_of[child] if isinstance(child, Subtask) else _action(child, subtask, actions)
                 for child in subtask.children
             ]
             for subtask in self.subtasks
@@ -93,7 +115,7 @@ class HandMade:
     def _status(self, node: int, steps: int) -> int:
         if self._is_over(node):
             return TERMINATED
-        return CUT_OFF if steps >= self.subtasks[node].max_steps else GOING
+        return CUT_OFF if steps >= self.subtasks[node].max_steps else RUNNING
 
     def _reward(self, node: int) -> float:
         subtask = self.subtasks[node]

@@ -20,7 +20,7 @@ from planrl.jit import Ints, Struct, kernel
 from planrl.jit.hashing import extend_key
 
 # A subtask that is cut off has not reached a terminal state, and so its values still bootstrap.
-GOING, TERMINATED, CUT_OFF = range(3)
+RUNNING, TERMINATED, CUT_OFF = range(3)
 
 _LONGEST_OPERATOR = 200
 
@@ -71,17 +71,17 @@ def describe(nodes: Nodes, node: int) -> int:
     else:
         symbolic = nodes.symbolic
         for operator in listed(symbolic.applicable):
-            _offer(nodes, int(operator), nodes.operator_keys[operator])
+            _add_child(nodes, int(operator), nodes.operator_keys[operator])
         goal = atoms_key(symbolic, symbolic.labeller.goal)
         key = extend_key(symbolic.key, extend_key(0, goal))
     if nodes.child_count == 0:
         for action in range(nodes.action_count):
-            _offer(nodes, -1 - action, action)
+            _add_child(nodes, -1 - action, action)
     return key
 
 
 @kernel
-def _offer(nodes: Nodes, child: int, choice: int) -> None:
+def _add_child(nodes: Nodes, child: int, choice: int) -> None:
     nodes.children[nodes.child_count], nodes.choices[nodes.child_count] = child, choice
     nodes.child_count += 1
 
@@ -92,10 +92,12 @@ def status(nodes: Nodes, node: int, steps: int) -> int:
     if nodes.by_hand:
         return nodes.python_status(node, steps)
     if node == nodes.root:
-        return GOING
+        return RUNNING
     if outcome(nodes.symbolic, node, False) != IN_PROGRESS:
         return TERMINATED
-    return CUT_OFF if nodes.symbolic.labeller.goal_changed or steps >= _LONGEST_OPERATOR else GOING
+    return (
+        CUT_OFF if nodes.symbolic.labeller.goal_changed or steps >= _LONGEST_OPERATOR else RUNNING
+    )
 
 
 @kernel

@@ -38,7 +38,7 @@ class GreedyActor:
         self.observer = observer = Observer(like.groundings, like.operators, agent.env)
         homes = dict(trainer.observer.roster.seats)
         observer.roster = Roster(scope.capacities, like.roster.seating(), homes)
-        observer.on_reground, observer.on_renaming = self._follow, self._recognise
+        observer.on_reground, observer.on_renaming = self._on_reground, self._on_renaming
         self._recognition = Recognition(observer, trainer.observer)
         self.executor = trainer.make_executor(observer, prices, final=True)
         self.plan_maker = PlanMaker(self.executor, observer, replanners, resumes=True)
@@ -55,27 +55,27 @@ class GreedyActor:
             rng=rng,
             give_any_action=trainer.any_action_giver(observer, rng),
             has_invariants=trainer.operators.has_invariant.any(),
-            is_new_episode=self._must_start_over,
+            is_new_episode=self._is_new_episode,
         )
 
-    def _follow(self, renumbering: Renumbering) -> None:
+    def _on_reground(self, renumbering: Renumbering) -> None:
         self._recognition.match_tasks()
         self.executor.reground(renumbering, self._trainer.skill_numbers(renumbering.new))
         self.plan_maker.reground(renumbering)
 
-    def _recognise(self, slots: list[str]) -> None:
+    def _on_renaming(self, slots: list[str]) -> None:
         if self._recognition.rename(slots):
             self.plan_maker.publish()
 
-    def _must_start_over(self, guarded: bool) -> bool:
-        """An operator that has run far too long may have outlasted a reset that went unnoticed."""
+    def _is_new_episode(self, guarded: bool) -> bool:
+        """Whether a reset shows, or the operator has run so long that one probably went unseen."""
         if self.boundaries.is_new_episode(self.observer.observation(), guarded):
             return True
         trainer, attempt = self._trainer, self.executor.attempt
         if not guarded or attempt.steps < trainer.constants.overrun:
             return False
         row = self.observer.symbolic.learned_as[attempt.operator]
-        counts = trainer.loop.attempts.endings[row : row + 1].sum(axis=0)  # none for a stranger
+        counts = trainer.loop.attempts.endings[row : row + 1].sum(axis=0)  # 0 if it has no row
         usual_steps = counts[SUCCESS_STEPS] / counts[ACHIEVED] if counts[ACHIEVED] else np.inf
         return bool(attempt.steps > trainer.constants.overrun * (usual_steps + 1))
 
@@ -99,7 +99,11 @@ class GreedyActor:
 
 
 class Actors:
-    """One actor for each thread that calls `act`, and one for the simulator being played."""
+    """One actor for each thread that calls `act`, and one for the simulator being played.
+
+    An actor remembers its plan and what has failed. So each evaluation, and each call of `plan` or
+    `values`, gets a new one, and its result does not depend on what was asked before.
+    """
 
     def __init__(self, trainer: Trainer) -> None:
         self._trainer, self._prices = trainer, Prices()
@@ -118,8 +122,8 @@ class Actors:
         if not self._is_stale:
             self._is_stale, self._by_thread, self._playing = True, threading.local(), None
 
-    def _catch_up(self) -> None:
-        """The user's code may ask for actions at any point of learning, as the tables grow."""
+    def _invalidate_if_learned(self) -> None:
+        """A callback or a signal handler may ask for actions while `advance` grows the tables."""
         agent = self._trainer.agent
         discoveries = (skill.learner.discoveries for skill in self._trainer.skills)
         now = agent.simulator.steps, *discoveries, *map(len, agent.parameters())
@@ -127,10 +131,10 @@ class Actors:
             self.invalidate()
         self._made_at = now
 
-    def _price(self) -> None:
+    def _update_prices(self) -> None:
         """Work out the costs of what has been learned."""
         if self.is_learning:
-            self._catch_up()
+            self._invalidate_if_learned()
         if self._is_stale and not self._trainer.classic:
             self._trainer.costs.write(self._prices, final=True)
             self._planner_costs = self._prices.for_planner()
@@ -138,7 +142,7 @@ class Actors:
 
     def costs(self) -> dict[str, float]:
         """Return what each ground operator usually costs, of those whose objects have names."""
-        self._price()
+        self._update_prices()
         observer, operators = self._trainer.observer, self._trainer.operators
         costs = operators.declared_costs if self._trainer.classic else self._prices.totals()
         named = {*observer.roster.names, *self._trainer.problem.objects}
@@ -150,7 +154,7 @@ class Actors:
 
     def of_thread(self) -> GreedyActor:
         if self.is_learning:
-            self._catch_up()
+            self._invalidate_if_learned()
         try:
             return self._by_thread.actor  # type: ignore[no-any-return]
         except AttributeError:
@@ -159,14 +163,14 @@ class Actors:
 
     def of_simulator(self, simulator: Simulator) -> GreedyActor:
         if self.is_learning:
-            self._catch_up()
+            self._invalidate_if_learned()
         if self._playing is None or self._playing[0] is not simulator:
             self._playing = simulator, self.new()
             self._playing[1].observer.watch(simulator)
         return self._playing[1]
 
-    def shown(self, observation: Any) -> GreedyActor:
-        """Return a new actor, which knows of any operator that this thread has under way."""
+    def for_query(self, observation: Any) -> GreedyActor:
+        """Return a new actor at `observation`, which takes over this thread's running operator."""
         running = self.of_thread()
         boundaries = copy.copy(running.boundaries)
         if is_guarded(running.executor) and not boundaries.is_new_episode(observation, True):
@@ -179,14 +183,14 @@ class Actors:
         return asked
 
     def plan(self, observation: Any) -> list[str]:
-        asked = self.shown(observation)
+        asked = self.for_query(observation)
         acting.decide(asked.actor)
         if asked.executor.dead_end and asked.executor.attempt.operator == IDLE:
             raise asked.plan_maker.no_plan_error()
         return list(map(asked.observer.to_pddl, asked.executor.plan.remaining().tolist()))
 
     def new(self, like: Observer | None = None) -> GreedyActor:
-        self._price()
+        self._update_prices()
         trainer = self._trainer
         actor = GreedyActor(trainer, like or trainer.observer, self._prices, self._replanners)
         actor.plan_maker.effort = self.effort

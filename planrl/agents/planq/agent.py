@@ -17,7 +17,7 @@ from planrl.agents.planq.training import Trainer
 from planrl.agents.saving import restore, snapshot
 from planrl.agents.symbolic.model import CompiledModel, Model, check_discount
 from planrl.domains.adapter import Env, action_range
-from planrl.domains.masks import Mask
+from planrl.domains.masks import Mask, bar
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
 from planrl.jit import Floats
@@ -45,7 +45,7 @@ class PlanQ(Agent):
         InputError: The model does not fit the environment, or a setting does not fit the learner.
 
     Example:
-        `PlanQ(gymnasium.make("Taxi-v4"), model, seed=0).learn(3_000).plan(observation)`
+        agent = planrl.PlanQ(gymnasium.make("Taxi-v4"), model, seed=0).learn(3_000)
     """
 
     def __init__(
@@ -91,34 +91,73 @@ class PlanQ(Agent):
             action = acting.best_allowed(greedy.actor, action, allowed)
         return self.actions[action] if self.actions else greedy.observer.source.given_action
 
-    def values(self, observation: Any) -> Floats:
-        """Return how the skill that `act` would run from here scores each action. Higher is better.
+    def values(self, observation: Any, mask: Any = None) -> Floats:
+        """Return how the skill that `act` would run from here scores each action.
 
-        A skill that does not compare its actions, such as one of your own, gives 1 to its choice.
+        Asking does not disturb a loop over `act`, and takes about a millisecond.
+
+        Args:
+            observation: As the environment gives it.
+            mask: As for `act`. An action that it forbids gets minus infinity.
+
+        Returns:
+            A score for each of `actions`, where higher is better. A skill that does not compare
+            its actions, such as one of your own, gives 1 to its choice and 0 to the rest.
+
+        Raises:
+            InputError: The actions are not discrete.
+            UnsolvableError: No plan reaches the goal.
+
+        Example:
+            best = agent.actions[agent.values(observation).argmax()]
         """
-        actor, values = self._actors.shown(observation).actor, np.zeros(len(action_range(self.env)))
+        actor, values = (
+            self._actors.for_query(observation).actor,
+            np.zeros(len(action_range(self.env))),
+        )
         acting.rank(actor, acting.act(actor), values)
+        if mask is not None:
+            bar(values, self._mask.hold(mask, self.actions))
         return values
 
     def play(self, simulator: Simulator, steps: int) -> None:
         acting.rollout(self._actors.of_simulator(simulator).actor, simulator, steps)
 
     def plan(self, observation: Any) -> list[str]:
-        """Return the operators that `act` would run from here, such as ["(fetch red)", ...].
+        """Return the operators that `act` would run from here, without disturbing it.
 
-        Asking does not disturb a loop over `act`. The list is empty if the goal holds.
+        Args:
+            observation: As the environment gives it.
+
+        Returns:
+            The operators as PDDL writes them, or an empty list if the goal holds.
 
         Raises:
             UnsolvableError: No plan reaches the goal.
+
+        Example:
+            assert agent.plan(observation) == ["(fetch red)", "(deliver blue)"]
         """
         return self._actors.plan(observation)
 
     def costs(self) -> dict[str, float]:
-        """Return what each ground operator usually costs, counted in ordinary steps."""
+        """Return what each ground operator usually costs, counted in ordinary steps.
+
+        Example:
+            agent.costs()["(fetch red)"]
+        """
         return self._actors.costs()
 
     def report(self) -> Report:
-        """Say how each operator has fared while learning, and what looks wrong with the model."""
+        """Say how each operator has fared while learning, and what looks wrong with the model.
+
+        Returns:
+            A `Report`, which prints as a table. It has the figures of each schema in `operators`,
+            and also `repairs` and `lessons`.
+
+        Example:
+            agent.report().operators["fetch"].success_rate
+        """
         trainer = self.trainer
         distrusted = trainer.costs.distrusted()
         return Reporter(trainer.observer, trainer.loop.attempts, trainer.skills, distrusted).report(
@@ -126,11 +165,26 @@ class PlanQ(Agent):
         )
 
     def domain(self) -> str:
-        """Return the domain that the agent plans with, its repairs included, as PDDL text."""
+        """Return the domain that the agent plans with, its repairs included, as PDDL text.
+
+        Example:
+            Path("repaired.pddl").write_text(agent.domain())
+        """
         return write_domain(self.trainer.problem)
 
     def transfer(self, env: Env, model: Model | None = None) -> "PlanQ":
-        """Return a new agent with these skills, for another environment, problem or goal."""
+        """Return a new agent with these skills, for another environment, problem or goal.
+
+        Args:
+            env: Where the new agent acts and learns. It needs the same actions.
+            model: One with the same schemas and shapes of abstraction. By default this agent's.
+
+        Raises:
+            InputError: The skills do not fit.
+
+        Example:
+            planrl.evaluate(agent.transfer(larger_env))
+        """
         agent = PlanQ(env, model or self.model, seed=self.seed, rank=self.rank, **self.settings())
         restore(agent, *snapshot(self))
         return agent

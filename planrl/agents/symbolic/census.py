@@ -9,7 +9,7 @@ from planrl.planning.pddl.model import Problem, to_pddl
 
 
 class Census:
-    """An object has the widest type that all its facts allow. While it stays, that never widens."""
+    """Gives an object the widest type that all its facts allow. It can narrow, but not widen."""
 
     def __init__(self, problem: Problem) -> None:
         self._allowed: dict[str, frozenset[str]] = {}

@@ -23,8 +23,8 @@ class Groundings:
     """`labelled` are predicates and functions that the label gives, and which so cannot be static.
 
     `names` are the schemas, to which a changed problem adds at the end. One that it drops keeps
-    its place, since what was learned is filed under these positions. A schema with another
-    of the `versions` has other keys, and so is learned afresh.
+    its place, since what was learned is filed under these positions. A schema whose entry in
+    `versions` changes gets other keys, and so is learned afresh.
     """
 
     def __init__(

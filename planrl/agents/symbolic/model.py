@@ -25,7 +25,10 @@ CompiledView = Callable[[Floats, Floats, int, Ints, Ints], int]
 
 
 class SkillSpec(ABC):
-    """Says how an operator is carried out, where that is not by a table over a view."""
+    """A kind of skill, as users name it in `abstraction=` in the place of a view.
+
+    docs/architecture.md has an example of a new one.
+    """
 
     @abstractmethod
     def shape(self) -> Any:
@@ -47,11 +50,10 @@ class Select:
         view: `view(observation, args)` gives numbers or strings, in any nesting of tuples, arrays
             and dicts. The report calls them by their positions, keys or fields. For a
             `CompiledModel` it is a compiled abstraction.
-
-    HSMQ and the classic learner take the view as it is.
+            HSMQ and the classic learner take the view as it is.
 
     Example:
-        `Select(lambda seen, args: {"cell": seen[:2], "wind": seen[2], "target": args[0]})`
+        planrl.Select(lambda seen, args: {"cell": seen[:2], "wind": seen[2], "target": args[0]})
     """
 
     def __init__(self, view: Callable[..., Any]) -> None:
@@ -64,7 +66,7 @@ class Select:
 
 
 def check_discount(gamma: float) -> None:
-    """An operator is paid only at its end, so only the discount makes it hurry."""
+    """An operator is rewarded only at its end, so it needs a discount to prefer short ways."""
     if check_float("gamma", gamma, 0, 1) in (0, 1):
         raise InputError(f"an operator needs a gamma above 0 and below 1, found {gamma}")
 
@@ -91,8 +93,8 @@ class SymbolicModel(Model):
         goal: `goal(observation)` gives the goal's atoms, and comparisons such as
             (">=", ("wood",), 2). By default the problem's goal.
         abstraction: By operator name, `view(observation, args)`, which gives all that the skill
-            needs to see as a tuple of ints; or a `Select` or `Tiled`. By default the variables
-            that matter, out of the observation and `args`.
+            needs to see as a tuple of ints; or a `Select`, `Spatial` or `Tiled`. By default the
+            variables that matter, out of the observation and `args`.
         invariant: By operator name, `holds(atoms, args)`, which says whether the operator may go
             on. By default its preconditions.
         skills: By operator name, a skill of your own in the place of a learned one:
@@ -102,6 +104,14 @@ class SymbolicModel(Model):
 
     Raises:
         InputError: The PDDL is faulty, or a name or function does not fit it.
+
+    Example:
+        model = planrl.SymbolicModel(
+            "domain.pddl",
+            "problem.pddl",
+            label=lambda cell: {("at", ROOMS[cell])},
+            abstraction={"walk": lambda cell, args: (cell, args[-1])},
+        )
     """
 
     def __init__(
@@ -149,10 +159,28 @@ class SymbolicModel(Model):
 class CompiledModel(Model):
     """PDDL with functions that Numba compiles, so that no step returns to Python.
 
-    Each takes the flattened observation and `parameters`, writes into `out` and returns how much.
-    label and goal(state, parameters, out): positions in `atoms`.
-    abstraction(state, parameters, schema, args, out): up to 64 ints. `schema` is a position in
-        `operator_names`, and `args` are positions in `problem.objects`. It may be in a `Select`.
+    Each function takes the flattened observation as `state`, writes integers into `out`, and
+    returns how many it wrote.
+
+    Args:
+        domain, problem: The PDDL files.
+        atoms: Every atom that the label or the goal may give.
+        label: `label(state, parameters, out)` writes the positions in `atoms` of those that hold.
+        goal: Likewise for the goal's atoms. By default the problem's goal.
+        abstraction: `view(state, parameters, schema, args, out)` writes up to 64 values. `schema`
+            is a position in `operator_names`, and `args` are positions in `problem.objects`. It
+            may be in a `Select`.
+        parameters: Numbers that every function is given.
+
+    Raises:
+        InputError: The PDDL is faulty or has numbers, or an atom does not fit it.
+
+    Example:
+        def label(state, parameters, out):
+            out[0] = 0
+            return int(state[0] == 20)
+
+        model = planrl.CompiledModel("domain.pddl", "problem.pddl", [("arrived",)], label)
     """
 
     def __init__(

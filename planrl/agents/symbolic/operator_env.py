@@ -28,13 +28,25 @@ _LONGEST_APPROACH = 100_000
 
 
 class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """An episode is one attempt at `operator`: +1 when its effects hold, -1 when it fails.
+    """An episode is one attempt at an operator: +1 when its effects hold, and -1 when it fails.
 
-    `operator` is a ground one, such as ("fetch", "red"), or a schema's name. For a schema with
-    parameters each episode draws the arguments, and an observation is a dict of "observation" and
-    "arguments", the latter as positions in `objects`. `reset` acts by `approach(observation)`, by
-    default at random, until the operator applies. Any action space works. An attempt is truncated
-    if the inner episode is won by other means.
+    An attempt is truncated if the inner episode is won by other means.
+
+    Args:
+        env: The whole task, with any action space.
+        model: A model of it that has a problem file.
+        operator: A ground one, such as ("fetch", "red"), or a schema's name. For a schema with
+            parameters each episode draws the arguments, and an observation is a dict of
+            "observation" and "arguments", the latter as positions in `objects`.
+        approach: `reset` acts by `approach(observation)` until the operator applies. By default
+            it acts at random.
+
+    Raises:
+        InputError: The problem has no such operator.
+        LimitError: From `reset`, if the operator does not become applicable.
+
+    Example:
+        observation, info = planrl.OperatorEnv(env, model, ("fetch", "red")).reset(seed=0)
     """
 
     def __init__(
@@ -61,9 +73,9 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self._approach, self._sampler = approach, ActionSampler(env.action_space)
         self.objects = list(model.problem.objects)
         self._positions = {name: position for position, name in enumerate(self.objects)}
-        self._open_count = len(self._observer.operator(example)[1]) - len(args)
-        if self._open_count:
-            arguments = gymnasium.spaces.MultiDiscrete([len(self.objects)] * self._open_count)
+        self._free_parameters = len(self._observer.operator(example)[1]) - len(args)
+        if self._free_parameters:
+            arguments = gymnasium.spaces.MultiDiscrete([len(self.objects)] * self._free_parameters)
             self.observation_space = gymnasium.spaces.Dict(
                 observation=env.observation_space, arguments=arguments
             )
@@ -76,9 +88,14 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         walked, longest_walk = 0, _LONGEST_APPROACH if self._approach else 1
         for _ in range(_LONGEST_APPROACH):
             if self._begin_attempt(observation):
-                return self._dress(observation, self._args()), {**info, "args": self._args()}
+                return self._with_arguments(observation, self._args()), {
+                    **info,
+                    "args": self._args(),
+                }
             walked += 1
-            observation, _, terminated, truncated, info = self.env.step(self._lead_on(observation))
+            observation, _, terminated, truncated, info = self.env.step(
+                self._approach_action(observation)
+            )
             if terminated or truncated or walked > longest_walk:
                 observation, info = self.env.reset(options=options)
                 walked, longest_walk = 0, min(2 * longest_walk, _LONGEST_APPROACH)
@@ -92,13 +109,13 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         if symbolic.running < 0:
             raise gymnasium.error.ResetNeeded("call reset before step")
         observation, _, terminated, truncated, info = self.env.step(action)
-        self._look(observation)
+        self._update_state(observation)
         status = outcome(symbolic, symbolic.running, bool(terminated))
         if status == FAILED and terminated and reached_goal(symbolic):
             status, truncated = IN_PROGRESS, True
         ended, info = status != IN_PROGRESS, {**info, "is_success": status == SUCCEEDED}
         return (
-            self._dress(observation, self._args()),
+            self._with_arguments(observation, self._args()),
             reward_for(status),
             ended,
             truncated and not ended,
@@ -106,16 +123,23 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         )
 
     def as_skill(self, policy: Callable[[Any], Any]) -> Controller:
-        """Return a skill for `SymbolicModel(skills=...)`, from a policy over these observations."""
-        return lambda observation, args: policy(self._dress(observation, args))
+        """Return an entry for `SymbolicModel(skills=...)`.
 
-    def _lead_on(self, observation: Any) -> Any:
+        Args:
+            policy: A function from this environment's observations to actions.
+
+        Example:
+            skills = {"fetch": fetching.as_skill(lambda seen: learner.predict(seen)[0])}
+        """
+        return lambda observation, args: policy(self._with_arguments(observation, args))
+
+    def _approach_action(self, observation: Any) -> Any:
         if self._approach:
             return self._approach(observation)
         return self._sampler.draw(int(self.np_random.integers(2**62)))
 
     def _begin_attempt(self, observation: Any) -> bool:
-        self._look(observation)
+        self._update_state(observation)
         applicable = self._observer.symbolic.applicable.get().tolist()
         if candidates := list(filter(self._is_wanted, applicable)):
             begin_attempt(
@@ -130,12 +154,12 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     def _args(self) -> Args:
         return self._observer.operator(self._observer.symbolic.running)[1]
 
-    def _look(self, observation: Any) -> None:
+    def _update_state(self, observation: Any) -> None:
         self._observer.show(observation)
         update_symbolic_state(self._observer.symbolic)
 
-    def _dress(self, observation: Any, args: Args) -> Any:
-        if not self._open_count:
+    def _with_arguments(self, observation: Any, args: Args) -> Any:
+        if not self._free_parameters:
             return observation
         return {
             "observation": observation,

@@ -11,7 +11,7 @@ from planrl.agents.symbolic.slots import slot_names
 
 
 class Roster:
-    """An actor's roster gives a name its slot in the learner's, its home, whenever it can."""
+    """Maps names to slots. An actor's prefers each name's `home`: its slot in the learner's."""
 
     def __init__(
         self,

@@ -29,7 +29,7 @@ from planrl.planning.pddl.model import (
 PRESENT, _POSSIBLE = "the label names", "possibly "
 
 MOST_UNPRUNED = 40_000
-"""Instances of one schema. Idle ones slow each plan a little; pruning makes new facts dear."""
+"""Instances of one schema. Unused ones slow plans; with pruning, new facts cost a grounding."""
 
 
 def slot_names(kind: str, capacity: int) -> list[str]:

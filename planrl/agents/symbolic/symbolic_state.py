@@ -37,7 +37,7 @@ class SymbolicState(Struct):
     running: int  # the operator whose attempt is under way, or ABSENT
 
     # By operator: the row that holds what the learner knows of it. That is its number in the
-    # learner's task or, if it is a stranger there, that task's count plus its schema.
+    # learner's task or, if that task lacks it, that task's count plus its schema.
     learned_as: Ints
 
     # `complete` is set, and so compiled, only for a task that `is_extended`.
@@ -120,7 +120,7 @@ def update_symbolic_state(symbolic: SymbolicState) -> None:
 def _replace_goal(symbolic: SymbolicState) -> None:
     last_goal, running = symbolic.last_goal, symbolic.running
     if len(symbolic.labeller.values):
-        # The last goal's bounds are gone, but a success at just this step is what would meet it.
+        # The old goal's bounds are overwritten, so it counts as met if an operator just succeeded.
         symbolic.met_last_goal = running != ABSENT and _has_succeeded(symbolic, running)
     else:
         symbolic.met_last_goal = all_hold(symbolic.holds, listed(last_goal))

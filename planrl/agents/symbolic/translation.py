@@ -21,7 +21,7 @@ Items = frozenset[Any]
 
 
 class Translator(ABC):
-    """Widens the task where a label or a goal needs that."""
+    """Grounds a wider task whenever a label or a goal names something that this one lacks."""
 
     def __init__(self, live: LiveTask) -> None:
         self._live = live

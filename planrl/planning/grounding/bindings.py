@@ -21,7 +21,7 @@ from planrl.planning.grounding.joins import (
     substitution,
 )
 from planrl.planning.grounding.normal_form import tabulate_static_choices
-from planrl.planning.grounding.size import BYTES_PER_PART, blaming, check_expansion, check_size
+from planrl.planning.grounding.size import BYTES_PER_PART, check_expansion, check_size, naming_place
 from planrl.planning.notices import notify_missing_value
 from planrl.planning.pddl.model import Atom, Literal, Schema, to_pddl
 
@@ -147,7 +147,7 @@ def find_bindings(matchers: Sequence[Matcher], facts: Facts, budget: Budget) -> 
     while jobs:
         news: defaultdict[str, AtomTable] = defaultdict(AtomTable)
         for matcher, first, table in budget.watch(jobs):
-            with blaming(matcher.place):
+            with naming_place(matcher.place):
                 rows = matcher.new_matches(first, table, budget)
                 check_size(size := size + len(rows) * matcher.parts_per_match)
             budget.check_memory(size * BYTES_PER_PART, "grounding")

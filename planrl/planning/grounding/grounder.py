@@ -16,7 +16,7 @@ from planrl.planning.grounding.joins import Row
 from planrl.planning.grounding.normal_form import split_effects, split_rule
 from planrl.planning.grounding.pruning import prune
 from planrl.planning.grounding.rows import RowWriter
-from planrl.planning.grounding.size import blaming, check_expansion
+from planrl.planning.grounding.size import check_expansion, naming_place
 from planrl.planning.grounding.stages import chain, split
 from planrl.planning.pddl.model import (
     Atom,
@@ -43,9 +43,11 @@ def ground(
     """Return the ground task, with operators ordered by schema and then by their arguments.
 
     Args:
+        problem: As `read` returns it.
         from_any_state: Let only static facts rule operators out, and prune nothing, so that the
             task serves any state and goal.
         observed: Predicates and functions that are not static, though no action changes them.
+        budget: Limits the time and the memory.
         extended: Keep `or` and `when` in the task's `extension`, and do not compile them to STRIPS.
             A problem with numeric fluents or derived predicates is always ground in this way.
         also: Atoms and comparisons for the `later_goals` of a task `from_any_state`.
@@ -53,6 +55,9 @@ def ground(
     Raises:
         InputError: For a negative cost, or a goal that `from_any_state` does not allow.
         LimitError: If the task is too large, or the budget runs out.
+
+    Example:
+        task = ground(read("domain.pddl", "problem.pddl"), from_any_state=True)
     """
     extended = extended or bool(problem.features) or any(isinstance(f, Comparison) for f in also)
     grounder = _Grounder(Facts(problem, observed), not from_any_state, extended, budget)
@@ -93,10 +98,10 @@ class _Grounder:
         """Return a task whose extension holds whatever is not STRIPS."""
         writer, operators = self._writer, {}
         for action in self._effects:
-            with blaming(action.place):
+            with naming_place(action.place):
                 operators[action] = writer.add_operators(action)
         for action, effects in self._effects.items():
-            with blaming(action.place):
+            with naming_place(action.place):
                 for effect in effects:
                     writer.add_conditional_effects(effect, operators[action])
         for rule in self._rules:
@@ -109,7 +114,7 @@ class _Grounder:
     def compile(self, also: Sequence[Formula]) -> Task:
         """Return a STRIPS task, in which an instance may have several operators."""
         for schema, action in zip(self._facts.problem.schemas, self._effects, strict=True):
-            with blaming(action.place):
+            with naming_place(action.place):
                 if is_strips(schema := schema._replace(preconditions=action.schema.preconditions)):
                     self._writer.add_operators(action)
                 else:

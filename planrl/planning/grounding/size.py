@@ -15,7 +15,7 @@ BYTES_PER_PART = 150
 
 
 class TooLarge(LimitError):
-    """`blaming` sets `place` as the error passes."""
+    """`naming_place` sets `place` as the error passes."""
 
     place = "the goal"
 
@@ -29,7 +29,7 @@ class TooLarge(LimitError):
 
 
 @contextlib.contextmanager
-def blaming(place: str) -> Iterator[None]:
+def naming_place(place: str) -> Iterator[None]:
     try:
         yield
     except TooLarge as error:

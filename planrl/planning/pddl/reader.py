@@ -57,9 +57,20 @@ class _File(NamedTuple):
 
 
 def read(domain: Source, problem: Source | None) -> Problem:
-    """Read two paths or `Text`s. InputError gives the file and line of the first fault.
+    """Parse and check PDDL.
 
-    With no `problem`, there is no goal, no fact, and no object but the domain's constants.
+    Args:
+        domain: A path or a `Text`.
+        problem: Likewise. With None there is no goal, no fact, and no object but the constants.
+
+    Returns:
+        The domain and the problem together.
+
+    Raises:
+        InputError: It gives the file and the line of the first fault.
+
+    Example:
+        names = [schema.name for schema in read("domain.pddl", "problem.pddl").schemas]
     """
     domain_file, problem_file = (
         _open_alone(domain) if problem is None else _open_both(domain, problem)

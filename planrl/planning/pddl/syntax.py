@@ -18,7 +18,15 @@ _LINE_END = re.compile(r"\r\n?")
 
 
 class Text(NamedTuple):
-    """PDDL held in memory. Errors call it by `name`."""
+    """PDDL held in memory, to pass in the place of a path.
+
+    Args:
+        name: What errors call it.
+        content: The PDDL.
+
+    Example:
+        Text("row", "(define (domain row) (:predicates (end)) (:action walk :effect (end)))")
+    """
 
     name: str
     content: str

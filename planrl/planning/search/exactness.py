@@ -9,7 +9,7 @@ from planrl.planning.search.states import holds, is_applicable
 from planrl.planning.task import Extension, Task
 
 
-def vouch(task: Task, search: Search, state: Int32s, plan: Int32s | None) -> Int32s | None:
+def check_rounding(task: Task, search: Search, state: Int32s, plan: Int32s | None) -> Int32s | None:
     """Return the answer that `search` has just given, or raise LimitError if it is in doubt."""
     if task.extension is None or not search.transitions.numbers.rounded:
         return plan

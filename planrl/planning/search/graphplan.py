@@ -18,7 +18,7 @@ from planrl.planning.search.planning_graph import (
     grow,
     interfere,
     pair_level,
-    plant,
+    reset_graph,
     with_no_ops,
 )
 from planrl.planning.search.registry import NO_STEP, extend, register, trace
@@ -79,7 +79,7 @@ def _solve(planner: GraphPlan, state: Int32s, goal: Ids) -> int:
     restart(search, state, goal.view(np.int32))
     if contains(search.state, search.goal):
         return 0
-    plant(graph, search)
+    reset_graph(graph, search)
     planner.no_good_count = planner.watched_level = 0
     while True:
         growing = grow(graph, search)

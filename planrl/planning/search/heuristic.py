@@ -20,7 +20,10 @@ HELPFUL = -1
 class Heuristic(Struct):
     """`evaluate(heuristic, search)` is a kernel that estimates the distance from `search.state`.
 
-    It is infinite only if no plan goes on from there. It may also leave advice:
+    That and `search.goal` are sets of atoms as rows of bits, for the functions of `states.py`. A
+    subclass may add fields, annotated as `int`, `float` or an array type of `planrl.jit`.
+
+    The estimate is infinite only if no plan goes on from there. The kernel may also leave advice:
 
     - `plan[:length]` are the operators that it expects to run, in a likely order.
     - `repeats` says how often. For any other operator it is 0, or HELPFUL if that is worth trying

@@ -8,7 +8,7 @@ from planrl.errors import LimitError
 from planrl.jit import Int32s
 from planrl.planning.budget import Budget
 from planrl.planning.search.astar import AStar
-from planrl.planning.search.exactness import vouch
+from planrl.planning.search.exactness import check_rounding
 from planrl.planning.search.lmcut import LandmarkCut
 from planrl.planning.search.neighbourhood import Neighbourhood
 from planrl.planning.search.portfolio import Portfolio
@@ -40,7 +40,7 @@ def _ever_cheaper(task: Task, plan: Int32s, finder: Portfolio, budget: Budget) -
     def shortened(plan: Int32s) -> Int32s:
         search = finder.first.search
         shorter = shorten(search, task.initial, task.goal, plan)
-        vouch(task, search, task.initial, shorter)
+        check_rounding(task, search, task.initial, shorter)
         return shorter
 
     yield (plan := shortened(plan))

@@ -6,7 +6,7 @@ Either can be hundreds of times faster than the other, and which one cannot be t
 from planrl.jit import Int32s
 from planrl.planning.budget import DEFAULT_BUDGET, Budget
 from planrl.planning.search.astar import AStar
-from planrl.planning.search.exactness import vouch
+from planrl.planning.search.exactness import check_rounding
 from planrl.planning.search.lmcut import LandmarkCut
 from planrl.planning.search.race import race
 from planrl.planning.task import Task
@@ -22,4 +22,4 @@ class Optimal:
         for astar in self._runners:
             astar.start(state, goal)
         winner, plan = race(self._runners)
-        return vouch(self._task, winner.search, state, plan)
+        return check_rounding(self._task, winner.search, state, plan)

@@ -54,7 +54,7 @@ class PlanningGraph(Struct):
     """Operators of level k lead from the atoms of level k to those of level k + 1.
 
     Row p of `partners` is the atoms that are not mutex with p at the last level, `depth`, and
-    `changed_at[p]` is the level at which it last grew. Row o of `company` is the atoms that may be
+    `changed_at[p]` is the level at which it last grew. Row o of `allowed` is the atoms that may be
     needed beside operator o.
     """
 
@@ -65,7 +65,7 @@ class PlanningGraph(Struct):
     changed_at: Int32s
     partners: IntTable
     next_partners: IntTable
-    company: IntTable
+    allowed: IntTable
     scratch: Ints
 
     def __init__(self, search: Search) -> None:
@@ -78,13 +78,13 @@ class PlanningGraph(Struct):
             changed_at=np.zeros(atom_count),
             partners=zeros((atom_count, word_count), np.int64),
             next_partners=zeros((atom_count, word_count), np.int64),
-            company=zeros((operators.count, word_count), np.int64),
+            allowed=zeros((operators.count, word_count), np.int64),
             scratch=np.zeros(word_count),
         )
 
 
 @kernel
-def plant(graph: PlanningGraph, search: Search) -> None:
+def reset_graph(graph: PlanningGraph, search: Search) -> None:
     """Start again, with `search.state` as level 0."""
     graph.operator_levels[:] = NEVER
     graph.changed_at[:] = -1
@@ -116,28 +116,28 @@ def grow(graph: PlanningGraph, search: Search) -> bool:
             if not coexist(graph, needs, needs, graph.depth):
                 continue
             graph.operator_levels[operator] = graph.depth
-            graph.company[operator][:] = 0
+            graph.allowed[operator][:] = 0
             _pair_all(graph, added_by(operators, operator), added_by(operators, operator))
-        tick(search.meter, _meet_new_company(graph, operator))
+        tick(search.meter, _pair_effects(graph, operator))
     return _finish_level(graph)
 
 
 @kernel
-def _meet_new_company(graph: PlanningGraph, operator: np.uint32) -> int:
+def _pair_effects(graph: PlanningGraph, operator: np.uint32) -> int:
     """Pair the operator's effects with those of each that has just stopped being mutex with it.
 
-    Only an operator that needs an atom new to its company can have. Return the work done.
+    Such an operator must need an atom that is new in this one's `allowed`. Return the work done.
     """
-    operators, company, known = graph.operators, graph.scratch, graph.company[operator]
-    company[:] = -1
+    operators, allowed, known = graph.operators, graph.scratch, graph.allowed[operator]
+    allowed[:] = -1
     for atom in needed_by(operators, operator):
-        for index in range(len(company)):
-            company[index] &= graph.partners[atom, index]
+        for index in range(len(allowed)):
+            allowed[index] &= graph.partners[atom, index]
     for atom in deleted_by(operators, operator):
-        exclude(company, atom)
-    work = len(company)
-    for index in range(len(company)):
-        bits, known[index] = company[index] & ~known[index], company[index]
+        exclude(allowed, atom)
+    work = len(allowed)
+    for index in range(len(allowed)):
+        bits, known[index] = allowed[index] & ~known[index], allowed[index]
         while bits:
             atom = lowest_atom(index, bits)
             bits &= bits - 1
@@ -146,7 +146,7 @@ def _meet_new_company(graph: PlanningGraph, operator: np.uint32) -> int:
                 work += 1
                 if (
                     graph.operator_levels[other] != NEVER
-                    and is_applicable(operators, other, company)
+                    and is_applicable(operators, other, allowed)
                     and not interfere(operators, operator, other)
                 ):
                     _pair_all(graph, added_by(operators, operator), added_by(operators, other))

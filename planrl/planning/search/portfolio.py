@@ -8,7 +8,7 @@ import functools
 
 from planrl.jit import Int32s
 from planrl.planning.budget import DEFAULT_BUDGET, Budget, OutOfMemory
-from planrl.planning.search.exactness import vouch
+from planrl.planning.search.exactness import check_rounding
 from planrl.planning.search.greedy import Greedy
 from planrl.planning.search.heuristic import GoalCount
 from planrl.planning.search.race import PausableSearch, race
@@ -37,10 +37,10 @@ class Portfolio:
             runners: list[PausableSearch] = []
         else:
             if plan is not None or first.finished:
-                return vouch(self._task, self._search, state, plan)
+                return check_rounding(self._task, self._search, state, plan)
             runners = [first]
         try:
-            reinforcements = self._reinforcements
+            reinforcements = self._later_searches
         except OutOfMemory:
             if not runners:
                 raise
@@ -48,10 +48,10 @@ class Portfolio:
         for runner in reinforcements:
             runner.start(state, goal)
         winner, plan = race(reinforcements + runners)
-        return vouch(self._task, winner.search, state, plan)
+        return check_rounding(self._task, winner.search, state, plan)
 
     @functools.cached_property
-    def _reinforcements(self) -> list[PausableSearch]:
+    def _later_searches(self) -> list[PausableSearch]:
         from planrl.planning.search.landmarks import LandmarkCount
         from planrl.planning.search.width import WidthSearch
 

@@ -95,6 +95,10 @@ def test_pddl_operators_serve_as_subtasks():
         ),
         (lambda: Subtask("root", [0], abstraction=lambda cell: 0.5), "root needs an abstraction"),
         (lambda: Subtask("root", [0], reward=lambda cell: float("nan")), "reward of subtask root"),
+        (lambda: Subtask(3, [0]), "name must be a string"),
+        (lambda: Subtask("root", 2), "children of subtask root must be in a list"),
+        (lambda: Subtask("root", [0], terminated=True), "terminated of subtask root must be a f"),
+        (lambda: Subtask("root", [0], max_steps=None), "max_steps of subtask root"),
         (lambda: "domain.pddl", "expected a planrl.SymbolicModel"),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 
 import planrl
-from tests.agents.planq.worlds import example
+from tests.agents.planq.worlds import Corridor, atoms, example, simple_model
 from tests.agents.test_masks import Lock, Strict, plain_loop
 
 model = example("taxi").model
@@ -45,3 +45,12 @@ def test_hsmq_takes_actions_with_parts_and_their_masks(tmp_path):
     assert (agent.steps, agent.act(0).tolist()) == (200, [1, 0])
     assert agent.values(1).tolist() == [-np.inf, 1, -np.inf, 0, 0, pytest.approx(0.9)]
     assert agent.act(0, ([1, 0], [1, 1, 1])).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("kind", [planrl.PlanQ, planrl.HSMQ])
+def test_values_rule_out_what_a_mask_forbids(kind):
+    model = simple_model("(:action walk :effect (done))", lambda cell: atoms(done=cell == 3))
+    agent = kind(Corridor(3), model, seed=0).learn(300)
+    left, right = agent.values(1)
+    assert left < right
+    assert agent.values(1, mask=[1, 0]).tolist() == [left, -np.inf]

@@ -3,7 +3,9 @@
 import copy
 import gc
 import itertools
-import tracemalloc
+import re
+import types
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium
@@ -161,23 +163,29 @@ def test_a_group_learns_though_each_agent_meets_other_names():
     assert lengths(group.agent)
 
 
+def names_held_by(agent):
+    """Return the street's names that the agent can reach, outside any queue of bounded length."""
+    seen, pending, names = {id(agent.env)}, [agent], set()
+    while pending:
+        held = pending.pop()
+        if isinstance(held, str):
+            names.update(re.findall(r"\b[ph]\d{6,}", held))
+        elif id(held) not in seen and not isinstance(held, type | types.ModuleType):
+            seen.add(id(held))
+            if isinstance(held, types.FunctionType):
+                pending += held.__closure__ or ()  # but not its module's globals
+            elif not (isinstance(held, deque) and held.maxlen):
+                pending += [*gc.get_referents(held), *(held if isinstance(held, dict) else ())]
+    return names
+
+
 def test_memory_does_not_grow_with_the_names(postman, monkeypatch):
     monkeypatch.setattr("planrl.agents.symbolic.facts._REMEMBERED_FACTS", 16)
-    agent = copy.deepcopy(postman).learn(500)
-    task, sizes = agent.trainer.operators, []
-    tracemalloc.start()
-    for _ in range(2):
-        agent.learn(500)
-        gc.collect()
-        # The keys of names are in a cache of their own, which is bounded but far from full.
-        kept = [
-            tracemalloc.Filter(True, "*/agents/symbolic/*"),
-            tracemalloc.Filter(False, "*/value_keys.py"),
-        ]
-        sizes.append(sum(t.size for t in tracemalloc.take_snapshot().filter_traces(kept).traces))
-    tracemalloc.stop()
+    agent = copy.deepcopy(postman).learn(200)
+    task, episodes = agent.trainer.operators, len(agent.history)
+    names_met = 4 * (len(agent.learn(2_000).history) - episodes)  # at the least
     assert agent.trainer.operators is task
-    assert sizes[1] - sizes[0] < 3_000
+    assert 0 < len(names_held_by(agent)) < names_met / 2
 
 
 def test_what_is_learned_of_names_that_stay_is_kept():

@@ -28,8 +28,8 @@ from planrl.agents.symbolic.symbolic_state import (
 from planrl.jit import COMPILED, Bools, Ints, Struct, kernel
 from planrl.planning.plans import (
     Plan,
+    group_by_schema,
     is_needless,
-    keep_to_one_kind,
     reaches_goal,
     repair_by_dropping,
     repair_by_one_step,
@@ -254,7 +254,7 @@ def _secure_plan(executor: PlanExecutor, status: int, force_replan: bool) -> boo
             return True
     if executor.replan(force_replan):
         if not executor.improvised:
-            keep_to_one_kind(plan, symbolic.operators.schemas, executor.last_schema)
+            group_by_schema(plan, symbolic.operators.schemas, executor.last_schema)
         return True
     # Between two operators' preconditions no new plan can start, yet the old one may work.
     if not works:

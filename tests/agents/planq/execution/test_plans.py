@@ -85,7 +85,7 @@ def test_reordering_never_changes_where_a_plan_leads():
     reordered = 0
     for plan, _, _, _, outcome in cases(60):
         before, end = plan.remaining().tolist(), outcome()
-        plans.keep_to_one_kind(plan, np.arange(plan.strips.operator_count, dtype=np.int32) % 2, 0)
+        plans.group_by_schema(plan, np.arange(plan.strips.operator_count, dtype=np.int32) % 2, 0)
         assert outcome() == end
         assert sorted(plan.remaining()) == sorted(before)
         reordered += end is not None and plan.remaining().tolist() != before
