@@ -37,6 +37,9 @@ class Checkpoint:
         path: The file. One job at a time may use it.
         every_seconds: The time between two writes.
         accept_changes: Go on although the task's code, files or arguments have changed.
+
+    Example:
+        planrl.train_group(make_agent, 10**6, agents=4, checkpoint=planrl.Checkpoint("run", 30))
     """
 
     path: str | Path

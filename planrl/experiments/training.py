@@ -79,9 +79,18 @@ def train_group(
         progress_bar: Whether to draw one on standard error.
         **group: The fields of `GroupConfig`, such as `agents=4, method="async"`.
 
+    Returns:
+        A `Training`, whose `agent` holds what the group has learned.
+
     Raises:
         KeyboardInterrupt: On Ctrl-C, SIGTERM or SIGHUP. Its `training` holds what was learned.
         InputError: The agents are unlike, or the checkpoint is in use or for other work.
+
+    Example:
+        def make_agent(rank):
+            return planrl.QLearning(gymnasium.make("Taxi-v4"), seed=0, rank=rank)
+
+        agent = planrl.train_group(make_agent, 20_000, agents=4).agent
     """
     transport = group.get("transport", AUTO)
     over_ranks = transport == "mpi" or (transport == AUTO and not group.get("network"))

@@ -59,6 +59,14 @@ class Network:
 
     Sending b bytes to one agent occupies the sender for latency + b / bandwidth, and the message
     arrives at the end of that time (Hockney's model).
+
+    Args:
+        step_seconds: The time that an agent takes to learn from one step.
+        latency_seconds: What each message costs, however short.
+        bytes_per_second: The bandwidth.
+
+    Example:
+        planrl.train_group(make_agent, 10**5, agents=16, network=planrl.Network(1e-6, 5e-5, 1e8))
     """
 
     step_seconds: float

@@ -82,7 +82,7 @@ def test_each_search_of_the_portfolio_agrees_with_brute_force(make, random_probl
         assert plan is None or problem.cost_of(steps_of(task, plan)) >= cheapest
 
 
-def test_reinforcements_answer_as_new_ones_do(monkeypatch):
+def test_later_searches_answer_as_new_ones_do(monkeypatch):
     monkeypatch.setattr(portfolio, "_HEAD_START_WORK", 0)
     monkeypatch.setattr(portfolio, "_HEAD_START_WORK_PER_OPERATOR", 0)
     files = blocks(9)
@@ -94,8 +94,8 @@ def test_reinforcements_answer_as_new_ones_do(monkeypatch):
         np.testing.assert_equal(reused.solve(task.initial, task.goal[:count]), fresh)
 
 
-def test_an_easy_task_builds_no_reinforcements(monkeypatch):
-    monkeypatch.setattr(portfolio.Portfolio, "_reinforcements", None)
+def test_an_easy_task_builds_no_later_searches(monkeypatch):
+    monkeypatch.setattr(portfolio.Portfolio, "_later_searches", None)
     assert planrl.plan(*blocks(6)).cost == 10
 
 

@@ -16,13 +16,23 @@ class Transition:
 
     An attempt is to the skill what an episode is to an agent: it is `terminated` when the operator
     has succeeded or failed, and `truncated` when it is stopped for another reason.
+
+    Attributes:
+        observation, action, next_observation: In the environment's own forms.
+        args: The operator's arguments.
+        reward: The environment's.
+        cost: What the planner charges for the step: about 1 for an ordinary one.
+
+    Example:
+        def learn(self, transition):
+            self.buffer.append((transition.observation, transition.action, -transition.cost))
     """
 
     observation: Any
     args: Args
     action: Any
-    reward: float  # the environment's
-    cost: float  # what the planner charges for the step: about 1 for an ordinary one
+    reward: float
+    cost: float
     next_observation: Any
     succeeded: bool
     failed: bool
