@@ -5,7 +5,7 @@ period and message size chosen from these costs learns just the same.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 import numpy as np
 
@@ -23,9 +23,9 @@ from planrl.parallel.worker import Worker
 # times are noisy, so there the two must differ by much, and the quickest of several counts.
 _ON_A_VIRTUAL_CLOCK, _ON_A_REAL_CLOCK = (256, 1), (2048, 2)
 
-# Between spells of learning, an exchange finds the processor's caches cold, and the agent also
-# looks for messages in vain. That takes about this much longer than messages sent back to back.
-_COLD_SECONDS = 100e-6
+# Within one machine a message costs about this much, and each entry in it that much more. To
+# measure them would take a tenth of a short run, and err by more than machines differ.
+_LOCAL_MESSAGE_SECONDS, _LOCAL_ENTRY_SECONDS = 30e-6, 8e-9
 
 _FEWEST_BURSTS = 3
 _PARTS_OF_THE_BUDGET = 20  # of which timing the steps takes at most one
@@ -36,27 +36,20 @@ class Calibration:
 
     costs: Costs
 
-    def __init__(self, worker: Worker, group: GroupConfig) -> None:
+    def __init__(self, worker: Worker, group: GroupConfig, on_one_machine: bool) -> None:
         self._step_budget, self._endpoint, self._group = worker.step_budget, worker.endpoint, group
-        self._large, self._repeats = _ON_A_VIRTUAL_CLOCK if group.network else _ON_A_REAL_CLOCK
-        self._scratch = Estimates(self._large)
-        self._tracker = WeightDeltas(self._scratch, group)
-        self._turns = self._measure()
+        self._turns = self._measure(on_one_machine)
 
     def take_turn(self) -> int:
         """See `planrl.parallel.transport.TakeTurn`."""
         return next(self._turns, FINISHED)
 
-    def _measure(self) -> Iterator[int]:
-        quickest = {1: math.inf, self._large: math.inf}
-        for size in list(quickest) * self._repeats:
-            began = self._endpoint.now()
-            yield from self._pass_on(size)
-            quickest[size] = min(quickest[size], self._endpoint.now() - began)
-        message_seconds = quickest[1]
-        entry_seconds = max(0.0, quickest[self._large] - message_seconds) / (self._large - 1)
+    def _measure(self, on_one_machine: bool) -> Iterator[int]:
+        if on_one_machine:
+            message_seconds, entry_seconds = _LOCAL_MESSAGE_SECONDS, _LOCAL_ENTRY_SECONDS
+        else:
+            message_seconds, entry_seconds = yield from self._time_messages()
         visits_before, step_seconds = self._visits(), self._time_steps(message_seconds)
-        message_seconds += 0.0 if self._group.network else _COLD_SECONDS
         steps = self._step_budget.steps
         breadth = (self._visits() - visits_before) / max(1, steps)
         figures = np.array([[1 / step_seconds, message_seconds, entry_seconds, breadth, steps]])
@@ -69,22 +62,30 @@ class Calibration:
         step_rate, *others = _greatest(agreement.results).parts[0][0].tolist()
         self.costs = Costs(1 / step_rate, *others)
 
-    def _pass_on(self, size: int) -> Iterator[int]:
+    def _time_messages(self) -> Generator[int, None, tuple[float, float]]:
+        """Return the seconds that a message takes, and those for each further entry in it."""
+        large, repeats = _ON_A_VIRTUAL_CLOCK if self._group.network else _ON_A_REAL_CLOCK
+        scratch = Estimates(large)
+        tracker, quickest = WeightDeltas(scratch, self._group), {1: math.inf, large: math.inf}
+        for size in list(quickest) * repeats:
+            began = self._endpoint.now()
+            scratch.weights[:size] += 1.0
+            scratch.changes.slots[:size], scratch.changes.length = np.arange(size), size
+            yield from self._pass_on(tracker, size)
+            quickest[size] = min(quickest[size], self._endpoint.now() - began)
+        return quickest[1], max(0.0, quickest[large] - quickest[1]) / (large - 1)
+
+    def _pass_on(self, tracker: WeightDeltas, size: int) -> Iterator[int]:
         """Send the next agent `size` changes, and take in as many from the one before."""
-        endpoint, changes = self._endpoint, self._scratch.changes
-        self._scratch.weights[:size] += 1.0
-        changes.slots[:size], changes.length = np.arange(size), size
+        endpoint = self._endpoint
         endpoint.charge_entries(size)
-        message = Message(endpoint.rank, False, [self._tracker.encode_broadcast(size)])
+        message = Message(endpoint.rank, False, [tracker.encode_broadcast(size)])
         endpoint.send(message, [(endpoint.rank + 1) % endpoint.agents])
-        while not (
-            heard := [
-                m for m in endpoint.inbox if m.sender == (endpoint.rank - 1) % endpoint.agents
-            ]
-        ):
+        sender = (endpoint.rank - 1) % endpoint.agents
+        while not (heard := [message for message in endpoint.inbox if message.sender == sender]):
             yield 1
         endpoint.inbox[:] = [message for message in endpoint.inbox if message is not heard[0]]
-        self._tracker.apply_broadcast(heard[0].parts[0])
+        tracker.apply_broadcast(heard[0].parts[0])
         endpoint.charge_entries(size)
 
     def _visits(self) -> float:

@@ -206,9 +206,9 @@ class Asynchronous(Protocol):
         step_budget = self.step_budget
         steps, spent = step_budget.steps, step_budget.spent
         if steps >= self.poll or spent:
-            is_root = (steps >= self.due or spent) and not self.finished
-            if is_root or self.endpoint.inbox:
-                self._exchange(is_root, spent)
+            broadcasts = (steps >= self.due or spent) and not self.finished
+            if broadcasts or self.endpoint.inbox:
+                self._exchange(broadcasts, spent)
             self.poll = min(self.due, steps + self._quantum)
         if self.finished:
             return 1 if self.senders else FINISHED
@@ -216,12 +216,12 @@ class Asynchronous(Protocol):
         return 0
 
     @in_turn
-    def _exchange(self, is_root: bool, spent: bool) -> None:
+    def _exchange(self, broadcasts: bool, spent: bool) -> None:
         began = self.endpoint.now() if self._is_timed else 0.0
         self._flush()
         if self.endpoint.inbox:
             self._listen(spent)
-        if is_root:
+        if broadcasts:
             self._broadcast(spent)
             if self._is_timed:
                 self.step_budget.exchanged(self.endpoint.now() - began)

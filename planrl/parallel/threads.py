@@ -2,6 +2,7 @@
 
 import contextlib
 import queue
+import threading
 from collections.abc import Callable, Sequence
 from concurrent import futures
 
@@ -25,10 +26,11 @@ class ThreadTransport(Transport):
         self._going = True
         for endpoint in self.endpoints:
             endpoint.forget_breaks()
+        start = threading.Barrier(len(turns))
         with futures.ThreadPoolExecutor(len(turns)) as pool:
             try:
                 threads = [
-                    pool.submit(self._work, *pair)
+                    pool.submit(self._work, *pair, start)
                     for pair in zip(self.endpoints, turns, strict=True)
                 ]
                 while futures.wait(threads, _PATIENCE_SECONDS).not_done:
@@ -36,12 +38,15 @@ class ThreadTransport(Transport):
                         break
             finally:
                 self._going = False
+                start.abort()
         for endpoint in self.endpoints:
             endpoint.collect()
         finished = [thread.result() for thread in threads]
         return all(finished)
 
-    def _work(self, endpoint: "_Endpoint", turn: TakeTurn) -> bool:
+    def _work(self, endpoint: "_Endpoint", turn: TakeTurn, start: threading.Barrier) -> bool:
+        with contextlib.suppress(threading.BrokenBarrierError):
+            start.wait()
         with endpoint.stopwatch.set_running(True):
             while self._going:
                 endpoint.collect()

@@ -16,13 +16,14 @@ from typing import NamedTuple
 from planrl.parallel.protocols import TREE_WIDTH
 from planrl.parallel.settings import AUTO, GroupConfig, LearningBudget
 
-# Both fitted to the five benchmark tasks, with 2 and 16 agents. A small group does little work
-# twice, and has little to gain from its messages. R is this times `_breadth`:
-_WASTED_PERIODS = 20.0
-# Likewise, the most time that goes to the entries of messages, for each second of learning. Under
-# a budget in steps their fixed costs are held to the same share.
+# Both fitted to the five benchmark tasks, with 2 and 16 agents. R is this times log2(2 * agents):
+_WASTED_PERIODS = 4.0
+# The most time that goes to the entries of messages, for each second of learning.
 _EXCHANGE_SHARE = 0.5
-_FULL_BREADTH_AGENTS = 16
+
+# No clock ends a budget in steps, so every exchange makes the user wait longer. Their fixed costs
+# are held to this share of the learning for each agent of the group, and to the share above.
+_FIXED_SHARE_PER_AGENT = 1 / 32
 
 # A budget in seconds that cannot pay for this many exchanges of this size is better spent alone.
 _FEWEST_USEFUL_EXCHANGES, _STEPS_IN_A_USEFUL_MESSAGE = 12, 50
@@ -52,19 +53,18 @@ class Costs(NamedTuple):
 def tune(group: GroupConfig, budget: LearningBudget, costs: Costs, table_size: int) -> GroupConfig:
     """Fill in whichever of the period and the message size is automatic."""
     period, size = group.period, group.message_size
-    share = _EXCHANGE_SHARE * min(1.0, _breadth(group))
     if period == AUTO:
         longest = (budget.steps or math.inf) / _FEWEST_EXCHANGES
         best = _best_period(group, budget, costs, table_size)
         if budget.steps:
-            # No clock ends such a run, so every exchange makes the user wait longer.
+            share = min(_EXCHANGE_SHARE, _FIXED_SHARE_PER_AGENT * (group.agents or 1))
             fixed_steps = len(_widths(group)) * costs.message_seconds / costs.step_seconds
             best = min(longest, max(best, fixed_steps / share))
         period = _round_up(max(costs.steps_taken, best))
         if budget.seconds and group.selects and not _pays_to_share(group, budget.seconds, costs):
             period = _round_up(2 * (group.agents or 1) * budget.seconds / costs.step_seconds)
     if size == AUTO:
-        seconds = share * int(period) * costs.step_seconds
+        seconds = _EXCHANGE_SHARE * int(period) * costs.step_seconds
         seconds_per_entry = max(costs.entry_seconds * sum(_widths(group)), seconds / _MOST_ENTRIES)
         size = _round_up(max(_FEWEST_ENTRIES, seconds / seconds_per_entry))
     return dataclasses.replace(group, period=period, message_size=size)
@@ -91,7 +91,7 @@ def _best_period(
     group: GroupConfig, budget: LearningBudget, costs: Costs, table_size: int
 ) -> float:
     steps = budget.steps or (budget.seconds or 0) / costs.step_seconds
-    wasted_periods = _WASTED_PERIODS * _breadth(group)
+    wasted_periods = _WASTED_PERIODS * math.log2(2 * (group.agents or 1))
 
     def given(entries: float, most: float = math.inf) -> float:
         sizes = [min(entries * width, most) for width in _widths(group)]
@@ -102,12 +102,6 @@ def _best_period(
         # An automatic message size grows with the period, so it is no part of the fixed cost.
         return given(0 if group.message_size == AUTO else int(group.message_size), table_size)
     return given(_CHANGES_PER_STEP * given(table_size, table_size), table_size)
-
-
-def _breadth(group: GroupConfig) -> float:
-    """Grows with the group: in proportion up to 16 agents, where it is 1, and then by its log."""
-    agents, full = group.agents or 1, _FULL_BREADTH_AGENTS
-    return agents / full if agents < full else math.log2(2 * agents) / math.log2(2 * full)
 
 
 def _widths(group: GroupConfig) -> list[int]:

@@ -34,6 +34,7 @@ class Weights(Struct):
     limit: float  # a merged weight is adopted only above this
     update: int
     drift: float  # see `merge.follow_drift`
+    earlier_step_size: float  # at the last broadcast
     tolerance: float
 
 

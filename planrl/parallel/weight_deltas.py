@@ -15,6 +15,9 @@ from planrl.parallel.merge import COMPOSE, OVERWRITE, VISIT_COUNT
 from planrl.parallel.settings import GroupConfig
 from planrl.parallel.weight_changes import Weights, offer_of, rows_for, select, slots_for
 
+_LEAST_STEP_SIZE = 1e-100
+_TABLED_VISITS = 64
+
 
 class WeightDeltas(DeltaTracker):
     """The members of a group start from the same weights, which are the first references."""
@@ -78,13 +81,14 @@ class WeightDeltas(DeltaTracker):
 
     def state(self) -> NamedArrays:
         own = self._weights
-        return {**super().state(), "composing": np.array([own.drift, own.estimates.step_size])}
+        composing = own.drift, own.earlier_step_size, own.estimates.step_size
+        return {**super().state(), "composing": np.array(composing)}
 
     def restore(self, saved: Arrays) -> None:
         super().restore(saved)
         if "composing" in saved:  # format 1 has none
-            own = self._weights
-            own.drift, own.estimates.step_size = saved.take("composing", np.float64, (2,))
+            own, composing = self._weights, saved.take("composing", np.float64, (3,))
+            own.drift, own.earlier_step_size, own.estimates.step_size = composing
 
     def _fit(self) -> None:
         """Catch up with a table that has grown."""
@@ -147,14 +151,23 @@ def _apply_merged(own: Weights, merged: FloatTable, offered: FloatTable) -> None
 
 @kernel(allocates=True)
 def _encode_broadcast(own: Weights, most: int) -> FloatTable:
-    """Rows are (key, weight, change); `OVERWRITE` needs no change."""
+    """Rows are (key, weight, change). `OVERWRITE` needs no change.
+
+    For `COMPOSE` the change is divided by the largest step size with which it was made, and each
+    recipient multiplies it by its own. Otherwise the coarse steps of an agent that lags behind
+    would spoil the fine ones with which another ends its run.
+    """
     slots = select(own, most)
-    has_changes = own.update != OVERWRITE
+    has_changes, scale = own.update != OVERWRITE, 1.0
+    if own.update == COMPOSE:
+        scale /= max(own.earlier_step_size, own.estimates.step_size, _LEAST_STEP_SIZE)
+        own.earlier_step_size = own.estimates.step_size
     rows = rows_for(own, slots, 3 if has_changes else 2)
     weights, references, visits = own.estimates.weights, own.references, own.estimates.visits
-    for row, slot in enumerate(slots):
+    for row in range(np.uint64(len(slots))):
+        slot = np.uint64(slots[row])
         if has_changes:
-            rows[row, 2] = weights[slot] - references[slot]
+            rows[row, 2] = scale * (weights[slot] - references[slot])
         rows[row, 1] = references[slot] = weights[slot]
         visits[slot] = 0.0
     return rows
@@ -164,19 +177,36 @@ def _encode_broadcast(own: Weights, most: int) -> FloatTable:
 def _apply_broadcast(own: Weights, rows: FloatTable) -> None:
     slots = slots_for(own, rows)
     rule, weights, references = own.update, own.estimates.weights, own.references
-    visits, step_size, agents = own.estimates.visits, own.estimates.step_size, own.agents
     if rule == COMPOSE:
-        own.drift = merge.follow_drift(own.drift, rows[:, 2])
-    drift = own.drift
-    for row, slot in enumerate(slots):
-        weight, reference, remote_weight = weights[slot], references[slot], rows[row, 1]
-        remote_change = 0.0 if rule == OVERWRITE else rows[row, 2]
-        if rule == COMPOSE:
-            retained = merge.retention(step_size, visits[slot], drift, agents)
-            moved = merge.compose(weight, reference, remote_change, remote_weight, retained)
-        else:
-            moved = merge.update(rule, weight, reference, remote_change, remote_weight)
-        weights[slot], references[slot] = moved
+        _compose(own, rows, slots)
+    else:
+        for row, slot in enumerate(slots):
+            remote_change = 0.0 if rule == OVERWRITE else rows[row, 2]
+            weights[slot], references[slot] = merge.update(
+                rule, weights[slot], references[slot], remote_change, rows[row, 1]
+            )
     for slot in slots[: len(slots) if own.ranking.count else 0]:
         if own.ranking.buckets[slot]:
             note(own.estimates.changes, slot)  # its own change may have shrunk
+
+
+@kernel(allocates=True)
+def _compose(own: Weights, rows: FloatTable, slots: Ints) -> None:
+    weights, references, visits = own.estimates.weights, own.references, own.estimates.visits
+    step_size = own.estimates.step_size
+    own.drift = merge.follow_drift(own.drift, rows[:, 2])
+    drift, agents = own.drift, own.agents
+
+    # Most weights have had few visits, and a lookup is several times as fast as a power.
+    tabled = np.empty(min(_TABLED_VISITS, len(slots) // 4))
+    for count in range(len(tabled)):
+        tabled[count] = merge.retention(step_size, float(count), drift, agents)
+    for row in range(np.uint64(len(slots))):
+        slot = np.uint64(slots[row])
+        if visits[slot] < len(tabled):
+            retained = tabled[np.uint64(visits[slot])]
+        else:
+            retained = merge.retention(step_size, visits[slot], drift, agents)
+        weights[slot], references[slot] = merge.compose(
+            weights[slot], references[slot], step_size * rows[row, 2], rows[row, 1], retained
+        )

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import platform
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -79,7 +80,7 @@ class WorkerGroup:
 
     @contextlib.contextmanager
     def owning_env(self) -> Iterator[None]:
-        """Surround `start` and `run`, as `Agent.learning` does `advance`."""
+        """Surround `start` and `run`, as `Agent.owning_env` does `advance`."""
         with contextlib.ExitStack() as stack:
             for worker in self.workers:
                 stack.enter_context(worker.agent.owning_env())
@@ -108,7 +109,10 @@ class WorkerGroup:
             and (self.requested.transport != "simulated" or group.network)
         ):
             table_size = sum(len(tracker.ranking.buckets) for tracker in self.workers[0].trackers)
-            measurements = [Calibration(worker, group) for worker in self.workers]
+            on_one_machine = (
+                not group.network and len(set(self.world.allgather(platform.node()))) == 1
+            )
+            measurements = [Calibration(worker, group, on_one_machine) for worker in self.workers]
             self.transport.run([each.take_turn for each in measurements], lambda: False)
             group = tune(group, self.budget, measurements[0].costs, table_size)
         self._follow(untimed(group, self.budget))

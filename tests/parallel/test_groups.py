@@ -290,19 +290,16 @@ def test_a_slower_network_gets_a_longer_period():
     assert slow.group.period > 4 * quick.group.period
 
 
-def test_a_budget_in_steps_holds_the_fixed_cost_of_exchanges_to_a_sixteenth():
-    costs = Costs(1e-6, 500e-6, 0.0, weights_per_step=1, steps_taken=2)
-    group = GroupConfig(2, "async", topology="direct")
-    periods = [
-        tune(group, budget, costs, 100).period
-        for budget in (
-            LearningBudget(seconds=0.125),
-            LearningBudget(125_000),
-            LearningBudget(20_000),
-        )
-    ]
-    # sqrt(500 * 125,000 / 2.5); 16 * 500; a tenth of the budget
-    assert periods == [5000, 8000, 2000]
+def test_the_period_follows_the_root_of_cost_times_budget():
+    def period(message_seconds, budget):
+        costs = Costs(1e-6, message_seconds, 0.0, weights_per_step=1, steps_taken=2)
+        return tune(GroupConfig(2, "async", topology="direct"), budget, costs, 100).period
+
+    usual = period(500e-6, LearningBudget(seconds=0.125))
+    assert period(2000e-6, LearningBudget(seconds=0.125)) == pytest.approx(2 * usual, rel=0.1)
+    assert period(500e-6, LearningBudget(seconds=1.125)) == pytest.approx(3 * usual, rel=0.1)
+    # Whoever gives a budget in steps waits for every exchange, but must still get several.
+    assert usual < period(500e-6, LearningBudget(125_000)) < 125_000 / 5
 
 
 def test_best_of_shares_nothing_and_returns_the_best():

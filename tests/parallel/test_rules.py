@@ -187,6 +187,15 @@ def test_compose_keeps_the_further_of_two_values_that_arrive_in_one_visit(own, w
     assert [table.weights[0] for table in tables] == [weight, weight]
 
 
+@pytest.mark.parametrize(("own_step_size", "weight"), [(0.1, 1.0), (0.0, 0.0), (0.8, 4.0)])
+def test_compose_takes_a_change_at_its_own_step_size_as_far_as_the_sender(own_step_size, weight):
+    tables, shares = composing(2, step_size=0.4)
+    tables[1].step_size = own_step_size
+    step_towards(tables[0], 0, 10.0, 1)
+    shares[1].apply_broadcast(shares[0].encode_broadcast(EVERYTHING))
+    assert tables[1].weights[0] == pytest.approx(weight)
+
+
 def test_compose_comes_to_add_while_the_table_drifts_one_way():
     tables, shares = composing(2, step_size=0.1)
     for _ in range(40):
