@@ -3,23 +3,33 @@
 The result has the bits that `WeightDeltas` would give. Offers are folded and adopted a block of
 slots at a time, so nothing but the table and the messages passes through main memory.
 
-Past a seventh of the table an offer is *dense*: it has no keys, a row for each statistic, and a
+Past some share of the table an offer is *dense*: it has no keys, a row for each statistic, and a
 column for each slot.
 
 Loops count in unsigned integers, since Numba's test for a negative index stops their vectorising.
 """
 
+import functools
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 
 from planrl.agents.keys import Journal
-from planrl.jit import FloatTable, Ints, Struct, kernel
+from planrl.agents.knowledge import Estimates
+from planrl.jit import Floats, FloatTable, Ints, Struct, kernel
 from planrl.parallel import merge
 from planrl.parallel.merge import GROUP_MEAN, MAX, MIN, VISIT_COUNT, accumulate, neutral
+from planrl.parallel.settings import GroupConfig
 from planrl.parallel.weight_changes import SCAN_SHARE, Weights, check, is_sound, offer_of
 from planrl.parallel.weight_deltas import WeightDeltas
 
-_DENSE_SHARE = 1 / 7
-_BLOCK_SLOTS = 256
+# A dense offer is quicker to make and to adopt than a far shorter one with keys, but not to copy.
+_DENSE_SHARE_IF_COPIED, _DENSE_SHARE_IF_SHARED = 1 / 7, 1 / 40
+_BLOCK_SLOTS = 4096
+
+_Block = tuple[Floats, Floats]
+"""The first statistic and the last, for each slot of a block."""
 
 
 class _Offer(Struct):
@@ -36,14 +46,19 @@ class _Offers(Struct):
 class DenseDeltas(WeightDeltas):
     """For the methods that send every change, on a table of fixed size that outgrows the cache."""
 
+    def __init__(self, estimates: Estimates, group: GroupConfig) -> None:
+        super().__init__(estimates, group)
+        is_copied = group.network or group.transport in ("processes", "mpi")
+        self._dense_share = _DENSE_SHARE_IF_COPIED if is_copied else _DENSE_SHARE_IF_SHARED
+
     def encode_sync(self, most: int) -> FloatTable:
         share = self.changes.length / self._size
         if share <= SCAN_SHARE:
             return super().encode_sync(most)
-        if share <= _DENSE_SHARE:
+        if share <= self._dense_share:
             offer = offer_of(self._weights, _in_slot_order(self.changes))
         else:
-            offer = _dense_offer(self._weights, self._empty_dense_offer())
+            offer = _dense_offer(self._weights, next(self._buffers))
         self.changes.listed[:], self.changes.length = False, 0
         return offer
 
@@ -51,7 +66,7 @@ class DenseDeltas(WeightDeltas):
         return self._size if self._is_dense(rows) else len(rows)
 
     def combine(self, offers: list[FloatTable]) -> FloatTable:
-        if sum(map(self.entries, offers)) <= _DENSE_SHARE * self._size:
+        if sum(map(self.entries, offers)) <= self._dense_share * self._size:
             return super().combine(offers)
         return _fold_all(self._weights, self._in_order(offers), self._empty_dense_offer())
 
@@ -59,7 +74,7 @@ class DenseDeltas(WeightDeltas):
         entries = sum(map(self.entries, offers))
         if entries <= 2 * SCAN_SHARE * self._size:
             return super().apply_offers(offers, offered, most)
-        _adopt_all(self._weights, self._in_order(offers))
+        _adopt_all(self._weights, self._in_order(offers[:-1]), self._in_order(offers[-1:]))
         return min(entries, self._size)
 
     def compile_kernels(self) -> None:
@@ -67,6 +82,11 @@ class DenseDeltas(WeightDeltas):
         offer = _dense_offer(self._weights, self._empty_dense_offer())
         offer_of(self._weights, _in_slot_order(self.changes))
         self.apply_offers([self.combine([offer])], offer, 0)
+
+    @functools.cached_property
+    def _buffers(self) -> Iterator[FloatTable]:
+        """Two are enough, since no agent gets more than one merge ahead of another."""
+        return itertools.cycle([self._empty_dense_offer(), self._empty_dense_offer()])
 
     @property
     def _size(self) -> int:
@@ -108,19 +128,19 @@ def _in_slot_order(journal: Journal) -> Ints:
 @kernel(allocates=True)
 def _dense_offer(own: Weights, offer: FloatTable) -> FloatTable:
     """Fill in `offer`. A slot that has not changed gets the neutral statistics."""
-    rule, sound = own.rule, True
-    for first in range(0, offer.shape[1], _BLOCK_SLOTS):
-        block = slice(first, first + _BLOCK_SLOTS)
-        weights, references = own.estimates.weights[block], own.references[block]
-        visits, listed = own.estimates.visits[block], own.estimates.changes.listed[block]
-        for row, statistic in enumerate(own.statistics):
-            values, nothing = offer[row][block], neutral(statistic)
-            for slot in range(np.uint64(len(values))):
-                value = merge.lift(rule, statistic, weights[slot] - references[slot], visits[slot])
-                values[slot] = value if listed[slot] else nothing
-        for slot in range(np.uint64(len(weights))):
-            sound &= is_sound(weights[slot])
-            visits[slot] = 0.0
+    weights, references, rule = own.estimates.weights, own.references, own.rule
+    visits, listed, sound = own.estimates.visits, own.estimates.changes.listed, True
+    # These rules have one statistic or two. A single pass lets all the arrays stream at once.
+    one, other, ones, others = own.statistics[0], own.statistics[-1], offer[0], offer[-1]
+    nothing = neutral(one), neutral(other)
+    for slot in range(np.uint64(len(ones))):
+        change, count = weights[slot] - references[slot], visits[slot]
+        is_unchanged = not listed[slot]
+        sound &= is_sound(weights[slot])
+        lifted = merge.lift(rule, one, change, count), merge.lift(rule, other, change, count)
+        ones[slot] = nothing[0] if is_unchanged else lifted[0]
+        others[slot] = nothing[1] if is_unchanged else lifted[1]
+        visits[slot] = 0.0
     check(sound)
     return offer
 
@@ -132,18 +152,32 @@ def _fold_all(own: Weights, offers: _Offers, folded: FloatTable) -> FloatTable:
 
 
 @kernel(allocates=True)
-def _adopt_all(own: Weights, offers: _Offers) -> None:
-    size, block = len(own.references), np.zeros((merge.MOST_STATISTICS, _BLOCK_SLOTS))
+def _adopt_all(own: Weights, earlier: _Offers, last: _Offers) -> None:
+    """Adopt the fold of the offers, whose `last` step is made on the way into the table."""
+    size, scratch = len(own.references), np.empty((2, len(own.statistics), _BLOCK_SLOTS))
     for first in range(0, size, _BLOCK_SLOTS):
         slots = min(_BLOCK_SLOTS, size - first)
-        _fold_block(offers, own.statistics, first, block, slots)
+        left = _block_of(earlier, own.statistics, first, scratch[0], slots)
+        right = _block_of(last, own.statistics, first, scratch[1], slots)
         # With a constant rule, each copy of the loop can use vector instructions.
         if own.rule == VISIT_COUNT:
-            _adopt_block(own, VISIT_COUNT, first, block, slots)
+            _adopt_block(own, VISIT_COUNT, first, left, right)
         elif own.rule == GROUP_MEAN:
-            _adopt_block(own, GROUP_MEAN, first, block, slots)
+            _adopt_block(own, GROUP_MEAN, first, left, right)
         else:
-            _adopt_block(own, MIN if own.rule == MIN else MAX, first, block, slots)
+            _adopt_block(own, MIN if own.rule == MIN else MAX, first, left, right)
+
+
+@kernel(allocates=True)
+def _block_of(
+    offers: _Offers, statistics: Ints, first: int, scratch: FloatTable, slots: int
+) -> _Block:
+    """Return the fold of the offers for a block. A lone dense offer is read where it lies."""
+    if offers.count == 1 and offers.offers[0].is_dense:
+        rows = offers.offers[0].rows
+        return rows[0][first : first + slots], rows[-1][first : first + slots]
+    _fold_block(offers, statistics, first, scratch, slots)
+    return scratch[0][:slots], scratch[-1][:slots]
 
 
 @kernel
@@ -173,19 +207,25 @@ def _fold_rows(
     """Fold the leading rows, as far as the block goes, and return their number."""
     keys, count = rows.view(np.int64), 0
     while count < len(rows) and keys[count, 0] < first + slots:
-        slot = np.uint64(keys[count, 0] - first)
-        for row, statistic in enumerate(statistics):
-            block[row, slot] = accumulate(statistic, block[row, slot], rows[count, 1 + row])
         count += 1
+    for column, statistic in enumerate(statistics):
+        folded = block[column]
+        for row in range(np.uint64(count)):
+            slot = np.uint64(keys[row, 0] - first)
+            folded[slot] = accumulate(statistic, folded[slot], rows[row, 1 + column])
     return count
 
 
 @kernel(forceinline=True)
-def _adopt_block(own: Weights, rule: int, first: int, block: FloatTable, slots: int) -> None:
+def _adopt_block(own: Weights, rule: int, first: int, left: _Block, right: _Block) -> None:
     weights, references = own.estimates.weights[first:], own.references[first:]
-    agents, limit, summaries = own.agents, own.limit, (block[0], block[1], block[2])
-    for slot in range(np.uint64(slots)):
-        summary = summaries[0][slot], summaries[1][slot], summaries[2][slot]
+    agents, limit, one, other = own.agents, own.limit, own.statistics[0], own.statistics[-1]
+    for slot in range(np.uint64(len(left[0]))):
+        summary = (
+            accumulate(one, left[0][slot], right[0][slot]),
+            accumulate(other, left[1][slot], right[1][slot]),
+            0.0,
+        )
         change = merge.finalize(rule, summary, agents)
         weights[slot], references[slot] = merge.adopt(
             rule, weights[slot], references[slot], change, limit

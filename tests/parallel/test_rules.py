@@ -234,7 +234,9 @@ def change_many(table, random, count):
 
 @pytest.mark.parametrize("method", ALL_REDUCE_METHODS)
 @pytest.mark.parametrize("topology", ["direct", "tree"])
-@pytest.mark.parametrize("counts", [(9, 500, 0), (500, 9000, 4000), (LARGE, 500, 9000)], ids=str)
+@pytest.mark.parametrize(
+    "counts", [(9, 500, 0), (500, 3000, 2000), (LARGE, 500, 3000), (9, 9000, LARGE)], ids=str
+)
 def test_a_scan_of_a_large_table_gives_the_bits_of_a_merge_by_key(method, topology, counts):
     def merged(kind):
         random, group = np.random.default_rng(0), GroupConfig(3, method, topology=topology)
