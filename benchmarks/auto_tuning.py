@@ -27,8 +27,8 @@ from planrl.experiments.benchmark_tasks import task_study
 from planrl.experiments.budgets import BudgetSearch
 from planrl.experiments.runner import Runner
 from planrl.experiments.studies import Study
+from planrl.parallel.job import current_world
 from planrl.parallel.settings import NETWORKS, GroupConfig, LearningBudget
-from planrl.parallel.world import current_world
 
 PERIODS = [round(step * 10**power) for power in range(7) for step in (1, 3)]
 SIZES = [4**power for power in range(11)]

@@ -11,7 +11,7 @@ import click
 
 from planrl.errors import PlanrlError
 from planrl.experiments.signals import stop_signals
-from planrl.parallel.world import fail_together
+from planrl.parallel.job import fail_together
 
 # Each is the function `command` in the module of that name.
 _COMMANDS = [

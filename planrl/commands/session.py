@@ -20,9 +20,9 @@ from planrl.commands.common import (
 )
 from planrl.errors import InputError
 from planrl.experiments.task_files import TaskFiles
+from planrl.parallel.job import current_world
 from planrl.parallel.launcher import is_child_of_rank
 from planrl.parallel.settings import AUTO, FORMAT_1_UPDATE, OWNERS, GroupConfig, LearningBudget
-from planrl.parallel.world import current_world
 
 if TYPE_CHECKING:
     from planrl.experiments.folders import Folder

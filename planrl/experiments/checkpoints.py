@@ -84,7 +84,7 @@ class Checkpointer:
                 self._check(found[0])
             if found := world.allgather(found)[0]:
                 self._adopt_settings(found[0])
-                self._workers.restore(*found)
+                self._workers.load_state_dict(*found)
         except (AttributeError, LookupError, TypeError) as error:
             raise InputError(
                 f"{self._path} is damaged: its header is incomplete ({error})"
@@ -93,7 +93,7 @@ class Checkpointer:
 
     def save(self) -> None:
         """Write the file. If that fails the last one stands, and learning goes on."""
-        state = self._workers.state()
+        state = self._workers.state_dict()
         if not state:
             return
         header = {"settings": self._settings, **state[0]}

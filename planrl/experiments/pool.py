@@ -1,13 +1,16 @@
 """Spreads independent jobs over the cores of this machine, or over MPI ranks."""
 
+import functools
+import math
+import multiprocessing
 import os
 import signal
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from planrl.errors import PlanrlError
 from planrl.experiments.signals import stop_signals
+from planrl.parallel.forking import ForkedProcesses, pack_error, raise_packed
 from planrl.parallel.world import World
 
 Job = TypeVar("Job")
@@ -35,34 +38,28 @@ class _Pool:
     """This process and its helpers each take the next job from one counter."""
 
     def __init__(self, work: Callable[[int], Any], count: int) -> None:
-        import multiprocessing
-
-        self._context = multiprocessing.get_context("fork")
         self._work, self._count = work, count
-        self._next = self._context.Value("q", 1)
+        self._next = multiprocessing.get_context("fork").Value("q", 1)
 
     def run(self, helpers: int) -> dict[int, Any]:
-        started = []
+        children, receivers = ForkedProcesses(), []
         try:
-            for _ in range(helpers):
-                receiver, sender = self._context.Pipe(duplex=False)
-                process = self._context.Process(target=self._help, args=(sender,))
-                process.start()
-                sender.close()
-                started.append((process, receiver))
+            for rank in range(1, helpers + 1):
+                receiver, sender = multiprocessing.Pipe(duplex=False)
+                receivers.append(receiver)
+                with sender:
+                    children.start([rank], functools.partial(self._help, sender, receivers))
             done = {0: self._work(0)} | self._take_jobs()
-            for _, receiver in started:
+            for receiver in receivers:
                 done |= _receive(receiver)
             return done
         except BaseException:
-            # Ask them to stop, so that they save their checkpoints.
-            for process, receiver in started:
-                receiver.close()
-                process.terminate()
+            children.terminate()
             raise
         finally:
-            for process, _ in started:
-                process.join()
+            for receiver in receivers:
+                receiver.close()
+            children.join(math.inf)  # those that were told to stop are saving their checkpoints
 
     def _take_jobs(self) -> dict[int, Any]:
         done: dict[int, Any] = {}
@@ -74,32 +71,24 @@ class _Pool:
                 return done
             done[index] = self._work(index)
 
-    def _help(self, sender: Any) -> None:
+    def _help(self, sender: Any, receivers: list[Any], rank: int) -> None:
+        # With a copy of the reading end open, a send would wait for ever once the parent has left.
+        for receiver in receivers:
+            receiver.close()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         try:
-            os.setpgrp()  # the terminal's Ctrl-C goes to the parent alone, which passes it on once
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            threading.Thread(target=self._end_with_parent, daemon=True).start()
-            try:
-                with stop_signals():
-                    sender.send(self._take_jobs())
-            except Exception as error:
-                self._next.value = self._count
-                sender.send(error)
-        finally:
-            os._exit(0)
-
-    def _end_with_parent(self) -> None:
-        parent = self._context.parent_process()
-        assert parent
-        parent.join()
-        os._exit(1)
+            with stop_signals():
+                sender.send(self._take_jobs())
+        except Exception as error:
+            self._next.value = self._count
+            sender.send(pack_error(error, rank))
 
 
 def _receive(receiver: Any) -> dict[int, Any]:
     try:
-        outcome: dict[int, Any] | Exception = receiver.recv()
+        outcome: dict[int, Any] | bytes = receiver.recv()
     except EOFError:
         raise PlanrlError("a helper process died; it may have run out of memory") from None
-    if isinstance(outcome, Exception):
-        raise outcome
+    if isinstance(outcome, bytes):
+        raise_packed(outcome)
     return outcome

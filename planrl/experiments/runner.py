@@ -18,9 +18,10 @@ from planrl.experiments.folders import AGENT, Folder
 from planrl.experiments.pool import Result, spread
 from planrl.experiments.results import Results
 from planrl.experiments.studies import Run, Study
+from planrl.parallel.job import current_world
 from planrl.parallel.resolve import core_count
 from planrl.parallel.settings import GroupConfig
-from planrl.parallel.world import World, current_world
+from planrl.parallel.world import World
 
 
 @dataclass(frozen=True)

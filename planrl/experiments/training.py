@@ -14,11 +14,12 @@ from planrl.errors import DivergenceError
 from planrl.experiments.checkpoints import Checkpoint, Checkpointer
 from planrl.experiments.evaluation import evaluate
 from planrl.experiments.signals import StopRequest, stop_signals
+from planrl.parallel.job import current_world
 from planrl.parallel.resolve import place
 from planrl.parallel.settings import AUTO, GroupConfig, LearningBudget
 from planrl.parallel.starting_agent import StartingAgent
 from planrl.parallel.worker_group import WorkerGroup
-from planrl.parallel.world import Interrupted, World, current_world
+from planrl.parallel.world import Interrupted, World
 
 _PROGRESS_SECONDS = 0.1
 
@@ -108,7 +109,7 @@ def train_group(
             workers = WorkerGroup(make_agent, placed, budget, origin=origin)
             checkpointer = Checkpointer(checkpoint, workers, files) if checkpoint else None
             training = train(workers, judge, checkpointer, show, callback=callback, every=every)
-            show(min(1.0, workers.workers[0].step_budget.share_done))
+            show(min(1.0, workers.step_budget.share_done))
             return training
 
 
@@ -153,29 +154,26 @@ def _train(
     if not (resumed := checkpointer and checkpointer.resume()):
         workers.inherit()
     if callback and workers.world.rank == 0:
-        workers.workers[0].step_budget.callback, workers.workers[0].step_budget.every = (
-            callback,
-            every,
-        )
+        workers.step_budget.callback, workers.step_budget.every = callback, every
     with stop_signals(deferred=True) as stop:
-        sitting = _Sitting(workers, checkpointer, _PauseMonitor(workers, progress, stop))
+        run = _CheckpointedRun(workers, checkpointer, _PauseMonitor(workers, progress, stop))
         try:
             with workers.owning_env():
                 if not resumed:
                     workers.start()
-                sitting.run()
+                run.run()
         except (Exception, SystemExit) as error:
-            if sitting.save_after(error):
+            if run.save_after(error):
                 keep(workers.agents[0])
             if isinstance(error, _AnotherRankFailed):
                 workers.world.allgather(None)  # which waits for that rank to end the job
             raise
-        sitting.save()
+        run.save()
         agent = workers.agents[0]
         keep(agent)
         workers.collect()
-        if not sitting.interrupted:
-            step_budget = workers.workers[0].step_budget
+        if not run.interrupted:
+            step_budget = workers.step_budget
             step_budget.curve.close(step_budget.steps)
             if workers.group.method == "best-of" and workers.group.agents != 1:
                 keep(agent := workers.best(judge or _mean_return))
@@ -187,36 +185,32 @@ class _AnotherRankFailed(Exception):
     """The group has paused, and the rank that met an exception is about to report it."""
 
 
-class _Sitting:
+class _CheckpointedRun:
     """One run of a group's learning, with its checkpoints. All ranks call every method."""
 
     def __init__(
-        self, workers: WorkerGroup, checkpointer: Checkpointer | None, watch: "_PauseMonitor"
+        self, workers: WorkerGroup, checkpointer: Checkpointer | None, monitor: "_PauseMonitor"
     ) -> None:
-        self._workers, self._checkpointer, self._watch = workers, checkpointer, watch
+        self._workers, self._checkpointer, self._monitor = workers, checkpointer, monitor
         self._began = time.perf_counter()
         self._in_step = workers.world.size == 1  # whether every rank knows of a failure
         self.interrupted = False
 
     def run(self) -> None:
         """Learn until the budget is spent or a signal comes."""
-        workers, checkpointer, watch, saving_seconds = (
-            self._workers,
-            self._checkpointer,
-            self._watch,
-            0.0,
-        )
+        workers, checkpointer, monitor = self._workers, self._checkpointer, self._monitor
+        saving_seconds = 0.0
         while True:
             if checkpointer and workers.world.rank == 0:
                 # However often checkpoints are asked for, learning gets at least half the time.
-                watch.pause_in(max(checkpointer.every_seconds, saving_seconds))
+                monitor.pause_in(max(checkpointer.every_seconds, saving_seconds))
             if checkpointer and workers.world.size > 1:
                 finished = self._run_in_step()
             else:
-                finished = workers.run(watch.should_pause)
+                finished = workers.run(monitor.should_pause)
             began = time.perf_counter()
-            self.interrupted = any(workers.world.allgather(watch.stop.signal))
-            is_stopped = any(workers.world.allgather(workers.workers[0].step_budget.is_stopped))
+            self.interrupted = any(workers.world.allgather(monitor.stop.signal))
+            is_stopped = any(workers.world.allgather(workers.step_budget.is_stopped))
             if finished or self.interrupted or is_stopped:
                 return
             if checkpointer:
@@ -241,7 +235,7 @@ class _Sitting:
         return True
 
     def _run_in_step(self) -> bool:
-        finished, failure = self._workers.run_and_catch(self._watch.should_pause)
+        finished, failure = self._workers.run_and_catch(self._monitor.should_pause)
         self._in_step = any(self._workers.world.allgather(failure is not None))
         if self._in_step:
             raise failure or _AnotherRankFailed()
@@ -257,7 +251,7 @@ def _mean_return(agent: Agent) -> float:
 
 
 def _outcome(workers: WorkerGroup, agent: Agent) -> Training:
-    curve = workers.workers[0].step_budget.curve.points
+    curve = workers.step_budget.curve.points
     return Training(
         agent, workers.agents, workers.world.rank, workers.group, *workers.timing(), curve
     )
@@ -269,11 +263,7 @@ class _PauseMonitor:
     def __init__(
         self, workers: WorkerGroup, progress: Callable[[float], None], stop: StopRequest
     ) -> None:
-        self._step_budget, self._progress, self.stop = (
-            workers.workers[0].step_budget,
-            progress,
-            stop,
-        )
+        self._step_budget, self._progress, self.stop = workers.step_budget, progress, stop
         self._pause_at, self._show_at = math.inf, 0.0
 
     def pause_in(self, seconds: float) -> None:

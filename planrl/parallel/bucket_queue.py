@@ -77,9 +77,9 @@ def rebuild(ranking: BucketQueue, wanted: int) -> None:
 
 
 @kernel(allocates=True)
-def take_highest(ranking: BucketQueue, most: int) -> Ints:
+def take_highest(ranking: BucketQueue, max_entries: int) -> Ints:
     """Take out and return the slots of highest priority."""
-    slots = np.empty(min(most, ranking.count), np.int64)
+    slots = np.empty(min(max_entries, ranking.count), np.int64)
     for position in range(len(slots)):
         while not ranking.heads[ranking.top]:
             ranking.top -= 1

@@ -43,12 +43,12 @@ class CurveRecorder:
             del self.points[CURVE_POINTS:]
             self.points += [self._point(steps)] * (CURVE_POINTS + 1 - len(self.points))
 
-    def state(self) -> dict[str, Any]:
-        """Return all that `restore` needs, as JSON can hold it."""
+    def state_dict(self) -> dict[str, Any]:
+        """Return all that `load_state_dict` needs, as JSON can hold it."""
         return {"curve": self.points, "reward": self._reward}
 
-    def restore(self, state: dict[str, Any]) -> None:
-        """Undo `state`, once the agent has been restored."""
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Undo `state_dict`, once the agent has been restored."""
         # Format 1 has no column for the reward, and counted it only as episodes ended.
         self.points = [[*point, point[4]][: len(CURVE_COLUMNS)] for point in state["curve"]]
         self._reward_offset = state.get("reward", self._reward) - self._reward

@@ -2,6 +2,7 @@
 
 A tracker turns changes into rows for a message, and rows from a message into changes. A row is a
 key of one or more integers, stored bit for bit among floats, and then what is said about that key.
+An *offer* is the rows that one agent brings to a synchronous merge, or the fold of several such.
 """
 
 from abc import ABC, abstractmethod
@@ -26,12 +27,13 @@ class DeltaTracker(ABC):
     statistics: Ints
     """How `merge.fold` combines the columns after the key."""
     needs_learning: bool
-    """Whether what arrives is only part of a solution, and spoils a policy that learns no more."""
+    """Whether the agent must go on learning after a merge. Selected weights do not fit the others
+    until it has, so they would spoil the policy of an agent whose budget is spent."""
     _places = np.zeros(0, np.int32)
 
     @abstractmethod
-    def encode_sync(self, most: int) -> FloatTable:
-        """Return the `most` largest changes, for a synchronous merge."""
+    def encode_sync(self, max_entries: int) -> FloatTable:
+        """Return the `max_entries` largest changes, for a synchronous merge."""
 
     def entries(self, rows: FloatTable) -> int:
         """Return how many entries an offer holds."""
@@ -49,13 +51,15 @@ class DeltaTracker(ABC):
             self._places = np.zeros(len(self.ranking.buckets), np.int32)
         return fold(rows, slots, self._places, self.statistics)
 
-    def apply_offers(self, offers: list[FloatTable], offered: FloatTable, most: int) -> int:
-        """Take in the offers of the whole group, `most` entries at most, and return their number.
+    def apply_offers(
+        self, offers: list[FloatTable], own_offer: FloatTable, max_entries: int
+    ) -> int:
+        """Take in up to `max_entries` of the whole group's offers, and return their number.
 
-        A single offer has been folded and shortened already. `offered` is this agent's own.
+        A single offer has been folded and shortened already.
         """
-        merged = offers[0] if len(offers) == 1 else self.shorten(self.combine(offers), most)
-        self.apply_merged(merged, offered)
+        merged = offers[0] if len(offers) == 1 else self.shorten(self.combine(offers), max_entries)
+        self.apply_merged(merged, own_offer)
         return len(merged)
 
     @abstractmethod
@@ -63,16 +67,16 @@ class DeltaTracker(ABC):
         """Return the slots of the rows' keys, adding the new ones to the table."""
 
     @abstractmethod
-    def apply_merged(self, merged: FloatTable, offered: FloatTable) -> None:
+    def apply_merged(self, merged: FloatTable, own_offer: FloatTable) -> None:
         """Take in the folded offers of the whole group, given this agent's own."""
 
-    def shorten(self, rows: FloatTable, most: int) -> FloatTable:
-        """Leave out all but `most` of some folded offers, if their owners can offer them again."""
+    def shorten(self, rows: FloatTable, max_entries: int) -> FloatTable:
+        """Cut some folded offers to `max_entries`, if their owners can offer the rest again."""
         return rows
 
     @abstractmethod
-    def encode_broadcast(self, most: int) -> FloatTable:
-        """Return the `most` largest changes for a broadcast, and count them as shared."""
+    def encode_broadcast(self, max_entries: int) -> FloatTable:
+        """Return the `max_entries` largest changes for a broadcast, and count them as shared."""
 
     @abstractmethod
     def apply_broadcast(self, rows: FloatTable) -> None:
@@ -84,19 +88,19 @@ class DeltaTracker(ABC):
 
     def compile_kernels(self) -> None:
         """Make an exchange of every kind, so that no clock sees it compile. For a scratch table."""
-        offered = self.encode_sync(EVERYTHING)
-        self.apply_offers([offered, offered], offered, EVERYTHING)
+        own_offer = self.encode_sync(EVERYTHING)
+        self.apply_offers([own_offer, own_offer], own_offer, EVERYTHING)
         self.apply_broadcast(self.encode_broadcast(1))
 
-    def state(self) -> NamedArrays:
+    def state_dict(self) -> NamedArrays:
         """Return what a checkpoint needs besides the agent."""
         shared = self.shared()
         slots, buckets = self.ranking.contents()
         floor = np.array(self.ranking.floor)
         return {"shared": shared, "ranked": slots, "buckets": buckets, "floor": floor}
 
-    def restore(self, saved: Arrays) -> None:
-        """Undo `state`, in a new tracker whose agent has been restored."""
+    def load_state_dict(self, saved: Arrays) -> None:
+        """Undo `state_dict`, in a new tracker whose agent has been restored."""
         shared = self.shared()
         shared[...] = saved.take("shared", np.float64, shared.shape)
         slots = saved.take("ranked", np.int64, (None,), below=len(shared))

@@ -21,7 +21,7 @@ from planrl.jit import Floats, FloatTable, Ints, Struct, kernel
 from planrl.parallel import merge
 from planrl.parallel.merge import GROUP_MEAN, MAX, MIN, VISIT_COUNT, accumulate, neutral
 from planrl.parallel.settings import GroupConfig
-from planrl.parallel.weight_changes import SCAN_SHARE, Weights, check, is_sound, offer_of
+from planrl.parallel.weight_changes import SCAN_SHARE, TrackedWeights, check, is_sound, offer_of
 from planrl.parallel.weight_deltas import WeightDeltas
 
 # A dense offer is quicker to make and to adopt than a far shorter one with keys, but not to copy.
@@ -51,10 +51,10 @@ class DenseDeltas(WeightDeltas):
         is_copied = group.network or group.transport in ("processes", "mpi")
         self._dense_share = _DENSE_SHARE_IF_COPIED if is_copied else _DENSE_SHARE_IF_SHARED
 
-    def encode_sync(self, most: int) -> FloatTable:
+    def encode_sync(self, max_entries: int) -> FloatTable:
         share = self.changes.length / self._size
         if share <= SCAN_SHARE:
-            return super().encode_sync(most)
+            return super().encode_sync(max_entries)
         if share <= self._dense_share:
             offer = offer_of(self._weights, _in_slot_order(self.changes))
         else:
@@ -70,10 +70,12 @@ class DenseDeltas(WeightDeltas):
             return super().combine(offers)
         return _fold_all(self._weights, self._in_order(offers), self._empty_dense_offer())
 
-    def apply_offers(self, offers: list[FloatTable], offered: FloatTable, most: int) -> int:
+    def apply_offers(
+        self, offers: list[FloatTable], own_offer: FloatTable, max_entries: int
+    ) -> int:
         entries = sum(map(self.entries, offers))
         if entries <= 2 * SCAN_SHARE * self._size:
-            return super().apply_offers(offers, offered, most)
+            return super().apply_offers(offers, own_offer, max_entries)
         _adopt_all(self._weights, self._in_order(offers[:-1]), self._in_order(offers[-1:]))
         return min(entries, self._size)
 
@@ -126,12 +128,12 @@ def _in_slot_order(journal: Journal) -> Ints:
 
 
 @kernel(allocates=True)
-def _dense_offer(own: Weights, offer: FloatTable) -> FloatTable:
+def _dense_offer(table: TrackedWeights, offer: FloatTable) -> FloatTable:
     """Fill in `offer`. A slot that has not changed gets the neutral statistics."""
-    weights, references, rule = own.estimates.weights, own.references, own.rule
-    visits, listed, sound = own.estimates.visits, own.estimates.changes.listed, True
+    weights, references, rule = table.estimates.weights, table.references, table.rule
+    visits, listed, sound = table.estimates.visits, table.estimates.changes.listed, True
     # These rules have one statistic or two. A single pass lets all the arrays stream at once.
-    one, other, ones, others = own.statistics[0], own.statistics[-1], offer[0], offer[-1]
+    one, other, ones, others = table.statistics[0], table.statistics[-1], offer[0], offer[-1]
     nothing = neutral(one), neutral(other)
     for slot in range(np.uint64(len(ones))):
         change, count = weights[slot] - references[slot], visits[slot]
@@ -146,26 +148,26 @@ def _dense_offer(own: Weights, offer: FloatTable) -> FloatTable:
 
 
 @kernel(allocates=True)
-def _fold_all(own: Weights, offers: _Offers, folded: FloatTable) -> FloatTable:
-    _fold_block(offers, own.statistics, 0, folded, folded.shape[1])
+def _fold_all(table: TrackedWeights, offers: _Offers, folded: FloatTable) -> FloatTable:
+    _fold_block(offers, table.statistics, 0, folded, folded.shape[1])
     return folded
 
 
 @kernel(allocates=True)
-def _adopt_all(own: Weights, earlier: _Offers, last: _Offers) -> None:
+def _adopt_all(table: TrackedWeights, earlier: _Offers, last: _Offers) -> None:
     """Adopt the fold of the offers, whose `last` step is made on the way into the table."""
-    size, scratch = len(own.references), np.empty((2, len(own.statistics), _BLOCK_SLOTS))
+    size, scratch = len(table.references), np.empty((2, len(table.statistics), _BLOCK_SLOTS))
     for first in range(0, size, _BLOCK_SLOTS):
         slots = min(_BLOCK_SLOTS, size - first)
-        left = _block_of(earlier, own.statistics, first, scratch[0], slots)
-        right = _block_of(last, own.statistics, first, scratch[1], slots)
+        left = _block_of(earlier, table.statistics, first, scratch[0], slots)
+        right = _block_of(last, table.statistics, first, scratch[1], slots)
         # With a constant rule, each copy of the loop can use vector instructions.
-        if own.rule == VISIT_COUNT:
-            _adopt_block(own, VISIT_COUNT, first, left, right)
-        elif own.rule == GROUP_MEAN:
-            _adopt_block(own, GROUP_MEAN, first, left, right)
+        if table.rule == VISIT_COUNT:
+            _adopt_block(table, VISIT_COUNT, first, left, right)
+        elif table.rule == GROUP_MEAN:
+            _adopt_block(table, GROUP_MEAN, first, left, right)
         else:
-            _adopt_block(own, MIN if own.rule == MIN else MAX, first, left, right)
+            _adopt_block(table, MIN if table.rule == MIN else MAX, first, left, right)
 
 
 @kernel(allocates=True)
@@ -217,9 +219,14 @@ def _fold_rows(
 
 
 @kernel(forceinline=True)
-def _adopt_block(own: Weights, rule: int, first: int, left: _Block, right: _Block) -> None:
-    weights, references = own.estimates.weights[first:], own.references[first:]
-    agents, limit, one, other = own.agents, own.limit, own.statistics[0], own.statistics[-1]
+def _adopt_block(table: TrackedWeights, rule: int, first: int, left: _Block, right: _Block) -> None:
+    weights, references = table.estimates.weights[first:], table.references[first:]
+    agents, limit, one, other = (
+        table.agents,
+        table.limit,
+        table.statistics[0],
+        table.statistics[-1],
+    )
     for slot in range(np.uint64(len(left[0]))):
         summary = (
             accumulate(one, left[0][slot], right[0][slot]),

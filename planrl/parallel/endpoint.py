@@ -147,12 +147,12 @@ class Endpoint(ABC):
     def charge_entries(self, entries: int) -> None:  # noqa: B027 (real time passes by itself)
         """Move a virtual clock on by the cost of ranking or merging that many entries."""
 
-    def state(self) -> NamedArrays:
+    def state_dict(self) -> NamedArrays:
         """Return the clock and the unused messages of a paused transport."""
         return {"seconds": np.array(self.stopwatch.now()), "inbox": pack_all(self._unused())}
 
-    def restore(self, saved: Arrays) -> None:
-        """Undo `state`."""
+    def load_state_dict(self, saved: Arrays) -> None:
+        """Undo `state_dict`."""
         self.stopwatch.seconds = float(saved.take("seconds", np.float64))
         self.inbox = unpack_all(saved.take("inbox", np.int64, (None,)))
 

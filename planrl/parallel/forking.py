@@ -1,8 +1,10 @@
 """Forks workers that behave like processes of their own, and that never outlive their parent."""
 
 import contextlib
+import functools
 import gc
 import io
+import itertools
 import os
 import pickle
 import random
@@ -33,10 +35,14 @@ class ForkedProcesses:
     def __init__(self) -> None:
         self._running: dict[int, int] = {}  # the process id, by rank
 
+    @functools.cached_property
+    def _files(self) -> list[Any]:
+        return _open_files()
+
     def start(self, ranks: Iterable[int], work: Callable[[int], None]) -> None:
         """Fork a process for each rank, which calls `work(rank)` and exits."""
         # Whatever is still in a buffer would be written once by each process.
-        files, parent, state = _open_files(), os.getpid(), random.getstate()
+        files, parent, state = self._files, os.getpid(), random.getstate()
         _flush(files)
         for rank in ranks:
             if process := os.fork():
@@ -58,9 +64,15 @@ class ForkedProcesses:
                 _end_group(process)
         return codes
 
-    def join(self) -> None:
-        """Wait a moment for them to end, and kill the rest."""
-        deadline = time.perf_counter() + _GRACE_SECONDS
+    def terminate(self) -> None:
+        """Ask them all to stop."""
+        for process in self._running.values():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process, signal.SIGTERM)
+
+    def join(self, seconds: float = _GRACE_SECONDS) -> None:
+        """Wait that long for them to end, and kill the rest."""
+        deadline = time.perf_counter() + seconds
         try:
             while self._running and time.perf_counter() < deadline:
                 time.sleep(0.001)
@@ -141,7 +153,9 @@ def _end_group(worker: int) -> None:
 
 
 def _open_files() -> list[Any]:
-    found = [each for each in gc.get_objects() if type(each) in _BUFFERED_FILES]
+    objects = gc.get_objects()
+    # This takes half as long as a comprehension, over some hundreds of thousands.
+    found = itertools.compress(objects, map(_BUFFERED_FILES.__contains__, map(type, objects)))
     return [*found, sys.stdout, sys.stderr]
 
 

@@ -5,7 +5,8 @@ knew the group to hold. Its `change` is weight - reference.
 
 A synchronous rule must not care in what order the agents' changes meet, so that it can be computed
 along a tree. Each keeps a summary of up to three statistics, which are added or compared:
-`lift` makes one agent's, `fold` combines several, and `finalize` turns that of all into a change.
+`lift` turns one agent's change into a summary, `fold` combines several summaries into one, and
+`finalize` turns the summary of all the agents back into a change.
 """
 
 import math

@@ -47,14 +47,11 @@ class Protocol(ABC):
         group: GroupConfig,
         trackers: list[DeltaTracker],
     ) -> None:
-        self.step_budget, self.endpoint, self.group, self.trackers = (
-            step_budget,
-            endpoint,
-            group,
-            trackers,
-        )
+        self.step_budget, self.endpoint = step_budget, endpoint
+        self.group, self.trackers = group, trackers
         self.agent, self.turn = step_budget.agent, step_budget.agent.turn
-        self._flush, self._absorb = map(_without_lock, (self.agent.knowledge, self.agent.on_merged))
+        self._update_tables = _without_lock(self.agent.knowledge)
+        self._on_merged = _without_lock(self.agent.on_merged)
         self._message_size = int(group.message_size) if group.selects else EVERYTHING
         self._is_timed = step_budget.budget.seconds is not None
         self.exchanges = 0
@@ -64,16 +61,16 @@ class Protocol(ABC):
     def take_turn(self) -> int:
         """See `planrl.parallel.transport.TakeTurn`."""
 
-    def state(self) -> tuple[Header, NamedArrays]:
+    def state_dict(self) -> tuple[Header, NamedArrays]:
         """Return the counters and the arrays."""
         return {name: getattr(self, name) for name in self._SAVED}, {}
 
-    def restore(self, counters: Header, saved: Arrays) -> None:
-        """Undo `state`."""
+    def load_state_dict(self, counters: Header, saved: Arrays) -> None:
+        """Undo `state_dict`."""
         for name in self._SAVED:
             setattr(self, name, counters[name])
 
-    def _most_of(self, tracker: DeltaTracker) -> int:
+    def _max_entries_of(self, tracker: DeltaTracker) -> int:
         """Return how many entries to send now: none if they would come too late to be of use."""
         return 0 if tracker.needs_learning and self.step_budget.spent else self._message_size
 
@@ -111,9 +108,9 @@ class Synchronous(Protocol):
         self._reduction = Reduction(endpoint, route(endpoint.rank, endpoint.agents), self._combine)
         self._offer = self._reduction.held
         bounded = group.topology == "tree" and group.selects
-        self._most_merged = TREE_WIDTH * self._message_size if bounded else EVERYTHING
-        self.due = int(group.period)
-        self.began = 0.0
+        self._max_merged = TREE_WIDTH * self._message_size if bounded else EVERYTHING
+        self.due = int(group.period)  # the step of the next merge
+        self.began = 0.0  # the time at which the last one began
 
     def take_turn(self) -> int:
         if self.finished:
@@ -128,21 +125,21 @@ class Synchronous(Protocol):
         self._end_merge(self._reduction.results)
         return 0
 
-    def state(self) -> tuple[Header, NamedArrays]:
-        counters = {**super().state()[0], "stage": self._reduction.stage}
+    def state_dict(self) -> tuple[Header, NamedArrays]:
+        counters = {**super().state_dict()[0], "stage": self._reduction.stage}
         return counters, {"merge": pack_all([self._offer, self._reduction.held])}
 
-    def restore(self, counters: Header, saved: Arrays) -> None:
-        super().restore(counters, saved)
+    def load_state_dict(self, counters: Header, saved: Arrays) -> None:
+        super().load_state_dict(counters, saved)
         self._offer, self._reduction.held = unpack_all(saved.take("merge", np.int64, (None,)))
         self._reduction.stage = counters["stage"]
 
     @in_turn
     def _begin_merge(self) -> None:
         self.began = self.endpoint.now() if self._is_timed else 0.0
-        self._flush()
+        self._update_tables()
         self._charge_for_ranking()
-        parts = [tracker.encode_sync(self._most_of(tracker)) for tracker in self.trackers]
+        parts = [tracker.encode_sync(self._max_entries_of(tracker)) for tracker in self.trackers]
         self._offer = Message(self.endpoint.rank, self.step_budget.spent, parts)
         self._reduction.begin(self._offer)
 
@@ -151,20 +148,20 @@ class Synchronous(Protocol):
         parts = []
         for position, tracker in enumerate(self.trackers):
             offers = self._offers(messages, position)
-            parts.append(tracker.shorten(tracker.combine(offers), self._most_merged))
+            parts.append(tracker.shorten(tracker.combine(offers), self._max_merged))
         return Message(self.endpoint.rank, any(message.last for message in messages), parts)
 
     @in_turn
     def _end_merge(self, messages: list[Message]) -> None:
         last = any(message.last for message in messages)
         for position, tracker in enumerate(self.trackers):
-            offers, offered = self._offers(messages, position), self._offer.parts[position]
+            offers, own_offer = self._offers(messages, position), self._offer.parts[position]
             # In a timed run, an agent that had a moment left may have offered something.
             if not (last and tracker.needs_learning):
                 self.endpoint.charge_entries(
-                    tracker.apply_offers(offers, offered, self._most_merged)
+                    tracker.apply_offers(offers, own_offer, self._max_merged)
                 )
-        self._absorb()
+        self._on_merged()
         if self._is_timed:
             self.step_budget.exchanged(self.endpoint.now() - self.began)
         self.exchanges += 1
@@ -198,9 +195,9 @@ class Asynchronous(Protocol):
         self._recipients = everyone_else(endpoint.rank, endpoint.agents)
         self._period = int(group.period)
         self._quantum = -(-self._period // min(POLLS_PER_PERIOD, endpoint.agents))
-        self.senders = len(self._recipients)  # who have not finished
+        self.senders = len(self._recipients)  # how many have not finished
         self.due = self._interval()  # the step of the next broadcast
-        self.poll = min(self.due, self._quantum)
+        self.poll = min(self.due, self._quantum)  # the step of the next look at the inbox
 
     def take_turn(self) -> int:
         step_budget = self.step_budget
@@ -218,7 +215,7 @@ class Asynchronous(Protocol):
     @in_turn
     def _exchange(self, broadcasts: bool, spent: bool) -> None:
         began = self.endpoint.now() if self._is_timed else 0.0
-        self._flush()
+        self._update_tables()
         if self.endpoint.inbox:
             self._listen(spent)
         if broadcasts:
@@ -240,12 +237,14 @@ class Asynchronous(Protocol):
         for message in inbox:
             self.senders -= message.last
         inbox.clear()
-        self._absorb()
+        self._on_merged()
 
     def _broadcast(self, last: bool) -> None:
         self._charge_for_ranking()
         self.finished = last
-        parts = [tracker.encode_broadcast(self._most_of(tracker)) for tracker in self.trackers]
+        parts = [
+            tracker.encode_broadcast(self._max_entries_of(tracker)) for tracker in self.trackers
+        ]
         if last or any(map(len, parts)):
             self.endpoint.send(Message(self.endpoint.rank, last, parts), self._recipients)
         self.exchanges += 1

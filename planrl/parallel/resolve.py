@@ -13,6 +13,7 @@ from planrl.agents.hyperparameters import check_room
 from planrl.agents.knowledge import Tallies
 from planrl.domains.adapter import compiled_core
 from planrl.errors import InputError
+from planrl.parallel.job import current_world
 from planrl.parallel.launcher import launched_ranks
 from planrl.parallel.settings import (
     ASYNCHRONOUS_METHODS,
@@ -24,7 +25,6 @@ from planrl.parallel.settings import (
 from planrl.parallel.simulated import SimulatedTransport
 from planrl.parallel.transport import Transport
 from planrl.parallel.tuning import untimed
-from planrl.parallel.world import current_world
 
 # Up to this size, sending selected changes straight to everyone is quicker than a tree.
 _LARGEST_DIRECT_GROUP = 16

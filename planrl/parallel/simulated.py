@@ -116,14 +116,14 @@ class _Endpoint(Endpoint):
         if arrived:
             del self._coming[:arrived]
 
-    def state(self) -> NamedArrays:
+    def state_dict(self) -> NamedArrays:
         # As pairs, since ticks outgrow 64 bits in long runs.
         times = [self._ticks, *(arrival for arrival, _ in self._coming)]
         pairs = [divmod(ticks, _TICKS_PER_SECOND) for ticks in times]
-        return {**super().state(), "times": np.array(pairs, np.int64)}
+        return {**super().state_dict(), "times": np.array(pairs, np.int64)}
 
-    def restore(self, saved: Arrays) -> None:
-        super().restore(saved)
+    def load_state_dict(self, saved: Arrays) -> None:
+        super().load_state_dict(saved)
         if "times" not in saved:  # the run began on processes, where all messages had arrived
             return
         pairs = saved.take("times", np.int64, (None, 2)).tolist()

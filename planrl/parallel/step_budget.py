@@ -84,17 +84,17 @@ class StepBudget:
             self.reserve_seconds += (seconds - self.reserve_seconds) / 4
             self._estimate(self.budget.seconds)
 
-    def state(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Any]:
         """Return the counters and the curve, as JSON can hold them."""
         counters = {name: getattr(self, name) for name in self._SAVED}
-        return {**counters, "series_start": self._series_start, **self.curve.state()}
+        return {**counters, "series_start": self._series_start, **self.curve.state_dict()}
 
-    def restore(self, state: dict[str, Any]) -> None:
-        """Undo `state`."""
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Undo `state_dict`."""
         for name in self._SAVED:
             setattr(self, name, state[name])
         self._series_start = state.get("series_start", self.start)  # format 1 has none
-        self.curve.restore(state)
+        self.curve.load_state_dict(state)
 
     def _advance(self, steps: int) -> float:
         """Take `steps` steps, and return the real time at their end."""

@@ -19,7 +19,7 @@ this share of changed slots it is quicker to scan the whole table."""
 _LARGEST_WEIGHT = 1e100
 
 
-class Weights(Struct):
+class TrackedWeights(Struct):
     """All that the kernels of an exchange need. `planrl.parallel.merge` has the notation."""
 
     estimates: Estimates
@@ -39,48 +39,52 @@ class Weights(Struct):
 
 
 @kernel(allocates=True)
-def select(own: Weights, most: int) -> Ints:
-    """Empty the journal, and return the slots of the `most` largest changes."""
-    if len(own.references) < len(own.estimates.weights):
-        own.fit()
-    journal, weights, references = own.estimates.changes, own.estimates.weights, own.references
+def select(table: TrackedWeights, max_entries: int) -> Ints:
+    """Empty the journal, and return the slots of the `max_entries` largest changes."""
+    if len(table.references) < len(table.estimates.weights):
+        table.fit()
+    journal, weights, references = (
+        table.estimates.changes,
+        table.estimates.weights,
+        table.references,
+    )
     changed, listed = journal.slots[: journal.length], journal.listed
     journal.length = 0
     if (
-        most != EVERYTHING
+        max_entries != EVERYTHING
         and len(listed) > CACHED_SLOTS
         and len(changed) > SCAN_SHARE * len(listed)
     ):
-        _rank_every_slot(own, most)
-        return take_highest(own.ranking, most)
-    backlog, tolerance, count = own.ranking.count + own.ranking.floor > 0, own.tolerance, 0
+        _rank_every_slot(table, max_entries)
+        return take_highest(table.ranking, max_entries)
+    backlog, tolerance, count = (table.ranking.count + table.ranking.floor > 0, table.tolerance, 0)
     for slot in changed:
         listed[slot] = False
         check(is_sound(weights[slot]))
         if backlog:
-            push(own.ranking, slot, 0.0)
+            push(table.ranking, slot, 0.0)
         changed[count] = slot
-        count += _matters(weights[slot], references[slot], tolerance) | (most == EVERYTHING)
-    if most == EVERYTHING or (count <= most and not backlog):
+        count += _matters(weights[slot], references[slot], tolerance) | (max_entries == EVERYTHING)
+    if max_entries == EVERYTHING or (count <= max_entries and not backlog):
         return changed[:count]
     for slot in changed[:count]:
-        push(own.ranking, slot, weights[slot] - references[slot])
-    if own.ranking.floor and own.ranking.count < most:
-        _rank_every_slot(own, most)
-    return take_highest(own.ranking, most)
+        push(table.ranking, slot, weights[slot] - references[slot])
+    if table.ranking.floor and table.ranking.count < max_entries:
+        _rank_every_slot(table, max_entries)
+    return take_highest(table.ranking, max_entries)
 
 
 @kernel(allocates=True)
-def _rank_every_slot(own: Weights, most: int) -> None:
+def _rank_every_slot(table: TrackedWeights, max_entries: int) -> None:
     """File only the largest changes, but so many that sending them outlasts the cost of a scan."""
-    weights, references, tolerance = own.estimates.weights, own.references, own.tolerance
-    buckets, sound = own.ranking.buckets, True
+    weights, references, tolerance = (table.estimates.weights, table.references, table.tolerance)
+    buckets, sound = table.ranking.buckets, True
     for slot in range(np.uint64(len(weights))):  # unsigned, so that the loop is vectorised
         weight, reference = weights[slot], references[slot]
         sound &= is_sound(weight)
         buckets[slot] = bucket_of(weight - reference) * _matters(weight, reference, tolerance)
-    own.estimates.changes.listed[:] = False
-    rebuild(own.ranking, max(most, int(SCAN_SHARE * len(weights))))
+    table.estimates.changes.listed[:] = False
+    rebuild(table.ranking, max(max_entries, int(SCAN_SHARE * len(weights))))
     check(sound)
 
 
@@ -103,15 +107,19 @@ def check(sound: bool) -> None:
 
 
 @kernel(allocates=True)
-def offer_of(own: Weights, slots: Ints) -> FloatTable:
+def offer_of(table: TrackedWeights, slots: Ints) -> FloatTable:
     """Return the changes to `slots`, for a synchronous merge.
 
     A row is a key and the rule's statistics or, if direct, the change and any visits that count.
     """
-    rule, statistics, is_direct = own.rule, own.statistics, own.is_direct
+    rule, statistics, is_direct = table.rule, table.statistics, table.is_direct
     width = 2 + (rule == VISIT_COUNT) if is_direct else 1 + len(statistics)
-    rows, sound = rows_for(own, slots, width), True
-    weights, references, visits = own.estimates.weights, own.references, own.estimates.visits
+    rows, sound = rows_for(table, slots, width), True
+    weights, references, visits = (
+        table.estimates.weights,
+        table.references,
+        table.estimates.visits,
+    )
     for row in range(len(slots)):
         slot = np.uint64(slots[row])
         change, count = weights[slot] - references[slot], visits[slot]
@@ -127,22 +135,22 @@ def offer_of(own: Weights, slots: Ints) -> FloatTable:
 
 
 @kernel(allocates=True)
-def rows_for(own: Weights, slots: Ints, width: int) -> FloatTable:
+def rows_for(table: TrackedWeights, slots: Ints, width: int) -> FloatTable:
     """Return rows in which only the keys are filled in."""
     rows = np.empty((len(slots), width))
-    keys, keyed, by_slot = rows.view(np.int64), own.estimates.keyed, own.estimates.index.keys
+    keys, keyed, by_slot = (rows.view(np.int64), table.estimates.keyed, table.estimates.index.keys)
     for row, slot in enumerate(slots):
         keys[row, 0] = by_slot[slot] if keyed else slot
     return rows
 
 
 @kernel(allocates=True)
-def slots_for(own: Weights, rows: FloatTable) -> Ints:
+def slots_for(table: TrackedWeights, rows: FloatTable) -> Ints:
     """Return the slots of the rows' keys. This may replace the arrays, so take them afterwards."""
-    keys, keyed = rows.view(np.int64), own.estimates.keyed
+    keys, keyed = rows.view(np.int64), table.estimates.keyed
     slots = np.empty(len(rows), np.int64)
     for row in range(len(rows)):
-        slots[row] = slot_of(own.estimates, keys[row, 0]) if keyed else keys[row, 0]
-    if len(own.references) < len(own.estimates.weights):
-        own.fit()
+        slots[row] = slot_of(table.estimates, keys[row, 0]) if keyed else keys[row, 0]
+    if len(table.references) < len(table.estimates.weights):
+        table.fit()
     return slots

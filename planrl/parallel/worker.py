@@ -23,20 +23,20 @@ class Worker:
         """Take up the protocol of a group whose period and message size are known."""
         self.protocol = protocol_class(group)(self.step_budget, self.endpoint, group, self.trackers)
 
-    def state(self) -> tuple[Header, NamedArrays]:
+    def state_dict(self) -> tuple[Header, NamedArrays]:
         """Return everything, while the transport is paused. The arrays may be the live ones."""
         agent, agent_arrays = snapshot(self.agent)
-        protocol, arrays = self.protocol.state()
-        arrays |= in_folder("agent", agent_arrays) | in_folder("port", self.endpoint.state())
+        protocol, arrays = self.protocol.state_dict()
+        arrays |= in_folder("agent", agent_arrays) | in_folder("port", self.endpoint.state_dict())
         for number, tracker in enumerate(self.trackers):
-            arrays |= in_folder(f"share{number}", tracker.state())
-        return {"agent": agent, "protocol": protocol, "pace": self.step_budget.state()}, arrays
+            arrays |= in_folder(f"share{number}", tracker.state_dict())
+        return {"agent": agent, "protocol": protocol, "pace": self.step_budget.state_dict()}, arrays
 
-    def restore(self, header: Header, saved: Arrays) -> None:
-        """Undo `state`, in a member that has not learned yet."""
+    def load_state_dict(self, header: Header, saved: Arrays) -> None:
+        """Undo `state_dict`, in a worker that has not learned yet."""
         restore(self.agent, header["agent"], saved.within("agent"))
         for number, tracker in enumerate(self.trackers):
-            tracker.restore(saved.within(f"share{number}"))
-        self.endpoint.restore(saved.within("port"))
-        self.step_budget.restore(header["pace"])
-        self.protocol.restore(header["protocol"], saved)
+            tracker.load_state_dict(saved.within(f"share{number}"))
+        self.endpoint.load_state_dict(saved.within("port"))
+        self.step_budget.load_state_dict(header["pace"])
+        self.protocol.load_state_dict(header["protocol"], saved)

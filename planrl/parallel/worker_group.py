@@ -26,7 +26,7 @@ from planrl.parallel.world import World
 
 
 class WorkerGroup:
-    """Make one and, inside `launch`, `start` or `restore` it and `run` it.
+    """Make one and, inside `launch`, `start` it or load its state, and `run` it.
 
     All ranks call every method.
     """
@@ -68,6 +68,11 @@ class WorkerGroup:
         """The processes over which the group is spread at present."""
         return self.transport.world
 
+    @property
+    def step_budget(self) -> StepBudget:
+        """That of the first agent in this process."""
+        return self.workers[0].step_budget
+
     def launch(self, work: Callable[[], Result]) -> Result:
         """Call `work` in every process of the group, with the `workers` that learn there."""
 
@@ -87,7 +92,7 @@ class WorkerGroup:
             yield
 
     def inherit(self) -> None:
-        """Fill the members from the `origin`, if there is one. A `restore` makes this needless."""
+        """Fill the agents from the `origin`, if there is one. A resumed group has no need to."""
         if self.origin:
             for worker in self.workers:
                 self.origin.fill(worker.agent)
@@ -185,9 +190,9 @@ class WorkerGroup:
         idle = max(0.0, 1 - sum(learning) / available) if self.group.shares and available else 0.0
         return round(sum(steps) / len(steps)), max(clocks), idle
 
-    def state(self) -> tuple[Header, NamedArrays] | None:
+    def state_dict(self) -> tuple[Header, NamedArrays] | None:
         """Return, on rank 0, the whole of a paused group."""
-        gathered = self.world.gather([worker.state() for worker in self.workers])
+        gathered = self.world.gather([worker.state_dict() for worker in self.workers])
         states = [state for process in gathered for state in process]
         arrays: NamedArrays = {}
         for rank, (_, member_arrays) in enumerate(states):
@@ -199,13 +204,13 @@ class WorkerGroup:
         }
         return (header, arrays) if states else None
 
-    def restore(self, header: Header, saved: Arrays) -> None:
-        """Undo `state`. Every rank is given all of it."""
+    def load_state_dict(self, header: Header, saved: Arrays) -> None:
+        """Undo `state_dict`. Every rank is given all of it."""
         tuned = {name: header[name] for name in ("period", "message_size")}
         self._follow(dataclasses.replace(self.group, **tuned))
         for worker in self.workers:
             rank = worker.endpoint.rank
-            worker.restore(header["members"][rank], saved.within(f"member{rank}"))
+            worker.load_state_dict(header["members"][rank], saved.within(f"member{rank}"))
 
     def _make(self, rank: int) -> Agent:
         agent = self._make_agent(rank)

@@ -63,9 +63,9 @@ def test_a_group_restored_at_random_turns_equals_an_unbroken_one(make, group, bu
     workers = WorkerGroup(make, group, budget)
     workers.start()
     while not workers.run(lambda: random.random() < 6 / len(turns)):
-        header, arrays = workers.state()
+        header, arrays = workers.state_dict()
         workers = WorkerGroup(make, group, budget)
-        workers.restore(header, Arrays(arrays, "the state"))
+        workers.load_state_dict(header, Arrays(arrays, "the state"))
         restorations += 1
     assert restorations
     assert contents(workers.agents) == contents(unbroken.agents)

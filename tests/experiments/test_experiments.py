@@ -101,6 +101,20 @@ def test_an_error_in_a_helper_process_comes_back():
         spread(work, range(2), World(), processes=2)
 
 
+def test_a_helper_has_its_own_random_numbers_and_writes_a_shared_file_once(tmp_path):
+    parent, (reader, writer) = os.getpid(), os.pipe()
+
+    def work(job):
+        os.read(reader, 1) if os.getpid() == parent else os.write(writer, b"x")
+        log.write(f"{job}\n")
+        return np.random.random()  # noqa: NPY002
+
+    with (tmp_path / "log").open("a") as log:
+        log.write("before\n")
+        assert len(set(spread(work, range(2), World(), processes=2))) == 2
+    assert sorted((tmp_path / "log").read_text().split()) == ["0", "1", "before"]
+
+
 def counting_study(needs, **fields):
     """Run number i succeeds once it has `needs[i]` steps."""
     study = Study(lambda seed, rank: car(seed)(rank), None, LearningBudget(20_000), runs=len(needs))

@@ -11,7 +11,7 @@ import planrl
 from planrl.agents.bandit import BanditAgent
 from planrl.agents.tasks import TASKS
 from planrl.domains.bandit import Bandits
-from planrl.parallel.world import current_world
+from planrl.parallel.job import current_world
 from tests.parallel.helpers import car, weights
 
 WORLD = current_world()

@@ -81,7 +81,7 @@ if MPI.COMM_WORLD.rank == 1:
     threading.Timer(1.5, theirs.close).start()
     ours.recv(1)
     1 / int(sys.argv[1])
-from planrl.parallel.world import current_world
+from planrl.parallel.job import current_world
 current_world()
 """
     assert run(sys.executable, "-c", script, "1", ranks=2)[0] == 0
@@ -92,7 +92,7 @@ current_world()
 
 def test_ranks_that_find_another_gone_can_exit():
     script = """
-from planrl.parallel.world import current_world
+from planrl.parallel.job import current_world
 if not current_world().rank:
     current_world().barrier()
 """
@@ -101,7 +101,7 @@ if not current_world().rank:
 
 
 def test_a_ranks_children_work_alone_but_a_wrappers_child_is_the_rank():
-    ask = "from planrl.parallel.world import current_world; print(current_world().size, end='')"
+    ask = "from planrl.parallel.job import current_world; print(current_world().size, end='')"
     script = f"""
 import os, subprocess, sys, planrl
 for close_fds in (True, False):
