@@ -5,7 +5,7 @@ States are unsigned here, because Numba tests a signed index for being negative 
 
 import numpy as np
 
-from planrl.jit import Floats, Int32s, Ints, Struct, kernel
+from planrl.jit import Floats, Int32s, Ints, Struct, isolated, kernel
 
 
 class ArgmaxCache(Struct):
@@ -26,11 +26,11 @@ class ArgmaxCache(Struct):
         super().__init__(
             values=values,
             action_count=action_count,
-            editions=np.zeros(states, np.int64),
-            top=np.zeros(states),
-            runner_up=np.zeros(states),
-            leaders=np.zeros(states, np.int32),
-            best=np.zeros(len(values), np.int32),
+            editions=isolated(states, np.int64),
+            top=isolated(states),
+            runner_up=isolated(states),
+            leaders=isolated(states, np.int32),
+            best=isolated(len(values), np.int32),
         )
 
 
@@ -53,15 +53,14 @@ def any_best(cache: ArgmaxCache, state: np.uint64, ticket: int) -> int:
 
 
 @kernel(forceinline=True)
-def revise(cache: ArgmaxCache, state: np.uint64, action: int, before: float) -> None:
-    """Take in that the value of `action` was `before`."""
-    first = state * np.uint64(cache.action_count)
-    value, top = cache.values[first + np.uint64(action)], cache.top[state]
+def revise(cache: ArgmaxCache, state: np.uint64, action: int, before: float, value: float) -> None:
+    """Take in that the value of `action` has gone from `before` to another `value`."""
+    top = cache.top[state]
     if before == top and value > cache.runner_up[state]:
         cache.top[state], cache.leaders[state] = value, action
     elif max(before, value) < top:
         cache.runner_up[state] = max(cache.runner_up[state], value)
-    elif value != before:
+    else:
         _rank(cache, state)
 
 

@@ -116,7 +116,7 @@ class Agent(ABC):
         every: int = 1000,
         progress_bar: bool = False,
     ) -> Self:
-        """Learn for exactly `steps` environment steps, and return the agent.
+        """Learn for exactly `steps` environment steps.
 
         Args:
             steps: How many more to take.
@@ -127,6 +127,14 @@ class Agent(ABC):
                 If it returns False, learning stops there.
             every: The steps between two such calls.
             progress_bar: Whether to draw one on standard error.
+
+        Returns:
+            The agent itself.
+
+        Raises:
+            InputError: An argument is out of range, or the environment breaks its interface.
+                Whatever the environment or the callback raises comes through unchanged.
+            DivergenceError: The weights have grown without bound.
 
         Example:
             agent.learn(100_000, callback=lambda agent: print(agent.history.returns[-10:]))
@@ -231,6 +239,12 @@ class Agent(ABC):
             observation: As the environment gives it.
             mask: A 1 for each action that may be chosen and a 0 for the rest, such as
                 `info["action_mask"]`.
+
+        Raises:
+            InputError: The observation or the mask does not fit its space.
+
+        Example:
+            observation, reward, terminated, truncated, info = env.step(agent.act(observation))
         """
 
     @abstractmethod
@@ -249,7 +263,17 @@ class Agent(ABC):
         """Take in what was written into `knowledge()` from outside."""
 
     def save(self, path: str | Path) -> None:
-        """Write the agent to one file, atomically, for `planrl.load`. Learning is not disturbed."""
+        """Write the agent to one file, atomically, for `planrl.load`. Learning is not disturbed.
+
+        Args:
+            path: The file, which is replaced if it exists.
+
+        Raises:
+            InputError: It cannot be written.
+
+        Example:
+            agent.save("taxi.planrl")
+        """
         with self.turn.taken():
             save(self, path)
 

@@ -82,13 +82,13 @@ def _crc32(data: Bytes) -> int:
 
 @kernel(forceinline=True)
 def _scan(values: Floats) -> tuple[int, bool]:
-    """Return the first position of the largest value, and whether another may tie with it."""
-    best, top, tied = 0, values[0], False
-    for action in range(1, len(values)):
-        tied |= values[action] == top
-        best = action if values[action] > top else best
-        top = max(top, values[action])
-    return best, tied
+    """Return the first position of the largest value, and whether another ties with it."""
+    best, top, runner_up = 0, values[0], -np.inf
+    for action in range(np.uint64(1), np.uint64(len(values))):
+        value = values[action]
+        best = int(np.int64(action)) if value > top else best
+        runner_up, top = max(runner_up, min(top, value)), max(top, value)
+    return best, runner_up >= top
 
 
 @kernel
@@ -114,7 +114,7 @@ def epsilon_greedy(values: Floats, epsilon: float, rng: UInts) -> int:
 def any_action(values: Floats, rng: UInts) -> int:
     """Return a random action, of those whose value is not minus infinity."""
     action = integer(rng, len(values))
-    return action if values[action] != -np.inf else _any_allowed(values, rng)
+    return action if values[np.uint64(action)] > -np.inf else _any_allowed(values, rng)
 
 
 @kernel

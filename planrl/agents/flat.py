@@ -1,7 +1,6 @@
 """What the two learners without a hierarchy, `QLearning` and `Sarsa`, have in common."""
 
 import inspect
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,12 +9,14 @@ from planrl.agents.archive import Arrays, NamedArrays, in_folder
 from planrl.agents.base import Agent
 from planrl.agents.centring import Centring, withheld
 from planrl.agents.choice import UNTRIED, ActionQuery
+from planrl.agents.flat_learner import FlatLearner, answer, answer_all, play
 from planrl.agents.hyperparameters import Hyperparameters
 from planrl.domains.actions import batch_of
 from planrl.domains.adapter import Env
 from planrl.domains.masks import Mask, mask_table
+from planrl.domains.simulator import Simulator
 from planrl.domains.spaces import ObservationError
-from planrl.jit import Floats, FloatTable, Ints
+from planrl.jit import Floats, entry_point
 
 
 class FlatAgent(Agent):
@@ -26,11 +27,7 @@ class FlatAgent(Agent):
 
     _FORMAT_1_DEFAULTS: ClassVar[tuple[tuple[str, float], ...]]
 
-    # Each subclass sets these. Its kernels leave the actions' ranks in `_ranks`.
-    _learner: Any
-    _ranks: Floats
-    _answer: Callable[[Any, ActionQuery], int]
-    _answer_all: Callable[[Any, FloatTable, FloatTable, Mask, Ints], None]
+    _learner: FlatLearner  # each subclass sets this
 
     def __init__(
         self,
@@ -50,7 +47,7 @@ class FlatAgent(Agent):
         self._query = ActionQuery(self.simulator.source.flattener, self.actions)
 
     def act(self, observation: Any, mask: Any = None) -> Any:
-        return self.actions[self._query.answer(self._answer, self._learner, observation, mask)]
+        return self.actions[self._query.answer(answer, self._learner, observation, mask)]
 
     def act_batch(self, observations: Any, masks: Any = None) -> Any:
         """Return what `act` would for each of many observations.
@@ -62,6 +59,9 @@ class FlatAgent(Agent):
         Returns:
             An array of actions; for Tuple or Dict actions, a tuple or dict of arrays.
 
+        Raises:
+            InputError: An observation or a mask does not fit its space.
+
         Example:
             observations, *_ = envs.step(agent.act_batch(observations))
         """
@@ -71,7 +71,7 @@ class FlatAgent(Agent):
         allowed = np.zeros((count, 0)) if masks is None else mask_table(masks, self.actions, count)
         numbers = np.full(count, -1)
         try:
-            self._answer_all(self._learner, rows, allowed, Mask(len(self.actions)), numbers)
+            entry_point(answer_all)(self._learner, rows, allowed, Mask(len(self.actions)), numbers)
         except ObservationError:
             flattener.check(rows[numbers.argmin()])
             raise
@@ -82,12 +82,25 @@ class FlatAgent(Agent):
 
         `act` takes the largest. An action that it would pass over as forbidden or untried has
         minus infinity, unless all that are allowed are untried: they then have the initial value.
+
+        Args:
+            observation: As the environment gives it.
+            mask: As for `act`.
+
+        Raises:
+            InputError: The observation or the mask does not fit its space.
+
+        Example:
+            best_first = np.argsort(-agent.values(observation))
         """
-        self._query.answer(self._answer, self._learner, observation, mask)
-        ranks = self._ranks[: len(self.actions)]
+        self._query.answer(answer, self._learner, observation, mask)
+        ranks = self._learner.values
         if ranks.max() == UNTRIED:
             return np.where(ranks == UNTRIED, self._initial_value(), -np.inf)
         return np.where(ranks > UNTRIED, ranks + withheld(self.centring, self.rates.gamma), -np.inf)
+
+    def play(self, simulator: Simulator, steps: int) -> None:
+        entry_point(play)(self._learner, simulator, steps)
 
     def _initial_value(self) -> float:
         return self.rates.initial_weight

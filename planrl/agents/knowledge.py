@@ -85,6 +85,12 @@ def weight_of(estimates: Estimates, key: int) -> float:
 def move_towards(estimates: Estimates, slot: int, target: float, step_size: float) -> None:
     """The tabular update w += step_size * (target - w), counted as one visit."""
     estimates.weights[slot] += step_size * (target - estimates.weights[slot])
+    count_visit(estimates, slot)
+
+
+@kernel(forceinline=True)
+def count_visit(estimates: Estimates, slot: int) -> None:
+    """Add one to the visits of `slot`, and note it."""
     estimates.visits[slot] += 1.0
     note_visit(estimates, slot)
 

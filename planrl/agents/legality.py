@@ -10,7 +10,7 @@ import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.knowledge import Estimates
-from planrl.jit import Float32s, Ints, Struct, kernel, resized
+from planrl.jit import Float32s, Ints, Struct, isolated, kernel, resized
 
 # Below one half, since a forbidden action may strand a policy, and the next best one seldom does.
 _DOUBTFUL = 0.3
@@ -28,7 +28,7 @@ class Legality(Struct):
     has_seen_masks: bool
 
     def __init__(self, size: int, active: int) -> None:
-        super().__init__(slots=np.zeros(active))
+        super().__init__(slots=isolated(active, np.int64))
         self.resize(size)
 
     def resize(self, size: int) -> None:

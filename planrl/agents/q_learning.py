@@ -13,11 +13,9 @@ from planrl.agents.knowledge import Knowledge
 from planrl.agents.q_table import EXACT, QTable, QValues
 from planrl.agents.saved_fields import fields, load_totals
 from planrl.domains.adapter import Env
-from planrl.domains.masks import Mask
-from planrl.domains.simulator import Simulator
 from planrl.domains.spaces import Flattener
 from planrl.errors import InputError
-from planrl.jit import Ints, entry_point
+from planrl.jit import Ints, entry_point, isolated
 
 _SAVED = "untried_last steps_to_hold held_action"
 
@@ -35,6 +33,9 @@ class QLearning(FlatAgent):
         gamma: The discount.
         initial_weight: Every value at first. By default rewards are centred instead, unless both
             `alpha` and `epsilon` are given.
+
+    Raises:
+        InputError: A setting is out of range, or the observations or actions are not discrete.
 
     Example:
         agent = QLearning(gymnasium.make("Taxi-v4"), seed=0).learn(200_000)
@@ -65,17 +66,12 @@ class QLearning(FlatAgent):
         size = math.prod(extents.astype(np.float64).tolist()) * actions
         keyed = size > MOST_WEIGHTS
         estimates = QValues(None if keyed else int(size), self.rates.initial_weight)
-        self._ranks, self._answer, self._answer_all = (
-            np.zeros(actions),
-            q_table.answer,
-            q_table.answer_all,
-        )
         self._learner: QTable = QTable(
+            isolated(actions),
+            act=q_table.act,
             estimates=estimates,
             cache=ArgmaxCache(np.zeros(0) if keyed else estimates.weights, actions),
             keyed=keyed,
-            values=self._ranks,
-            likely=Mask(actions),
             low=low,
             extents=extents,
             action_count=actions,
@@ -83,18 +79,13 @@ class QLearning(FlatAgent):
             alpha=self.rates.alpha,
             adapts=alpha is None,
             epsilon=self.rates.epsilon,
-            holds=epsilon is None,
+            holds_actions=epsilon is None,
             gamma=self.rates.gamma,
             centring=self.centring,
-            untried_last=True,
-            ties=np.zeros(1),
         )
 
     def advance(self, steps: int, total: int) -> None:
         entry_point(q_table.learn)(self._learner, self.simulator, steps, total)
-
-    def play(self, simulator: Simulator, steps: int) -> None:
-        entry_point(q_table.play)(self._learner, simulator, steps)
 
     def knowledge(self) -> tuple[Knowledge, ...]:
         return (self._learner.estimates,)

@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 
 from planrl.agents.argmax_cache import ArgmaxCache, any_best, refresh, revise
-from planrl.agents.centring import Centring, centred, follow_update, is_searching
+from planrl.agents.centring import centred, follow_update, is_searching
 from planrl.agents.choice import (
     UNTRIED,
-    ActionQuery,
     any_action,
     best_action,
     steady_action,
     steps_to_hold,
 )
+from planrl.agents.flat_learner import FlatLearner
 from planrl.agents.keys import find
-from planrl.agents.knowledge import Estimates, is_known, move_towards, slot_of
+from planrl.agents.knowledge import Estimates, count_visit, is_known, slot_of
 from planrl.agents.legality import Legality, is_doubtful, watch
-from planrl.domains.masks import Mask, allows_any, bar, forbids, take_row
-from planrl.domains.simulator import Simulator, plays_on, reset, step
+from planrl.domains.masks import Mask, allows_any, bar, forbids
+from planrl.domains.simulator import Simulator, reset, step
 from planrl.domains.spaces import ObservationError
-from planrl.jit import Floats, FloatTable, Ints, Struct, UInts, kernel, resized
+from planrl.jit import Floats, Ints, UInts, kernel, resized
 from planrl.jit.hashing import extend_key
 from planrl.jit.rng import two_uint32
 
@@ -60,7 +60,7 @@ class QValues(Estimates):
         super()._resize(capacity)
 
 
-class QTable(Struct):
+class QTable(FlatLearner):
     """The value of an action in a state is at slot state * action_count + action.
 
     Where there are too many states to number, a state is a key, and only those met take room.
@@ -74,17 +74,10 @@ class QTable(Struct):
     action_count: int
     rng: UInts
     alpha: float
-    adapts: bool  # the step size, to each value's reversals
+    adapts: bool  # whether each value has a step size of its own, by its reversals
     epsilon: float
-    holds: bool  # random actions, while rewards are centred
     held_action: int
-    steps_to_hold: int
     gamma: float
-    centring: Centring
-    untried_last: bool
-    ties: UInts  # scratch
-    values: Floats  # scratch, by action
-    likely: Mask  # scratch
 
 
 @kernel(forceinline=True)
@@ -191,18 +184,24 @@ def _watch_mask(table: QTable, state: np.uint64, mask: Mask) -> None:
 
 @kernel(forceinline=True)
 def _choose(table: QTable, state: np.uint64, decay: float, scans: bool, centres: bool) -> int:
-    holds = centres and table.centring.active and table.holds
+    holds = centres and table.centring.active and table.holds_actions
     if holds and table.steps_to_hold:
         table.steps_to_hold -= 1
         if not (scans and table.values[table.held_action] == -np.inf):
             return table.held_action
         table.steps_to_hold = 0
     coin, ticket = two_uint32(table.rng)
-    if coin >= (_CENTRED_EPSILON if holds else table.epsilon) * decay * 2.0**32:
-        if scans:
-            return best_action(table.values, table.rng)
-        return any_best(table.cache, state, ticket)
-    action = any_action(table.values, table.rng) if scans else (ticket * table.action_count) >> 32
+    explores = coin < (_CENTRED_EPSILON if holds else table.epsilon) * decay * 2.0**32
+    any_at_all = (ticket * table.action_count) >> 32
+    if not (scans or holds):
+        # A branch on a coin is often mispredicted, so arithmetic picks one of the two.
+        best = any_best(table.cache, state, ticket)
+        return best + ((any_at_all - best) & -int(explores))
+    if not explores:
+        return (
+            best_action(table.values, table.rng) if scans else any_best(table.cache, state, ticket)
+        )
+    action = any_action(table.values, table.rng) if scans else any_at_all
     # In a search for rewards, the greedy action is the least tried, and leads further than a hold.
     if holds and not is_searching(table.centring):
         table.held_action, table.steps_to_hold = action, steps_to_hold(table.rng, _LONGEST_HOLD)
@@ -225,13 +224,20 @@ def _update(
     else:
         slot = state * np.uint64(table.action_count) + np.uint64(action)
     before, step_size = values.weights[slot], table.alpha * decay
+    if target == before:
+        # Where nothing is left to chance most steps come to this, and so skip the arithmetic.
+        count_visit(values, slot)
+        if table.adapts:
+            values.reversals[slot] = max(abs(values.reversals[slot]), 1.0)
+        return
     if table.adapts:
         step_size = _kesten(values, slot, target - before, step_size)
-    move_towards(values, slot, target, step_size)
+    values.weights[slot] = after = before + step_size * (target - before)
+    count_visit(values, slot)
     if centres:
-        follow_update(table.centring, values.weights[slot] - before)
-    if not keyed:
-        revise(table.cache, state, action, before)
+        follow_update(table.centring, after - before)
+    if not keyed and after != before:
+        revise(table.cache, state, action, before, after)
 
 
 @kernel(forceinline=True)
@@ -251,13 +257,10 @@ def _kesten(values: QValues, slot: Any, error: float, scale: float) -> float:
 
 
 @kernel
-def _act(table: QTable, observation: Floats, mask: Mask) -> int:
-    state, estimates, values = (
-        _state(table, observation, table.keyed),
-        table.estimates,
-        table.values,
-    )
-    legality = estimates.legality
+def act(table: QTable, observation: Floats, mask: Mask) -> int:
+    """Return the greedy action, as `FlatLearner` describes."""
+    state = _state(table, observation, table.keyed)
+    estimates, values, legality = table.estimates, table.values, table.estimates.legality
     doubts = legality.has_seen_masks and not mask.is_given
     for action in range(table.action_count):
         slot = _slot(table, state, action)
@@ -267,34 +270,9 @@ def _act(table: QTable, observation: Floats, mask: Mask) -> int:
             values[action] = UNTRIED if table.untried_last else estimates.initial_weight
         if doubts:
             legality.slots[0] = slot
-            table.likely.entries[action] = slot < 0 or not is_doubtful(legality)
+            table.learned_mask.entries[action] = slot < 0 or not is_doubtful(legality)
     if doubts:
-        table.likely.is_given = allows_any(table.likely.entries)
-        bar(values, table.likely)
+        table.learned_mask.is_given = allows_any(table.learned_mask.entries)
+        bar(values, table.learned_mask)
     bar(values, mask)
-    return steady_action(values, observation[: len(table.extents)], table.ties)
-
-
-@kernel
-def answer(table: QTable, query: ActionQuery) -> int:
-    """Return the greedy action, and leave every action's rank in `table.values`."""
-    return _act(table, query.row, query.mask)
-
-
-@kernel
-def answer_all(
-    table: QTable, rows: FloatTable, masks: FloatTable, mask: Mask, actions: Ints
-) -> None:
-    """Write the greedy action for each row of observations, under the same row of `masks`."""
-    for number in range(len(rows)):
-        take_row(mask, masks, number)
-        actions[number] = _act(table, rows[number], mask)
-
-
-@kernel
-def play(table: QTable, simulator: Simulator, steps: int) -> None:
-    """Act greedily for up to `steps` steps."""
-    for _ in range(steps):
-        if not plays_on(simulator):
-            return
-        step(simulator, _act(table, simulator.state, simulator.mask))
+    return steady_action(values, observation[: len(table.extents)], table.tie_rng)

@@ -12,10 +12,9 @@ import numpy as np
 
 from planrl.agents import sarsa_rule
 from planrl.agents.archive import Arrays, NamedArrays, in_folder
-from planrl.agents.centring import Centring, centred, follow_update, rewards_are_flat
+from planrl.agents.centring import centred, follow_update, rewards_are_flat
 from planrl.agents.choice import (
     UNTRIED,
-    ActionQuery,
     any_action,
     best_action,
     epsilon_greedy,
@@ -24,15 +23,16 @@ from planrl.agents.choice import (
 )
 from planrl.agents.default_tiles import complete
 from planrl.agents.flat import FlatAgent
+from planrl.agents.flat_learner import FlatLearner
 from planrl.agents.knowledge import Knowledge, is_known
 from planrl.agents.legality import Legality, is_doubtful, watch
 from planrl.agents.sarsa_rule import SarsaRule
 from planrl.agents.saved_fields import fields, load_totals
 from planrl.agents.tiles import TileCoder, place_layers
 from planrl.domains.adapter import Env
-from planrl.domains.masks import Mask, allows_any, bar, forbids, take_row
-from planrl.domains.simulator import Simulator, plays_on, reset, step
-from planrl.jit import Floats, FloatTable, Ints, Struct, UInts, entry_point, kernel
+from planrl.domains.masks import Mask, allows_any, bar, forbids
+from planrl.domains.simulator import Simulator, reset, step
+from planrl.jit import Floats, entry_point, kernel
 from planrl.jit.rng import uniform
 
 _ALPHA, _HALVING_VISITS = 0.9, 100.0
@@ -44,16 +44,10 @@ _TABLE_EPSILON = 0.25  # with one tiling, trying an action teaches nothing about
 _LONGEST_HOLD, _LONGEST_GUIDED_HOLD = 100, 10
 
 
-class _Learner(Struct):
+class _Learner(FlatLearner):
     rule: SarsaRule
-    centring: Centring
     legality: Legality
-    likely: Mask  # scratch
-    holds: bool  # random actions, and learns off-policy
-    steps_to_hold: int
     dimension_count: int
-    untried_last: bool
-    ties: UInts  # scratch
 
 
 class Sarsa(FlatAgent):
@@ -73,6 +67,10 @@ class Sarsa(FlatAgent):
         lambda_: The decay of the traces.
         initial_weight: Every weight at first. By default rewards are centred instead, unless both
             `alpha` and `epsilon` are given.
+
+    Raises:
+        InputError: A setting is out of range, the actions are not discrete, or the observations
+            cannot be tiled.
 
     Example:
         agent = Sarsa(gymnasium.make("CartPole-v1"), seed=0).learn(50_000)
@@ -104,27 +102,22 @@ class Sarsa(FlatAgent):
         if epsilon is None and tilings.count == 1:
             self.rule.epsilon = _TABLE_EPSILON
         self.rule.halving_visits = _HALVING_VISITS if alpha is None else 0.0
-        self._learner = _Learner(
+        self._learner: _Learner = _Learner(
+            self.rule.values,
+            act=_act,
             rule=self.rule,
             centring=self.centring,
-            holds=epsilon is None,
+            holds_actions=epsilon is None,
             dimension_count=space.size,
-            untried_last=True,
-            ties=np.zeros(1),
             legality=Legality(len(self.rule.estimates), tilings.count),
-            likely=Mask(len(self.actions)),
         )
-        self.rule.mask, self._ranks = self.simulator.mask, self.rule.values
-        self._answer, self._answer_all = _answer, _answer_all
+        self.rule.mask = self.simulator.mask
 
     def advance(self, steps: int, total: int) -> None:
         entry_point(_learn)(self._learner, self.simulator, steps, total)
 
     def _initial_value(self) -> float:
         return self.rates.initial_weight * self.rule.tilings.count
-
-    def play(self, simulator: Simulator, steps: int) -> None:
-        entry_point(_play)(self._learner, simulator, steps)
 
     def knowledge(self) -> tuple[Knowledge, ...]:
         sarsa_rule.flush_traces(self.rule)
@@ -151,7 +144,7 @@ class Sarsa(FlatAgent):
         self.rule.load_state_dict(saved)
         self._learner.legality.load_state_dict(self.rule.estimates, saved.within("legality"))
         load_totals(self._learner, "untried_last", saved)
-        if self._learner.holds:
+        if self._learner.holds_actions:
             load_totals(self._learner, "steps_to_hold", saved)
 
 
@@ -175,7 +168,7 @@ def _learn(learner: _Learner, simulator: Simulator, steps: int, total: int) -> N
             if rule.mask.is_given:
                 _heed_mask(learner)
             action, value = _choose(learner)
-            explores = rule.values[action] < value
+            explores = learner.holds_actions and rule.values[action] < value
         reward = centred(learner.centring, simulator)
         follow_update(learner.centring, sarsa_rule.update(rule, reward, value, action))
         if explores:
@@ -187,10 +180,10 @@ def _learn(learner: _Learner, simulator: Simulator, steps: int, total: int) -> N
 def _choose(learner: _Learner) -> tuple[int, float]:
     """Return the next action, and the value to learn from."""
     rule = learner.rule
-    values, epsilon = rule.values[: rule.action_count], rule.epsilon * rule.decay
-    if not learner.holds:
+    values, epsilon = rule.values, rule.epsilon * rule.decay
+    if not learner.holds_actions:
         action = epsilon_greedy(values, epsilon, rule.rng)
-        return action, values[action]
+        return action, values[np.uint64(action)]
     action = best = best_action(values, rule.rng)
     if learner.steps_to_hold:
         learner.steps_to_hold -= 1
@@ -199,7 +192,7 @@ def _choose(learner: _Learner) -> tuple[int, float]:
         action = any_action(values, rule.rng)
         longest = _LONGEST_HOLD if rewards_are_flat(learner.centring) else _LONGEST_GUIDED_HOLD
         learner.steps_to_hold = steps_to_hold(rule.rng, longest)
-    return action, values[best]
+    return action, values[np.uint64(best)]
 
 
 @kernel
@@ -225,7 +218,7 @@ def _list_slots(learner: _Learner, action: int) -> None:
 def _act(learner: _Learner, point: Floats, mask: Mask) -> int:
     rule = learner.rule
     sarsa_rule.evaluate(rule, point)
-    values = rule.values[: rule.action_count]
+    values = rule.values
     for action in range(rule.action_count):
         if learner.untried_last and _is_untried(rule, action):
             values[action] = UNTRIED
@@ -234,13 +227,13 @@ def _act(learner: _Learner, point: Floats, mask: Mask) -> int:
     elif learner.legality.has_seen_masks:
         for action in range(rule.action_count):
             _list_slots(learner, action)
-            learner.likely.entries[action] = not is_doubtful(learner.legality)
-        learner.likely.is_given = allows_any(learner.likely.entries)
-        bar(values, learner.likely)
+            learner.learned_mask.entries[action] = not is_doubtful(learner.legality)
+        learner.learned_mask.is_given = allows_any(learner.learned_mask.entries)
+        bar(values, learner.learned_mask)
     if not learner.untried_last:
-        return steady_action(values, point[: learner.dimension_count], learner.ties)
+        return steady_action(values, point[: learner.dimension_count], learner.tie_rng)
     # The tiles break ties, since a compiled state may have more digits than its observation.
-    return steady_action(values, rule.next_tiles[: rule.tilings.count], learner.ties)
+    return steady_action(values, rule.next_tiles[: rule.tilings.count], learner.tie_rng)
 
 
 @kernel(forceinline=True)
@@ -250,25 +243,3 @@ def _is_untried(rule: SarsaRule, action: int) -> bool:
         if rule.traces[slot] or is_known(rule.estimates, slot):
             return False
     return True
-
-
-@kernel
-def _answer(learner: _Learner, query: ActionQuery) -> int:
-    return _act(learner, query.row, query.mask)
-
-
-@kernel
-def _answer_all(
-    learner: _Learner, rows: FloatTable, masks: FloatTable, mask: Mask, actions: Ints
-) -> None:
-    for number in range(len(rows)):
-        take_row(mask, masks, number)
-        actions[number] = _act(learner, rows[number], mask)
-
-
-@kernel
-def _play(learner: _Learner, simulator: Simulator, steps: int) -> None:
-    for _ in range(steps):
-        if not plays_on(simulator):
-            return
-        step(simulator, _act(learner, simulator.state, simulator.mask))

@@ -24,7 +24,7 @@ from planrl.agents.saved_fields import fields, load_totals
 from planrl.agents.tiles import Tilings, encode
 from planrl.domains.masks import Mask, bar
 from planrl.errors import DivergenceError
-from planrl.jit import Float32s, Floats, Int32s, Ints, Struct, UInts, kernel, simd
+from planrl.jit import Float32s, Floats, Int32s, Ints, Struct, UInts, isolated, kernel, simd
 
 # Below this a trace is dropped. It also bounds the digits that weights[i] loses to traces[i] * S.
 _FAINTEST = 1e-8
@@ -70,6 +70,7 @@ class SarsaRule(Struct):
     tiles: Ints  # of the last point given to `begin` or `follow`
     action: int  # chosen there
     values: Floats  # scratch, by action
+    padded_values: Floats  # the same memory, with room for a whole last block
     next_tiles: Int32s  # scratch
     steps: Float32s  # scratch, by tiling
 
@@ -90,15 +91,16 @@ class SarsaRule(Struct):
             trace_decay=rates.gamma * rates.lambda_,
             decay=1.0,
             largest_reward=max(1.0, abs(rates.initial_weight) * count),
-            traces=np.zeros(size + _STAGGER)[_STAGGER:],
-            traced=np.zeros(size + 1, np.int64),
+            traces=isolated(size + _STAGGER)[_STAGGER:],
+            traced=isolated(size + 1, np.int64),
             fade=1.0,
-            tiles=np.zeros(count),
-            values=np.zeros(action_count + _BLOCK),
-            next_tiles=np.zeros(len(tilings.starts)),
-            steps=np.zeros(count),
+            tiles=isolated(count, np.int64),
+            padded_values=isolated(action_count + _BLOCK),
+            next_tiles=isolated(len(tilings.starts), np.int32),
+            steps=isolated(count, np.float32),
         )
-        self.estimates.visits = np.zeros(size + 2 * _STAGGER)[2 * _STAGGER :]
+        self.values = self.padded_values[:action_count]
+        self.estimates.visits = isolated(size + 2 * _STAGGER)[2 * _STAGGER :]
 
     def state_dict(self) -> NamedArrays:
         """Return all but `estimates`. Flushing the traces would change a run's rounding."""
@@ -149,7 +151,7 @@ def update(rule: SarsaRule, reward: float, next_value: float, next_action: int) 
     Returns how far that has moved the value of the last action.
     """
     target = reward + rule.gamma * next_value
-    if rule.halving_visits:
+    if rule.halving_visits > 0.0:
         _find_steps(rule)
         value, steps = _leave_tiles(rule, True)
     else:
@@ -174,7 +176,7 @@ def cut_traces(rule: SarsaRule) -> None:
 def greedy(rule: SarsaRule, point: Floats, rng: UInts) -> tuple[int, float]:
     """Return the best action and its value, breaking ties by `rng`. Learns nothing."""
     evaluate(rule, point)
-    action = best_action(rule.values[: rule.action_count], rng)
+    action = best_action(rule.values, rng)
     return action, rule.values[action]
 
 
@@ -186,7 +188,8 @@ def flush_traces(rule: SarsaRule) -> None:
 
 @kernel(forceinline=True)
 def _check(rule: SarsaRule, reward: float, magnitude: float) -> None:
-    rule.largest_reward = max(rule.largest_reward, abs(reward))
+    if abs(reward) > rule.largest_reward:
+        rule.largest_reward = abs(reward)
     late_and_large = rule.decay < _END and (
         magnitude * (1.0 - rule.gamma) > _DIVERGED_AT_END * rule.largest_reward
     )
@@ -198,7 +201,7 @@ def _check(rule: SarsaRule, reward: float, magnitude: float) -> None:
 def _choose(rule: SarsaRule, point: Floats) -> int:
     evaluate(rule, point)
     bar(rule.values, rule.mask)
-    return epsilon_greedy(rule.values[: rule.action_count], rule.epsilon * rule.decay, rule.rng)
+    return epsilon_greedy(rule.values, rule.epsilon * rule.decay, rule.rng)
 
 
 @kernel(forceinline=True)
@@ -213,7 +216,7 @@ def evaluate(rule: SarsaRule, point: Floats) -> None:
             slot = int(tiles[tiling]) * count + first
             weight_sum += simd.load(weights, slot, count - first, _BLOCK)
             trace_sum += simd.load(traces, slot, count - first, _BLOCK)
-        simd.store(rule.values, first, weight_sum + trace_sum * rule.pending)
+        simd.store(rule.padded_values, first, weight_sum + trace_sum * rule.pending)
         first += _BLOCK
 
 
@@ -262,13 +265,14 @@ def _leave_tiles(rule: SarsaRule, adapts: bool) -> tuple[float, float]:
 def _fold(rule: SarsaRule, fade: float) -> None:
     """Move S into the weights and `fade` into the traces, so that S = 0 and F = 1."""
     weights, traces, traced = rule.estimates.weights, rule.traces, rule.traced
-    pending, kept = rule.pending, np.uint64(0)
-    for signed in traced[: rule.traced_count]:
-        slot: Any = np.uint64(signed)
-        weights[slot] += traces[slot] * pending
-        note_visit(rule.estimates, slot)
-        trace = traces[slot] * fade
-        traces[slot] = trace if trace >= _FAINTEST else 0.0
-        traced[kept] = slot
-        kept += np.uint64(trace >= _FAINTEST)
+    pending, kept, listed = rule.pending, np.uint64(0), rule.estimates.changes.listed
+    for position in range(np.uint64(rule.traced_count)):
+        slot: Any = np.uint64(traced[position])
+        trace = traces[slot]
+        weights[slot] += trace * pending
+        if not listed[slot]:
+            note_visit(rule.estimates, slot)
+        is_kept = trace * fade >= _FAINTEST
+        traces[slot], traced[kept] = trace * fade * is_kept, slot
+        kept += np.uint64(is_kept)
     rule.traced_count, rule.fade, rule.pending = int(kept), 1.0, 0.0

@@ -24,6 +24,7 @@ from planrl.jit import (
     IntTable,
     Struct,
     UInts,
+    isolated,
     kernel,
     resized,
     simd,
@@ -38,12 +39,21 @@ _MOST_TILES = 2**48
 class TileCoder:
     """Says how to tile a space.
 
-    `tiles` is the number along each dimension: one for all, or one each. Every subset of the
-    dimensions in `subsets` gets `tilings` tilings; by default there is one subset of them all.
-    A point past a bound falls in the edge tile, and a dimension with an infinite bound is tiled
-    on a logarithmic scale, between the two distances `log_range` from zero or its finite bound.
-    So are the bounded dimensions listed in `logarithmic`, from their point nearest to zero.
-    `Sarsa` takes bounds that are left out from its observation space.
+    A point past a bound falls in the edge tile. A dimension with an infinite bound is tiled on a
+    logarithmic scale. `Sarsa` checks the arguments, and raises InputError if they do not fit.
+
+    Args:
+        low: The lower bounds: one for all dimensions, or one each. By default the space's.
+        high: The upper bounds, likewise.
+        tiles: How many lie along a dimension: one number for all, or one each.
+        tilings: How many each subset gets.
+        subsets: Lists of the dimensions that are tiled together. By default one of them all.
+        log_range: A logarithmic scale is nearly linear within the first of these distances from
+            zero, or from its one finite bound, and ends at the second.
+        logarithmic: Bounded dimensions that get that scale too, from their point nearest to zero.
+
+    Example:
+        agent = Sarsa(gymnasium.make("MountainCar-v0"), features=TileCoder(tiles=9, tilings=10))
     """
 
     low: ArrayLike | None = None
@@ -159,9 +169,9 @@ def _offsets(seed: np.random.SeedSequence, tilings: int, dimensions: int, count:
 
 
 # The columns of Tilings.axes. A logarithmic axis is nearly linear within _FINEST of its origin; a
-# linear one has 0 there. Like all indices below they are unsigned, since Numba tests a signed one
-# for being negative at each use.
-_ORIGIN, _SCALE, _SHIFT, _LAST, _FINEST, _LEAST, _MOST = np.arange(7, dtype=np.uint64)
+# linear one has 0 there. From _ORIGIN to _LINEAR_END a position needs no logarithm and no clamping.
+# Like all indices below these are unsigned, since Numba tests a signed one for being negative.
+_ORIGIN, _LINEAR_END, _SCALE, _SHIFT, _LAST, _FINEST, _LEAST, _MOST = np.arange(8, dtype=np.uint64)
 
 
 def _axes(
@@ -178,9 +188,8 @@ def _axes(
             below = math.asinh(min(origin - bottom, farthest) / finest)
             span = below + math.asinh(min(top - origin, farthest) / finest)
         scale = (count - 1) / span if span else 0.0
-        axes.append(
-            [origin, scale, below * scale, count - 1, finest * logarithmic, -np.inf, np.inf]
-        )
+        end, within = (-np.inf, finest) if logarithmic else (top, 0.0)
+        axes.append([origin, end, scale, below * scale, count - 1, within, -np.inf, np.inf])
     return np.array(axes, np.float64)
 
 
@@ -224,16 +233,17 @@ class Tilings(Struct):
         blocks = grid.reshape(len(axes), 2, -1, _BLOCK).transpose(2, 0, 1, 3)
         used = np.count_nonzero(blocks[:, :, 1], axis=2) > 0
         used[0] = True
+        terms = blocks[used].ravel()
         super().__init__(
             axes=axes,
             dimensions=np.arange(len(axes)) % width,
-            terms=blocks[used].ravel(),
+            terms=resized(terms, len(terms)),  # which aligns each block with a cache line
             term_axes=np.nonzero(used)[1],
             block_ends=np.cumsum(used.sum(axis=1))[1:],
             starts=resized(np.cumsum([0, *sizes[:-1]]), room),
             size=sum(sizes),
             count=len(sizes),
-            positions=np.zeros(len(axes)),
+            positions=isolated(len(axes)),
         )
 
     def confine(self, space: Flattener) -> None:
@@ -241,6 +251,7 @@ class Tilings(Struct):
         categories = np.flatnonzero(space.categorical)  # the first layer's axes are enough
         self.axes[categories, _LEAST] = space.low[categories]
         self.axes[categories, _MOST] = space.high[categories]
+        self.axes[categories, _LINEAR_END] = -np.inf  # so that each value is checked
 
 
 @kernel(forceinline=True)
@@ -277,6 +288,8 @@ def _block(numbers: Floats, first: int) -> simd.Lanes:
 @kernel(forceinline=True)
 def _position(axis: Floats, value: float) -> float:
     """Return how many tiles `value` lies along an axis."""
+    if axis[_ORIGIN] <= value <= axis[_LINEAR_END]:
+        return float((value - axis[_ORIGIN]) * axis[_SCALE])
     if not axis[_LEAST] <= value <= axis[_MOST]:
         raise ObservationError("an observation holds NaN or is outside its space")
     distance = value - axis[_ORIGIN]

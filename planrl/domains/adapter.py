@@ -1,12 +1,14 @@
 """Turns any Gymnasium environment into the simulator that kernels run."""
 
 import contextlib
+import copy
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import wrappers
+from gymnasium.envs.registration import EnvSpec
 
 from planrl.domains.actions import Actions, actions_of, why_unnumbered
 from planrl.domains.compiled import CompiledEnv
@@ -53,10 +55,19 @@ def action_range(env: Env) -> Actions:
 
 def episode_limit(env: Env) -> int | None:
     """Return the shortest limit that the environment or a wrapper declares."""
-    limits = [layer._max_episode_steps for layer in _time_limits(env)]
+    limits = [_steps_allowed(layer) for layer in _time_limits(env)]
     if isinstance(env.unwrapped, CompiledEnv) and env.unwrapped.episode_limit:
         limits.append(env.unwrapped.episode_limit)
     return min(limits, default=None)
+
+
+def _steps_allowed(time_limit: wrappers.TimeLimit[Any, Any]) -> int:
+    """A TimeLimit tells its limit only in `spec`, and only round an environment that has one."""
+    stand_in: Env = gymnasium.Env()
+    stand_in.spec = EnvSpec("StandIn")
+    twin: Any = copy.copy(time_limit)
+    gymnasium.Wrapper.__init__(twin, stand_in)
+    return int(twin.spec.max_episode_steps)
 
 
 def task_name(env: Env) -> str | None:

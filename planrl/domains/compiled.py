@@ -16,7 +16,7 @@ from planrl.domains.canvas import Frame
 from planrl.domains.simulator import Allow, Reset, Simulator, Source, Step
 from planrl.domains.spaces import Flattener
 from planrl.errors import InputError
-from planrl.jit import Floats
+from planrl.jit import Floats, isolated, resized
 from planrl.jit.rng import make_rng
 from planrl.jit.user_code import UserFunction, place_of
 
@@ -30,9 +30,33 @@ _FORMS = {
 class CompiledEnv(gymnasium.Env[Any, Any]):
     """A Gymnasium environment made of `reset` and `step` functions that Numba can compile.
 
-    The state is an array of floats: the observation, then `hidden` more. `parameters` are floats
-    that the functions only read. `mask` forbids actions by the state. A subclass that defines
-    `draw` can render.
+    Agents call the two with no Python between. Both update `state` in place: an array of floats
+    that holds the flattened observation, and then `hidden` more. A subclass that defines `draw`
+    can render.
+
+    Args:
+        reset: reset(state, parameters, rng) writes an episode's first state.
+        step: step(state, action, parameters, rng) returns the reward and `terminated`.
+        observation_space: A Gymnasium space of numbers.
+        actions: How many there are. They count from 0.
+        parameters: Floats that the functions only read. They may be changed between calls.
+        episode_limit: The step at which an episode is truncated.
+        hidden: How many numbers of the state the agent does not see.
+        mask: mask(state, parameters, allowed) writes 0 for each action that is forbidden.
+        render_mode: None or "rgb_array".
+
+    Raises:
+        InputError: An argument is out of range, or, at first use, a function does not compile.
+
+    Example:
+        def reset(state, parameters, rng):
+            state[0] = planrl.integer(rng, 5)
+
+        def step(state, action, parameters, rng):
+            state[0] = max(0, state[0] + 2 * action - 1)
+            return -1.0, state[0] == 9
+
+        env = CompiledEnv(reset, step, gymnasium.spaces.Discrete(10), actions=2)
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012 (as in the base)
@@ -60,7 +84,7 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
         self.observation_space = observation_space
         self._actions = check_int("actions", actions, least=1)
         self.action_space = gymnasium.spaces.Discrete(self._actions)
-        self.parameters = np.array(parameters, np.float64).ravel()
+        self.parameters = resized(np.ravel(np.array(parameters, np.float64)), np.size(parameters))
         self.episode_limit = episode_limit and check_int("episode_limit", episode_limit, least=1)
         self._functions: dict[str, Any] = {"compiled_reset": reset, "compiled_step": step}
         if mask is not None:
@@ -73,7 +97,7 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
     def simulator(self, seed: np.random.SeedSequence) -> Simulator:
         """Return a new, independent copy for a kernel to run."""
         flattener = Flattener(self.observation_space)
-        state = np.zeros(flattener.size + self._hidden)
+        state = isolated(flattener.size + self._hidden)
         copy = Simulator(
             _CompiledSource(flattener, state, self),
             state=state,

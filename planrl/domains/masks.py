@@ -8,7 +8,7 @@ import numpy as np
 
 from planrl.domains.actions import Actions, Combinations
 from planrl.errors import InputError
-from planrl.jit import Floats, FloatTable, Struct, entry_point, kernel
+from planrl.jit import Floats, FloatTable, Struct, entry_point, isolated, kernel
 
 
 class Mask(Struct):
@@ -18,7 +18,8 @@ class Mask(Struct):
     is_given: bool  # if not, the entries mean nothing
 
     def __init__(self, count: int) -> None:
-        super().__init__(entries=np.ones(count))
+        super().__init__(entries=isolated(count))
+        self.entries[:] = 1.0
 
     def hold(self, mask: Any, actions: Actions) -> Self:
         """Take a mask that the user has given, and return this one."""

@@ -30,9 +30,17 @@ Outcome = tuple[float, int, float, bool]
 def compile_table(env: Env) -> CompiledEnv:
     """Return a compiled environment that behaves as `env` does, time limit included.
 
-    `env.unwrapped.P[state][action]` lists (probability, next state, reward, terminated), and
-    `initial_state_distrib` has a probability for each state. An agent trained in either
-    environment acts and loads in the other.
+    An agent trained in either environment acts and loads in the other.
+
+    Args:
+        env: Its `unwrapped.P[state][action]` lists (probability, next state, reward, terminated),
+            and its `initial_state_distrib` has a probability for each state.
+
+    Raises:
+        InputError: There is no such table, or a wrapper or subclass does more than it says.
+
+    Example:
+        agent = QLearning(compile_table(gymnasium.make("Taxi-v4"))).learn(5_000_000)
     """
     actions = action_range(env)
     core: Any = env.unwrapped

@@ -13,6 +13,7 @@ from planrl.jit.arrays import (
     IntTable,
     UInts,
     UIntTable,
+    isolated,
     resized,
 )
 from planrl.jit.cache import kernel
@@ -34,6 +35,7 @@ __all__ = [
     "UIntTable",
     "UInts",
     "entry_point",
+    "isolated",
     "kernel",
     "resized",
 ]

@@ -1,10 +1,12 @@
 """Array annotations that mean the same to mypy and to Numba. All are C-contiguous."""
 
+import ctypes
+import math
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Bools = Annotated[NDArray[np.bool_], types.boolean[::1]]
 Bytes = Annotated[NDArray[np.uint8], types.uint8[::1]]
@@ -21,11 +23,30 @@ FloatTable = Annotated[NDArray[np.float64], types.float64[:, ::1]]
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
+CACHE_LINE_BYTES = 64
+_NO_BYTES = ctypes.c_char * 0
+
+
+def isolated(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Return zeros that begin a cache line, and share no line with any other array.
+
+    NumPy packs small arrays together. Two agents on threads that write to one line at every step
+    can take 2.5 times as long.
+    """
+    size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
+    # np.zeros leaves its pages untouched, so spare capacity costs no memory until it is used.
+    memory = np.zeros(size + 2 * CACHE_LINE_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, memory, -address_of_data(memory) % CACHE_LINE_BYTES)
+
+
+def address_of_data(array: NDArray[Any]) -> int:
+    """Return `array.ctypes.data` in a third of the time, if it is contiguous and writable."""
+    return ctypes.addressof(_NO_BYTES.from_buffer(array))  # type: ignore[arg-type]
+
 
 def resized(array: NDArray[Scalar], rows: int, fill: Any = 0) -> NDArray[Scalar]:
-    """Return a copy of `array` with `rows` rows, the new ones set to `fill`."""
-    # np.zeros leaves its pages untouched, so spare capacity costs no memory until it is used.
-    larger = np.zeros((rows, *array.shape[1:]), array.dtype)
+    """Return an `isolated` copy of `array` with `rows` rows, the new ones set to `fill`."""
+    larger = isolated((rows, *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     if fill:
         larger[len(array) :] = fill

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils, imputils
+from numba.core import cgutils
 from numba.core.typing import templates
 
 _WORD = ir.IntType(64)
@@ -128,7 +128,7 @@ def _write_field(context: Any, builder: Any, signature: Any, values: Any, name: 
     builder.store(value, _word(builder, pointer, struct.offsets[name], value.type))
 
 
-@imputils.lower_builtin(_CALL, FunctionField, types.VarArg(types.Any))
+@extending.lower_builtin(_CALL, FunctionField, types.VarArg(types.Any))
 def _call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     field, convention = signature.args[0], context.call_conv
     if not field.compiled:

@@ -32,6 +32,7 @@ import numba
 import numpy as np
 from numba import types
 
+from planrl.jit.arrays import CACHE_LINE_BYTES, address_of_data
 from planrl.jit.cache import Function
 from planrl.jit.lowering import OWNER, FunctionField, StructType, word_count
 from planrl.jit.user_code import address_of, compile_present, is_kernel
@@ -39,6 +40,9 @@ from planrl.jit.user_code import address_of, compile_present, is_kernel
 COMPILED = "compiled"
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
+
+# The words on each side of a struct, which keep other threads' data off its cache lines.
+_MARGIN = CACHE_LINE_BYTES // 8
 
 
 class Struct:
@@ -49,20 +53,25 @@ class Struct:
 
     def __init_subclass__(cls) -> None:
         hints = typing.get_type_hints(cls, include_extras=True)
-        fields = [(name, _numba_type(hint)) for name, hint in hints.items() if name[0] != "_"]
+        fields = [
+            (name, _numba_type(hint, f"{cls.__name__}.{name}"))
+            for name, hint in hints.items()
+            if name[0] != "_"
+        ]
         cls._numba_type_ = StructType(cls.__name__, tuple(fields))
         for name, kind in fields:
             setattr(cls, name, _field(name, kind, cls._numba_type_.offsets[name]))
-        words, arrays = np.zeros(sum(word_count(kind) for _, kind in fields), np.int64), {}
+        size = sum(word_count(kind) for _, kind in fields)
+        words, arrays = np.zeros(size + 2 * _MARGIN, np.int64), {}
         for name, kind in fields:
             if isinstance(kind, types.Array):
                 arrays[name], (address, *_) = _pin(np.zeros((0,) * kind.ndim), kind)
-                words[cls._numba_type_.offsets[name]] = address
+                words[_MARGIN + cls._numba_type_.offsets[name]] = address
         cls._blank = words, arrays
 
     def __init__(self, **fields: Any) -> None:
-        words, self._held = self._blank[0].copy(), self._blank[1].copy()
-        self._words, self._address = words, words.ctypes.data
+        words, self._held = self._blank[0].copy()[_MARGIN:-_MARGIN], self._blank[1].copy()
+        self._words, self._address = words, address_of_data(words)
         self._ints: Any = words.data
         self._floats: Any = words.view(np.float64).data
         for name, value in fields.items():
@@ -81,30 +90,38 @@ def entry_point(function: Function) -> Function:
         return function
     dispatcher: Any = function
     hints = typing.get_type_hints(dispatcher.py_func, include_extras=True)
-    types_taken = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+    types_taken = tuple(_numba_type(hint, name) for name, hint in hints.items() if name != "return")
     return typing.cast(Function, dispatcher.compile(types_taken))
 
 
-def _numba_type(hint: Any) -> Any:
+def _numba_type(hint: Any, place: str) -> Any:
+    """Return the type that kernels see for the annotation of a field or argument."""
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if hint is None or (isinstance(hint, type) and hint in _SCALARS):
         return _SCALARS[hint or type(None)]
-    if typing.get_origin(hint) is Annotated:
-        inner, marker = typing.get_args(hint)
-        return _function_type(inner, compiled=True) if marker is COMPILED else marker
-    if typing.get_origin(hint) is Callable:
-        return _function_type(hint, compiled=False)
+    if origin is Annotated:
+        inner, marker = arguments
+        return _function_type(inner, place, compiled=True) if marker is COMPILED else marker
+    if origin is Callable:
+        return _function_type(hint, place, compiled=False)
     if hint is Self:
         return OWNER
-    if typing.get_origin(hint) is list:
-        return types.CPointer(_numba_type(*typing.get_args(hint)))
-    if typing.get_origin(hint) is tuple:
-        return types.Tuple([_numba_type(item) for item in typing.get_args(hint)])
-    return hint._numba_type_
+    if origin is list:
+        return types.CPointer(_numba_type(arguments[0], place))
+    if origin is tuple:
+        return types.Tuple([_numba_type(item, place) for item in arguments])
+    if hasattr(hint, "_numba_type_"):
+        return hint._numba_type_
+    raise TypeError(
+        f"{place}: expected int, float, bool, an array type of planrl.jit such as Floats or Ints, "
+        f"a Struct, a list of structs or a Callable, found {hint!r}"
+    )
 
 
-def _function_type(hint: Any, compiled: bool) -> FunctionField:
+def _function_type(hint: Any, place: str, compiled: bool) -> FunctionField:
     arguments, result = typing.get_args(hint)
-    return FunctionField(_numba_type(result), tuple(map(_numba_type, arguments)), compiled)
+    taken = tuple(_numba_type(argument, place) for argument in arguments)
+    return FunctionField(_numba_type(result, place), taken, compiled)
 
 
 def _field(name: str, kind: Any, offset: int) -> property:
@@ -151,7 +168,7 @@ def _pin(value: Any, kind: Any) -> tuple[Any, tuple[int, ...]]:
         array = array if array.flags.writeable else array.copy()
         if array.ndim != kind.ndim:
             raise TypeError(f"expected {kind.ndim} dimensions, found {array.ndim}")
-        return array, (array.ctypes.data, *array.shape)
+        return array, (address_of_data(array), *array.shape)
     if isinstance(kind, StructType):
         if value._numba_type_ is not kind and all(
             vars(base).get("_numba_type_") != kind for base in type(value).__mro__

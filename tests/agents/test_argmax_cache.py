@@ -13,7 +13,7 @@ def test_a_revised_ranking_offers_exactly_the_best_actions(changes):
     refresh(cache, state)
     for action, value in changes:
         before, row[action] = row[action], value
-        revise(cache, state, action, before)
+        revise(cache, state, action, before, float(value))
         offered = {any_best(cache, state, ticket << 28) for ticket in range(16)}
         assert offered == set(np.flatnonzero(row == row.max()))
         assert cache.top[state] == row.max()

@@ -1,0 +1,58 @@
+"""The compiled side of `QLearning` and `Sarsa`: what both keep, and the loops that act greedily."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Self
+
+import numpy as np
+
+from planrl.agents.centring import Centring
+from planrl.agents.choice import ActionQuery
+from planrl.domains.masks import Mask, take_row
+from planrl.domains.simulator import Simulator, plays_on, step
+from planrl.jit import COMPILED, Floats, FloatTable, Ints, Struct, UInts, isolated, kernel
+
+
+class FlatLearner(Struct):
+    """A subclass adds its weights, and sets `act` to a kernel of its own.
+
+    act(learner, observation, mask) returns the greedy action, and leaves each action's value in
+    `values`: minus infinity if it is forbidden, and `UNTRIED` if it has not been tried.
+    """
+
+    act: Annotated[Callable[[Self, Floats, Mask], int], COMPILED]
+    values: Floats  # scratch, by action
+    untried_last: bool  # false in an agent of format 1, until it learns more
+    centring: Centring
+    holds_actions: bool  # whether a random action is repeated for a random number of steps
+    steps_to_hold: int
+    learned_mask: Mask  # scratch: the actions that are seldom forbidden, where no mask is given
+    tie_rng: UInts  # scratch
+
+    def __init__(self, values: Floats, **fields: Any) -> None:
+        scratch = {"learned_mask": Mask(len(values)), "tie_rng": isolated(1, np.uint64)}
+        super().__init__(values=values, untried_last=True, **scratch, **fields)
+
+
+@kernel
+def answer(learner: FlatLearner, query: ActionQuery) -> int:
+    """Return the greedy action for one observation."""
+    return learner.act(learner, query.row, query.mask)
+
+
+@kernel
+def answer_all(
+    learner: FlatLearner, rows: FloatTable, masks: FloatTable, mask: Mask, actions: Ints
+) -> None:
+    """Write the greedy action for each row of observations, under the same row of `masks`."""
+    for number in range(len(rows)):
+        take_row(mask, masks, number)
+        actions[number] = learner.act(learner, rows[number], mask)
+
+
+@kernel
+def play(learner: FlatLearner, simulator: Simulator, steps: int) -> None:
+    """Act greedily for up to `steps` steps."""
+    for _ in range(steps):
+        if not plays_on(simulator):
+            return
+        step(simulator, learner.act(learner, simulator.state, simulator.mask))
