@@ -70,11 +70,11 @@ class Slow(gymnasium.Wrapper):
 
 def python_simulator():
     """One agent is stopped while its return still climbs steeply, so a small lead shows."""
-    print("A Python simulator at 200 us a step: medians of 3 runs")
+    print("A Python simulator at 200 us a step: medians of 5 runs")
     taxi = planrl.compile_table(gymnasium.make("Taxi-v4"))
     for agents, sooner in [(1, 1.0), (2, 1.6), (2, 1.8)]:
-        seconds, rates, returns = 9 / sooner, [], []
-        for seed in range(3):
+        seconds, rates, returns = 5 / sooner, [], []
+        for seed in range(5):
             training = planrl.train_group(
                 lambda rank, seed=seed: planrl.QLearning(Slow(), seed, rank=rank),
                 seconds=seconds,
@@ -83,7 +83,7 @@ def python_simulator():
             rates.append(agents * training.steps / training.seconds)
             returns.append(planrl.evaluate(training.agent, taxi, episodes=500).mean_return)
         print(
-            f"  {agents} for 9 s / {sooner}: {statistics.median(rates):,.0f} steps a second in "
+            f"  {agents} for 5 s / {sooner}: {statistics.median(rates):,.0f} steps a second in "
             f"all, return {statistics.median(returns):.0f}"
         )
 

@@ -25,8 +25,11 @@ _ON_A_VIRTUAL_CLOCK, _ON_A_REAL_CLOCK = (256, 1), (2048, 2)
 
 # Within one machine a message costs about this much, and each entry in it that much more. To
 # measure them would take a tenth of a short run, and err by more than machines differ.
-_LOCAL_MESSAGE_SECONDS, _LOCAL_ENTRY_SECONDS = 30e-6, 8e-9
+_LOCAL_MESSAGE_SECONDS, _LOCAL_ENTRY_SECONDS = 40e-6, 8e-9
 
+# Real steps are slow at first, until the processor's caches and branch predictors are warm. So they
+# are timed for as long as this many messages take.
+_MESSAGES_TO_WARM_UP = 8
 _FEWEST_BURSTS = 3
 _PARTS_OF_THE_BUDGET = 20  # of which timing the steps takes at most one
 
@@ -49,7 +52,8 @@ class Calibration:
             message_seconds, entry_seconds = _LOCAL_MESSAGE_SECONDS, _LOCAL_ENTRY_SECONDS
         else:
             message_seconds, entry_seconds = yield from self._time_messages()
-        visits_before, step_seconds = self._visits(), self._time_steps(message_seconds)
+        seconds = message_seconds * (1 if self._group.network else _MESSAGES_TO_WARM_UP)
+        visits_before, step_seconds = self._visits(), self._time_steps(seconds)
         steps = self._step_budget.steps
         breadth = (self._visits() - visits_before) / max(1, steps)
         figures = np.array([[1 / step_seconds, message_seconds, entry_seconds, breadth, steps]])
@@ -92,25 +96,24 @@ class Calibration:
         tables = self._step_budget.agent.parameters()
         return sum(float(table.visits.sum()) for table in tables if isinstance(table, Estimates))
 
-    def _time_steps(self, message_seconds: float) -> float:
-        """Learn in doubling bursts, for about as long as one message takes."""
+    def _time_steps(self, seconds: float) -> float:
+        """Learn in doubling bursts for about that long, and return the least time of a step."""
         step_budget, period = self._step_budget, self._group.period
-        most = (
-            step_budget.total // _PARTS_OF_THE_BUDGET
-            if period == AUTO
-            else min(step_budget.total, int(period))
-        )
+        last_step = step_budget.total // _PARTS_OF_THE_BUDGET
+        if period != AUTO:
+            last_step = min(step_budget.total, int(period))
         step_seconds, bursts = math.inf, 0
-        while step_budget.steps < most and step_budget.goes_on:
-            steps, seconds = step_budget.steps, step_budget.learn_seconds
-            while step_budget.steps < min(most, 2 * steps + 2) and step_budget.goes_on:
-                step_budget.learn(min(most, 2 * steps + 2))
-            steps, seconds = step_budget.steps - steps, step_budget.learn_seconds - seconds
-            step_seconds, bursts = min(step_seconds, seconds / max(1, steps)), bursts + 1
-            # The first bursts pay for an environment's first reset, and for cold caches.
-            if bursts >= _FEWEST_BURSTS and 2 * steps * step_seconds >= message_seconds:
+        while step_budget.steps < last_step and step_budget.goes_on:
+            first, began = step_budget.steps, step_budget.learn_seconds
+            end = min(last_step, 2 * first + 2)
+            while step_budget.steps < end and step_budget.goes_on:
+                step_budget.learn(end)
+            steps, taken = step_budget.steps - first, step_budget.learn_seconds - began
+            step_seconds, bursts = min(step_seconds, taken / max(1, steps)), bursts + 1
+            # The first bursts pay for an environment's first reset.
+            if bursts >= _FEWEST_BURSTS and 2 * steps * step_seconds >= seconds:
                 break
-        return step_seconds if 0 < step_seconds < math.inf else message_seconds
+        return step_seconds if 0 < step_seconds < math.inf else seconds
 
 
 def _greatest(messages: list[Message]) -> Message:
