@@ -4,7 +4,7 @@ import re
 import pytest
 
 import planrl
-from planrl.planning import read
+from planrl.planning import Text, read
 from tests.planning.helpers import CANAL, TRIP, texts, tiny
 
 PLAN = ["(sail q1 q2)", "(sail q2 q3)"]
@@ -147,3 +147,9 @@ def test_check_atom_names_what_is_wrong(atom, message):
     problem.check_atom(("moored", "q2"))
     with pytest.raises(planrl.InputError, match=re.escape(message)):
         problem.check_atom(atom)
+
+
+def test_an_accent_may_be_a_character_of_its_own():
+    domain = Text("d", "(define (domain d) (:predicates (at ?x)) (:action stay))")
+    problem = "(define (problem p) (:domain d) (:objects cafe\u0301) (:goal (at caf\u00e9)))"
+    assert list(read(domain, Text("p", problem)).objects) == ["caf\u00e9"]

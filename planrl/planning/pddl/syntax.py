@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+import unicodedata
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -136,7 +137,7 @@ def _load(source: object) -> Text:
 
 def _clean(text: Text) -> Text:
     content = _LINE_END.sub("\n", text.content.replace("\ufeff", ""))
-    return Text(text.name, _COMMENT.sub("", content).lower())
+    return Text(text.name, unicodedata.normalize("NFC", _COMMENT.sub("", content).lower()))
 
 
 def _tokens(content: str) -> list[str]:
