@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -134,7 +135,8 @@ class Folder:
     def record(self, name: str, result: Any) -> None:
         """Add a finished job to the journal. Several processes may do so at once."""
         # The leading newline ends any line that a kill or a full disk has left unfinished.
-        line = "\n" + json.dumps({"format": FORMAT, "name": name, "result": result})
+        entry = {"format": FORMAT, "name": name, "result": result, "crc": _checksum(result)}
+        line = "\n" + json.dumps(entry)
         try:
             self.path.mkdir(parents=True, exist_ok=True)  # on another node than rank 0's
             with (self.path / JOURNAL).open("ab") as file:
@@ -145,17 +147,23 @@ class Folder:
             raise InputError(f"cannot write {self.path / JOURNAL}: {error.strerror}") from None
 
     def finished(self) -> dict[str, Any]:
-        """Return the journal's results by name. A job whose line is torn will be done again."""
+        """Return the journal's results by name. A job whose line is damaged is done again."""
         jobs = {}
         with contextlib.suppress(FileNotFoundError), (self.path / JOURNAL).open("rb") as file:
             for line in file:
                 with contextlib.suppress(ValueError, KeyError, TypeError):
                     entry = json.loads(line)
-                    jobs[entry["name"]] = entry["result"]
+                    found = _checksum(entry["result"])
+                    if entry.get("crc", found) == found:  # The first release wrote none.
+                        jobs[entry["name"]] = entry["result"]
         return jobs
 
     def _find(self, patterns: Iterable[str]) -> list[Path]:
         return [path for pattern in patterns for path in self.path.glob(pattern)]
+
+
+def _checksum(result: Any) -> int:
+    return zlib.crc32(json.dumps(result).encode())
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -222,3 +222,12 @@ def test_wilsons_interval_ends_where_the_score_test_would_reject(hits, runs):
     for share in (low, high):
         variance = share * (1 - share) / runs
         assert (hits / runs - share) ** 2 == pytest.approx(1.96**2 * variance, rel=1e-3, abs=1e-12)
+
+
+def test_a_journal_line_that_was_changed_counts_as_not_done(tmp_path):
+    folder = Folder(tmp_path)
+    folder.record("first", {"seconds": 1.5, "curve": (0.1, None)})
+    folder.record("second", {"seconds": 2.5})
+    journal = tmp_path / "runs.jsonl"
+    journal.write_text(journal.read_text().replace("2.5", '"n/a"'))
+    assert folder.finished() == {"first": {"seconds": 1.5, "curve": [0.1, None]}}
