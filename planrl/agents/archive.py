@@ -1,6 +1,7 @@
 """The container of saved files: a ZIP of a JSON header and NumPy arrays, replaced atomically."""
 
 import contextlib
+import functools
 import io
 import json
 import os
@@ -11,12 +12,14 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import DTypeLike, NDArray
 
 from planrl.errors import InputError
 
 FORMAT = 2
 _HEADER = "planrl.json"
+_NPY_PREFIX_BYTES = 10  # before the line of text that describes an array
 
 Header = dict[str, Any]
 NamedArrays = dict[str, NDArray[Any]]
@@ -64,7 +67,7 @@ class Arrays:
         if not fits or not np.can_cast(array.dtype, dtype, "equiv"):
             raise self.damaged(f"{self._prefix}{name} is {array.dtype} of shape {array.shape}")
         valid = array == array if below is None else (array >= 0) & (array < below)
-        if not np.all(valid):
+        if not (valid.all() if array.ndim else valid):
             raise self.damaged(f"{self._prefix}{name} holds a value out of range")
         return array.astype(dtype, copy=False)
 
@@ -108,7 +111,25 @@ def write_archive(
         archive.writestr(zipfile.ZipInfo(_HEADER), text)
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+                member.write(_npy_header(array.dtype, array.shape))
+                member.write(array.ravel().view(np.uint8).data)
+
+
+# Most members are single numbers, for which NumPy's header is most of the work, in writing and
+# in reading. So both remember the headers that they have met.
+@functools.lru_cache(maxsize=256)
+def _npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    header = io.BytesIO()
+    entries = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+    npy.write_array_header_1_0(header, entries)
+    return header.getvalue()
+
+
+@functools.lru_cache(maxsize=256)
+def _read_npy_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    file = io.BytesIO(header)
+    npy.read_magic(file)
+    return npy.read_array_header_1_0(file)
 
 
 def read_archive(path: str | Path, kind: str) -> tuple[Header, Arrays]:
@@ -146,8 +167,11 @@ def _read_arrays(archive: zipfile.ZipFile) -> Iterator[tuple[str, NDArray[Any]]]
     for name in archive.namelist():
         if name != _HEADER:
             # Reading a member whole verifies its checksum before NumPy sees any of it.
-            data = io.BytesIO(archive.read(name))
-            yield name.removesuffix(".npy"), np.lib.format.read_array(data, allow_pickle=False)
+            data = archive.read(name)
+            start = data.index(b"\n", _NPY_PREFIX_BYTES) + 1
+            shape, is_fortran, dtype = _read_npy_header(data[:start])
+            flat = np.frombuffer(data, dtype, offset=start).copy()  # which refuses objects
+            yield name.removesuffix(".npy"), flat.reshape(shape, order="F" if is_fortran else "C")
 
 
 def _damaged(origin: str | Path, cause: str) -> InputError:

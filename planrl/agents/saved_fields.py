@@ -24,7 +24,8 @@ def load_fields(
     """Set what `fields` returned, in place."""
     for name, own in fields(struct, names, rows).items():
         value = saved.take(name, own.dtype, own.shape)
-        check_range(saved, name, value, *(limits or {}).get(name, (-np.inf, None)))
+        if limits and name in limits:
+            check_range(saved, name, value, *limits[name])
         if own.ndim:
             own[...] = value
         else:
@@ -32,9 +33,10 @@ def load_fields(
 
 
 def load_totals(struct: Struct, names: str, saved: Arrays) -> None:
-    """`load_fields` for scalars, of which the integers are counts and so cannot be negative."""
-    counts = [name for name in names.split() if type(getattr(struct, name)) is int]
-    load_fields(struct, names, saved, limits=dict.fromkeys(counts, (0, np.inf)))
+    """Set scalar fields, of which the integers are counts and so cannot be negative."""
+    for name in names.split():
+        kind = type(getattr(struct, name))
+        setattr(struct, name, saved.take(name, kind, below=np.inf if kind is int else None).item())
 
 
 def check_range(saved: Arrays, name: str, array: Any, least: Any, below: Any) -> None:
