@@ -1,8 +1,10 @@
 """Options and output that the commands share."""
 
 import functools
+import gc
 import json
 import os
+import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +14,7 @@ from typing import Any
 import click
 
 from planrl.errors import InputError
+from planrl.garbage import collector_paused
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
@@ -76,8 +79,17 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} us"
 
 
+def _import_numba() -> None:
+    """Hide its objects from the garbage collector, which would spend 0.2 s on them at the exit."""
+    if "numba" not in sys.modules:
+        with collector_paused():
+            import_module("numba")
+        gc.freeze()
+
+
 def announce_compiling() -> None:
     """From now on, say once on standard error if a kernel has to be compiled."""
+    _import_numba()
     from numba.core import event
 
     class Announcer(event.Listener):  # type: ignore[misc]

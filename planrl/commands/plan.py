@@ -35,10 +35,10 @@ def command(domain: str, problem: str, as_json: bool, **options: Any) -> None:
 
     Exits with 2 for a fault in the input, 3 if there is no plan, and 4 at a limit.
     """
+    announce_compiling()
     from planrl.planning.notices import PlanningWarning
     from planrl.planning.solving import NoPlanError, plan
 
-    announce_compiling()
     start = time.perf_counter()
 
     warned: list[str] = []

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
 import numba
+from llvmlite import binding as llvm
 from numba.core import caching
 from numba.core.runtime import rtsys
 
@@ -50,9 +51,7 @@ def kernel(function: Any = None, /, *, allocates: bool = False, **options: Any) 
     )
     if is_compiled(compiled):
         Callee(compiled)
-        # With no writable folder anywhere, Numba refuses to cache; compile in each process then.
-        with contextlib.suppress(RuntimeError):
-            compiled._cache = _KernelCache(function)
+        compiled._cache = _LazyCache(function)
     return compiled
 
 
@@ -61,10 +60,27 @@ def is_compiled(function: object) -> bool:
     return cast(bool, numba.extending.is_jitted(function))
 
 
-class _KernelCache(caching.FunctionCache):
+class _LazyCache:
+    """Opens a kernel's cache on first use. Most are only called by others, and never need one."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
+        # The source is read now, since it may be edited before the kernel is first used.
+        self._function, self._stamp = function, _stamp(function.__code__.co_filename)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._opened, name)
+
+    @functools.cached_property
+    def _opened(self) -> Any:
+        try:
+            return _KernelCache(self._function, (self._stamp, numba.config.BOUNDSCHECK))
+        except RuntimeError:  # No folder can be written, so each process compiles.
+            return caching.NullCache()
+
+
+class _KernelCache(caching.FunctionCache):
+    def __init__(self, function: Callable[..., Any], stamp: object) -> None:
         super().__init__(function)
-        stamp = _stamp(Path(function.__code__.co_filename)), numba.config.BOUNDSCHECK
         self._cache_file = _KeyedFiles(self._cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -85,7 +101,7 @@ class _KeyedFiles(caching.IndexDataCacheFile):
         # Numba numbers its data files, so two processes that compile different signatures at once
         # can each claim number 1. A name made from the key cannot be claimed for other code.
         name = self._data_name(int(hashlib.sha256(repr(key).encode()).hexdigest()[:12], 16))
-        self._save_data(name, data)
+        self._save_data(name, _machine_code_only(*data))
         self._save_index({**self._load_index(), key: name})
 
     def _load_index(self) -> dict[Any, str]:
@@ -113,8 +129,20 @@ class _KeyedFiles(caching.IndexDataCacheFile):
         return hashlib.sha256(repr(facts).encode()).digest()
 
 
+def _machine_code_only(library: Any, description: Any, *rest: Any) -> tuple[Any, ...]:
+    """Return a cache entry with empty functions in the place of its intermediate code.
+
+    Numba keeps that code for callers to link in, but ours compile their callees anew. Parsing it
+    would take a tenth of a second of PlanQ's start.
+    """
+    name, kind, (machine_code, _) = library
+    entries = description.llvm_func_name, description.llvm_cpython_wrapper_name
+    stubs = llvm.parse_assembly("".join(f'define void @"{x}"() {{ ret void }}' for x in entries))
+    return (name, kind, (machine_code, stubs.as_bitcode())), description, *rest
+
+
 @functools.cache
-def _stamp(path: Path) -> str:
+def _stamp(path: str) -> str:
     reached, pending = {path}, [path]
     while pending:
         fresh = _read(pending.pop())[1] - reached
@@ -124,14 +152,18 @@ def _stamp(path: Path) -> str:
 
 
 @functools.cache
-def _read(path: Path) -> tuple[bytes, frozenset[Path]]:
+def _read(path: str) -> tuple[bytes, frozenset[str]]:
     """Return a digest of a source file, and the planrl files that it imports at its top level."""
-    source = path.read_bytes()
-    candidates = []
-    for module, names in _IMPORT.findall(source.decode()):
-        base = _ROOT.joinpath(*module.split("."))
-        if base.is_dir():
-            candidates += [base / f"{name}.py" for name in ["__init__", *re.findall(r"\w+", names)]]
-        else:
-            candidates.append(base.with_suffix(".py"))
-    return hashlib.sha256(source).digest(), frozenset(filter(Path.is_file, candidates))
+    source = Path(path).read_bytes()
+    imported = (_files_of(*statement) for statement in _IMPORT.findall(source.decode()))
+    return hashlib.sha256(source).digest(), frozenset().union(*imported)
+
+
+@functools.cache
+def _files_of(module: str, names: str) -> list[str]:
+    """Return the files that `from module import names` may run."""
+    base = _ROOT.joinpath(*module.split("."))
+    if not base.is_dir():
+        return [f"{base}.py"] if Path(f"{base}.py").is_file() else []
+    candidates = (base / f"{name}.py" for name in ["__init__", *re.findall(r"\w+", names)])
+    return [str(file) for file in candidates if file.is_file()]
