@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 @click.command("evaluate")
 @click.argument("env")
-@click.argument("saved", metavar="AGENT", type=click.Path(path_type=Path))
+@click.argument(
+    "saved", metavar="AGENT", type=click.Path(path_type=Path), callback=task_options.agent_file
+)
 @task_options.env_arguments_option
 @task_options.model_option
 @task_options.episodes_option
@@ -49,10 +51,9 @@ def command(env: str, saved: Path, as_json: bool, **options: Any) -> None:
     if not saved.exists() and Path(env).exists():
         raise InputError(f"name the environment first: planrl evaluate {saved} {env}")
     announce_compiling()
-    file = saved / "agent.planrl" if saved.is_dir() else saved
-    _note_other_arguments(file.parent, env, options["env_arguments"])
+    _note_other_arguments(saved.parent, env, options["env_arguments"])
     with running_users_code():
-        agent, played = _play(env, file, options)
+        agent, played = _play(env, saved, options)
     if as_json:
         print_json({**_fields(played), "env": env, "steps": agent.steps, "gif": gif and str(gif)})
     else:

@@ -9,7 +9,8 @@ import click
 from planrl.agents.tasks import TASKS
 from planrl.commands.common import duration, option_set
 from planrl.commands.group_options import learning_options
-from planrl.commands.session import Session, describe
+from planrl.commands.session import Session
+from planrl.commands.summaries import describe
 from planrl.errors import InputError
 from planrl.parallel.settings import AUTO, GroupConfig, LearningBudget
 

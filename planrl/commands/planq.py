@@ -7,7 +7,8 @@ from click.core import ParameterSource
 
 from planrl.commands.common import duration, option_set
 from planrl.commands.group_options import learning_options
-from planrl.commands.session import Session, describe
+from planrl.commands.session import Session
+from planrl.commands.summaries import describe
 from planrl.errors import InputError
 from planrl.parallel.settings import LearningBudget
 

@@ -65,11 +65,11 @@ def _reproduce(session: Session, chosen: dict[str, Any], quick: bool) -> None:
         return
     for name, panels in figures.items():
         for title, lines in panels.items():
-            print_summary(f"{name}: {title}", {line: _tell(lines[line]) for line in lines})
+            print_summary(f"{name}: {title}", {line: _describe_line(lines[line]) for line in lines})
     click.echo(f"The data and figures are in {folder.path}")
 
 
-def _tell(line: dict[str, Any]) -> str:
+def _describe_line(line: dict[str, Any]) -> str:
     """Write a line's points, or for a curve how it ends."""
     if not line["y"]:
         return "diverged"

@@ -13,11 +13,11 @@ import click
 
 from planrl.commands.common import (
     announce_compiling,
-    duration,
     load_plots,
     print_json,
     print_summary,
 )
+from planrl.commands.summaries import usual_rows
 from planrl.errors import InputError
 from planrl.experiments.task_files import TaskFiles
 from planrl.parallel.job import current_world
@@ -85,7 +85,7 @@ class Session:
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         self._stack.__exit__(kind, error, traceback)
         if isinstance(error, KeyboardInterrupt) and not self.is_root:
-            # Quietly, since a launcher may kill rank 0 as soon as another rank fails.
+            # Exit with 0, since a launcher may kill rank 0 as soon as another rank fails.
             raise click.exceptions.Exit(0)
 
     def study(
@@ -118,7 +118,7 @@ class Session:
     ) -> "Folder | None":
         """Claim the --out folder, for the usual files and those that match the patterns `files`.
 
-        Give the placed `group`, since under a launcher no option tells its size.
+        `group` must have its size and transport resolved, since under a launcher no option tells.
         """
         from planrl.experiments.folders import Folder
 
@@ -186,7 +186,7 @@ class Session:
         """Publish the command's `rows` and JSON `fields` with the usual ones."""
         summary = {**results.summary(), **fields}
         panels = {title: {"": results.curve()}}
-        self.publish(title, {**rows, **_usual_rows(summary)}, summary, panels, results.failures)
+        self.publish(title, {**rows, **usual_rows(summary)}, summary, panels, results.failures)
 
     def publish(
         self,
@@ -246,32 +246,3 @@ def _remove_if_empty(*folders: Path) -> None:
     with contextlib.suppress(OSError):
         for folder in folders:
             folder.rmdir()
-
-
-def describe(figures: Mapping[str, Any], style: str = ",.1f") -> str:
-    """Write one of `Results.summary()["scores"]`: for several runs, with interval and median."""
-    text = format(figures["mean"], style)
-    if not figures["interval"]:
-        return text
-    low, high = figures["interval"]
-    return f"mean {text} (95%: {low:{style}} to {high:{style}}), median {figures['median']:{style}}"
-
-
-def _usual_rows(summary: Mapping[str, Any]) -> dict[str, str]:
-    several, simulated = summary["agents"] > 1, summary["clock"] == "simulated"
-    each = " per agent" * several
-    rows = {
-        "steps": f"{summary['steps']:,}{each}"
-        + f", in each of {summary['runs']} runs" * (summary["runs"] > 1),
-        "simulated time" if simulated else "time": f"{duration(summary['learn_seconds'])} "
-        f"({summary['steps_per_second']:,.0f} steps a second{each})",
-    }
-    if several:
-        rows["group"] = f"{summary['agents']} agents, {summary['method']}, {summary['transport']}"
-    if summary["period"]:
-        size = summary["message_size"]
-        rows["exchanges"] = (
-            f"--period {summary['period']}{f' --message-size {size}' if size else ''}, "
-            f"{summary['communication_share']:.0%} of the {'simulated ' * simulated}time"
-        )
-    return rows

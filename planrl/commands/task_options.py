@@ -1,6 +1,7 @@
 """The options with which `train` and `evaluate` name a task and score it."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import click
@@ -19,6 +20,11 @@ def _keywords(context: click.Context, option: click.Parameter, pairs: tuple[str,
         except ValueError:
             keywords[name] = _PYTHON_SPELLINGS.get(text, text)
     return keywords
+
+
+def agent_file(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+    """Let the folder that --out wrote stand for the agent in it."""
+    return path / "agent.planrl" if path and path.is_dir() else path
 
 
 env_arguments_option = click.option(

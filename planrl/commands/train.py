@@ -12,7 +12,8 @@ from planrl.commands import learner_options, task_options
 from planrl.commands.common import option_set
 from planrl.commands.group_options import learning_options
 from planrl.commands.recipe import AGENTS, COMPILED_STEPS, PLANQ_STEPS, STEPS, opened_recipe
-from planrl.commands.session import Session, describe
+from planrl.commands.session import Session
+from planrl.commands.summaries import describe
 from planrl.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,8 +40,9 @@ study_options = option_set(
     click.option("--seconds", type=float, help="A budget in time instead."),
     click.option(
         "--start",
-        type=click.Path(dir_okay=False, path_type=Path),
-        help="A saved agent to go on from. Every agent starts with its knowledge and settings.",
+        type=click.Path(path_type=Path),
+        callback=task_options.agent_file,
+        help="A saved agent, or its folder. Every agent starts with its knowledge and settings.",
     ),
     click.option("--compile", is_flag=True, help="Compile a toy-text environment from its table."),
     learner_options.all_options,

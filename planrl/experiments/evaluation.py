@@ -99,10 +99,10 @@ def evaluate(
     simulator = agent.simulator_of(arranged, seeds)
     episodes = check_int("episodes", episodes, least=1, most=10**8)
     if max_steps is None:
-        sample = max(_SAMPLE_STEPS, episode_limit(env) or 0)
+        cut_at = max(_SAMPLE_STEPS, episode_limit(env) or 0)
     else:
-        sample = check_int("max_steps", max_steps, least=1)
-    log, cut, searches = simulator.log, np.zeros(episodes, np.bool_), max_steps is None
+        cut_at = check_int("max_steps", max_steps, least=1)
+    log, cut, awaits_end = simulator.log, np.zeros(episodes, np.bool_), max_steps is None
     log.keep = episodes
     with simulator.in_use(), normalizing_as(env, agent.env):
         while log.count < episodes:
@@ -110,17 +110,17 @@ def evaluate(
             if watch:
                 watch(simulator)
             simulator.episodes_wanted = 0 if watch else episodes
-            is_going = _play_until(sample, agent, simulator, watch)
+            is_going = _play_until(cut_at, agent, simulator, watch)
             totals = simulator.episode_return, simulator.episode_steps
-            if is_going and searches:
+            if is_going and awaits_end:
                 simulator.episodes_wanted = 0
-                if _play_until(_patience(agent, env, simulator), agent, simulator, watch):
+                if _play_until(_endless_length(agent, env, simulator), agent, simulator, watch):
                     # The episodes that follow do not depend on how long that search was.
-                    simulator.rng[:], searches = make_rng(seeds.spawn(1)[0]), False
+                    simulator.rng[:], awaits_end = make_rng(seeds.spawn(1)[0]), False
                     simulator.source.reseed()
                 else:
                     is_going, totals = False, (simulator.episode_return, simulator.episode_steps)
-                    sample = max(sample, 2 * simulator.episode_steps)
+                    cut_at = max(cut_at, 2 * simulator.episode_steps)
             if simulator.running:
                 cut[log.count] = is_going
                 record(log, simulator.steps, *totals, False)
@@ -128,7 +128,7 @@ def evaluate(
     return Evaluation(played.returns, played.lengths, played.terminated, cut)
 
 
-def _patience(agent: Agent, env: Env, simulator: Simulator) -> int:
+def _endless_length(agent: Agent, env: Env, simulator: Simulator) -> int:
     """Return the length at which the episode under way in `simulator` counts as endless."""
     learning = agent.simulator
     if env is agent.env and not learning.episodes and learning.episode_steps >= _ENDLESS_STEPS:

@@ -107,7 +107,7 @@ def _draw_panel(axes: Axes, title: str, panel: Panel, names: list[str]) -> None:
             axis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,)))
         if name == "x" and 0 < len(set(values)) <= _MOST_TICKS:
             axis.set_ticks(sorted(set(values)))
-        axis.set_major_formatter(FuncFormatter(_short))
+        axis.set_major_formatter(FuncFormatter(_tick_label))
     axes.set_title(title)
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
@@ -130,7 +130,7 @@ def _evenly_spaced(values: Sequence[float]) -> bool:
     return len(gaps) > 1 and np.allclose(gaps, gaps[0])
 
 
-def _short(value: float, position: int) -> str:
+def _tick_label(value: float, position: int) -> str:
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if abs(value) >= size and round(value) % (size / 100) == 0:
             return f"{value / size:g}{suffix}"

@@ -98,7 +98,7 @@ def test_an_agent_that_does_not_suit_the_group_is_refused(make, message):
 def test_train_goes_on_from_a_file():
     task = "train Taxi-v4 --compile"
     first = printed(f"{task} --steps 300000 --gamma 0.95 --out first")
-    line = f"{task} --steps 10 --agents 2 --seed 3 --start first/agent.planrl --out second"
+    line = f"{task} --steps 10 --agents 2 --seed 3 --start first --out second"
     assert printed(line)["mean_return"] == pytest.approx(first["mean_return"], abs=2)
     assert printed(f"{line} --resume")["steps"] == 10
     agent = planrl.load("second/agent.planrl", gymnasium.make("Taxi-v4"))

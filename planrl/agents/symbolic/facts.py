@@ -130,7 +130,7 @@ class FactReader:
         for name, kind in zip(atom[1:], kinds, strict=False):
             if name not in problem.objects:
                 claims.append((name, self._types(kind)))
-        # Whether the claims agree is for the census to judge.
+        # `ObjectTypes` checks that the claims of different facts agree.
         if not 0 < len(claims) == len(kinds) == len(atom) - 1:
             scope = {name: OBJECT for name, _ in claims}
             if fault := problem.find_fault(atom, signatures, scope, to_pddl(atom)):

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from planrl.agents.symbolic.census import Census
 from planrl.agents.symbolic.facts import Fact, rename
 from planrl.agents.symbolic.live_task import LiveTask
+from planrl.agents.symbolic.object_types import ObjectTypes
 from planrl.agents.symbolic.roster import Roster
 from planrl.agents.symbolic.scope import Scope
 from planrl.agents.symbolic.slots import PRESENT, with_slots
@@ -101,7 +101,7 @@ class LabelledObjects(Translator):
     def _start_over(self) -> None:
         live, roster = self._live, self._live.roster
         live.roster = Roster(live.operators.scope.capacities, roster.seating(), roster.homes)
-        self._census, self._operators = Census(live.groundings.problem), None
+        self._object_types, self._operators = ObjectTypes(live.groundings.problem), None
         self._label, self._goal = _Reading("label", live), _Reading("goal", live)
 
     def translate(self, label: Items, goal: Items | None, follows_on: bool) -> None:
@@ -111,13 +111,13 @@ class LabelledObjects(Translator):
         self._roster = None
         gone, fresh = self._label.update(label)
         lost, wanted = self._goal.update(goal or frozenset())
-        left, arrivals = self._census.update(
+        left, arrivals = self._object_types.update(
             [*gone.values(), *lost.values()],
             [*fresh.values(), *wanted.values()],
             (self._label.facts.values(), self._goal.facts.values()),
         )
         if left or arrivals or live.operators.pruning:
-            self._seat(left, arrivals, fresh.values(), follows_on)
+            self._assign_slots(left, arrivals, fresh.values(), follows_on)
         if lost or wanted or live.operators is not self._operators:
             self._read_goal()
         if live.operators is self._operators:
@@ -132,7 +132,7 @@ class LabelledObjects(Translator):
             np.add(self._numbering.values, self._bounds, out=live.labeller.values)
         self._roster = live.roster
 
-    def _seat(
+    def _assign_slots(
         self, left: list[str], arrivals: dict[str, str], fresh: Iterable[Fact], follows_on: bool
     ) -> None:
         live, roster = self._live, self._live.roster

@@ -8,7 +8,7 @@ from planrl.errors import InputError
 from planrl.planning.pddl.model import Problem, to_pddl
 
 
-class Census:
+class ObjectTypes:
     """Gives an object the widest type that all its facts allow. It can narrow, but not widen."""
 
     def __init__(self, problem: Problem) -> None:
@@ -42,11 +42,11 @@ class Census:
                     left.append(name)
         type_names = self._type_names
         return left, {
-            name: type_names.get(changed[name]) or self._settle(name, facts)
+            name: type_names.get(changed[name]) or self._infer_afresh(name, facts)
             for name in sorted(changed)
         }
 
-    def _settle(self, name: str, facts: Iterable[Iterable[Fact]]) -> str:
+    def _infer_afresh(self, name: str, facts: Iterable[Iterable[Fact]]) -> str:
         """Judge by the present facts alone, since the name may have passed to another object."""
         claims = {
             types: fact.atom
