@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import time
 import types
 
 import gymnasium
@@ -15,6 +16,7 @@ from planrl.agents.knowledge import Estimates
 from planrl.agents.tasks import TASKS
 from planrl.domains.bandit import Bandits
 from planrl.parallel import protocols
+from planrl.parallel.calibration import Calibration
 from planrl.parallel.endpoint import Message, pack_all, unpack_all
 from planrl.parallel.settings import ALL_REDUCE_METHODS, METHODS, GroupConfig, LearningBudget
 from planrl.parallel.threads import ThreadTransport
@@ -280,6 +282,17 @@ def test_the_reported_period_and_message_size_repeat_a_run(where):
     assert weights(planrl.train_group(car(), 50_000, agents=2, **chosen).agent) == weights(
         tuned.agent
     )
+
+
+def test_across_machines_the_cost_of_a_message_is_measured(monkeypatch):
+    workers = WorkerGroup(car(), GroupConfig(2, transport="threads"), LearningBudget(1000))
+    kind = type(workers.transport.endpoints[0])
+    send = kind.send
+    monkeypatch.setattr(kind, "send", lambda *arguments: (time.sleep(0.005), send(*arguments)))
+    sides = [Calibration(worker, workers.group, on_one_machine=False) for worker in workers.workers]
+    workers.transport.run([side.take_turn for side in sides], lambda: False)
+    assert sides[0].costs == sides[1].costs
+    assert sides[0].costs.message_seconds >= 0.005
 
 
 def test_a_slower_network_gets_a_longer_period():
