@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 
 import gymnasium
 import numpy as np
@@ -103,14 +102,14 @@ def test_ctrl_c_keeps_what_was_learned(tmp_path, transport):
     assert weights(resumed.agent) == weights(planrl.train_group(car(), 300_000, **settings).agent)
 
 
-def test_an_exception_in_the_environment_keeps_the_work(tmp_path):
+def test_an_exception_in_the_environment_keeps_the_work(tmp_path, monkeypatch):
+    monkeypatch.setattr("planrl.experiments.training._WORTH_KEEPING_SECONDS", 0.0)
     steps = []
 
     class Flaky(gymnasium.Wrapper):
         def step(self, action):
             steps.append(action)
             if len(steps) == 700:
-                time.sleep(0.3)
                 raise ConnectionError
             return super().step(action)
 

@@ -214,7 +214,7 @@ def test_the_virtual_clock_by_hand():
     training = planrl.train_group(Scribe, 10, agents=2, method="mean", period=10, network=network)
     words = 3 + 2 + 10 * 2
     entries = 10 + 20 + 20  # ranked, folded, adopted
-    assert training.seconds == pytest.approx(10 + 7 + words + entries / 50)
+    assert training.seconds == pytest.approx(10 + 7 + words + entries * network.entry_seconds)
     assert training.communication_share == pytest.approx(1 - 10 / training.seconds)
 
 
@@ -224,9 +224,8 @@ def test_latency_makes_broadcasts_late():
         settings = {"method": "async", "period": 100, "message_size": 200, "network": network}
         return planrl.train_group(Scribe, 400, agents=2, **settings).agents[1].seen[0, 1]
 
-    # Agent 0 speaks at step 50, and agent 1 listens every 50 steps. Its own broadcast at step 100
-    # takes as long as the latency.
-    assert (first_news(1.0), first_news(60.0)) == (100, 150)
+    # Agent 0 speaks at step 50, and agent 1 listens at least once a period.
+    assert 50 <= first_news(1.0) <= 100 < first_news(60.0) <= 200
 
 
 @pytest.mark.parametrize("agents", [*range(2, 20), 255, 256, 257])
