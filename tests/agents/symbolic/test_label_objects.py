@@ -4,6 +4,7 @@ import copy
 import gc
 import itertools
 import re
+import sys
 import types
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import gymnasium
 import numpy as np
 import pytest
+from numba.extending import is_jitted
 
 import planrl
 from planrl.planning import Text
@@ -165,16 +167,16 @@ def test_a_group_learns_though_each_agent_meets_other_names():
 
 def names_held_by(agent):
     """Return the street's names that the agent can reach, outside any queue of bounded length."""
-    seen, pending, names = {id(agent.env)}, [agent], set()
+    # Functions and kernels lead to their modules' globals, which hold what all agents share.
+    seen = {id(getattr(module, "__dict__", None)) for module in list(sys.modules.values())}
+    pending, names = [agent], set()
     while pending:
         held = pending.pop()
         if isinstance(held, str):
             names.update(re.findall(r"\b[ph]\d{6,}", held))
         elif id(held) not in seen and not isinstance(held, type | types.ModuleType):
             seen.add(id(held))
-            if isinstance(held, types.FunctionType):
-                pending += held.__closure__ or ()  # but not its module's globals
-            elif not (isinstance(held, deque) and held.maxlen):
+            if not (is_jitted(held) or (isinstance(held, deque) and held.maxlen)):
                 pending += [*gc.get_referents(held), *(held if isinstance(held, dict) else ())]
     return names
 
