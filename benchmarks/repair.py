@@ -2,6 +2,7 @@
 
 python benchmarks/repair.py typical    [--seeds N]
 python benchmarks/repair.py mechanical [--seeds N] [--only PATTERN]
+python benchmarks/repair.py further    [--seeds N] [--only PATTERN]
 python benchmarks/repair.py correct    [--seeds N] [--only PATTERN]
 
 A mistake is recovered from if the median run is optimal within 5 times the correct model's steps.
@@ -28,6 +29,7 @@ import planrl
 sys.path.insert(0, str(Path(__file__).parents[1]))
 quality = importlib.import_module("benchmarks.planq_quality")
 worlds = importlib.import_module("benchmarks.repair_worlds")
+others = importlib.import_module("benchmarks.repair_held_out")
 
 BUDGET = 5
 
@@ -113,8 +115,29 @@ def doorkey():
 
 def craft():
     env = quality.worlds.Craft()
-    fewest = env.fewest_steps()
-    return Task(type(env), env.model(), lambda agent: finishes(agent, env, fewest), 500)
+    return exact(env, env.fewest_steps(), 500)
+
+
+def post():
+    return exact(others.Post(), others.Post.fewest_steps, 100)
+
+
+def chests():
+    return exact(others.Chests(), others.Chests.fewest_steps, 100)
+
+
+def camp():
+    """Chance rules out an exact check. The best policy takes about 28 steps."""
+
+    def is_optimal(agent):
+        env = others.Camp()
+        return all(finishes(agent, env, 60, seed) for seed in range(20))
+
+    return Task(others.Camp, others.Camp.model(), is_optimal, 100)
+
+
+def exact(env, fewest_steps, every):
+    return Task(type(env), env.model(), lambda agent: finishes(agent, env, fewest_steps), every)
 
 
 def recovers(task, name, model, usual, seeds, briefly=False):
@@ -149,6 +172,10 @@ def mechanical(seeds, only):
     make_mistakes((taxi, office, doorkey, craft), seeds, only)
 
 
+def further(seeds, only):
+    make_mistakes((post, chests, camp), seeds, only)
+
+
 def make_mistakes(task_makers, seeds, only):
     outcomes = []
     for make_task in task_makers:
@@ -175,6 +202,8 @@ def correct_models():
     for make_task, steps in ((taxi, 5000), (office, 5000), (doorkey, 20_000), (craft, 20_000)):
         task = make_task()
         yield make_task.__name__, task.make_env, task.model, steps
+    for make_task in (post, chests, camp):
+        yield make_task.__name__, make_task().make_env, make_task().model, 5000
     rainy = functools.partial(gymnasium.make, "Taxi-v4", is_rainy=True, fickle_passenger=True)
     yield "taxi, rain and a fickle passenger", rainy, taxi().model, 10_000
     yield "places", quality.worlds.Places, quality.worlds.Places.model(), 5000
@@ -196,7 +225,7 @@ def correct(seeds, only):
 
 
 def main(arguments=()):
-    parts = {part.__name__: part for part in (typical, mechanical, correct)}
+    parts = {part.__name__: part for part in (typical, mechanical, further, correct)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--seeds", type=int, default=10)

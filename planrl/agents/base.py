@@ -300,6 +300,10 @@ class Agent(ABC):
             "observations": self.simulator.source.flattener.summary(),
         }
 
+    def signature_for(self, saved: Arrays) -> dict[str, Any]:
+        """Return the `signature` to compare with that of this saved agent."""
+        return self.signature()
+
     def parameters(self) -> tuple[Knowledge, ...]:
         """Return `knowledge()` for saving, without any updating that would change the run."""
         return self.knowledge()

@@ -42,6 +42,7 @@ class Saveable(Protocol):
 
     def settings(self) -> dict[str, Any]: ...
     def signature(self) -> dict[str, Any]: ...
+    def signature_for(self, saved: Arrays) -> dict[str, Any]: ...
     def parameters(self) -> tuple[Knowledge, ...]: ...
     def state_dict(self) -> NamedArrays: ...
     def upgrade(self, saved: Arrays) -> Arrays: ...
@@ -101,7 +102,7 @@ def restore(agent: Saveable, header: Header, arrays: Arrays | NamedArrays) -> No
     """Put a snapshot into a new agent that was made with the same settings."""
     saved = arrays if isinstance(arrays, Arrays) else Arrays(arrays, "the snapshot")
     check_header(header, saved)
-    _check_task(header, agent, saved.origin)
+    _check_task(header, agent, saved)
     adopt_settings(agent, header)
     saved = agent.upgrade(saved)
     agent.rng[:] = saved.take("rng", np.uint64, (1,))
@@ -158,12 +159,13 @@ def check_header(header: Header, saved: Arrays) -> None:
         raise saved.damaged("its header's keys are not a list of names")
 
 
-def _check_task(header: Header, agent: Saveable, origin: str) -> None:
+def _check_task(header: Header, agent: Saveable, arrays: Arrays) -> None:
+    origin = arrays.origin
     if header["agent"] != _class_name(agent):
         raise InputError(f"{origin} holds a {header['agent']} agent, not a {_class_name(agent)}")
     saved = {**header["task"], "keys": header.get("keys") or None}
     keys = key_order(agent.simulator.source.flattener.space)
-    for aspect, found in {**agent.signature(), "keys": keys or None}.items():
+    for aspect, found in {**agent.signature_for(arrays), "keys": keys or None}.items():
         expected = saved.get(aspect)
         if None not in (expected, found) and expected != found:
             raise InputError(

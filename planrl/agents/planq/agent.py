@@ -13,6 +13,7 @@ from planrl.agents.planq.actors import Actors
 from planrl.agents.planq.diagnostics.findings import Report
 from planrl.agents.planq.diagnostics.report import Reporter
 from planrl.agents.planq.execution.planning import PlanningEffort
+from planrl.agents.planq.repair.saved import with_shared_log, without_found_operators
 from planrl.agents.planq.training import Trainer
 from planrl.agents.saving import restore, snapshot
 from planrl.agents.symbolic.model import CompiledModel, Model, check_discount
@@ -219,10 +220,14 @@ class PlanQ(Agent):
     def signature(self) -> dict[str, Any]:
         return self.trainer.ground.shape
 
+    def signature_for(self, saved: Arrays) -> dict[str, Any]:
+        return without_found_operators(self.signature(), saved)
+
     def state_dict(self) -> NamedArrays:
         return serialization.state_dict(self.trainer)
 
     def upgrade(self, saved: Arrays) -> Arrays:
+        saved = with_shared_log(saved, self.trainer.skills, self.parameters())
         return format_1.upgrade(self.trainer, saved)
 
     def load_state_dict(self, saved: Arrays) -> None:

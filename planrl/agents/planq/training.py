@@ -82,7 +82,7 @@ class Trainer:
             on_passing=lambda: self.starts.note_passing(observer.observation()),
             give_any_action=self.any_action_giver(observer, agent.rng),
         )
-        parts = self.loop, observer, self.plan_maker, constants
+        parts = self.loop, observer, self.plan_maker, constants, self.skills
         self.repairer = (
             None if classic else Repairer(*parts, self.reground, self.learns_new_schemas)
         )
@@ -109,8 +109,8 @@ class Trainer:
 
         Skills keep what they have learned, and records carry over by the operators' names and
         arguments. The episode goes on, and its plan is checked after the next step. A schema whose
-        entry in `versions` has changed starts afresh. `names` get places, in this order, for
-        schemas that may come later.
+        entry in `versions` has changed starts afresh. `names` get the first places, though their
+        schemas may come later. Only an agent that has learned nothing may reorder its schemas.
         """
         groundings = self.observer.groundings.changed(problem, versions, names)
         if groundings.names != self.operators.names and not self.learns_new_schemas:
@@ -118,8 +118,8 @@ class Trainer:
         self.observer.reground(self.operators.scope, groundings)
 
     def _follow(self, renumbering: Renumbering) -> None:
-        loop, added = self.loop, renumbering.new.names[len(renumbering.old.names) :]
-        if added:
+        loop = self.loop
+        if added := [name for name in renumbering.new.names if name not in renumbering.old.names]:
             self.skills[0].names = [*self.skills[0].names, *added]
         for skill in self.skills:
             skill.reground(renumbering)

@@ -15,15 +15,16 @@ from planrl.planning.plans import reaches_goal
 
 _WANDERING_ROWS = 1 << 13
 # A failure wastes the steps that led up to it too, however soon it comes.
-_LEAST_WASTE = 10
+LEAST_WASTE = 10
 
 
 class Watch(Struct):
-    """Only wasted steps earn `credit`, so a model that works is soon not watched at all."""
+    """Only wasted steps and surprises earn `credit`, so an exact model is soon not watched."""
 
     review_at: int  # a step
     review: Callable[[], None]
     wasted: int  # steps since the last review, in attempts that went wrong or with no plan
+    surprises: int  # successes since then after which the atoms were not as predicted
     credit: int  # calls of `notice` that are left until the next review
     notice: Callable[[bool], None]  # of a change or an ending; given whether an episode begins
 
@@ -57,11 +58,11 @@ def before_moving_on(watch: Watch, executor: PlanExecutor, transition: Transitio
         attempt.searching or is_late or not attempt.exploring,
     )
     succeeded, labeller = transition.status == SUCCEEDED, symbolic.labeller
+    is_surprise = succeeded and symbolic.key != executor.foreseen_key
+    watch.surprises += is_surprise
     may_upset = (
         watch.in_earnest
-        and (
-            symbolic.key != executor.foreseen_key if succeeded else transition.status == IN_PROGRESS
-        )
+        and (is_surprise or transition.status == IN_PROGRESS)
         and labeller.atoms_changed
         and attempt.operator != IDLE
         and not (labeller.goal_changed or watch.steering or executor.dead_end or transition.won)
@@ -80,7 +81,7 @@ def after_moving_on(
 ) -> None:
     went_wrong = watch.upset or (ending != ACHIEVED and ending != UNCOUNTED and watch.in_earnest)
     if went_wrong and not is_new_episode:
-        watch.wasted += max(watch.steps, _LEAST_WASTE)
+        watch.wasted += max(watch.steps, LEAST_WASTE)
     watch.hopeless &= executor.dead_end
     if not watch.hopeless:
         watch.planned_at = now

@@ -50,9 +50,9 @@ class Groundings:
         """Returns the operators for a scope."""
 
     def changed(
-        self, problem: Problem, versions: Mapping[str, str] | None, more_names: Sequence[str] = ()
+        self, problem: Problem, versions: Mapping[str, str] | None, first_names: Sequence[str] = ()
     ) -> "Groundings":
-        names = list(dict.fromkeys([*self.names, *more_names]))
+        names = list(dict.fromkeys([*first_names, *self.names]))
         return Groundings(self.model, problem, self._labelled, names, versions)
 
     def covers(self, scope: Scope) -> bool:

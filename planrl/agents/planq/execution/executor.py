@@ -172,7 +172,7 @@ def begin(executor: PlanExecutor, operator: int) -> None:
     attempt = executor.attempt
     attempt.operator, attempt.steps, attempt.cost, attempt.waste = operator, 0, 0.0, 0.0
     attempt.exploring = attempt.searching = attempt.began_searching = False
-    attempt.deadline = LONGEST_ATTEMPT
+    attempt.deadline, attempt.may_explore = LONGEST_ATTEMPT, True
     begin_attempt(executor.symbolic, operator)
     note_departure(executor.shunning, whole_key(executor.symbolic), operator)
 

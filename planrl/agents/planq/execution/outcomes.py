@@ -116,7 +116,7 @@ def set_terms(outcomes: Outcomes, attempt: Attempt) -> None:
     Trials say nothing of an operator, so after a run of failed ones it must take its best way.
     """
     record, constants = outcomes.records[attempt.operator], outcomes.constants
-    attempt.may_explore = record[_FAILED_TRIALS] < constants.failed_trials
+    attempt.may_explore &= record[_FAILED_TRIALS] < constants.failed_trials
     attempt.deadline = max(attempt.deadline, int(min(constants.overrun * record[MEAN_COST], 1e9)))
 
 

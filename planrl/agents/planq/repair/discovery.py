@@ -46,13 +46,8 @@ def discover(
     """Yield an operator for each kind of unexplained change to the predicates that are `read`."""
     examples: defaultdict[Kind, Counter[_Example]] = defaultdict(Counter)
     for leg, count in legs.items():
-        known = logic.members(("object",), leg.before)
-        # An object that comes into the label brings its facts along, which is nobody's doing.
-        changes = [
-            change
-            for change in sorted(explainer.explain(leg).residue)
-            if change.atom[0] in read and set(change.atom[1:]).issubset(known)
-        ]
+        residue = logic.of_known_objects(explainer.explain(leg).residue, leg.before)
+        changes = [change for change in residue if change.atom[0] in read]
         for kind in dict.fromkeys(map(_kind, changes)):
             examples[kind][_Example(tuple(changes), leg.before)] += count
     for kind in sorted(examples, key=lambda kind: (not kind[1], kind[0])):

@@ -13,7 +13,7 @@ from planrl.agents.planq.repair.evidence import Leg
 from planrl.agents.planq.repair.explanation import Explainer, Match, Occurrence
 from planrl.agents.planq.repair.logic import Binding, Logic, bind, binding_of, unused_variable
 from planrl.agents.planq.repair.repairs import MISSING_EFFECT, WRONG_EFFECT, repair_of
-from planrl.agents.planq.repair.weighing import Proposal, Tally, shares
+from planrl.agents.planq.repair.weighing import LEAST_FAILURES, Proposal, Tally, shares
 from planrl.planning.pddl.model import (
     Formula,
     Literal,
@@ -25,9 +25,20 @@ from planrl.planning.pddl.model import (
 
 
 class Effects:
-    """What has come about with one schema's effects, as `explainer` has them."""
+    """What has come about with one schema's effects, as `explainer` has them.
 
-    def __init__(self, schema: Schema, legs: Counter[Leg], explainer: Explainer, logic: Logic):
+    `trials` is the number of its attempts, where that is to count.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        legs: Counter[Leg],
+        explainer: Explainer,
+        logic: Logic,
+        trials: int = 0,
+    ):
+        self._trials = trials
         self._schema, self._legs, self._logic = schema, legs, logic
         self._occurrences = list(explainer.occurrences(legs, schema.name))
         self._explainer = explainer
@@ -66,7 +77,7 @@ class Effects:
     def purposes(self) -> Iterator[Proposal]:
         """For a schema that adds nothing, yield the adds that would explain what nothing does."""
         schema, logic, legs = self._schema, self._logic, self._legs
-        if any(not isinstance(e, Literal) or e.positive for e in leaves(schema.effects)):
+        if not adds_nothing(schema):
             return
 
         def unexplained(explainer: Explainer) -> Counter[str]:
@@ -99,8 +110,8 @@ class Effects:
         ]
         return self._missing(found)
 
-    def harmful(self) -> Iterator[tuple[Proposal, int]]:
-        """Yield the changes that always come with the schema, with how often each broke a plan."""
+    def harmful(self) -> Iterator[Proposal]:
+        """Yield the changes that always come with the schema, and have often broken a plan."""
         upsets = Counter[Formula]()
         for leg, count in self._legs.items():
             if leg.upset and leg.operator[:1] == (self._schema.name,):
@@ -112,8 +123,10 @@ class Effects:
         for (effect, count), length, share in zip(
             upsets.items(), lengths, shares(lengths), strict=True
         ):
-            for repair, surplus in self._missing([effect], f", and broke the plan {count} times"):
-                yield Proposal(repair, surplus + length - share), count
+            if count >= LEAST_FAILURES:
+                why = f", and broke the plan {count} times"
+                for repair, surplus in self._missing([effect], why):
+                    yield Proposal(repair, surplus + length - share)
 
     def tally_missing(self, effect: Formula) -> Tally:
         support = exceptions = 0
@@ -125,22 +138,30 @@ class Effects:
                 outcomes = [self._outcome(effect, leg, occurrence, m) for m in occurrence.matches]
                 support += self._legs[leg] * any(holds and came for holds, came in outcomes)
                 exceptions += self._legs[leg] * (not any(holds for holds, _ in outcomes))
+        if self._trials and self._schema.name in self._explainer.guarded:
+            # Such an operator may lose an atom on the way, and for that very reason never arrive.
+            losses = sum(n for leg, n in self._legs.items() if self._comes_on_the_way(effect, leg))
+            if losses > support:
+                return Tally(losses, max(exceptions, self._trials - losses))
         return Tally(support, exceptions)
+
+    def _comes_on_the_way(self, effect: Formula, leg: Leg) -> bool:
+        if leg.operator[:1] != (self._schema.name,):
+            return False
+        binding = binding_of(self._schema, leg.operator[1:])
+        literals = self._logic.effects([effect], binding, leg.before)
+        return not self._logic.changes(leg.before, leg.after).isdisjoint(literals)
 
     def _outcome(
         self, effect: Formula, leg: Leg, occurrence: Occurrence, match: Match
     ) -> tuple[bool, bool]:
         """Return whether the effect holds after an occurrence, and whether it had not before."""
         logic, is_own = self._logic, leg.operator[:1] == (self._schema.name,)
-        declared = {
-            e.atom
-            for e in logic.effects(self._schema.effects, match.binding, leg.before)
-            if e.positive
-        }
+        declared = set(logic.effects(self._schema.effects, match.binding, leg.before))
         literals = [
             e
             for e in logic.effects([effect], match.binding, leg.before | leg.origin)
-            if e.atom not in declared
+            if e not in declared and Literal(e.atom) not in declared
         ]
         earlier = (leg.before, leg.origin) if is_own else (leg.before,)
         return (
@@ -170,3 +191,7 @@ class Effects:
                     variable = Parameter(other, logic.predicates[atom[0]][at - 1])
                     lost = Literal((*pattern[:at], other, *pattern[at + 1 :]), False)
                     yield Quantified(True, (variable,), lost)
+
+
+def adds_nothing(schema: Schema) -> bool:
+    return all(isinstance(e, Literal) and not e.positive for e in leaves(schema.effects))

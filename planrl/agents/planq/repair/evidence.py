@@ -1,5 +1,6 @@
 """What the learner has lately seen and tried, over the label's own names."""
 
+import itertools
 from collections import deque
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -66,6 +67,15 @@ class Evidence:
         """Return the trials of one schema, or of all."""
         trials = [event for event in self.events if isinstance(event, Trial)]
         return [trial for trial in trials if name in (None, trial.operator[0])]
+
+    def upsets(self, name: str) -> list[tuple[Leg, Goal]]:
+        """Return the legs in which a schema broke a plan and its attempt ended, with the goals."""
+        return [
+            (leg, trial.goal)
+            for leg, trial in itertools.pairwise(self.events)
+            if isinstance(leg, Leg) and isinstance(trial, Trial) and leg.upset
+            if trial.operator[0] == name
+        ]
 
     def forget_attempts(self, names: Collection[str]) -> None:
         """Keep the changes, but not how these schemas fared, since they are not what they were."""

@@ -6,6 +6,7 @@ search does. From there it wanders, since a skill has no reason to try again wha
 """
 
 import dataclasses
+import math
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,7 @@ import numpy as np
 from planrl.agents.planq.constants import Constants
 from planrl.agents.planq.execution.executor import PlanExecutor, begin
 from planrl.agents.planq.execution.planning import PlanMaker
+from planrl.agents.planq.repair.effects import adds_nothing
 from planrl.agents.planq.repair.evidence import Evidence, Trial, as_tuples
 from planrl.agents.planq.repair.prospect import reachable
 from planrl.agents.planq.repair.repairs import MISSING_PRECONDITION, Repair
@@ -23,6 +25,8 @@ from planrl.agents.planq.skills.interface import ANYWHERE, IDLE
 from planrl.agents.symbolic.facts import rename
 from planrl.agents.symbolic.observer import Observer
 from planrl.planning.pddl.model import Atom
+
+Aim = tuple[Atom, ...]
 
 PlanWith = Callable[[Repair], list[Atom] | None]
 """Gives the plan from the present state if the domain had one more repair."""
@@ -44,9 +48,9 @@ class Experimenter:
         self.doubts: dict[str, Doubt] = {}
         self._failed: set[str] = set()  # the schemas whose last trial went wrong
         self._hypothesis: Repair | None = None
-        self._aim: Atom = ()
+        self._aim: Aim = ()
         self._exposure: Counter[Atom] = Counter()  # the steps for which each atom has lately held
-        self._aimed: Counter[Atom] = Counter()
+        self._aimed: Counter[Aim] = Counter()
         self._began = self._next_at = 0
 
     @property
@@ -62,12 +66,16 @@ class Experimenter:
         for leg in evidence.legs():
             self._exposure.update(dict.fromkeys([*leg.before, ()], leg.steps))
 
-    def note(self, trial: Trial) -> None:
-        """Only a failure calls for an experiment, so attempts with and without one take turns."""
-        name = trial.operator[0]
+    def note(self, trial: Trial) -> bool:
+        """Return whether the trial was a success that the next review should not wait to see.
+
+        Only a failure calls for an experiment, so attempts with and without one take turns.
+        """
+        name, doubt = trial.operator[0], self.doubts.get(trial.operator[0], Doubt())
         self._failed = self._failed - {name} if trial.went_well else self._failed | {name}
-        if trial.achieved and name in self.doubts:
-            self.doubts[name] = self.doubts[name]._replace(is_unproven=False)
+        if trial.achieved and doubt.is_unproven:
+            self.doubts[name] = Doubt(doubt.suspects)
+        return trial.achieved and doubt != Doubt()
 
     def probe(self, operator: Atom, now: int) -> None:
         """Experiment before an operator begins, if it is in doubt. The suspects take turns."""
@@ -75,9 +83,9 @@ class Experimenter:
         if name not in self._failed or name not in self.doubts:
             return
         self._failed -= {name}
-        suspects, is_unproven = self.doubts[name]
-        if is_unproven and now >= self._next_at:
-            self.seek_novelty(now, avoiding=name)
+        suspects, is_unproven, is_exhausted = self.doubts[name]
+        if is_exhausted or (is_unproven and now >= self._next_at):
+            self.seek_novelty(now, name, only_rare=not is_exhausted)
         for turn, pddl in enumerate(suspects, 1):
             hypothesis = Repair(MISSING_PRECONDITION, name, pddl)
             plan = self._plan_with(hypothesis) or []
@@ -86,27 +94,45 @@ class Experimenter:
                 self._hypothesis, self._began = hypothesis, now
                 return
 
-    def seek_novelty(self, now: int, avoiding: str = "") -> None:
-        """Aim for the rarest atom within reach. `avoiding` a schema, it must be rare indeed."""
-        observer, constants, exposure = self._observer, self._constants, self._exposure
+    def seek_novelty(self, now: int, avoiding: str = "", only_rare: bool = False) -> None:
+        """Aim for the rarest atoms that are within reach, `avoiding` a schema."""
+        constants, weights = self._constants, self._aims(avoiding)
         self._next_at = now + int(constants.overrun * constants.patience)
-        ids = np.flatnonzero(reachable(observer, avoiding) & ~observer.symbolic.holds)
-        strips = observer.operators.strips
-        ids = ids[ids < strips.positive_count]
-        # The user put each atom in for a reason, so one that nothing needs is the likeliest lack.
-        is_needed = np.isin(ids, np.append(strips.preconditions, observer.labeller.goal.get()))
-        weights = np.where(is_needed, constants.overrun**2, 1.0)
-        atoms = dict(zip(map(observer.atom, ids.tolist()), weights.tolist(), strict=True))
-        rare = [a for a in atoms if not avoiding or exposure[a] * constants.overrun < exposure[()]]
+        exposure = {aim: min(self._exposure[atom] for atom in aim) for aim in weights}
+        most = self._exposure[()] / constants.overrun if only_rare else math.inf
+        rare = [aim for aim in weights if exposure[aim] < most]
         rare.sort(
-            key=lambda a: atoms[a] * (exposure[a] + constants.patience * (1 + self._aimed[a]))
+            key=lambda a: weights[a] * (exposure[a] + constants.patience * (1 + self._aimed[a]))
         )
-        for atom in rare[: constants.longest_plan]:
-            self._aim, self._began = atom, now
-            self._aimed[atom] += 1
+        for aim in rare[: constants.longest_plan]:
+            self._aim, self._began = aim, now
+            self._aimed[aim] += 1
             if self._step_to_aim() != IDLE:
                 return
         self.stop()
+
+    def _aims(self, avoiding: str) -> dict[Aim, float]:
+        """Return what could be aimed for, each with a weight that is lower the likelier it helps.
+
+        The user put each atom and operator in for a reason. So the likeliest lack is an atom that
+        nothing needs, or the effect of an operator that adds nothing.
+        """
+        observer, strips = self._observer, self._observer.operators.strips
+        reached, holds = reachable(observer, avoiding), observer.symbolic.holds
+        ids = np.flatnonzero((reached & ~holds)[: strips.positive_count])
+        is_needed = np.isin(ids, np.append(strips.preconditions, observer.labeller.goal.get()))
+        weights = np.where(is_needed, self._constants.overrun**2, 1.0).tolist()
+        aims: dict[Aim, float] = {
+            (observer.atom(a),): w for a, w in zip(ids.tolist(), weights, strict=True)
+        }
+        starts, problem = strips.precondition_starts, observer.groundings.problem
+        idle = [schema.name for schema in problem.schemas if adds_nothing(schema)]
+        for operator in np.flatnonzero(observer.operators.of_schemas(idle)).tolist():
+            needed = strips.preconditions[starts[operator] : starts[operator + 1]]
+            needed = needed[needed < strips.positive_count]
+            if reached[needed].all() and not holds[needed].all():
+                aims[tuple(map(observer.atom, needed.tolist()))] = 1 / self._constants.overrun
+        return aims
 
     def steer(self, now: int, longest: int) -> bool:
         """Begin the experiment's next operator, or its wandering. Return whether it goes on."""
@@ -116,7 +142,7 @@ class Experimenter:
         if now - self._began < longest:
             operator = self._step_to_aim() if self._aim else self._step_of_hypothesis()
         if operator == IDLE:
-            has_arrived = self._aim in self._observer.situation()[0]
+            has_arrived = bool(self._aim) and self._observer.situation()[0].issuperset(self._aim)
             self._next_at += now - self._began + longest * has_arrived
             self.stop()
             if self._executor.dead_end or not has_arrived:
@@ -125,12 +151,15 @@ class Experimenter:
         executor.plan.adopt(np.array([operator] * (operator != IDLE), np.int32))
         executor.attempt.ending, executor.foreseen_key = ANYWHERE, 0
         begin(executor, operator)
+        # The operators that only set the experiment up take the best way that they know.
+        executor.attempt.may_explore = not self.is_busy
         return True
 
     def _step_to_aim(self) -> int:
         observer = self._observer
-        atom = observer.operators.task.atom_ids.get(rename(self._aim, observer.roster.slots))
-        steps = None if atom is None else self._plan_maker.route_to(np.array([atom], np.int32))
+        ids, slots = observer.operators.task.atom_ids, observer.roster.slots
+        atoms = [ids.get(rename(atom, slots)) for atom in self._aim]
+        steps = None if None in atoms else self._plan_maker.route_to(np.array(atoms, np.int32))
         return int(steps[0]) if steps is not None and len(steps) else IDLE
 
     def _step_of_hypothesis(self) -> int:
@@ -149,7 +178,7 @@ class Experimenter:
         return {
             "doubts": self.doubts,
             "failed": sorted(self._failed),
-            "hypothesis": self._hypothesis and dataclasses.astuple(self._hypothesis),
+            "hypothesis": self._hypothesis and dataclasses.astuple(self._hypothesis)[:3],
             "aim": self._aim,
             "counts": [sorted(part.items(), key=repr) for part in (self._exposure, self._aimed)],
             "times": [self._began, self._next_at],
@@ -157,8 +186,12 @@ class Experimenter:
 
     def load_json(self, saved: dict[str, Any]) -> None:
         self.doubts = {name: Doubt(*as_tuples(doubt)) for name, doubt in saved["doubts"].items()}
-        self._failed, self._aim = set(saved["failed"]), tuple(map(str, saved["aim"]))
-        self._hypothesis = saved["hypothesis"] and Repair(*map(str, saved["hypothesis"]))
+        self._failed = set(saved["failed"])
+        self._aim = tuple(tuple(map(str, atom)) for atom in saved["aim"])
+        self._hypothesis = None
+        if saved["hypothesis"]:
+            kind, operator, pddl = map(str, saved["hypothesis"])
+            self._hypothesis = Repair(kind, operator, pddl)
         self._exposure, self._aimed = (
             Counter({atom: int(count) for atom, count in part})
             for part in as_tuples(saved["counts"])

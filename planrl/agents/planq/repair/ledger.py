@@ -25,7 +25,7 @@ _WORDS = 13
 class _Entry(NamedTuple):
     turn: int
     is_withdrawn: bool
-    fields: tuple[str, ...]
+    fields: tuple[str, str, str, str, bool]
 
 
 class Ledger:
@@ -60,9 +60,11 @@ class Ledger:
             parts[key, count].append(words)
         for (_, count), rows in parts.items():
             with contextlib.suppress(ValueError, TypeError, RecursionError):
-                turn, is_withdrawn, (kind, *texts) = json.loads(np.array(rows, "<i8").tobytes())
-                if len(rows) == count and kind in KINDS and len(texts) == 3:
-                    yield _Entry(int(turn), bool(is_withdrawn), (kind, *map(str, texts)))
+                turn, is_withdrawn, fields = json.loads(np.array(rows, "<i8").tobytes())
+                kind, operator, pddl, why, keeps_skill = fields
+                if len(rows) == count and kind in KINDS:
+                    fields = kind, str(operator), str(pddl), str(why), bool(keeps_skill)
+                    yield _Entry(int(turn), bool(is_withdrawn), fields)
 
 
 def _subject(repair: Repair) -> tuple[str, ...]:

@@ -74,6 +74,11 @@ class Logic:
     def changes(self, before: State, after: State) -> frozenset[Literal]:
         return frozenset(Literal(atom, atom in after) for atom in self.atoms(before ^ after))
 
+    def of_known_objects(self, changes: Iterable[Literal], before: State) -> list[Literal]:
+        """An object that comes into the label brings its facts along, which is nobody's doing."""
+        known = set(self.members(("object",), before)) if changes else set()
+        return [change for change in sorted(changes) if known.issuperset(change.atom[1:])]
+
     def holds(self, formula: Formula, binding: Binding, state: State) -> bool:
         match formula:
             case Literal(pattern, positive):

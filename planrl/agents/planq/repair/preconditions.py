@@ -22,7 +22,7 @@ from planrl.agents.planq.repair.evidence import Evidence, Leg, Start, State, Tri
 from planrl.agents.planq.repair.explanation import Explainer
 from planrl.agents.planq.repair.logic import Logic, bind, binding_of, unused_variable
 from planrl.agents.planq.repair.repairs import MISSING_PRECONDITION, repair_of
-from planrl.agents.planq.repair.weighing import Proposal, Tally, is_trouble, shares
+from planrl.agents.planq.repair.weighing import LEAST_FAILURES, Proposal, Tally, is_trouble, shares
 from planrl.planning.pddl.model import (
     EQUALS,
     Atom,
@@ -36,6 +36,8 @@ from planrl.planning.pddl.model import (
 )
 
 _MOST_CASES = 16
+# Operators nearly always need what they delete.
+_USED_UP_BITS = 3.0
 
 Args = tuple[str, ...]
 
@@ -61,6 +63,7 @@ class Record:
     def __init__(self, schema: Schema, evidence: Evidence, explainer: Explainer, logic: Logic):
         self._schema, self._logic = schema, logic
         self.successes: Counter[Success] = Counter()
+        self._compared: Counter[Success] = Counter()
         self._trials: Counter[Trial] = Counter()
         self._effort: Counter[Example] = Counter()
         # These count only from a target's first success on.
@@ -71,6 +74,9 @@ class Record:
         self._achieved: set[Atom] = set()
 
         added = [e.atom for e in schema.effects if isinstance(e, Literal) and e.positive]
+        self._deleted = [
+            Literal(e.atom) for e in schema.effects if isinstance(e, Literal) and not e.positive
+        ]
         whole = (schema.name, *schema.variables)
         self._aim = min(added, key=lambda atom: sum(t[0] == "?" for t in atom), default=whole)
         was_fluke = False
@@ -113,6 +119,10 @@ class Record:
         if not success:
             return
         self.successes[success] += 1
+        # One from before the first attempt, or an earlier version, has no effort to compare with.
+        if not self._effort:
+            return
+        self._compared[success] += 1
         target = self._target(success[0].args)
         if target in self._achieved:
             self._repeats[target] += 1
@@ -133,7 +143,7 @@ class Record:
     def suspects(self) -> Iterator[Suspect]:
         """Yield the conditions that every success had, and without which attempts go wrong."""
         failures = Counter({t: n for t, n in self._trials.items() if not t.went_well})
-        if not (self.successes and failures):
+        if not failures:
             return
         conditions = self._conditions(failures)
         lengths = shares([self._logic.length(c, self._schema) for c in conditions])
@@ -142,23 +152,21 @@ class Record:
             failed = sum(failures[trial] for trial in without)
             tried = sum(self._trials[trial] for trial in without)
             tally = self.tally(condition) if is_trouble(failed, tried - failed) else Tally(0, 0)
-            if not tally.is_rule:
+            is_used_up = condition in self._deleted
+            if not (tally.is_rule or (is_used_up and not self.successes and failed)):
                 continue
             why = f"it held at {tally} successes, "
             why += f"and {failed} of {tried} attempts without it went wrong"
             problem = self._logic.problem
             repair = repair_of(MISSING_PRECONDITION, self._schema, condition, problem, why)
             bits = self._bits_within(condition) + self._bits_between(condition)
-            if (
-                isinstance(condition, Literal)
-                and Literal(condition.atom, False) in self._schema.effects
-            ):
-                bits = max(bits, tally.support * condition.positive)
+            if is_used_up:
+                bits = max(bits, tally.support + _USED_UP_BITS)
             worst = max(without, key=failures.__getitem__)
             lead = sum(self._later_trials[t] * (-1 if t.went_well else 1) for t in without)
-            yield Suspect(
-                Proposal(repair, bits - length), Start(worst.origin, worst.goal), lead > 1
-            )
+            ruled_out = Start(worst.origin, worst.goal)
+            is_testable = lead > 1 or is_used_up or failed >= LEAST_FAILURES**2
+            yield Suspect(Proposal(repair, bits - length), ruled_out, is_testable)
 
     def _bits_within(self, condition: Formula) -> float:
         bits = 0.0
@@ -170,14 +178,14 @@ class Record:
         return bits
 
     def _bits_between(self, condition: Formula) -> float:
-        achieved = len({success[0].args for success in self.successes})
+        achieved = len({success[0].args for success in self._compared})
         spent, allowed = Counter[Args](), set()
         for case, steps in self._effort.items():
             spent[case.args] += steps
             if self._holds(condition, case):
                 allowed.add(case.args)
         worked = {case.args for success in self.successes for case in success}
-        usual = sum(spent[args] for args in worked) / self.successes.total()
+        usual = sum(spent[args] for args in worked) / max(self._compared.total(), 1)
         barren = sum(steps > usual for args, steps in spent.items() if args not in worked | allowed)
         return math.log2(math.comb(achieved + barren, achieved))
 
@@ -188,7 +196,7 @@ class Record:
         """Return the conditions that tell the commonest success from a common failure."""
         schema, logic = self._schema, self._logic
         found: list[Formula] = []
-        success = self.successes.most_common(1)[0][0]
+        success = next((cases for cases, _ in self.successes.most_common(1)), ())
         failed = [_case(trial) for trial, _ in failures.most_common(_MOST_CASES)]
         sources = [(case, True) for case in success[:_MOST_CASES]]
         sources += [(case, False) for case in failed[:3]]
@@ -202,12 +210,16 @@ class Record:
                 if other[0] != "?" or variable < other
             ]
             found += [Literal(atom, positive) for atom in atoms]
-        found += _prerequisites(schema, logic)
+        found += [*self._deleted, *_prerequisites(schema, logic)]
         return [
             condition
             for condition in dict.fromkeys(found)
             if logic.is_well_typed(condition, schema)
-            and any(self._holds(condition, case) for case in success)
+            and (
+                any(self._holds(condition, case) for case in success)
+                if success
+                else condition in self._deleted
+            )
             and not all(self._holds(condition, case) for case in failed)
             and condition not in schema.preconditions
         ]

@@ -30,7 +30,7 @@ class EvidenceRecorder:
         self.failing: set[str] = set()
         """The schemas that have gone wrong since this was last cleared."""
         self.seen: set[Atom] = set()
-        """The atoms that have held while there was no plan."""
+        """The atoms that have held while there was no plan, or during an experiment."""
         self.news_helps = False
         """Whether a new object has ever brought a plan where there was none."""
         self._running: _Running | None = None
@@ -62,7 +62,7 @@ class EvidenceRecorder:
         elif self._is_lost and not watch.hopeless:
             self.news_helps |= has_news or bool(self._running and self._running.has_news)
         self._is_lost = watch.hopeless
-        if watch.hopeless:
+        if watch.hopeless or watch.steering:
             predicates = observer.groundings.problem.predicates
             self.seen.update(item for item in state if item[0] in predicates)
         if is_new_episode or not self._running:

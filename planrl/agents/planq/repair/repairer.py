@@ -1,11 +1,6 @@
 """Has the evidence recorded and reviewed from time to time, and moves the agent to the result."""
 
-import contextlib
-import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Mapping, Sequence
 
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.planq.constants import Constants
@@ -13,6 +8,7 @@ from planrl.agents.planq.execution.planning import PlanMaker
 from planrl.agents.planq.loop import Loop
 from planrl.agents.planq.repair.discovery import possible_names
 from planrl.agents.planq.repair.domains import Domains
+from planrl.agents.planq.repair.draft import Draft
 from planrl.agents.planq.repair.evidence import Start
 from planrl.agents.planq.repair.experiments import Experimenter
 from planrl.agents.planq.repair.ledger import Ledger
@@ -26,8 +22,11 @@ from planrl.agents.planq.repair.repairs import (
     repaired,
     versions,
 )
-from planrl.agents.planq.repair.review import Review, troubled
-from planrl.agents.planq.skills.interface import IDLE
+from planrl.agents.planq.repair.review import correct_effects, mend, recheck, troubled
+from planrl.agents.planq.repair.saved import reading
+from planrl.agents.planq.repair.unsolvable import find_way
+from planrl.agents.planq.skills.interface import IDLE, Skill
+from planrl.agents.planq.watch import LEAST_WASTE
 from planrl.agents.saved_fields import fields, load_fields
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.scope import to_json
@@ -37,7 +36,7 @@ from planrl.planning.pddl.model import Atom, Problem, to_pddl
 # Events recorded between two reviews: before anything has gone wrong, and at most.
 _FIRST_CREDIT, _MOST_CREDIT = 64, 512
 _ATOMS_NAMED = 8
-_WATCH = "review_at wasted credit hopeless planned_at steering wanderings"
+_WATCH = "review_at wasted surprises credit hopeless planned_at steering wanderings"
 
 Reground = Callable[[Problem, Mapping[str, str], Sequence[str]], None]
 
@@ -51,11 +50,12 @@ class Repairer:
         observer: Observer,
         plan_maker: PlanMaker,
         constants: Constants,
+        skills: Sequence[Skill],
         reground: Reground,
         may_add_operators: bool,
     ) -> None:
         self._loop, self._observer, self._plan_maker = loop, observer, plan_maker
-        self._constants, self._reground = constants, reground
+        self._constants, self._skills, self._reground = constants, skills, reground
         self._declared = observer.groundings.problem
         # A compiled abstraction serves every schema, and knows only those that were declared.
         self._may_add_operators = may_add_operators and not observer.labeller.has_view
@@ -79,9 +79,8 @@ class Repairer:
         watch, recorder, simulator = self._watch, self._recorder, self._loop.simulator
         watch.credit -= 1
         state, known = recorder.state(), len(recorder.seen)
-        if trial := recorder.look_back(state, is_new_episode):
-            self._experimenter.note(trial)
-        if len(recorder.seen) > known:
+        trial = recorder.look_back(state, is_new_episode)
+        if (trial and self._experimenter.note(trial)) or len(recorder.seen) > known:
             watch.review_at = min(watch.review_at, simulator.steps + self._constants.patience)
         if is_new_episode:
             self._experimenter.stop()
@@ -136,23 +135,28 @@ class Repairer:
         is_stuck = not all(evidence.starts.values()) and self._needs_a_plan()
         is_wasteful = watch.wasted * self._constants.overrun >= now - self._reviewed_at
         watch.review_at = now + max(self._period(), 0 if is_wasteful else now - self._changed_at)
-        watch.credit = min(
-            _MOST_CREDIT, watch.credit + watch.wasted + _MOST_CREDIT * len(self.repairs)
-        )
-        self._reviewed_at, self._recorder.failing, watch.wasted = now, set(), 0
-        if not (names or is_stuck or self.repairs):
+        # Where the label gives the objects, it shows only part of the world, and surprises abound.
+        surprises = 0 if self._observer.groundings.model.objects_from_label else watch.surprises
+        earned = watch.wasted + LEAST_WASTE * surprises + _MOST_CREDIT * len(self.repairs)
+        watch.credit = min(_MOST_CREDIT, watch.credit + earned)
+        self._reviewed_at, self._recorder.failing = now, set()
+        watch.wasted = watch.surprises = 0
+        if not (names or is_stuck or surprises or self.repairs):
             return
-        review = Review(self._domains, evidence, self.repairs)
-        review.recheck()
+        draft = Draft(self._domains, evidence, self.repairs)
+        recheck(draft)
         if is_stuck:
-            review.find_way(self._may_add_operators)
+            find_way(draft, self._may_add_operators)
         for name in names:
-            self._experimenter.doubts[name] = review.mend(name, self._constants.patience**2)
+            tries = max(skill.mean_tries(name) for skill in self._skills if name in skill.names)
+            self._experimenter.doubts[name] = mend(draft, name, self._constants.patience, tries)
+        if surprises and not is_stuck and draft.repairs == self.repairs:
+            correct_effects(draft)
         if names or is_stuck:
             self._experimenter.measure_exposure(evidence)
-        if review.repairs != self.repairs:
-            made = [repair for repair in review.repairs if repair not in self.repairs]
-            self.ledger.write(made, [old for old in self.repairs if old not in review.repairs])
+        if draft.repairs != self.repairs:
+            made = [repair for repair in draft.repairs if repair not in self.repairs]
+            self.ledger.write(made, [old for old in self.repairs if old not in draft.repairs])
             self._follow_ledger()
 
     def on_merged(self) -> None:
@@ -168,18 +172,20 @@ class Repairer:
         ]
         # A repair that the user has since copied into the domain still names its skill's version.
         old, new = self._observer.groundings.versions, versions(standing)
-        self.repairs = fitting(self._declared, standing)
+        earlier, self.repairs = self.repairs, fitting(self._declared, standing)
+        changed = {repair.operator for repair in set(earlier) ^ set(self.repairs)}
+        changed |= {name for name in {*old, *new} if old.get(name) != new.get(name)}
+        own = self._observer.operators.names
         # Shared tables name a schema by its position, so each that could be found gets its own.
-        names = [*names, *possible_names(self._declared)] if self._may_add_operators else []
-        if old == new and set(names) <= set(self._observer.operators.names):
+        names = [*(names or [*own, *possible_names(self._declared)]), *own]
+        names = names if self._may_add_operators else own
+        if not changed and list(dict.fromkeys(names)) == own:
             return
         static = self._observer.operators.task.static_predicates
         self._reground(repaired(self._declared, self.repairs), new, names)
         if static != self._observer.operators.task.static_predicates:
             self._made = None
-        self._recorder.evidence.forget_attempts(
-            {n for n in {*old, *new} if old.get(n) != new.get(n)}
-        )
+        self._recorder.evidence.forget_attempts(changed)
         self._experimenter.doubts.clear()
         self._experimenter.stop()
         self._recorder.lose_track()
@@ -212,6 +218,7 @@ class Repairer:
         }
         return {
             "names": to_json(self._observer.operators.names),
+            "found": to_json([r.operator for r in self.repairs if r.kind == MISSING_OPERATOR]),
             "notes": to_json(notes),
             **fields(self._watch, _WATCH),
         }
@@ -219,14 +226,14 @@ class Repairer:
     def load_repairs(self, saved: Arrays) -> None:
         """Move to the saved domain. The ledger has been loaded with the other tables."""
         if len(self.ledger.tallies):
-            with _reading(saved, "names") as listed:
+            with reading(saved, "names") as listed:
                 names = list(map(str, listed))
             self._follow_ledger(names)
 
     def load_state_dict(self, saved: Arrays, same_task: bool) -> None:
         """With a new episode comes a new start for the reviews, since the world may be another."""
         self._restart_clock()
-        with _reading(saved, "notes") as notes:
+        with reading(saved, "notes") as notes:
             self._recorder.load_json(notes["recorder"], same_task)
             if not self._loop.simulator.running:
                 return
@@ -236,13 +243,3 @@ class Repairer:
         if saved.raw("wanderings").size:
             self._watch.prepare_to_wander(self._loop.simulator.action_count)
         load_fields(self._watch, _WATCH, saved, limits={"credit": (0, _MOST_CREDIT + 1)})
-
-
-@contextlib.contextmanager
-def _reading(saved: Arrays, name: str) -> Iterator[Any]:
-    """Yield a saved JSON text's value, and blame the file if that has the wrong form."""
-    text = saved.take(name, np.uint8, (None,)).tobytes()
-    try:
-        yield json.loads(text)
-    except (TypeError, ValueError, LookupError, AttributeError, OverflowError, RecursionError):
-        raise saved.damaged(f"its {name} of repairs make no sense") from None

@@ -30,12 +30,14 @@ class Repair:
         operator: The name of the schema that it changes or adds.
         pddl: The condition or the effect, over the schema's parameters; or the whole new action.
         evidence: What had been seen when the repair was made.
+        keeps_skill: Whether the operator goes on with the skill that it had, or learns afresh.
     """
 
     kind: str
     operator: str
     pddl: str
     evidence: str = field(default="", compare=False)
+    keeps_skill: bool = field(default=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.operator}: {self.kind} {' '.join(self.pddl.split())}: {self.evidence}"
@@ -62,9 +64,9 @@ def fitting(problem: Problem, repairs: Iterable[Repair]) -> Repairs:
 
 
 def versions(repairs: Iterable[Repair]) -> dict[str, str]:
-    """Return by schema a text that differs for each set of its repairs."""
+    """Return by schema a text that differs for each set of repairs that needs its own skill."""
     texts: dict[str, str] = {}
-    for repair in in_order(repairs):
+    for repair in in_order(repair for repair in repairs if not repair.keeps_skill):
         texts[repair.operator] = f"{texts.get(repair.operator, '')} {repair.kind} {repair.pddl}"
     return texts
 

@@ -7,6 +7,7 @@ having picked the rule from all those like it, as in a Bonferroni correction.
 """
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from planrl.agents.planq.repair.repairs import Repair
@@ -14,7 +15,8 @@ from planrl.agents.planq.repair.repairs import Repair
 MARGIN_BITS = 7.0
 
 LEAST_FAILURES = 5
-"""An operator is in trouble once it has gone wrong this often, and this often for each success."""
+"""An operator is in trouble once it has gone wrong this often for each success, or the square of
+this more often than it has gone well."""
 
 # A label may be wrong now and then, so a rule survives one exception in this many cases.
 _CASES_PER_EXCEPTION = 25
@@ -56,4 +58,8 @@ def shares(lengths: list[float]) -> list[float]:
 
 
 def is_trouble(failures: int, successes: int) -> bool:
-    return failures >= LEAST_FAILURES * max(successes, 1)
+    return failures >= min(LEAST_FAILURES * max(successes, 1), LEAST_FAILURES**2 + successes)
+
+
+def best_first(proposals: Iterable[Proposal]) -> list[Proposal]:
+    return sorted(proposals, key=lambda proposal: -proposal.surplus)

@@ -182,6 +182,10 @@ class Skill(ABC):
         """Whether the schema hardly ever meets a state twice, and so cannot learn."""
         return False
 
+    def mean_tries(self, name: str) -> float:
+        """Return how often each action was tried in the schema's states, or 0 if it cannot tell."""
+        return 0.0
+
     def lessons(self) -> Iterable[str]:
         """Say what was learned, in sentences that a person can check."""
         return ()

@@ -7,7 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 import planrl
-from benchmarks.repair_worlds import TYPICAL_MISTAKES, Vault
+from benchmarks.repair_held_out import Chests, Post
+from benchmarks.repair_worlds import TYPICAL_MISTAKES, Vault, single_mistakes
 from planrl.agents.saving import restore, snapshot
 from planrl.commands import main
 from planrl.planning import Text
@@ -50,7 +51,7 @@ def taxi_with(old, new, **functions):
         ("a missing precondition", [("unlock", "missing precondition", "(key)")]),
         ("a wrong delete", [("unlock", "wrong effect", "(not (key))")]),
         ("a wrong add", [("take", "wrong effect", "(open)")]),
-        ("a missing delete", []),  # No plan needs the key afterwards.
+        ("a missing delete", [("unlock", "missing effect", "(not (key))")]),
     ],
 )
 def test_a_typical_mistake_gets_its_repair_and_no_other(mistake, expected):
@@ -130,6 +131,37 @@ def test_numbers_and_derived_atoms_stay_whole_where_the_label_gives_the_objects(
     assert ":effect (increase (keys) 1)" in agent.domain()
 
 
+def test_a_missing_delete_is_mended_though_no_attempt_goes_wrong():
+    """If the passenger stayed aboard, a stop at the nearest stand would seem to cost nothing."""
+    view = example("taxi").view
+    agent = taxi_with("(not (riding))", "", abstraction={"fetch": view, "deliver": view})
+    (repair,) = agent.learn(1500).report().repairs
+    assert (repair.operator, repair.pddl, repair.keeps_skill) == ("deliver", "(not (riding))", True)
+    assert agent.plan(agent.env.unwrapped.encode(2, 2, 0, 3)) == ["(fetch red)", "(deliver blue)"]
+
+
+@pytest.mark.parametrize(
+    ("world", "mistake", "expected"),
+    [
+        (Chests, "unlock does not give (not (has ?k))", "(not (has ?k))"),
+        (Post, "lower does not need (vacant ?d)", "(vacant ?d)"),
+    ],
+)
+def test_typed_parameters_and_the_labels_own_objects_are_mended_too(world, mistake, expected):
+    agent = planrl.PlanQ(world(), dict(single_mistakes(world.model()))[mistake], seed=0)
+    assert [repair.pddl for repair in agent.learn(3000).report().repairs] == [expected]
+    assert steps_taken(agent) == world.fewest_steps
+
+
+def test_an_atom_that_is_lost_on_the_way_is_deleted():
+    """Plans walk on from places that were left, so no walk ever arrives."""
+    office = example("office")
+    model = dict(single_mistakes(office.model))["walk does not give (not (at ?from))"]
+    agent = planrl.PlanQ(office.OfficeWorld(), model, seed=0).learn(2500)
+    assert repairs(agent) == [("walk", "missing effect", "(not (at ?from))")]
+    assert planrl.evaluate(agent, episodes=4).terminated.all()
+
+
 @pytest.mark.parametrize("options", [{"slip": 0.5}, {"luck": 0.03}])
 def test_a_chancy_world_is_not_repaired(options):
     for seed in range(3):
@@ -178,6 +210,19 @@ def test_skills_survive_the_copying_of_a_repair_into_the_domain():
     agent = learner("a missing precondition").learn(5000).transfer(vault(), vault().model())
     assert repairs(agent) == []
     assert steps_taken(agent) == FEWEST
+
+
+def test_the_repaired_domain_loads_the_agent_that_wrote_it(tmp_path):
+    agent, path = learner("a missing operator").learn(4000), tmp_path / "agent.planrl"
+    views = agent.model.abstraction
+    model = planrl.SymbolicModel(Text("d", agent.domain()), PROBLEM, vault().label, None, views)
+    for _ in range(2):  # The second file was saved with the operator in the domain.
+        agent.save(path)
+        agent = planrl.load(path, vault(), model=model)
+        assert repairs(agent) == []
+        assert steps_taken(agent) == steps_taken(agent.learn(200)) == FEWEST
+    with pytest.raises(planrl.InputError, match="another task"):
+        planrl.load(path, vault(), model=vault().model())
 
 
 def test_repair_does_not_depend_on_how_the_run_is_cut():

@@ -72,10 +72,11 @@ class Selector:
         return Reader(observer, self.reader.selects, self.reader.selection)
 
     def reground(self, renumbering: Renumbering, selects: Bools) -> None:
-        recorder, known = self.recorder, len(renumbering.old.names)
+        recorder, names = self.recorder, renumbering.new.names
+        known = dict(zip(renumbering.old.names, self.reader.selects, strict=True))
         self.reader.fit()
-        self.reader.unnamed |= set(renumbering.new.names[known:])
-        selects = np.append(self.reader.selects, selects[known:])
+        self.reader.unnamed |= set(names) - known.keys()
+        selects = np.array(list(map(known.get, names, selects)))
         self.reader.selects = recorder.selects = selects
         recorder.schedule = renumbering.schemas.carry(recorder.schedule)
         recorder.latest = renumbering.carry(recorder.latest)

@@ -120,6 +120,11 @@ class TableSkill(Skill):
         steps = tries.sum()
         return bool(steps >= _STEPS_TO_RECUR and np.count_nonzero(tries) > _NEW_SHARE * steps)
 
+    def mean_tries(self, name: str) -> float:
+        model = self._table.model
+        tries = model.tries[model.schemas == self._context.operators.names.index(name)]
+        return float(tries[tries.any(axis=1)].mean()) if tries.any() else 0.0
+
     def _selects(self) -> Bools:
         return selecting(self._context, self.names, self._sees_one_number)
 
