@@ -1,4 +1,4 @@
-"""Times Sarsa and QLearning beside C, JAX and NumPy, then evaluation, saving and loading.
+"""Times Sarsa and QLearning beside C, JAX and NumPy.
 
     python benchmarks/learners.py [--quality [TASK ...]]
 
@@ -7,17 +7,14 @@ instead scores the default settings on the tasks of learner_quality.py.
 """
 
 import argparse
-import functools
 import importlib.util
 import shutil
 import statistics
 import tempfile
 import time
-from pathlib import Path
 
 import gymnasium
 import learner_peers as peers
-import learner_tasks as tasks
 import numpy as np
 from learner_quality import TRIALS, quality
 
@@ -138,76 +135,10 @@ def time_with_and_without(learner, name, steps):
     )
 
 
-def using_an_agent():
-    print("Using an agent")
-    car = TASKS["mountain-car"].agent(0).learn(90_000)
-    taxi = planrl.QLearning(planrl.compile_table(gymnasium.make("Taxi-v4")), 0).learn(200_000)
-    for name, agent in ("Sarsa, mountain-car", car), ("QLearning, Taxi's table", taxi):
-        time_calls(name, agent)
-    time_habits(taxi.env)
-    for tiles in 9, 183:
-        agent = planrl.Sarsa(car.env, 0, features=planrl.TileCoder(tiles=tiles, tilings=10))
-        time_file(agent)
-
-
-def time_calls(name, agent):
-    steps = planrl.evaluate(agent, episodes=10_000).lengths.sum()
-    observation, _ = agent.env.reset()
-    evaluating, acting, learning = best_of_each(
-        lambda: seconds(planrl.evaluate, agent, None, 10_000),
-        lambda: seconds(lambda: [agent.act(observation) for _ in range(1000)]),
-        lambda: seconds(lambda: [agent.learn(1, total=10**12) for _ in range(1000)]),
-    )
-    print(
-        f"  {name:<25}evaluate {steps / evaluating / 1e6:.1f} million steps a second   "
-        f"act {acting * 1e3:.1f} us   learn(1) {learning * 1e3:.1f} us"
-    )
-
-
-def time_habits(env):
-    def learning(env, steps, **watching):
-        return lambda: seconds(lambda: planrl.QLearning(env, 0).learn(steps, **watching)) / steps
-
-    masked, unmasked = tasks.inventory(masked=True), tasks.inventory()
-    for steps in 200_000, 2_000_000:
-        plain, watched, free, bound = 1e9 * best_of_each(
-            learning(env, steps),
-            learning(env, steps, callback=lambda agent: None),
-            learning(unmasked, steps),
-            learning(masked, steps),
-        )
-        agent = planrl.QLearning(env, 0).learn(steps)
-        observations = np.arange(steps // 100) % 500
-        batch, history = best_of_each(
-            functools.partial(seconds, agent.act_batch, observations),
-            functools.partial(seconds, getattr, agent, "history"),
-        )
-        print(
-            f"  {steps:>9,} steps, ns each: {plain:.0f}, with a callback {watched:.0f}; "
-            f"inventory {free:.0f}, with masks {bound:.0f}   history {history * 1e3:.2f} ms   "
-            f"act_batch of {len(observations):,}: {batch / len(observations) * 1e9:.0f} ns each"
-        )
-
-
-def time_file(agent):
-    weights = agent.knowledge()[0].weights
-    weights[:] = np.random.default_rng(0).random(len(weights))
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "agent.planrl")
-        saving, loading = best_of_each(
-            lambda: seconds(agent.save, path), lambda: seconds(planrl.load, path, agent.env)
-        )
-        print(
-            f"  {len(weights):>9,} weights  save {saving * 1e3:.1f} ms   "
-            f"load {loading * 1e3:.1f} ms   {path.stat().st_size / 1e6:.2f} MB"
-        )
-
-
 def main():
     beside_c()
     beside_jax()
     on_python_environments()
-    using_an_agent()
 
 
 if __name__ == "__main__":

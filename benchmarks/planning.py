@@ -56,6 +56,14 @@ COURIER = """(define (domain d)
   (:action unload :parameters (?x ?p) :precondition (and (van ?p) (aboard ?x))
     :effect (and (waits ?x ?p) (not (aboard ?x)))))"""
 
+FUELLED_COURIER = """(define (domain d)
+  (:predicates (van ?p) (road ?p ?q) (waits ?x ?p) (aboard ?x) (pump ?p)) (:functions (fuel) (tank))
+  (:action drive :parameters (?p ?q) :precondition (and (van ?p) (road ?p ?q) (>= (fuel) 1))
+    :effect (and (van ?q) (not (van ?p)) (decrease (fuel) 1)))
+  (:action fill :parameters (?p) :precondition (and (van ?p) (pump ?p))
+    :effect (assign (fuel) (tank)))
+  """ + COURIER[COURIER.index("(:action load") :]
+
 
 class Case(NamedTuple):
     domain: Path
@@ -85,12 +93,14 @@ def blocks(count: int) -> str:
     return problem_text(names, [*before, f"(free) (clear {start[0]}) (down {start[-1]})"], after)
 
 
-def courier(place_count: int, parcel_count: int) -> str:
-    """Carry parcels between random places on a one-way ring road."""
+def courier(place_count: int, parcel_count: int, fuel: int = 0) -> str:
+    """Carry parcels between random places on a one-way ring road, with a pump every `fuel`."""
     places, rng = [f"p{index}" for index in range(place_count)], random.Random(place_count)
     parcels = [f"x{index}" for index in range(parcel_count)]
     roads = [f"(road {a} {b})" for a, b in itertools.pairwise([*places, places[0]])]
     before, after = ([f"(waits {x} {rng.choice(places)})" for x in parcels] for _ in range(2))
+    if fuel:
+        before += [f"(= (fuel) 0) (= (tank) {fuel})", *(f"(pump {p})" for p in places[::fuel])]
     return problem_text(places + parcels, ["(van p0)", *roads, *before], after)
 
 
