@@ -35,6 +35,9 @@ class Flattener:
         self.low, self.high, discrete, categorical = np.concatenate(columns, axis=1)
         self.discrete, self.categorical = discrete != 0, categorical != 0
         self.size = len(self.low)
+        # Dict and Tuple are abstract classes, which `isinstance` is too slow to test at each step.
+        kinds = spaces.Dict, spaces.Tuple, spaces.Discrete
+        self._kind = next((kind for kind in kinds if isinstance(space, kind)), None)
         self._parts = []
         start = 0
         for key, subspace in _subspaces(space):
@@ -75,11 +78,11 @@ class Flattener:
 
     def read(self, row: Floats) -> Any:
         """Return the observation at the start of `row`."""
-        if isinstance(self.space, spaces.Dict):
+        if self._kind is spaces.Dict:
             return {key: part.read(row[start:]) for key, part, start in self._parts}
-        if isinstance(self.space, spaces.Tuple):
-            return tuple(part.read(row[start:]) for _, part, start in self._parts)
-        if isinstance(self.space, spaces.Discrete):
+        if self._kind is spaces.Tuple:
+            return tuple([part.read(row[start:]) for _, part, start in self._parts])
+        if self._kind is spaces.Discrete:
             return int(row[0])
         return row[: self.size].astype(self.space.dtype).reshape(self.space.shape or ())
 
@@ -134,7 +137,10 @@ class Flattener:
         return text if self.size <= 8 else f"of {self.size} numbers, {zlib.crc32(text.encode()):x}"
 
     def _misfit(self, observation: Any) -> InputError:
-        return InputError(f"expected an observation in {self.space}, found {observation!r}")
+        is_pair = isinstance(observation, tuple) and len(observation) == 2
+        has_info = is_pair and isinstance(observation[1], dict)
+        hint = "; reset returns (observation, info)" if has_info else ""
+        return InputError(f"expected an observation in {self.space}, found {observation!r}{hint}")
 
 
 def opened(low: Floats, high: Floats, limit: float = _UNBOUNDED) -> tuple[Floats, Floats]:
@@ -158,7 +164,9 @@ def _columns(space: spaces.Space[Any]) -> Iterator[Floats]:
     integer = np.dtype(space.dtype).kind != "f"
     counts = integer and isinstance(space, spaces.Box)
     low, high = opened(low, high, _UNBOUNDED_INTEGER if counts else _UNBOUNDED)
-    yield np.array(np.broadcast_arrays(low, high, integer, integer and not counts))
+    columns = np.empty((4, len(low)))
+    columns[0], columns[1], columns[2], columns[3] = low, high, integer, integer and not counts
+    yield columns
 
 
 def _bounds(space: spaces.Space[Any]) -> tuple[Any, Any]:

@@ -25,14 +25,14 @@ across a call, and its jitclass cannot be cached on disk.
 
 import functools
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, ClassVar, Self
 
 import numba
 import numpy as np
 from numba import types
 
-from planrl.jit.arrays import CACHE_LINE_BYTES, address_of_data
+from planrl.jit.arrays import CACHE_LINE_BYTES, Ints, address_of_data
 from planrl.jit.cache import Function
 from planrl.jit.lowering import OWNER, FunctionField, StructType, word_count
 from planrl.jit.user_code import address_of, compile_present, is_kernel
@@ -43,6 +43,10 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(No
 
 # The words on each side of a struct, which keep other threads' data off its cache lines.
 _MARGIN = CACHE_LINE_BYTES // 8
+
+# The object to keep alive for a field, and the words by which a kernel finds it.
+_Pinned = tuple[Any, tuple[int, ...]]
+_Pin = Callable[[Any], _Pinned]
 
 
 class Struct:
@@ -65,7 +69,7 @@ class Struct:
         words, arrays = np.zeros(size + 2 * _MARGIN, np.int64), {}
         for name, kind in fields:
             if isinstance(kind, types.Array):
-                arrays[name], (address, *_) = _pin(np.zeros((0,) * kind.ndim), kind)
+                arrays[name], (address, *_) = _pinner(kind, cls)(np.zeros((0,) * kind.ndim))
                 words[_MARGIN + cls._numba_type_.offsets[name]] = address
         cls._blank = words, arrays
 
@@ -142,50 +146,67 @@ def _field(name: str, kind: Any, offset: int) -> property:
             lambda struct, value: struct._ints.__setitem__(offset, bool(value)),
         )
 
-    # Tests of Numba's types are slow, so they are made once.
-    is_list, is_function = isinstance(kind, types.CPointer), isinstance(kind, FunctionField)
-    kind_in: Any = functools.cache(lambda owner: kind.owned_by(owner._numba_type_))
+    # Numba's types are slow to test and to hash, so each class looks at them once.
+    pinner: Callable[[Any], _Pin] = functools.cache(functools.partial(_pinner, kind))
 
     def hold(struct: Struct, value: Any) -> None:
-        if is_list:
-            addresses = np.array([_pin(item, kind.dtype)[1] for item in value], np.int64)
-            struct._held[name], struct._held[f"{name} addresses"] = list(value), addresses
-            struct._ints[offset] = addresses.ctypes.data
-            return
-        own = kind_in(type(struct)) if is_function else kind
         # Ctrl-C may come between any two lines, so both values stay alive until one write is done.
-        struct._held["next value"], words = _pin(value, own)
-        struct._words[offset : offset + len(words)] = words
-        struct._held[name] = struct._held["next value"]
+        held = struct._held
+        held["next value"], words = pinner(type(struct))(value)
+        if len(words) == 1:
+            struct._ints[offset] = words[0]
+        else:
+            struct._words[offset : offset + len(words)] = words
+        held[name] = held["next value"]
 
     return property(lambda struct: struct._held[name], hold)
 
 
-def _pin(value: Any, kind: Any) -> tuple[Any, tuple[int, ...]]:
-    """Return the object to keep alive for a field, and the words by which a kernel finds it."""
+class _StructList(list[Struct]):
+    """Keeps alive the array of addresses that kernels index."""
+
+    addresses: Ints
+
+
+def _pinner(kind: Any, owner: type[Struct]) -> _Pin:
+    """Return the function that prepares a value for a field of this kind."""
     if isinstance(kind, types.Array):
-        array = np.asarray(value, kind.dtype.name, "C")
-        array = array if array.flags.writeable else array.copy()
-        if array.ndim != kind.ndim:
-            raise TypeError(f"expected {kind.ndim} dimensions, found {array.ndim}")
-        return array, (address_of_data(array), *array.shape)
+        return functools.partial(_pin_array, np.dtype(kind.dtype.name), kind.ndim)
     if isinstance(kind, StructType):
-        if value._numba_type_ is not kind and all(
-            vars(base).get("_numba_type_") != kind for base in type(value).__mro__
-        ):
-            raise TypeError(f"expected {kind}, found {value._numba_type_}")
-        return value, (value._address,)
-    if kind.compiled and not numba.config.DISABLE_JIT:
-        return _compile(value, kind)
-    return value, (id(value),)
+        return functools.partial(_pin_struct, kind)
+    if isinstance(kind, types.CPointer):
+        return functools.partial(_pin_list, kind.dtype)
+    if not kind.compiled or numba.config.DISABLE_JIT:
+        return lambda function: (function, (id(function),))
+    signature = kind.result(*kind.owned_by(owner._numba_type_).arguments)
+    kernel_address = functools.lru_cache(maxsize=64)(lambda kernel: address_of(kernel, signature))
+
+    def pin_function(function: Any) -> _Pinned:
+        if is_kernel(function):
+            return function, (kernel_address(function),)
+        compiled = compile_present(function, signature)
+        return compiled, (compiled.address,)
+
+    return pin_function
 
 
-_kernel_address = functools.lru_cache(maxsize=256)(address_of)
+def _pin_array(dtype: np.dtype[Any], dimensions: int, value: Any) -> _Pinned:
+    array = np.asarray(value, dtype, "C")
+    array = array if array.flags.writeable else array.copy()
+    if array.ndim != dimensions:
+        raise TypeError(f"expected {dimensions} dimensions, found {array.ndim}")
+    return array, (address_of_data(array), *array.shape)
 
 
-def _compile(function: Any, kind: FunctionField) -> tuple[Any, tuple[int]]:
-    signature = kind.result(*kind.arguments)
-    if is_kernel(function):
-        return function, (_kernel_address(function, signature),)
-    compiled = compile_present(function, signature)
-    return compiled, (compiled.address,)
+def _pin_struct(kind: StructType, value: Struct) -> _Pinned:
+    if value._numba_type_ is not kind and all(
+        vars(base).get("_numba_type_") != kind for base in type(value).__mro__
+    ):
+        raise TypeError(f"expected {kind}, found {value._numba_type_}")
+    return value, (value._address,)
+
+
+def _pin_list(kind: StructType, value: Iterable[Struct]) -> _Pinned:
+    structs = _StructList(value)
+    structs.addresses = np.array([_pin_struct(kind, each)[1][0] for each in structs], np.int64)
+    return structs, (address_of_data(structs.addresses),)

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 import numpy as np
 import pytest
 
-from planrl.jit import COMPILED, Floats, IntTable, Struct, kernel, resized
+from planrl.jit import COMPILED, Floats, IntTable, Struct, isolated, kernel, resized
 
 
 class Inner(Struct):
@@ -113,3 +113,19 @@ def test_one_kernel_calls_the_methods_of_several_kinds():
     assert [area_of(drawing, index, 2.0) for index in range(2)] == [4.5, 20.0]
     with pytest.raises(TypeError, match="expected Shape"):
         Drawing(shapes=[drawing])
+
+
+def test_a_field_that_kernels_cannot_read_is_named():
+    with pytest.raises(TypeError, match=r"Scorer.weights: expected .* Floats"):
+
+        class Scorer(Struct):
+            weights: np.ndarray
+
+
+def test_small_arrays_and_structs_share_no_cache_line():
+    arrays = [isolated(size % 11 + 1, np.int32) for size in range(100)]
+    assert not any(array.any() or array.ctypes.data % 64 for array in arrays)
+    arrays += [Inner()._words for _ in range(100)]
+    ends = [(each.ctypes.data, each.ctypes.data + each.nbytes - 1) for each in arrays]
+    lines = [line for first, last in ends for line in {first // 64, last // 64}]
+    assert len(set(lines)) == len(lines)
