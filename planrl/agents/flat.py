@@ -7,9 +7,9 @@ import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays, in_folder
 from planrl.agents.base import Agent
-from planrl.agents.centring import Centring, withheld
-from planrl.agents.choice import UNTRIED, ActionQuery
-from planrl.agents.flat_learner import FlatLearner, answer, answer_all, play
+from planrl.agents.centring import Centring
+from planrl.agents.choice import ActionQuery
+from planrl.agents.flat_learner import FlatLearner, answer, answer_all, play, true_values
 from planrl.agents.hyperparameters import Hyperparameters
 from planrl.domains.actions import batch_of
 from planrl.domains.adapter import Env
@@ -94,10 +94,9 @@ class FlatAgent(Agent):
             best_first = np.argsort(-agent.values(observation))
         """
         self._query.answer(answer, self._learner, observation, mask)
-        ranks = self._learner.values
-        if ranks.max() == UNTRIED:
-            return np.where(ranks == UNTRIED, self._initial_value(), -np.inf)
-        return np.where(ranks > UNTRIED, ranks + withheld(self.centring, self.rates.gamma), -np.inf)
+        values = np.empty(len(self.actions))
+        entry_point(true_values)(self._learner, self.rates.gamma, self._initial_value(), values)
+        return values
 
     def play(self, simulator: Simulator, steps: int) -> None:
         entry_point(play)(self._learner, simulator, steps)

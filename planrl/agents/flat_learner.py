@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
-from planrl.agents.centring import Centring
-from planrl.agents.choice import ActionQuery
+from planrl.agents.centring import Centring, withheld
+from planrl.agents.choice import UNTRIED, ActionQuery
 from planrl.domains.masks import Mask, take_row
 from planrl.domains.simulator import Simulator, plays_on, step
 from planrl.jit import COMPILED, Floats, FloatTable, Ints, Struct, UInts, isolated, kernel
@@ -47,6 +47,19 @@ def answer_all(
     for number in range(len(rows)):
         take_row(mask, masks, number)
         actions[number] = learner.act(learner, rows[number], mask)
+
+
+@kernel
+def true_values(learner: FlatLearner, gamma: float, initial_value: float, out: Floats) -> None:
+    """Write the values that `act` has left, as `FlatAgent.values` gives them to the user."""
+    baseline, any_is_tried = withheld(learner.centring, gamma), False
+    for value in learner.values:
+        any_is_tried |= value > UNTRIED
+    for action, value in enumerate(learner.values):
+        if value == UNTRIED:
+            out[action] = -np.inf if any_is_tried else initial_value
+        else:
+            out[action] = value + baseline
 
 
 @kernel

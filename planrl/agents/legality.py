@@ -10,7 +10,7 @@ import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.knowledge import Estimates
-from planrl.jit import Float32s, Ints, Struct, isolated, kernel, resized
+from planrl.jit import Float32s, Floats, Ints, Struct, isolated, kernel, resized
 
 # Below one half, since a forbidden action may strand a policy, and the next best one seldom does.
 _DOUBTFUL = 0.3
@@ -59,6 +59,15 @@ def watch(legality: Legality, is_forbidden: bool) -> None:
     error = is_forbidden - _chance(legality)
     if abs(error) > _NEGLIGIBLE:
         _correct(legality, error / len(legality.slots))
+
+
+@kernel(forceinline=True)
+def foresees(legality: Legality, first: int, allowed: Floats) -> bool:
+    """Tell whether `watch` would learn nothing from a mask, where each action has one slot."""
+    doubts, surprise = legality.doubts, 0.0
+    for action in range(np.uint64(len(allowed))):
+        surprise = max(surprise, abs(1.0 - allowed[action] - doubts[np.uint64(first) + action]))
+    return surprise <= _NEGLIGIBLE
 
 
 @kernel

@@ -19,8 +19,8 @@ from planrl.agents.choice import (
 )
 from planrl.agents.flat_learner import FlatLearner
 from planrl.agents.keys import find
-from planrl.agents.knowledge import Estimates, count_visit, is_known, slot_of
-from planrl.agents.legality import Legality, is_doubtful, watch
+from planrl.agents.knowledge import Estimates, count_visit, is_known, slot_of, weight_of
+from planrl.agents.legality import Legality, foresees, is_doubtful, watch
 from planrl.domains.masks import Mask, allows_any, bar, forbids
 from planrl.domains.simulator import Simulator, reset, step
 from planrl.domains.spaces import ObservationError
@@ -116,16 +116,19 @@ def _loop(
     per_step, keyed, mask = 1.0 / total, general and table.keyed, simulator.mask
     table.cache.edition += 1
     state = _enter(table, simulator.state, keyed) if simulator.running else np.uint64(0)
+    has_values = False  # whether `table.values` are those of `state`
     for _ in range(steps):
         decay = max(0.0, 1.0 - simulator.steps * per_step)
         if not simulator.running:
             reset(simulator)
             state = _enter(table, simulator.state, keyed)
-            table.steps_to_hold = 0
+            table.steps_to_hold, has_values = 0, False
         scans = keyed or (general and mask.is_given)
         if scans:
-            _look_up(table, state, mask)
-            _watch_mask(table, state, mask)
+            if not has_values:
+                _look_up(table, state, mask)
+            if mask.is_given:
+                _watch_mask(table, state, mask)
         action = _choose(table, state, decay, scans, centres)
         step(simulator, action)
         next_state = state
@@ -137,7 +140,8 @@ def _loop(
             else:
                 target += table.gamma * table.cache.top[next_state]
         _update(table, state, action, target, decay, keyed, centres)
-        state = next_state
+        # A keyed table may call Python to grow, and a signal handler may then act.
+        state, has_values = next_state, next_state != state and not keyed
 
 
 @kernel(forceinline=True)
@@ -164,19 +168,25 @@ def _slot(table: QTable, state: np.uint64, action: int) -> int:
 @kernel
 def _look_up(table: QTable, state: np.uint64, mask: Mask) -> float:
     """Put a state's values in `table.values`, barring forbidden actions, and return the best."""
-    estimates, top = table.estimates, -np.inf
-    for action in range(table.action_count):
-        slot = _slot(table, state, action)
-        value = estimates.weights[slot] if slot >= 0 else estimates.initial_weight
-        table.values[action] = -np.inf if forbids(mask, action) else value
-        top = max(top, table.values[action])
+    values, weights, entries = table.values, table.estimates.weights, mask.entries
+    count, keyed, is_given, top = np.uint64(len(values)), table.keyed, mask.is_given, -np.inf
+    for action in range(count):
+        if keyed:
+            value = weight_of(table.estimates, extend_key(_key(state), action))
+        else:
+            value = weights[state * count + action]
+        values[action] = value = -np.inf if is_given & (entries[action] <= 0.0) else value
+        top = max(top, value)
     return top
 
 
 @kernel
 def _watch_mask(table: QTable, state: np.uint64, mask: Mask) -> None:
-    legality = table.estimates.legality
-    for action in range(table.action_count * mask.is_given):
+    """Learn which actions are forbidden in `state`."""
+    legality, count = table.estimates.legality, table.action_count
+    if not table.keyed and foresees(legality, _key(state) * count, mask.entries):
+        return
+    for action in range(count):
         legality.slots[0] = _slot(table, state, action)
         if legality.slots[0] >= 0:
             watch(legality, forbids(mask, action))

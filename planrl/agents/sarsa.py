@@ -161,6 +161,8 @@ def _learn(learner: _Learner, simulator: Simulator, steps: int, total: int) -> N
             if rule.mask.is_given:
                 _heed_mask(learner)
         step(simulator, rule.action)
+        if rule.halving_visits > 0.0:
+            sarsa_rule.find_step_sizes(rule)  # early, so that its square roots hold nothing up
         # Choosing comes first, since the environment waits for that alone.
         action, value, explores = 0, 0.0, False
         if not simulator.terminated:

@@ -148,11 +148,11 @@ def follow(rule: SarsaRule, reward: float, point: Floats, terminated: bool) -> i
 def update(rule: SarsaRule, reward: float, next_value: float, next_action: int) -> float:
     """Learn from the last action, and move on to the point last given to `evaluate`.
 
-    Returns how far that has moved the value of the last action.
+    With `halving_visits`, `find_step_sizes` must come first.
+    Returns how far the value of the last action has moved.
     """
     target = reward + rule.gamma * next_value
     if rule.halving_visits > 0.0:
-        _find_steps(rule)
         value, steps = _leave_tiles(rule, True)
     else:
         value, steps = _leave_tiles(rule, False)
@@ -221,8 +221,8 @@ def evaluate(rule: SarsaRule, point: Floats) -> None:
 
 
 @kernel(forceinline=True)
-def _find_steps(rule: SarsaRule) -> None:
-    """Put the step size of each weight of the action taken in `rule.steps`."""
+def find_step_sizes(rule: SarsaRule) -> None:
+    """Put the step size of each weight of the action taken in `rule.steps`, for `update`."""
     steps, visits, tiles = rule.steps, rule.estimates.visits, rule.tiles
     action, action_count, halving = rule.action, rule.action_count, np.float32(rule.halving_visits)
     for tiling in range(np.uint64(len(steps))):

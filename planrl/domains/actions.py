@@ -21,11 +21,14 @@ class Combinations(Sequence[Any]):
         self._flattener, self.keys = flattener, flattener.keys
         self.shape = tuple((flattener.high - flattener.low + 1).astype(int).tolist())
         self._rows = np.indices(self.shape).reshape(len(self.shape), -1).T + flattener.low
+        self._all = flattener.read_batch(self._rows)
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def __getitem__(self, number: Any) -> Any:
+        if type(self._all) is np.ndarray:
+            return self._all[number].copy()
         return self._flattener.read(self._rows[number])
 
     def batch(self, numbers: Ints) -> Any:

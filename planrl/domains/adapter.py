@@ -193,7 +193,7 @@ class _PythonSource(Source):
         self._write = flattener.writer(self.state) if flatten else lambda observation: None
         self._env, self._rng = env, rng
         self._observation: Any = None
-        self._seeded = False
+        self._seeded, self._has_numbers = False, bool(self.actions)
         self.mask, self._always_looks = Mask(len(self.actions)), True
         self._mask_entries, self._has_no_parts = self.mask.entries, isinstance(self.actions, range)
         self._mask_of = _mask_source(env, self.actions)
@@ -213,7 +213,7 @@ class _PythonSource(Source):
 
     def step(self, action: int) -> tuple[float, bool, bool]:
         detector, step = self._detector, self._env.step
-        action = self.actions[action] if self.actions else self.given_action
+        action = self.actions[action] if self._has_numbers else self.given_action
         result = detector.study(step, action) if detector.steps_to_study else step(action)
         try:
             self._observation, reward, terminated, truncated, info = result

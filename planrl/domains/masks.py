@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from planrl.domains.actions import Actions, Combinations
+from planrl.domains.actions import Actions
 from planrl.errors import InputError
 from planrl.jit import Floats, FloatTable, Struct, entry_point, isolated, kernel
 
@@ -24,7 +24,7 @@ class Mask(Struct):
     def hold(self, mask: Any, actions: Actions) -> Self:
         """Take a mask that the user has given, and return this one."""
         entries = self.entries
-        entries[:], self.is_given = entries_of(mask, actions), True
+        entries[...], self.is_given = entries_of(mask, actions), True
         if not entry_point(allows_any)(entries):
             raise InputError("the mask allows no action")
         return self
@@ -50,7 +50,7 @@ def entries_of(mask: Any, actions: Actions) -> Any:
     Where actions have parts, a mask may be given for each: in a tuple or dict as Gymnasium has
     them, or end to end as Stable-Baselines3 has.
     """
-    parts = actions.shape if isinstance(actions, Combinations) else ()
+    parts = () if isinstance(actions, range) else actions.shape
     try:
         if parts and isinstance(mask, Mapping):
             mask = [mask[key] for key in actions.keys]  # type: ignore[union-attr]

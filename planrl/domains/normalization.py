@@ -51,7 +51,7 @@ def normalizing_as(env: Env, trained_in: Env) -> Iterator[None]:
         source = sources.get(name, running)
         if source.count >= 1 and np.shape(source.mean) == np.shape(running.mean):
             vars(running).update(copy.deepcopy(vars(source)))
-        if running.count >= 1 and vars(layer).get("_update_running_mean"):
+        if running.count >= 1 and getattr(layer, "update_running_mean", False):
             freezable.append(layer)
     try:
         for layer in freezable:

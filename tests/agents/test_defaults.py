@@ -144,10 +144,13 @@ def test_a_series_of_short_calls_goes_on_through_saving(tmp_path):
     assert np.array_equal(weights(in_pieces(loaded, 3, 200)), weights(in_pieces(agent, 3, 200)))
 
 
-def test_the_scale_of_a_short_call_is_the_lesser_of_two():
-    assert receding_total(200_000, 201_000, 200_000) == 201_000
-    assert receding_total(120_000, 125_000, 100_000) == 120_000 / 0.8
-    assert receding_total(120_000, 125_000, 2) == 120_000 / 0.5
+@given(st.integers(1, 10**9), st.floats(0, 1), st.floats(0, 1))
+def test_a_short_call_explores_no_more_than_its_series_has_added(start, length, series):
+    end, series_start = start + 1 + int(length * (start - 1)), max(1, int(series * start))
+    total = receding_total(start, end, series_start)
+    assert total >= end
+    # Half a step is allowed for rounding.
+    assert 1 - start / (total - 0.5) <= 1 - series_start / end + 1e-9
 
 
 def test_classic_planq_learns_in_pieces():

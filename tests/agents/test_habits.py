@@ -188,6 +188,13 @@ def test_a_batch_that_does_not_fit_is_refused(observations, masks, message):
         planrl.QLearning(lake()).act_batch(observations, masks)
 
 
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_the_pair_from_reset_is_not_taken_for_an_observation(learner):
+    env = lake()
+    with pytest.raises(planrl.InputError, match=r"reset returns \(observation, info\)"):
+        learner(env).act(env.reset())
+
+
 def test_an_agent_with_no_environment_only_acts_and_stays_whole(tmp_path):
     agent = planrl.QLearning(lake(), seed=0).learn(5000)
     agent.save(tmp_path / "agent")

@@ -123,3 +123,12 @@ def test_a_wrapper_or_subclass_that_changes_the_task_is_not_bypassed():
 
     for env in Generous(), gymnasium.wrappers.TransformReward(MountainCar(), lambda reward: 2.0):
         assert planrl.Sarsa(env, seed=0).learn(10).simulator.episode_return == 20
+
+
+def test_a_time_limit_round_an_environment_with_no_spec_reaches_the_kernel():
+    core = planrl.compile_table(gymnasium.make("Taxi-v4"))
+    env = gymnasium.wrappers.TimeLimit(gymnasium.wrappers.TimeLimit(core, 5), 8)
+    agent = planrl.QLearning(env, seed=0).learn(15)
+    assert not agent.simulator.in_python
+    assert agent.history.lengths.tolist() == [5, 5, 5]
+    assert env.spec is None
