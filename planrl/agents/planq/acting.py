@@ -52,7 +52,15 @@ def decide(actor: Actor) -> None:
     if actor.has_invariants and actor.is_new_episode(is_guarded(executor)):
         forget_episode(executor)
     update_symbolic_state(symbolic)
-    select_operator(executor, monitor_step(executor, False), False)
+    status = monitor_step(executor, False)
+    # An operator's best way may undo another's work. If its cost has just fallen by about one step,
+    # that was no reset, and so may be part of a circle.
+    executor.is_on_course = (
+        status == IN_PROGRESS
+        and symbolic.labeller.atoms_changed
+        and 0 < actor.expected_cost - _expected_cost(executor) < 1.5
+    )
+    select_operator(executor, status, False)
     cost = _expected_cost(executor)
     if attempt.operator != IDLE and _has_doubts(actor, cost):
         symbolic.labeller.goal_changed = False

@@ -15,10 +15,12 @@ DEFAULTS: dict[str, float] = {
     "surprise_prior": 1e-4,
     # A try is worth making if it may save this many steps, over the mean tries to the power 1.5.
     "least_gain": 0.02,
+    # Each further try in a row counts for this share of the one before it.
+    "gain_decay": 0.8,
     # An operator's cost is lowered as if this many free attempts, times log(attempts), were made.
     "optimism": 3.0,
     # Each step pays for this many backups or search nodes, so that no task makes steps slow.
-    "work_per_step": 256,
+    "work_per_step": 128,
     # One search visits this many nodes at most.
     "most_work": 1 << 19,
     # Plans of up to this many operators are searched for a cheaper one.
@@ -37,6 +39,7 @@ class Constants(Struct):
     failed_trials: int
     surprise_prior: float
     least_gain: float
+    gain_decay: float
     optimism: float
     work_per_step: int
     most_work: int

@@ -126,7 +126,7 @@ def _judge(loop: Loop) -> None:
     is_running = attempt.operator != IDLE
     overdue = is_running and status == IN_PROGRESS and attempt.steps >= attempt.deadline
     transition.last = status != IN_PROGRESS or overdue or not simulator.running
-    transition.dropped = False
+    transition.dropped = transition.broke_plan = False
     if is_running and (labeller.atoms_changed or attempt.steps == 1):
         attempts.note_effects(loop.attempts, executor.symbolic, attempt.operator)
     if transition.last or labeller.atoms_changed or labeller.goal_changed:
@@ -150,7 +150,7 @@ def _move_on(loop: Loop, overdue: bool) -> int:
         failed = record_outcome(
             loop.outcomes, attempt, status == SUCCEEDED, truncated, simulator.steps
         )
-    executor.trapped = False
+    executor.trapped = executor.was_broken = False
     if simulator.running:
         executor.stuck = overdue and attempt.searching
         if overdue and not (attempt.exploring or loop.classic):
@@ -163,7 +163,7 @@ def _move_on(loop: Loop, overdue: bool) -> int:
         record_setback(loop.outcomes, transition.operator, setback, fatal)
     if transition.operator == IDLE:
         return attempts.UNCOUNTED
-    transition.last = ended or attempt.steps == 0
+    transition.last, transition.broke_plan = ended or attempt.steps == 0, executor.was_broken
     transition.dropped = transition.last and not (ended or executor.symbolic.labeller.goal_changed)
     ending = _ending(loop, ended)
     if ending == attempts.TRAPPED:

@@ -5,6 +5,7 @@ from gymnasium.utils.env_checker import check_env
 
 import planrl
 from benchmarks.planq_quality import exact_taxi_return
+from benchmarks.planq_worlds import expected_return
 from tests.agents.planq.worlds import Roads, atoms, example, simple_model
 
 taxi = example("taxi")
@@ -87,13 +88,12 @@ def test_an_unknown_operator_is_no_environment(operator, message):
 
 
 def test_exploration_crosses_a_slippery_lake():
-    env = planrl.compile_table(gymnasium.make("FrozenLake8x8-v1"))
+    env = planrl.compile_table(lake := gymnasium.make("FrozenLake8x8-v1"))
     model = simple_model("(:action finish :effect (done))", lambda cell: atoms(done=cell == 63))
-    agents = [planrl.PlanQ(env, model, seed=seed).learn(30_000) for seed in range(5)]
-    returns = [planrl.evaluate(agent, episodes=300).mean_return for agent in agents]
-    # The optimum is 0.91.
-    assert np.median(returns) > 0.75
-    assert min(returns) > 0.5
+    for seed in range(3):
+        agent = planrl.PlanQ(env, model, seed=seed).learn(30_000)
+        # The optimum is 0.91.
+        assert expected_return(lake, 200, agent.act) > 0.8
 
 
 def test_an_observation_means_the_same_in_any_container():

@@ -66,6 +66,13 @@ def test_two_thousand_steps_suffice_whatever_the_size(nr):
     assert all(setup.optimality(setup.make_agent(seed).learn(2000)) >= 0.95 for seed in range(10))
 
 
+def test_a_half_explored_table_makes_no_detours_through_other_regions():
+    """Its best known ways often cross a border, which spoils the plan and may undo a step."""
+    setup = RegionSetup(6, 10)
+    agents = (setup.make_agent(seed).learn(1500) for seed in range(5))
+    assert np.median([setup.optimality(agent, trips=50) for agent in agents]) > 0.8
+
+
 def test_an_untrained_agent_scores_badly():
     setup = RegionSetup(6)
     assert setup.optimality(setup.make_agent(0)) < 0.4

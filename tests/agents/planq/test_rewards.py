@@ -98,7 +98,7 @@ def test_a_tiled_skill_goes_round_a_toll():
 
 @pytest.mark.parametrize("terminates", [True, False])
 def test_a_won_episode_does_not_count_against_other_operators(terminates):
-    agent, env = planrl.PlanQ(Places(terminates), Places.model(), seed=0).learn(10_000), Places()
+    agent, env = planrl.PlanQ(Places(terminates), Places.model(), seed=0).learn(5000), Places()
     for seed in range(50):
         assert episodes(agent, env, 1, seed)[1] == env.fewest
     # Two random cells of the floor are 4.67 steps apart on average.

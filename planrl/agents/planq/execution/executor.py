@@ -51,12 +51,14 @@ class PlanExecutor(Struct):
     undoes_goals: Bools  # by schema: whether the learner has seen it end a plan short of the goal
     dead_end: bool  # no plan is known. An operator may still run, to look around
     trapped: bool  # the last step led to that, and neither the goal nor news did
+    was_broken: bool  # the last step spoiled the rest of the plan, though the operator could go on
     improvised: bool  # the plan is not the best by its costs, and so is not to be revised
     is_learner: bool  # it is told of new episodes, and an extra step may stand in for a new plan
     heeds_news: bool
     shunning: Shunning
     foreseen_key: int  # of the atoms after the running operator, from which the rest will work
     stuck: bool  # set before a forced replan if the running operator knows no way from here
+    is_on_course: bool  # set by an actor if the last step went as the running skill foresaw
     now: int  # the steps learned from
     discoveries: int  # of all the skills
 
@@ -138,7 +140,7 @@ def _move_on(executor: PlanExecutor, status: int, force_replan: bool) -> None:
     symbolic, plan, attempt = executor.symbolic, executor.plan, executor.attempt
     plan.position += status == SUCCEEDED
     force_replan |= _has_gone_round(executor, status)
-    is_new = executor.trapped = executor.improvised = False
+    is_new = executor.trapped = executor.improvised = executor.was_broken = False
     has_news = executor.heeds_news and symbolic.has_news
     if force_replan or has_news or not _went_as_foreseen(executor, status):
         is_new = _secure_plan(executor, status, force_replan)
@@ -239,7 +241,8 @@ def _secure_plan(executor: PlanExecutor, status: int, force_replan: bool) -> boo
     same_goal = not symbolic.labeller.goal_changed
     has_news = executor.heeds_news and symbolic.has_news
     works = same_goal and reaches_goal(plan, holds, goal, under_way)
-    if under_way and not works:
+    executor.was_broken = under_way and same_goal and not (works or has_news)
+    if under_way and not (works or executor.is_on_course):
         lose_track(executor)
     if same_goal and not force_replan:
         if works:

@@ -3,7 +3,7 @@
 from planrl.agents.hyperparameters import Hyperparameters
 from planrl.agents.planq.skills.classic import ClassicSkill
 from planrl.agents.planq.skills.interface import Context, Skill
-from planrl.agents.planq.skills.table.skill import TableSkill
+from planrl.agents.planq.skills.tabular import TableSkill
 from planrl.agents.planq.skills.user import UserSkill
 from planrl.agents.symbolic.model import Model, SkillSpec, SymbolicModel
 from planrl.domains.adapter import action_range

@@ -61,6 +61,7 @@ class Transition(Struct):
     status: int  # INTERRUPTED if the episode was won by other means
     terminated: bool
     won: bool  # the episode terminated at the goal
+    broke_plan: bool  # it changed atoms on which the rest of the plan relied
     dropped: bool  # the plan has turned to another operator, though this one could have gone on
     last: bool  # the attempt has ended, for whatever reason
 

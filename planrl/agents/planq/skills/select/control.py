@@ -68,7 +68,7 @@ def _controlled(moves: Experience, changes: dict[int, Ints]) -> list[int]:
     for variable, changed in changes.items():
         conflicts = sample.conflicts(variable, sample.cells([variable]))
         bar = math.log(moves.leading[changed].sum() / _FEW_CHANGES)
-        if conflicts and conflicts.evidence([action]) >= bar:
+        if bar <= 0 or (conflicts and conflicts.evidence([action]) >= bar):
             controlled.append(variable)
         elif conflicts:
             doubts[variable] = conflicts, bar

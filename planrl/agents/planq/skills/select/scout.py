@@ -11,13 +11,12 @@ from collections.abc import Callable
 import numpy as np
 
 from planrl.agents.keys import KeyIndex, find, insert
+from planrl.agents.planq.skills.table.exploration import FRUITLESS_CHARGE
 from planrl.agents.planq.skills.table.transition_model import NONE
 from planrl.jit import Ints, IntTable, Struct, UInts, kernel, resized
 from planrl.jit.rng import integer
 
 MOST_STATES = 1 << 16
-# A search that finds nothing is charged this many times over, since the next will not either.
-_IDLE_CHARGE = 32
 
 
 class Scout(Struct):
@@ -104,7 +103,7 @@ def _lay_route(scout: Scout, start: int, probes: int, rng: UInts) -> None:
                 goal, is_untried = state * actions + action, not tried & 1
             if target != NONE and arrivals[target] == NONE:
                 queue[tail], arrivals[target], tail = target, state * actions + action, tail + 1
-    scout.credit -= head * actions * (_IDLE_CHARGE if goal == NONE else 1)
+    scout.credit -= head * actions * (FRUITLESS_CHARGE if goal == NONE else 1)
     while goal != NONE:
         scout.route[scout.route_length] = goal
         scout.route_length += 1

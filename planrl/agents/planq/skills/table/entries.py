@@ -14,7 +14,7 @@ from planrl.agents.planq.skills.interface import UNKNOWN, Quote
 from planrl.agents.planq.skills.table.transition_model import NONE
 from planrl.agents.planq.skills.table.values import ValueFunction, cost_of_value
 from planrl.agents.symbolic.renumbering import Renumbering
-from planrl.jit import Floats, Int32s, Ints, Struct, kernel, resized
+from planrl.jit import Floats, FloatTable, Int32s, Ints, Struct, kernel, resized
 
 
 class Entries(Struct):
@@ -73,6 +73,29 @@ class Entries(Struct):
         while np.any(heads != (higher := heads[heads])):
             heads = higher
         return heads.copy()
+
+    def cautious_costs(self, function: ValueFunction) -> FloatTable:
+        """Return by operator what an actor assumes where it cannot foresee the start, or 0.
+
+        If a plan that loses track of the state had the usual costs, the search would find ways to
+        lose track. So column 0, for a start that is new to the table, has the class's dearest
+        entry. Column 1 is for a start from anywhere, and leaves the usual cost. But a class that
+        has never followed an ending, as others of its schema have, may be cheap only because it
+        always came first: both columns give it the schema's dearest entry.
+        """
+        classes, schemas = self.classes(), function.model.schemas
+        followed = self.handovers.events[: len(self.handovers), 1]
+        states = np.union1d(np.flatnonzero(self.counts), followed)
+        states = states[(self.entrants[states] != NONE) & (function.values[states] > 0)]
+        costs, owners = -np.log(function.values[states]), classes[self.entrants[states]]
+        by_class, by_schema = np.zeros((len(classes), 2)), np.zeros(schemas.max() + 1)
+        np.maximum.at(by_class[:, 0], owners, costs)
+        follows = np.isin(states, followed)
+        np.maximum.at(by_schema, schemas[states[follows]], costs[follows])
+        leads = ~np.isin(owners, owners[follows])
+        for column in by_class.T:
+            np.maximum.at(column, owners[leads], by_schema[schemas[states[leads]]])
+        return np.asarray(function.scale.horizon * by_class[classes])
 
     def usual_costs(
         self, function: ValueFunction, schemas: Int32s, final: bool

@@ -2,7 +2,13 @@
 
 An untried action gains 1, the most there is, and `information` values the others. Optimistic values
 that were kept for every state would fall slowly, loop by loop, after each try. So the gains are
-spread afresh when needed, and only over a ball of states around the present one.
+spread afresh when needed, and only over a ball of states around the present one. With g a try's
+gain, d a discount that suits the ball, and k the constant `gain_decay`, a state is worth
+
+    W(s) = max_a max(d E[W(s')], g(s, a) + k d E[W(s')]).
+
+The first term travels, and the second tries. It counts the tries that follow, so a safe try that
+can be repeated is preferred to a slightly better one that is likely to end the episode.
 """
 
 from planrl.agents.planq.constants import Constants
@@ -18,12 +24,14 @@ from planrl.agents.planq.skills.table.transition_model import (
     penalty_of,
 )
 from planrl.agents.planq.skills.table.values import ValueFunction
-from planrl.jit import Bools, Floats, Ints, Struct, UInts, kernel, resized
+from planrl.jit import Bools, Floats, FloatTable, Ints, Struct, UInts, kernel, resized
 from planrl.jit.rng import integer
 
 # In a large table with no untried action, so many states are weighed first, and more only if they
 # hold nothing worth trying.
 _NEAR = 256
+FRUITLESS_CHARGE = 16
+"""A search that finds nothing is charged this many times over, since the next will not either."""
 
 
 class Explorer(Struct):
@@ -33,7 +41,7 @@ class Explorer(Struct):
     information: Information
     constants: Constants
     versions: Ints  # by schema: the learner raises it when a search may be out of date
-    credit: int  # pairs of state and action that searches may still look at
+    credits: Ints  # by schema: pairs of state and action that searches may still look at
     seeks_untried: bool  # whether the latest search, or choice, has found an untried action
     searched_in: Ints  # by state: a version
     actions: Ints  # by state: the action that leads to the largest gain, or NONE
@@ -41,12 +49,14 @@ class Explorer(Struct):
     interrupts: Bools
 
     # Scratch.
+    work: int  # the pairs that the present search has looked at
     ball: Ints  # the states near the start of a search
     gains: Floats  # by state; 0 outside a search
     arrivals: Ints  # by state: the edge by which it joined the ball
+    try_gains: FloatTable  # by state and action
 
     def resize(self, capacity: int) -> None:
-        for name in ("searched_in", "actions", "ball", "gains", "arrivals"):
+        for name in ("searched_in", "actions", "ball", "gains", "arrivals", "try_gains"):
             setattr(self, name, resized(getattr(self, name), capacity))
         self.information.resize(capacity)
 
@@ -57,16 +67,20 @@ class Explorer(Struct):
 @kernel(forceinline=True)
 def exploring_action(explorer: Explorer, state: int, rng: UInts) -> int:
     """Return an action to try or one on the way to it, or NONE if nothing is worth trying."""
-    if explorer.searched_in[state] != explorer.versions[explorer.function.model.schemas[state]]:
+    schema = explorer.function.model.schemas[state]
+    if explorer.searched_in[state] != explorer.versions[schema]:
         action = _untried_action(explorer, state, rng)
         explorer.seeks_untried = action != NONE
-        if action != NONE or explorer.credit < 0:
+        if action != NONE or explorer.credits[schema] < 0:
             return action
+        explorer.work = 0
         size = _gather_ball(explorer, state, rng)
         near = size if explorer.seeks_untried else min(_NEAR, size)
         while near:
             _head_for_gains(explorer, explorer.ball[:near], near == size, rng)
             near = min(4 * near, size) if near < size and explorer.actions[state] == NONE else 0
+        charge = FRUITLESS_CHARGE if explorer.actions[state] == NONE else 1
+        explorer.credits[schema] -= charge * explorer.work
     return int(explorer.actions[state])
 
 
@@ -118,17 +132,14 @@ def _head_for_gains(explorer: Explorer, ball: Ints, is_whole: bool, rng: UInts) 
     least_gain = explorer.constants.least_gain / mean_tries**1.5 / function.scale.horizon
     least_gain, any_gain = least_gain * function.values[start], False
     for state in ball:
-        gain, action = _best_try(explorer, state, chance, rng)
         # With no way known from the start, any state may be the one that matters.
-        if gain < 1.0 and function.values[start] > 0:
-            gain *= explorer.information.visits[state]
-        worthwhile = gain > least_gain
-        gains[state], explorer.actions[state] = (gain, action) if worthwhile else (0.0, NONE)
+        visits = explorer.information.visits[state] if function.values[start] > 0 else 1.0
+        _weigh_tries(explorer, state, chance, visits, least_gain, rng)
         # Whether a way is known changes what is worth trying, so such states search for themselves.
         alike = (function.values[state] > 0) == (function.values[start] > 0)
         explorer.searched_in[state] = version if alike else 0
-        any_gain |= worthwhile
-    explorer.credit -= len(ball) * function.model.tries.shape[1]
+        any_gain |= gains[state] > 0
+    explorer.work += len(ball) * function.model.tries.shape[1]
     if any_gain:
         _spread_gains(explorer, ball)
     for state in ball:
@@ -169,7 +180,7 @@ def _gather_ball(explorer: Explorer, start: int, rng: UInts) -> int:
                 edge = model.edges[edge, NEXT_OUTCOME]
     for state in ball[:tail]:
         listed[state] = 0.0
-    explorer.credit -= head
+    explorer.work += head * model.tries.shape[1]
     return head if size else 0
 
 
@@ -189,17 +200,21 @@ def _chance_in(explorer: Explorer, ball: Ints) -> tuple[float, float]:
 
 
 @kernel
-def _best_try(explorer: Explorer, state: int, chance: float, rng: UInts) -> tuple[float, int]:
-    """Return the largest gain among a state's actions, and that action."""
-    untried = _untried_action(explorer, state, rng)
-    if untried != NONE:
-        return 1.0, untried
-    weigh_actions(explorer.information, state, chance)
-    most, chosen = 0.0, NONE
-    for action, gain in enumerate(explorer.information.gains):
+def _weigh_tries(
+    explorer: Explorer, state: int, chance: float, visits: float, least_gain: float, rng: UInts
+) -> None:
+    """Note what a try of each action gains, where that is worth having, and choose the largest."""
+    chosen = _untried_action(explorer, state, rng)
+    has_untried = chosen != NONE
+    if not has_untried:
+        weigh_actions(explorer.information, state, chance)
+    most = 1.0 * has_untried
+    for action, gain_per_visit in enumerate(explorer.information.gains):
+        gain = 0.0 if has_untried else gain_per_visit * visits
+        explorer.try_gains[state, action] = gain = gain if gain > least_gain else 0.0
         if gain > most:
             most, chosen = gain, action
-    return most, chosen
+    explorer.gains[state], explorer.actions[state] = most, chosen
 
 
 @kernel
@@ -212,18 +227,28 @@ def _spread_gains(explorer: Explorer, ball: Ints) -> None:
     discount, changing = 1.0 - 1.0 / (len(ball) + 1), True
     while changing:
         before = gains[ball[0]]
-        explorer.credit -= len(ball) * model.tries.shape[1]
+        explorer.work += len(ball) * model.tries.shape[1]
         for index in range(len(ball) - 1, -1, -1):
             state = ball[index]
-            for action, edge in enumerate(model.first_outcome[state]):
-                onward, leaving = 0.0, model.tries[state, action]
-                while edge != NONE:
-                    target, weight = model.edges[edge, TARGET], discount * model.counts[edge]
-                    if target == state:
-                        leaving -= weight
-                    elif not explorer.interrupts[edge]:
-                        onward += weight * gains[target]
-                    edge = model.edges[edge, NEXT_OUTCOME]
-                if onward > gains[state] * leaving:
-                    gains[state], explorer.actions[state] = onward / leaving, action
+            for action, tries in enumerate(model.tries[state]):
+                gain = _gain_by(explorer, state, action, discount) if tries else 0.0
+                if gain > gains[state]:
+                    gains[state], explorer.actions[state] = gain, action
         changing = gains[ball[0]] * discount > before
+
+
+@kernel(forceinline=True)
+def _gain_by(explorer: Explorer, state: int, action: int, discount: float) -> float:
+    """Return W by one action, as if it were repeated for as long as the state stays the same."""
+    model, decay = explorer.function.model, explorer.constants.gain_decay
+    onward, staying, tries = 0.0, 0.0, model.tries[state, action]
+    edge = model.first_outcome[state, action]
+    while edge != NONE:
+        target, weight = model.edges[edge, TARGET], discount * model.counts[edge]
+        if target == state:
+            staying += weight
+        elif not explorer.interrupts[edge]:
+            onward += weight * explorer.gains[target]
+        edge = model.edges[edge, NEXT_OUTCOME]
+    trying = explorer.try_gains[state, action] * tries + decay * onward
+    return float(max(onward / (tries - staying), trying / (tries - decay * staying)))

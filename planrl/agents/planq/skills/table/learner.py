@@ -10,6 +10,7 @@ from planrl.agents.planq.skills.table.aliasing import compare
 from planrl.agents.planq.skills.table.exploration import exploring_action, outdate_searches
 from planrl.agents.planq.skills.table.information import estimate_visits
 from planrl.agents.planq.skills.table.policy import TablePolicy, greedy_action
+from planrl.agents.planq.skills.table.side_effects import count_step, price_side_effects
 from planrl.agents.planq.skills.table.table import Table, make_room
 from planrl.agents.planq.skills.table.transition_model import (
     CUT_SHORT,
@@ -59,6 +60,8 @@ def _choose(learner: TableLearner, attempt: Attempt, progress: float) -> int:
     """Explore for a while, and then get the job done, so that later operators have their turn."""
     state, constants = int(learner.watchers.states[attempt.operator]), learner.constants
     value = learner.table.function.values[state]
+    credits, schema = learner.table.explorer.credits, learner.table.model.schemas[state]
+    credits[schema] = min(credits[schema] + constants.work_per_step, constants.most_work)
     attempt.searching = value == 0
     if attempt.steps == 0:
         attempt.began_searching = attempt.searching
@@ -110,6 +113,12 @@ def _learn(learner: TableLearner, transition: Transition, attempt: Attempt) -> N
         target = _target(learner, transition, operator)
         if target != NONE:
             _count(learner, transition, operator, state, target)
+    if transition.operator != IDLE:
+        schema, atoms_changed = (
+            symbolic.operators.schemas[transition.operator],
+            symbolic.labeller.atoms_changed,
+        )
+        count_step(learner.table.side_effects, schema, transition, atoms_changed)
     _update_values(learner)
     if transition.terminated:
         return
@@ -188,12 +197,12 @@ def _update_values(learner: TableLearner) -> None:
         learner.table.explorer,
         learner.constants,
     )
-    explorer.credit = min(explorer.credit + constants.work_per_step, constants.most_work)
     learner.backup_credit = min(
         learner.backup_credit + constants.work_per_step, constants.most_work
     )
     if learner.scale_version != function.scale.version:
         learner.scale_version = function.scale.version
+        price_side_effects(learner.table.side_effects, function.side_effect_costs)
         solve(function)
         estimate_visits(explorer.information, learner.table.entries.counts)
         outdate_searches(explorer)

@@ -17,7 +17,7 @@ from planrl.agents.planq.skills.table.aliasing import Aliasing, merges_states
 from planrl.agents.planq.skills.table.entries import Entries, class_of, keep_useful_endings
 from planrl.agents.planq.skills.table.exploration import Explorer
 from planrl.agents.planq.skills.table.hooks import Views, abstract_key
-from planrl.agents.planq.skills.table.routes import Routes, lay_route
+from planrl.agents.planq.skills.table.routes import UNFORESEEN, Routes, lay_route
 from planrl.agents.planq.skills.table.transition_model import (
     ACTION,
     FAILURE,
@@ -35,7 +35,7 @@ from planrl.agents.planq.skills.table.values import (
 from planrl.agents.symbolic.labelling import fingerprint
 from planrl.agents.symbolic.starts import is_start
 from planrl.agents.symbolic.symbolic_state import SymbolicState
-from planrl.jit import Ints, IntTable, Struct, UInts, kernel
+from planrl.jit import FloatTable, Ints, IntTable, Struct, UInts, kernel
 from planrl.jit.hashing import extend_key
 from planrl.jit.rng import integer
 
@@ -67,6 +67,7 @@ class TablePolicy(Policy):
     starts: IntTable  # the observations with which episodes have begun
     # By state: the one ending worth aiming for, or NONE. Empty while the values still change.
     sole_endings: Ints
+    cautious_costs: FloatTable  # see `Entries`. Empty likewise
     seed: int
     rng: UInts
 
@@ -179,7 +180,10 @@ def _quote(policy: TablePolicy, operator: int, origin: int, quote: Quote) -> Non
     else:
         state, cost = _after_ending(policy, operator, origin, quote)
     if cost == UNKNOWN:
-        quote.averaged = True
+        quote.averaged, row = True, policy.symbolic.learned_as[operator]
+        if row < len(policy.cautious_costs):
+            quote.costs[0] = policy.cautious_costs[row, int(origin == ANYWHERE)]
+            quote.endings[0], quote.count = UNFORESEEN, int(quote.costs[0] > 0)
         return
     if cost < np.inf and not quote.averaged:
         _list_endings(policy, state, cost, quote)
@@ -210,7 +214,7 @@ def _after_ending(
     entries, function = policy.entries, policy.function
     row, found, total, value = policy.symbolic.learned_as[operator], NONE, 0.0, 0.0
     own_class = class_of(entries, row) if row < len(entries.parents) else NONE
-    handover = NONE if ending == ANYWHERE else entries.first_handover[ending]
+    handover = NONE if ending in (ANYWHERE, UNFORESEEN) else entries.first_handover[ending]
     while handover != NONE:
         state, count = entries.handovers.events[handover, 1], entries.handovers.own[handover, 0]
         entrant = entries.entrants[state]

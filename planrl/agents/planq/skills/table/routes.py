@@ -20,13 +20,16 @@ from planrl.agents.planq.skills.table.transition_model import (
     SOURCE,
     SUCCESS,
     TARGET,
-    leaves_atoms_alone,
+    chance_of_new_atoms,
 )
 from planrl.agents.planq.skills.table.values import ValueFunction, action_value, cost_of_value
 from planrl.jit import COMPILED, Floats, Ints, Struct, kernel, resized
 from planrl.planning.budget import DEFAULT_BUDGET
 from planrl.planning.search.meter import Meter
 from planrl.planning.search.queue import Queue, clear, pop, push
+
+UNFORESEEN = 1 << 40
+"""An ending that is no edge, for a quote that cannot tell where the operator will end."""
 
 
 class Routes(Struct):
@@ -69,7 +72,8 @@ def _quote_endings(routes: Routes, start: int, last: int, quote: Quote) -> None:
     routes.searches += 1
     clear(queue)
     quote.count = quote.work = 0
-    _reach(routes, start, NONE, 0.0)
+    _note_arrival(routes, start, NONE, 0.0)
+    _expand(routes, start)
     while queue.size and quote.work < routes.constants.most_work and quote.count < len(quote.costs):
         edge = pop(queue)
         target = model.edges[edge, TARGET]
@@ -78,16 +82,21 @@ def _quote_endings(routes: Routes, start: int, last: int, quote: Quote) -> None:
             quote.count += 1
             if edge == last:
                 return
-        elif routes.reached_in[target] != routes.searches:
+        elif routes.arrivals[target] == edge:
             quote.work += model.tries.shape[1]
-            _reach(routes, target, edge, queue.key)
+            _expand(routes, target)
 
 
 @kernel
-def _reach(routes: Routes, state: int, arrival: int, extra: float) -> None:
-    function, model = routes.function, routes.function.model
-    routes.reached_in[state], routes.arrivals[state] = routes.searches, arrival
+def _note_arrival(routes: Routes, state: int, edge: int, extra: float) -> None:
+    routes.reached_in[state], routes.arrivals[state] = routes.searches, edge
     routes.extras[state] = extra
+
+
+@kernel
+def _expand(routes: Routes, state: int) -> None:
+    """Queue the edges by which a route may leave this state."""
+    function, model, extra = routes.function, routes.function.model, routes.extras[state]
     for action, edge in enumerate(model.first_outcome[state]):
         value, likeliest, most = action_value(function, state, action), NONE, 0.0
         if value == 0:
@@ -103,8 +112,13 @@ def _reach(routes: Routes, state: int, arrival: int, extra: float) -> None:
                 likeliest, most = edge, model.counts[edge]
             edge = model.edges[edge, NEXT_OUTCOME]
         target = model.edges[likeliest, TARGET] if most else state
-        is_fresh = routes.reached_in[target] != routes.searches and function.values[target] > 0
-        if is_fresh and (is_greedy or leaves_atoms_alone(model, likeliest)):
+        is_nearer = routes.reached_in[target] != routes.searches or onward < routes.extras[target]
+        if (
+            is_nearer
+            and function.values[target] > 0
+            and (is_greedy or chance_of_new_atoms(model, likeliest) < 0.5)
+        ):
+            _note_arrival(routes, target, likeliest, onward)
             push(routes.queue, onward, likeliest)
 
 
@@ -113,6 +127,8 @@ def lay_route(routes: Routes, start: int, ending: int) -> bool:
     """See that a route leads from `start` to `ending`, if there is one."""
     if routes.ending == ending and routes.on_route[start] == routes.route:
         return True
+    if ending == UNFORESEEN:
+        return False
     quote, function = routes.quote, routes.function
     routes.quote_endings(routes, start, ending, quote)
     if quote.count == 0 or quote.endings[quote.count - 1] != ending:

@@ -12,7 +12,7 @@ from planrl.agents.planq.skills.table.watchers import list_watchers
 from planrl.agents.saved_fields import check_range, fields, load_fields
 
 _ALIASING = "varies last_source last_edge surprises"
-_EXPLORER = "credit seeks_untried searched_in actions"
+_EXPLORER = "seeks_untried searched_in actions"
 _LEARNER = "scale_version backup_credit discoveries quiet_steps"
 _WATCHERS = "observation all_watch"
 _TRAIL = "observations length operator may_have_ended"
@@ -30,6 +30,7 @@ def state_dict(learner: TableLearner) -> NamedArrays:
         "handovers": handovers.events[: len(handovers)],
         "handover_counts": handovers.own[: len(handovers), 0],
         "starts": policy.starts,
+        "side_effects": learner.table.side_effects,
         "comparisons": policy.aliasing.comparisons,
         **fields(policy.aliasing, _ALIASING, states),
         "task/entrants": entries.entrants[:states],
@@ -50,6 +51,7 @@ def _progress(learner: TableLearner) -> NamedArrays:
     return {
         "values": function.values[:states],
         "discounts": function.discounts[: learner.table.model.edge_count],
+        "side_effect_costs": function.side_effect_costs,
         "interrupts": learner.table.explorer.interrupts[: learner.table.model.edge_count],
         "queue": np.array(function.queue(), np.int64),
         "visits": learner.table.explorer.information.visits[:states],
@@ -57,7 +59,7 @@ def _progress(learner: TableLearner) -> NamedArrays:
         "extra_left": np.where(on_route, routes.extra_left[:states], 0.0),
         **fields(routes, "ending"),
         **fields(learner.table.explorer, _EXPLORER, states),
-        **fields(learner.table.explorer, "versions"),
+        **fields(learner.table.explorer, "versions credits"),
         **fields(learner, _LEARNER),
         **fields(learner.watchers, _WATCHERS),
         **fields(learner.policy.trail, _TRAIL),
@@ -79,6 +81,8 @@ def load_state_dict(
     for (ending, state), count in zip(handovers.tolist(), counts.tolist(), strict=True):
         count_handover(entries, ending, state, count)
     load_fields(policy, "starts", saved)
+    if "side_effects" in saved:  # Format 1 has none.
+        load_fields(learner.table, "side_effects", saved, limits={"side_effects": (0, np.inf)})
     load_fields(policy.aliasing, "comparisons", saved)
     load_fields(policy.aliasing, _ALIASING, saved, states)
     if same_task:
@@ -120,6 +124,7 @@ def _load_progress(learner: TableLearner, saved: Arrays) -> None:
     states, edges = model.states.count, model.edge_count
     load_fields(function, "values", saved, states, {"values": (0, 2)})
     load_fields(function, "discounts", saved, edges, {"discounts": (0, 2)})
+    load_fields(function, "side_effect_costs", saved, limits={"side_effect_costs": (0, np.inf)})
     load_fields(learner.table.explorer, "interrupts", saved, edges)
     for state in saved.take("queue", np.int64, (None,), below=states).tolist():
         enqueue(function, state)
@@ -130,7 +135,7 @@ def _load_progress(learner: TableLearner, saved: Arrays) -> None:
     routes.route, routes.on_route[:states] = 1, routes.departures[:states] != NONE
     limits = {"actions": (NONE, model.tries.shape[1])}
     load_fields(learner.table.explorer, _EXPLORER, saved, states, limits)
-    load_fields(learner.table.explorer, "versions", saved, limits={"versions": (1, np.inf)})
+    load_fields(learner.table.explorer, "versions credits", saved, limits={"versions": (1, np.inf)})
     load_fields(learner, _LEARNER, saved)
     load_fields(learner.watchers, _WATCHERS, saved)
     load_fields(learner.policy.trail, _TRAIL, saved, limits={"length": (0, np.inf)})

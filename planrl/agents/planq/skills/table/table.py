@@ -10,6 +10,7 @@ from planrl.agents.planq.skills.table.entries import Entries
 from planrl.agents.planq.skills.table.exploration import Explorer
 from planrl.agents.planq.skills.table.information import Information
 from planrl.agents.planq.skills.table.routes import Routes
+from planrl.agents.planq.skills.table.side_effects import no_side_effects
 from planrl.agents.planq.skills.table.transition_model import TransitionModel
 from planrl.agents.planq.skills.table.values import ValueFunction
 from planrl.jit import IntTable, Struct, kernel, resized
@@ -22,6 +23,7 @@ class Table(Struct):
     entries: Entries
     aliasing: Aliasing
     routes: Routes
+    side_effects: IntTable  # see `side_effects.py`
     counted: IntTable  # by state: the last update that counted a transition from it, and where to
     grow: Callable[[int], None]
 
@@ -29,7 +31,7 @@ class Table(Struct):
         operators, constants = context.operators, context.constants
         action_count = len(context.agent.actions)
         model = TransitionModel(action_count)
-        function = ValueFunction(model, context.scale, constants.tolerance)
+        function = ValueFunction(model, context.scale, constants.tolerance, len(operators.names))
         information = Information(function, action_count, constants.surprise_prior)
         super().__init__(
             model=model,
@@ -38,11 +40,14 @@ class Table(Struct):
                 function=function,
                 constants=constants,
                 versions=np.ones(len(operators.names)),
+                credits=np.zeros(len(operators.names)),
+                try_gains=np.zeros((0, action_count)),
                 information=information,
             ),
             entries=Entries(len(operators.schemas)),
             aliasing=Aliasing(action_count, len(operators.names)),
             routes=Routes(function, constants),
+            side_effects=no_side_effects(len(operators.names)),
             counted=np.zeros((0, 2)),
             grow=self._grow,
         )

@@ -178,8 +178,9 @@ def penalty_of(model: TransitionModel, edge: int, default: float) -> tuple[float
 
 
 @kernel
-def leaves_atoms_alone(model: TransitionModel, edge: int) -> bool:
-    return 2 * _total(model, edge, _ATOM_CHANGES) < _total(model, edge, _MEASURED)
+def chance_of_new_atoms(model: TransitionModel, edge: int) -> float:
+    """Return the share of an edge's steps that changed the atoms."""
+    return _total(model, edge, _ATOM_CHANGES) / max(_total(model, edge, _MEASURED), 1.0)
 
 
 @kernel(forceinline=True)

@@ -13,6 +13,8 @@ fail than to succeed would learn to dawdle for ever. This is prioritised sweepin
 
 import math
 
+import numpy as np
+
 from planrl.agents.planq.cost_scale import CostScale, cost_of
 from planrl.agents.planq.skills.table.transition_model import (
     CUT_SHORT,
@@ -23,6 +25,7 @@ from planrl.agents.planq.skills.table.transition_model import (
     SUCCESS,
     TARGET,
     TransitionModel,
+    chance_of_new_atoms,
     penalty_of,
 )
 from planrl.jit import Bools, Floats, Ints, Struct, kernel, resized
@@ -36,13 +39,17 @@ class ValueFunction(Struct):
     tolerance: float  # a change of cost below this is not passed on
     values: Floats  # by state
     discounts: Floats  # by edge: exp(-c / H)
+    side_effect_costs: Floats  # by schema
     queued: Bools
     next_in_queue: Ints
     first_in_queue: int
     last_in_queue: int
 
-    def __init__(self, model: TransitionModel, scale: CostScale, tolerance: float) -> None:
+    def __init__(
+        self, model: TransitionModel, scale: CostScale, tolerance: float, schema_count: int
+    ) -> None:
         super().__init__(model=model, scale=scale, tolerance=tolerance, first_in_queue=NONE)
+        self.side_effect_costs = np.zeros(schema_count)
 
     def resize(self, states: int, edges: int) -> None:
         self.values, self.queued = resized(self.values, states), resized(self.queued, states)
@@ -104,10 +111,12 @@ def cost_of_value(function: ValueFunction, value: float) -> float:
 @kernel
 def reprice(function: ValueFunction, edge: int) -> None:
     """Take in an edge's latest counts, at the next `sweep`."""
-    scale = function.scale
-    cost = cost_of(scale, penalty_of(function.model, edge, scale.unit)[0])
+    model, scale = function.model, function.scale
+    source, cost = model.edges[edge, SOURCE], cost_of(scale, penalty_of(model, edge, scale.unit)[0])
+    if model.edges[edge, TARGET] > CUT_SHORT:
+        cost += function.side_effect_costs[model.schemas[source]] * chance_of_new_atoms(model, edge)
     function.discounts[edge] = math.exp(-cost / scale.horizon)
-    enqueue(function, function.model.edges[edge, SOURCE])
+    enqueue(function, source)
 
 
 @kernel(forceinline=True)

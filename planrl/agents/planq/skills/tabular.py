@@ -15,6 +15,7 @@ from planrl.agents.planq.skills.table.hooks import Recorder, Views
 from planrl.agents.planq.skills.table.learner import TableLearner, absorb
 from planrl.agents.planq.skills.table.policy import LoopDetector, TablePolicy
 from planrl.agents.planq.skills.table.routes import Routes
+from planrl.agents.planq.skills.table.side_effects import price_side_effects
 from planrl.agents.planq.skills.table.table import Table
 from planrl.agents.planq.skills.table.transition_model import NONE
 from planrl.agents.planq.skills.table.values import ValueFunction, solve
@@ -67,6 +68,10 @@ class TableSkill(Skill):
         table.entries.reground(renumbering)
         table.aliasing.comparisons = renumbering.schemas.carry(table.aliasing.comparisons)
         table.explorer.versions = renumbering.schemas.carry(table.explorer.versions, 1)
+        table.explorer.credits = renumbering.schemas.carry(table.explorer.credits)
+        table.side_effects = renumbering.schemas.carry(table.side_effects)
+        function = table.function
+        function.side_effect_costs = renumbering.schemas.carry(function.side_effect_costs)
         self._learner.watchers.reground(renumbering, self.names)
         policy.operator = policy.trail.operator = IDLE
         if self._selector:
@@ -143,7 +148,9 @@ class TableSkill(Skill):
         now = context.agent.simulator.steps, model.edge_count, self._learner.discoveries
         if self._final is None or self._final_at != now:
             scale, self._final_at = context.scale.measured_now(), now
-            self._final = ValueFunction(model, scale, context.constants.tolerance)
+            counts = self._table.side_effects
+            self._final = ValueFunction(model, scale, context.constants.tolerance, len(counts))
+            price_side_effects(counts, self._final.side_effect_costs)
             self._final.resize(model.states.count, model.edge_count)
             solve(self._final)
         return self._final
@@ -151,20 +158,20 @@ class TableSkill(Skill):
     def _make_policy(
         self, observer: Observer, function: ValueFunction, routes: Routes
     ) -> TablePolicy:
-        context = self._context
+        context, is_final = self._context, function is not self._table.function
+        entries = self._table.entries
         return TablePolicy(
             symbolic=observer.symbolic,
             views=self._selector.reader_for(observer) if self._selector else Views(),
             function=function,
-            entries=self._table.entries,
+            entries=entries,
             aliasing=self._table.aliasing,
             explorer=self._table.explorer,
             routes=routes,
             trail=LoopDetector(context.constants.patience),
             starts=self._starts,
-            sole_endings=np.full(
-                0 if function is self._table.function else len(function.values), NONE
-            ),
+            sole_endings=np.full(len(function.values) if is_final else 0, NONE),
+            cautious_costs=entries.cautious_costs(function) if is_final else np.zeros((0, 2)),
             scores=np.zeros(len(context.agent.actions)),
             seed=context.agent.seed % 2**63,
         )
