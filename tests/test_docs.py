@@ -87,8 +87,6 @@ def public_callables():
         found[f"planning.{name}"] = getattr(planning, name)
     for name in ("learn", "values", "plan", "costs", "report", "domain", "transfer"):
         found[f"PlanQ.{name}"] = getattr(planrl.PlanQ, name)
-    for name in ("CompiledEnv", "TileCoder", "compile_table", "integer", "normal", "uniform"):
-        del found[name]
     return found
 
 
