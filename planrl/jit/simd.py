@@ -3,8 +3,8 @@
 Lanes add and multiply, with one another or with a float on the right. Outside compiled code they
 are NumPy arrays, so each function here is also its own definition.
 
-With plain loops in their place, a step of SARSA takes 9 to 22% longer on the thesis' tasks, and 56%
-longer with 56 tilings of eight dimensions (AVX2, Numba 0.68).
+With plain loops in their place, a step of SARSA takes 16 to 31% longer with AVX-512, and 20 to 40%
+longer with AVX2 (Pole, Mountain Car and Acrobot, and Pole with default tiles; Zen 5, Numba 0.68).
 """
 
 import operator
