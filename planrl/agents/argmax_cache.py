@@ -9,16 +9,16 @@ from planrl.jit import Floats, Int32s, Ints, Struct, isolated, kernel
 
 
 class ArgmaxCache(Struct):
-    """Derived from `values` alone. Raise `edition` whenever they may have changed unannounced."""
+    """Derived from `values` alone. Raise `version` whenever they may have changed unannounced."""
 
     values: Floats  # at state * action_count + action
     action_count: int
-    edition: int
+    version: int
 
-    editions: Ints  # by state, as are the next three: the edition in which it was ranked
+    versions: Ints  # by state, as are the next three: the version in which it was ranked
     top: Floats
     runner_up: Floats  # no value but that of a sole best action is above this
-    leaders: Int32s  # the sole best action, or minus the number that tie
+    argmax: Int32s  # the sole best action, or minus the number that tie
     best: Int32s  # from state * action_count on: the actions that tie for the top
 
     def __init__(self, values: Floats, action_count: int) -> None:
@@ -26,30 +26,30 @@ class ArgmaxCache(Struct):
         super().__init__(
             values=values,
             action_count=action_count,
-            editions=isolated(states, np.int64),
+            versions=isolated(states, np.int64),
             top=isolated(states),
             runner_up=isolated(states),
-            leaders=isolated(states, np.int32),
+            argmax=isolated(states, np.int32),
             best=isolated(len(values), np.int32),
         )
 
 
 @kernel(forceinline=True)
 def refresh(cache: ArgmaxCache, state: np.uint64) -> None:
-    """Bring `state` into this edition. The other kernels take that as done."""
-    if cache.editions[state] != cache.edition:
-        cache.editions[state] = cache.edition
+    """Bring `state` into this version. The other kernels take that as done."""
+    if cache.versions[state] != cache.version:
+        cache.versions[state] = cache.version
         _rank(cache, state)
 
 
 @kernel(forceinline=True)
-def any_best(cache: ArgmaxCache, state: np.uint64, ticket: int) -> int:
+def any_best(cache: ArgmaxCache, state: np.uint64, bits: int) -> int:
     """Return one of the best actions, as 32 random bits decide."""
-    leader = int(cache.leaders[state])
-    if leader >= 0:
-        return leader
+    argmax = int(cache.argmax[state])
+    if argmax >= 0:
+        return argmax
     first = state * np.uint64(cache.action_count)
-    return int(cache.best[first + np.uint64((ticket * -leader) >> 32)])
+    return int(cache.best[first + np.uint64((bits * -argmax) >> 32)])
 
 
 @kernel(forceinline=True)
@@ -57,7 +57,7 @@ def revise(cache: ArgmaxCache, state: np.uint64, action: int, before: float, val
     """Take in that the value of `action` has gone from `before` to another `value`."""
     top = cache.top[state]
     if before == top and value > cache.runner_up[state]:
-        cache.top[state], cache.leaders[state] = value, action
+        cache.top[state], cache.argmax[state] = value, action
     elif max(before, value) < top:
         cache.runner_up[state] = max(cache.runner_up[state], value)
     else:
@@ -76,4 +76,4 @@ def _rank(cache: ArgmaxCache, state: np.uint64) -> None:
         best[first + ties] = action
         ties += np.uint64(values[first + action] >= top)
     cache.top[state], cache.runner_up[state] = top, runner_up
-    cache.leaders[state] = best[first] if ties == 1 else -np.int64(ties)
+    cache.argmax[state] = best[first] if ties == 1 else -np.int64(ties)

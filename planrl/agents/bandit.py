@@ -17,8 +17,8 @@ from planrl.agents.keys import note
 from planrl.agents.knowledge import Knowledge, Tallies
 from planrl.arguments import check_float
 from planrl.domains.adapter import Env
-from planrl.domains.masks import Mask, bar
-from planrl.domains.simulator import Simulator, plays_on, reset, step
+from planrl.domains.masks import Mask, apply_mask
+from planrl.domains.simulator import Simulator, continue_playing, reset, step
 from planrl.domains.spaces import ObservationError
 from planrl.errors import InputError
 from planrl.jit import Floats, Struct, UInts, entry_point, kernel
@@ -113,7 +113,7 @@ def _learn(arms: _Arms, simulator: Simulator, steps: int) -> None:
         if not simulator.running:
             reset(simulator)
         _evaluate(arms, simulator.state, arms.values)
-        bar(arms.values, simulator.mask)
+        apply_mask(arms.values, simulator.mask)
         arm = epsilon_greedy(arms.values, arms.epsilon, arms.rng)
         row = int(simulator.state[0]) * len(arms.values) + arm
         step(simulator, arm)
@@ -129,7 +129,7 @@ def _act(arms: _Arms, observation: Floats, mask: Mask) -> int:
     for arm in range(len(arms.values)):
         if arms.tallies.own[first + arm, _PULLS] + arms.tallies.others[first + arm, _PULLS] == 0:
             arms.values[arm] = UNTRIED
-    bar(arms.values, mask)
+    apply_mask(arms.values, mask)
     return steady_action(arms.values, observation[:1], arms.ties)
 
 
@@ -141,6 +141,6 @@ def _answer(arms: _Arms, query: ActionQuery) -> int:
 @kernel
 def _play(arms: _Arms, simulator: Simulator, steps: int) -> None:
     for _ in range(steps):
-        if not plays_on(simulator):
+        if not continue_playing(simulator):
             return
         step(simulator, _act(arms, simulator.state, simulator.mask))

@@ -18,9 +18,9 @@ from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.callbacks import Callback, checked_period, says_stop, showing_progress
 from planrl.agents.env_lease import ENV_IS_BUSY, STEPPING, EnvLease
 from planrl.agents.knowledge import Knowledge
+from planrl.agents.locks import FairLock, lock_of, locked
 from planrl.agents.saving import rebuild, save, snapshot
 from planrl.agents.schedule import is_short, receding_total
-from planrl.agents.turns import Turn, in_turn, turn_of
 from planrl.arguments import check_int
 from planrl.domains.adapter import (
     Env,
@@ -52,9 +52,9 @@ class Agent(ABC):
     One `seed` fixes agent and environment. Members of a group have one seed and different ranks:
     they draw alike from `group_seed`, and otherwise have separate random streams.
 
-    A subclass needs no code for threads: each of its public methods holds `turn`, so one thread at
-    a time is inside. The user's code may call back in to act, play or save, at any point at which
-    it could raise an exception. An attempt to learn from there is refused.
+    A subclass needs no code for threads: each of its public methods holds `fair_lock`, so one
+    thread at a time is inside. The user's code may call back in to act, play or save, at any point
+    at which it could raise an exception. An attempt to learn from there is refused.
     """
 
     def __init_subclass__(cls) -> None:
@@ -64,12 +64,12 @@ class Agent(ABC):
         for name, member in list(vars(cls).items()):
             if name == "advance":
                 setattr(cls, name, _stepping(member))
-            elif name.startswith("_") or name in ("learn", "owning_env", "call_back"):
+            elif name.startswith("_") or name in ("learn", "owning_env", "run_callback"):
                 continue
             elif inspect.isfunction(member):
-                setattr(cls, name, in_turn(member))
+                setattr(cls, name, locked(member))
             elif isinstance(member, property) and member.fget:
-                setattr(cls, name, member.getter(in_turn(member.fget)))
+                setattr(cls, name, member.getter(locked(member.fget)))
 
     def __init__(
         self,
@@ -89,10 +89,10 @@ class Agent(ABC):
         self._flatten = flatten
         self.simulator = make_simulator(env, env_seed, flatten)
         self.simulator.log.keep = _KEPT_EPISODES
-        self.turn = Turn(_AGENT_IS_BUSY)
-        self._env_turn = _turn_with(env, self.simulator)
+        self.fair_lock = FairLock(_AGENT_IS_BUSY)
+        self._env_lock = _lock_with(env, self.simulator)
         self._burst_began, self._progress = 0.0, functools.partial(getattr, self.simulator, "steps")
-        self._lease = EnvLease(self.simulator, self.turn, self._env_turn)
+        self._lease = EnvLease(self.simulator, self.fair_lock, self._env_lock)
         self.series_start = 0
         """The step at which a series of short calls of `learn` began, or 0 outside one."""
 
@@ -104,7 +104,7 @@ class Agent(ABC):
     @property
     def history(self) -> History:
         """The training episodes that have ended, exploration included: the latest ten million."""
-        with self.turn.taken():
+        with self.fair_lock.held():
             return self.simulator.log.latest(_KEPT_EPISODES)
 
     def learn(
@@ -142,11 +142,11 @@ class Agent(ABC):
         steps = check_int("steps", steps)
         # Other threads may use the agent between bursts, but the environment only afterwards.
         if callback is None and not progress_bar:
-            self._env_turn.call(None, self._learn, steps, total, steps, None, None)
+            self._env_lock.call(None, self._learn, steps, total, steps, None, None)
             return self
         every = checked_period(callback, every)
         with showing_progress(progress_bar) as show:
-            self._env_turn.call(None, self._learn, steps, total, every, callback, show)
+            self._env_lock.call(None, self._learn, steps, total, every, callback, show)
         return self
 
     def _learn(
@@ -176,14 +176,14 @@ class Agent(ABC):
                     longest *= 2
                 if show:
                     show(done / steps)
-                if callback and not done % every and not self.call_back(callback):
+                if callback and not done % every and not self.run_callback(callback):
                     return
         self._check_learning(start)
 
     def _check_learning(self, start: int) -> None:  # noqa: B027 (most agents can always learn)
         """Raise if the call of `learn` that began at step `start` could never have worked."""
 
-    def call_back(self, callback: Callback) -> bool:
+    def run_callback(self, callback: Callback) -> bool:
         """Hand the agent to the user between two calls of `advance`, and tell whether to go on."""
         return not says_stop(self._lease.pause_for(callback, self))
 
@@ -212,16 +212,16 @@ class Agent(ABC):
         if self._flatten and own.size != other.size:
             raise InputError(f"the agent observes {own.space}, found {other.space}")
         simulator.in_use = functools.partial(  # type: ignore[method-assign]
-            self._playing, _turn_with(env, simulator), simulator.in_use
+            self._playing, _lock_with(env, simulator), simulator.in_use
         )
         return simulator
 
     @contextlib.contextmanager
     def _playing(
-        self, env_turn: Turn, in_use: Callable[[], AbstractContextManager[None]]
+        self, env_lock: FairLock, in_use: Callable[[], AbstractContextManager[None]]
     ) -> Iterator[None]:
-        with env_turn.taken(STEPPING), self.turn.taken("evaluate"), in_use():
-            env_turn.last_user = None
+        with env_lock.held(STEPPING), self.fair_lock.held("evaluate"), in_use():
+            env_lock.last_user = None
             yield
 
     @abstractmethod
@@ -251,7 +251,7 @@ class Agent(ABC):
     def play(self, simulator: Simulator, steps: int) -> None:
         """Act greedily in another running simulator until its episode ends, or for `steps` steps.
 
-        It may go on into further episodes, as `plays_on` allows.
+        It may go on into further episodes, as `continue_playing` allows.
         Neither this nor `act` changes what the agent goes on to learn.
         """
 
@@ -274,13 +274,13 @@ class Agent(ABC):
         Example:
             agent.save("taxi.planrl")
         """
-        with self.turn.taken():
+        with self.fair_lock.held():
             save(self, path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Structs hold addresses, so `copy` and `multiprocessing` go the way of saving and loading.
         given = {"model": self.model} if hasattr(self, "model") else {}
-        with self.turn.taken():
+        with self.fair_lock.held():
             header, arrays = snapshot(self)
             copies = {name: array.copy() for name, array in arrays.items()}
         return rebuild, (type(self), self.env, given, header, copies)
@@ -305,7 +305,11 @@ class Agent(ABC):
         return self.signature()
 
     def parameters(self) -> tuple[Knowledge, ...]:
-        """Return `knowledge()` for saving, without any updating that would change the run."""
+        """Return the tables of `knowledge()` as they stand, for saving.
+
+        Bringing them up to date, as SARSA does by flushing its traces, would change a run's
+        rounding. So `state_dict` holds whatever is still to be added to them.
+        """
         return self.knowledge()
 
     def state_dict(self) -> NamedArrays:
@@ -320,39 +324,39 @@ class Agent(ABC):
         """Take back `state_dict()`, last of all. The simulator runs if its episode survived."""
 
 
-def _turn_with(env: Env, simulator: Simulator) -> Turn:
+def _lock_with(env: Env, simulator: Simulator) -> FairLock:
     """All simulators of a Python environment step one object. Compiled ones share nothing."""
-    return turn_of(env.unwrapped, ENV_IS_BUSY) if simulator.in_python else Turn(ENV_IS_BUSY)
+    return lock_of(env.unwrapped, ENV_IS_BUSY) if simulator.in_python else FairLock(ENV_IS_BUSY)
 
 
 def _stepping(advance: Callable[[Any, int, int], None]) -> Callable[[Agent, int, int], None]:
-    """Make `advance` hold both turns, the environment's first, as an evaluation does."""
+    """Make `advance` hold both locks, the environment's first, as an evaluation does."""
 
     def burst(agent: Agent, steps: int, total: int) -> None:
-        turn, env_turn = agent.turn, agent._env_turn
+        lock, env_lock = agent.fair_lock, agent._env_lock
         try:
-            # The wait for the turn is not timed, or it would shorten the bursts.
-            turn.reentered, agent._burst_began = False, time.perf_counter()
-            turn.progress = env_turn.progress = agent._progress
+            # The wait for the lock is not timed, or it would shorten the bursts.
+            lock.reentered, agent._burst_began = False, time.perf_counter()
+            lock.progress = env_lock.progress = agent._progress
             advance(agent, steps, total)
         finally:
-            turn.progress = env_turn.progress = None
-        if turn.reentered:
+            lock.progress = env_lock.progress = None
+        if lock.reentered:
             # A policy that was derived from the values in mid-burst is out of date by now.
             advance(agent, 0, total)
 
     def python_burst(agent: Agent, steps: int, total: int) -> None:
-        env_turn, simulator = agent._env_turn, agent.simulator
-        if env_turn.last_user is not agent.turn and not simulator.source.claim():
+        env_lock, simulator = agent._env_lock, agent.simulator
+        if env_lock.last_user is not agent.fair_lock and not simulator.source.is_as_left():
             simulator.running = False
-        env_turn.last_user = agent.turn
-        agent.turn.call(advance, burst, agent, steps, total)
+        env_lock.last_user = agent.fair_lock
+        agent.fair_lock.call(advance, burst, agent, steps, total)
 
     @functools.wraps(advance)
     def guarded(agent: Agent, steps: int, total: int) -> None:
         if agent.simulator.in_python:
-            agent._env_turn.call(STEPPING, python_burst, agent, steps, total)
+            agent._env_lock.call(STEPPING, python_burst, agent, steps, total)
         else:
-            agent.turn.call(advance, burst, agent, steps, total)
+            agent.fair_lock.call(advance, burst, agent, steps, total)
 
     return guarded

@@ -62,7 +62,7 @@ def centred(centring: Centring, simulator: Simulator) -> float:
 @kernel(forceinline=True)
 def follow_update(centring: Centring, change: float) -> None:
     """Take in that a value has just moved by `change`."""
-    if centring.active and not is_searching(centring):
+    if centring.active and not is_seeking_reward(centring):
         centring.correction += _FOLLOWING * change
 
 
@@ -87,14 +87,14 @@ def _centred(centring: Centring, simulator: Simulator) -> float:
 @kernel(forceinline=True)
 def _baseline(centring: Centring) -> tuple[float, float]:
     """Return it in two parts, since a large level would swallow a small shift."""
-    if is_searching(centring):
+    if is_seeking_reward(centring):
         waits = centring.best == 0 and centring.count <= _RANDOM_STEPS
         return centring.best, 0.5 * centring.deviation + _LEAST_COST * (not waits)
     return centring.mean, centring.correction
 
 
 @kernel
-def withheld(centring: Centring, gamma: float) -> float:
+def baseline_value(centring: Centring, gamma: float) -> float:
     """Return what centring has taken from every value, or 0 where that differs between states."""
     level, shift = _baseline(centring)
     if not centring.active or (centring.terminates and centring.length > 1):
@@ -105,7 +105,7 @@ def withheld(centring: Centring, gamma: float) -> float:
 
 
 @kernel(forceinline=True)
-def is_searching(centring: Centring) -> bool:
+def is_seeking_reward(centring: Centring) -> bool:
     """Most steps earn the best reward seen, so the agent has yet to find what the task is about.
 
     Then every step is made a loss, and what has been tried least looks best.

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
-from planrl.agents.centring import Centring, withheld
+from planrl.agents.centring import Centring, baseline_value
 from planrl.agents.choice import UNTRIED, ActionQuery
 from planrl.domains.masks import Mask, take_row
-from planrl.domains.simulator import Simulator, plays_on, step
+from planrl.domains.simulator import Simulator, continue_playing, step
 from planrl.jit import COMPILED, Floats, FloatTable, Ints, Struct, UInts, isolated, kernel
 
 
@@ -52,7 +52,7 @@ def answer_all(
 @kernel
 def true_values(learner: FlatLearner, gamma: float, initial_value: float, out: Floats) -> None:
     """Write the values that `act` has left, as `FlatAgent.values` gives them to the user."""
-    baseline, any_is_tried = withheld(learner.centring, gamma), False
+    baseline, any_is_tried = baseline_value(learner.centring, gamma), False
     for value in learner.values:
         any_is_tried |= value > UNTRIED
     for action, value in enumerate(learner.values):
@@ -66,6 +66,6 @@ def true_values(learner: FlatLearner, gamma: float, initial_value: float, out: F
 def play(learner: FlatLearner, simulator: Simulator, steps: int) -> None:
     """Act greedily for up to `steps` steps."""
     for _ in range(steps):
-        if not plays_on(simulator):
+        if not continue_playing(simulator):
             return
         step(simulator, learner.act(learner, simulator.state, simulator.mask))

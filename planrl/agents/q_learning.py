@@ -94,7 +94,7 @@ class QLearning(FlatAgent):
         values = self._learner.estimates
         slots = np.flatnonzero(values.reversals)
         own: NamedArrays = {"reversed": values.keys_of(slots), "reversals": values.reversals[slots]}
-        own |= in_folder("legality", values.legality.state_dict(values))
+        own |= in_folder("legality", values.predictor.state_dict(values))
         return super().state_dict() | fields(self._learner, _SAVED) | own
 
     def load_state_dict(self, saved: Arrays) -> None:
@@ -105,7 +105,7 @@ class QLearning(FlatAgent):
             held = saved.take("held_action", np.int64, below=len(self.actions))
             self._learner.held_action = held.item()
         values = self._learner.estimates
-        values.legality.load_state_dict(values, saved.within("legality"))
+        values.predictor.load_state_dict(values, saved.within("legality"))
         if self._learner.adapts:
             keys = saved.take("reversed", np.int64, (None,), None if values.keyed else len(values))
             slots = values.slots_of(keys)

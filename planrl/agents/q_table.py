@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from planrl.agents.argmax_cache import ArgmaxCache, any_best, refresh, revise
-from planrl.agents.centring import centred, follow_update, is_searching
+from planrl.agents.centring import centred, follow_update, is_seeking_reward
 from planrl.agents.choice import (
     UNTRIED,
     any_action,
@@ -20,8 +20,13 @@ from planrl.agents.choice import (
 from planrl.agents.flat_learner import FlatLearner
 from planrl.agents.keys import find
 from planrl.agents.knowledge import Estimates, count_visit, is_known, slot_of, weight_of
-from planrl.agents.legality import Legality, foresees, is_doubtful, watch
-from planrl.domains.masks import Mask, allows_any, bar, forbids
+from planrl.agents.mask_predictor import (
+    MaskPredictor,
+    is_often_forbidden,
+    predicts_mask,
+    train_predictor,
+)
+from planrl.domains.masks import Mask, allows_any, apply_mask, forbids
 from planrl.domains.simulator import Simulator, reset, step
 from planrl.domains.spaces import ObservationError
 from planrl.jit import Floats, Ints, UInts, kernel, resized
@@ -47,15 +52,15 @@ class QValues(Estimates):
     """With Kesten's counts: errors that keep their sign mean a value is still on its way."""
 
     reversals: Floats  # 1 more than their number, with the last error's sign; 0 before the first
-    legality: Legality
+    predictor: MaskPredictor
 
     def __init__(self, size: int | None, initial_weight: float) -> None:
-        self._legality = Legality(0, 1)
+        self._predictor = MaskPredictor(0, 1)
         super().__init__(size, initial_weight)
-        self.legality = self._legality
+        self.predictor = self._predictor
 
     def _resize(self, capacity: int) -> None:
-        self._legality.resize(capacity)
+        self._predictor.resize(capacity)
         self.reversals = resized(self.reversals, capacity)
         super()._resize(capacity)
 
@@ -114,7 +119,7 @@ def _loop(
 ) -> None:
     """Only the `general` loop copes with keys and masks, for which it scans a state's values."""
     per_step, keyed, mask = 1.0 / total, general and table.keyed, simulator.mask
-    table.cache.edition += 1
+    table.cache.version += 1
     state = _enter(table, simulator.state, keyed) if simulator.running else np.uint64(0)
     has_values = False  # whether `table.values` are those of `state`
     for _ in range(steps):
@@ -128,7 +133,7 @@ def _loop(
             if not has_values:
                 _look_up(table, state, mask)
             if mask.is_given:
-                _watch_mask(table, state, mask)
+                _learn_mask(table, state, mask)
         action = _choose(table, state, decay, scans, centres)
         step(simulator, action)
         next_state = state
@@ -167,7 +172,7 @@ def _slot(table: QTable, state: np.uint64, action: int) -> int:
 
 @kernel
 def _look_up(table: QTable, state: np.uint64, mask: Mask) -> float:
-    """Put a state's values in `table.values`, barring forbidden actions, and return the best."""
+    """Put a state's values in `table.values`, under the mask, and return the best."""
     values, weights, entries = table.values, table.estimates.weights, mask.entries
     count, keyed, is_given, top = np.uint64(len(values)), table.keyed, mask.is_given, -np.inf
     for action in range(count):
@@ -181,15 +186,15 @@ def _look_up(table: QTable, state: np.uint64, mask: Mask) -> float:
 
 
 @kernel
-def _watch_mask(table: QTable, state: np.uint64, mask: Mask) -> None:
+def _learn_mask(table: QTable, state: np.uint64, mask: Mask) -> None:
     """Learn which actions are forbidden in `state`."""
-    legality, count = table.estimates.legality, table.action_count
-    if not table.keyed and foresees(legality, _key(state) * count, mask.entries):
+    predictor, count = table.estimates.predictor, table.action_count
+    if not table.keyed and predicts_mask(predictor, _key(state) * count, mask.entries):
         return
     for action in range(count):
-        legality.slots[0] = _slot(table, state, action)
-        if legality.slots[0] >= 0:
-            watch(legality, forbids(mask, action))
+        predictor.slots[0] = _slot(table, state, action)
+        if predictor.slots[0] >= 0:
+            train_predictor(predictor, forbids(mask, action))
 
 
 @kernel(forceinline=True)
@@ -200,20 +205,18 @@ def _choose(table: QTable, state: np.uint64, decay: float, scans: bool, centres:
         if not (scans and table.values[table.held_action] == -np.inf):
             return table.held_action
         table.steps_to_hold = 0
-    coin, ticket = two_uint32(table.rng)
+    coin, bits = two_uint32(table.rng)
     explores = coin < (_CENTRED_EPSILON if holds else table.epsilon) * decay * 2.0**32
-    any_at_all = (ticket * table.action_count) >> 32
+    random_action = (bits * table.action_count) >> 32
     if not (scans or holds):
         # A branch on a coin is often mispredicted, so arithmetic picks one of the two.
-        best = any_best(table.cache, state, ticket)
-        return best + ((any_at_all - best) & -int(explores))
+        best = any_best(table.cache, state, bits)
+        return best + ((random_action - best) & -int(explores))
     if not explores:
-        return (
-            best_action(table.values, table.rng) if scans else any_best(table.cache, state, ticket)
-        )
-    action = any_action(table.values, table.rng) if scans else any_at_all
+        return best_action(table.values, table.rng) if scans else any_best(table.cache, state, bits)
+    action = any_action(table.values, table.rng) if scans else random_action
     # In a search for rewards, the greedy action is the least tried, and leads further than a hold.
-    if holds and not is_searching(table.centring):
+    if holds and not is_seeking_reward(table.centring):
         table.held_action, table.steps_to_hold = action, steps_to_hold(table.rng, _LONGEST_HOLD)
     return action
 
@@ -270,19 +273,19 @@ def _kesten(values: QValues, slot: Any, error: float, scale: float) -> float:
 def act(table: QTable, observation: Floats, mask: Mask) -> int:
     """Return the greedy action, as `FlatLearner` describes."""
     state = _state(table, observation, table.keyed)
-    estimates, values, legality = table.estimates, table.values, table.estimates.legality
-    doubts = legality.has_seen_masks and not mask.is_given
+    estimates, values, predictor = table.estimates, table.values, table.estimates.predictor
+    predicts = predictor.has_seen_masks and not mask.is_given
     for action in range(table.action_count):
         slot = _slot(table, state, action)
         if slot >= 0 and is_known(estimates, slot):
             values[action] = estimates.weights[slot]
         else:
             values[action] = UNTRIED if table.untried_last else estimates.initial_weight
-        if doubts:
-            legality.slots[0] = slot
-            table.learned_mask.entries[action] = slot < 0 or not is_doubtful(legality)
-    if doubts:
+        if predicts:
+            predictor.slots[0] = slot
+            table.learned_mask.entries[action] = slot < 0 or not is_often_forbidden(predictor)
+    if predicts:
         table.learned_mask.is_given = allows_any(table.learned_mask.entries)
-        bar(values, table.learned_mask)
-    bar(values, mask)
+        apply_mask(values, table.learned_mask)
+    apply_mask(values, mask)
     return steady_action(values, observation[: len(table.extents)], table.tie_rng)

@@ -25,12 +25,12 @@ from planrl.agents.default_tiles import complete
 from planrl.agents.flat import FlatAgent
 from planrl.agents.flat_learner import FlatLearner
 from planrl.agents.knowledge import Knowledge, is_known
-from planrl.agents.legality import Legality, is_doubtful, watch
+from planrl.agents.mask_predictor import MaskPredictor, is_often_forbidden, train_predictor
 from planrl.agents.sarsa_rule import SarsaRule
 from planrl.agents.saved_fields import fields, load_totals
 from planrl.agents.tiles import TileCoder, place_layers
 from planrl.domains.adapter import Env
-from planrl.domains.masks import Mask, allows_any, bar, forbids
+from planrl.domains.masks import Mask, allows_any, apply_mask, forbids
 from planrl.domains.simulator import Simulator, reset, step
 from planrl.jit import Floats, entry_point, kernel
 from planrl.jit.rng import uniform
@@ -46,7 +46,7 @@ _LONGEST_HOLD, _LONGEST_GUIDED_HOLD = 100, 10
 
 class _Learner(FlatLearner):
     rule: SarsaRule
-    legality: Legality
+    predictor: MaskPredictor
     dimension_count: int
 
 
@@ -109,7 +109,7 @@ class Sarsa(FlatAgent):
             centring=self.centring,
             holds_actions=epsilon is None,
             dimension_count=space.size,
-            legality=Legality(len(self.rule.estimates), tilings.count),
+            predictor=MaskPredictor(len(self.rule.estimates), tilings.count),
         )
         self.rule.mask = self.simulator.mask
 
@@ -136,13 +136,13 @@ class Sarsa(FlatAgent):
 
     def state_dict(self) -> NamedArrays:
         own = fields(self._learner, "untried_last steps_to_hold")
-        legality = in_folder("legality", self._learner.legality.state_dict(self.rule.estimates))
-        return super().state_dict() | self.rule.state_dict() | own | legality
+        predictor = in_folder("legality", self._learner.predictor.state_dict(self.rule.estimates))
+        return super().state_dict() | self.rule.state_dict() | own | predictor
 
     def load_state_dict(self, saved: Arrays) -> None:
         super().load_state_dict(saved)
         self.rule.load_state_dict(saved)
-        self._learner.legality.load_state_dict(self.rule.estimates, saved.within("legality"))
+        self._learner.predictor.load_state_dict(self.rule.estimates, saved.within("legality"))
         load_totals(self._learner, "untried_last", saved)
         if self._learner.holds_actions:
             load_totals(self._learner, "steps_to_hold", saved)
@@ -159,7 +159,7 @@ def _learn(learner: _Learner, simulator: Simulator, steps: int, total: int) -> N
             sarsa_rule.begin(rule, simulator.state)
             learner.steps_to_hold = 0
             if rule.mask.is_given:
-                _heed_mask(learner)
+                _apply_and_learn_mask(learner)
         step(simulator, rule.action)
         if rule.halving_visits > 0.0:
             sarsa_rule.find_step_sizes(rule)  # early, so that its square roots hold nothing up
@@ -168,7 +168,7 @@ def _learn(learner: _Learner, simulator: Simulator, steps: int, total: int) -> N
         if not simulator.terminated:
             sarsa_rule.evaluate(rule, simulator.state)
             if rule.mask.is_given:
-                _heed_mask(learner)
+                _apply_and_learn_mask(learner)
             action, value = _choose(learner)
             explores = learner.holds_actions and rule.values[action] < value
         reward = centred(learner.centring, simulator)
@@ -198,20 +198,20 @@ def _choose(learner: _Learner) -> tuple[int, float]:
 
 
 @kernel
-def _heed_mask(learner: _Learner) -> None:
-    """Bar the forbidden actions at the point just evaluated, and learn that they are forbidden."""
+def _apply_and_learn_mask(learner: _Learner) -> None:
+    """Rule out the forbidden actions at the point just evaluated, and learn which they are."""
     rule = learner.rule
-    bar(rule.values, rule.mask)
+    apply_mask(rule.values, rule.mask)
     if forbids(rule.mask, rule.action):
         learner.steps_to_hold = 0
     for action in range(rule.action_count):
         _list_slots(learner, action)
-        watch(learner.legality, forbids(rule.mask, action))
+        train_predictor(learner.predictor, forbids(rule.mask, action))
 
 
 @kernel
 def _list_slots(learner: _Learner, action: int) -> None:
-    rule, slots = learner.rule, learner.legality.slots
+    rule, slots = learner.rule, learner.predictor.slots
     for tiling in range(np.uint64(len(slots))):
         slots[tiling] = int(rule.next_tiles[tiling]) * rule.action_count + action
 
@@ -225,13 +225,13 @@ def _act(learner: _Learner, point: Floats, mask: Mask) -> int:
         if learner.untried_last and _is_untried(rule, action):
             values[action] = UNTRIED
     if mask.is_given:
-        bar(values, mask)
-    elif learner.legality.has_seen_masks:
+        apply_mask(values, mask)
+    elif learner.predictor.has_seen_masks:
         for action in range(rule.action_count):
             _list_slots(learner, action)
-            learner.learned_mask.entries[action] = not is_doubtful(learner.legality)
+            learner.learned_mask.entries[action] = not is_often_forbidden(learner.predictor)
         learner.learned_mask.is_given = allows_any(learner.learned_mask.entries)
-        bar(values, learner.learned_mask)
+        apply_mask(values, learner.learned_mask)
     if not learner.untried_last:
         return steady_action(values, point[: learner.dimension_count], learner.tie_rng)
     # The tiles break ties, since a compiled state may have more digits than its observation.

@@ -22,7 +22,7 @@ from planrl.agents.hyperparameters import Hyperparameters, check_room
 from planrl.agents.knowledge import Estimates, note_visit
 from planrl.agents.saved_fields import fields, load_totals
 from planrl.agents.tiles import Tilings, encode
-from planrl.domains.masks import Mask, bar
+from planrl.domains.masks import Mask, apply_mask
 from planrl.errors import DivergenceError
 from planrl.jit import Float32s, Floats, Int32s, Ints, Struct, UInts, isolated, kernel, simd
 
@@ -200,7 +200,7 @@ def _check(rule: SarsaRule, reward: float, magnitude: float) -> None:
 @kernel(forceinline=True)
 def _choose(rule: SarsaRule, point: Floats) -> int:
     evaluate(rule, point)
-    bar(rule.values, rule.mask)
+    apply_mask(rule.values, rule.mask)
     return epsilon_greedy(rule.values, rule.epsilon * rule.decay, rule.rng)
 
 

@@ -40,5 +40,6 @@ def load_totals(struct: Struct, names: str, saved: Arrays) -> None:
 
 
 def check_range(saved: Arrays, name: str, array: Any, least: Any, below: Any) -> None:
+    """Refuse a saved array with an entry outside [least, below). None stands for no limit."""
     if np.any(array < least) or (below is not None and np.any(array >= below)):
         raise saved.damaged(f"its {name} holds a value out of range")

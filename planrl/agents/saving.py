@@ -9,9 +9,9 @@ import numpy as np
 
 from planrl.agents.archive import Arrays, Header, NamedArrays, in_folder, write_archive
 from planrl.agents.knowledge import Knowledge
+from planrl.agents.locks import FairLock
 from planrl.agents.saved_fields import fields, load_totals
 from planrl.agents.saved_tables import load_table, table_arrays
-from planrl.agents.turns import Turn
 from planrl.domains.adapter import Env, compiled_core
 from planrl.domains.key_order import key_order
 from planrl.domains.normalization import set_statistics, statistics
@@ -37,7 +37,7 @@ class Saveable(Protocol):
     rank: int
     rng: UInts
     simulator: Simulator
-    turn: Turn
+    fair_lock: FairLock
     series_start: int
 
     def settings(self) -> dict[str, Any]: ...
@@ -93,7 +93,7 @@ def snapshot(agent: Saveable) -> tuple[Header, NamedArrays]:
         "keys": key_order(simulator.source.flattener.space),
         "spaces": [to_json(agent.env.observation_space), to_json(agent.env.action_space)],
         # A signal handler may save in the middle of a step, from which no episode can go on.
-        "dynamics": None if agent.turn.progress else _dynamics(agent),
+        "dynamics": None if agent.fair_lock.progress else _dynamics(agent),
     }
     return header, arrays
 

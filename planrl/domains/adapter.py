@@ -184,7 +184,7 @@ def _in_info(info: Any) -> Any:
 
 
 class _PythonSource(Source):
-    """Steps the user's own object, which others may use too between two spells of learning."""
+    """Steps the user's own object, which others may use too between two calls of `learn`."""
 
     def __init__(self, env: Env, rng: UInts, flatten: bool) -> None:
         self.actions = numbered_actions(env)
@@ -238,13 +238,13 @@ class _PythonSource(Source):
         self.mask.is_given = mask is not None
         self._always_looks = mask is not None or self._mask_of is not _in_info
 
-    def claim(self) -> bool:
+    def is_as_left(self) -> bool:
         undisturbed = self._detector.finds_as_left()
         # An evaluation with a fixed seed must not make the episodes after it repeat.
         self._seeded &= undisturbed
         return undisturbed
 
-    def release(self) -> None:
+    def leave(self) -> None:
         self._detector.leave()
 
     def reseed(self) -> None:

@@ -87,7 +87,7 @@ def forbids(mask: Mask, action: int) -> bool:
 
 
 @kernel(forceinline=True)
-def bar(values: Floats, mask: Mask) -> None:
+def apply_mask(values: Floats, mask: Mask) -> None:
     """Give the forbidden actions the value minus infinity."""
     if mask.is_given:
         for action in range(np.uint64(len(mask.entries))):

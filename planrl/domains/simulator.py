@@ -42,11 +42,11 @@ class Source:
     def refresh(self, simulator: "Simulator") -> None:
         """Give the simulator whatever the user has changed in the environment's definition."""
 
-    def claim(self) -> bool:
-        """Take the environment up again, and tell whether it is as `release` left it."""
+    def is_as_left(self) -> bool:
+        """Tell whether nobody else has used the environment since `leave`."""
         return True
 
-    def release(self) -> None:
+    def leave(self) -> None:
         """Leave the environment to others."""
 
     def reseed(self) -> None:
@@ -78,7 +78,7 @@ class Simulator(Struct):
     finished_steps: int
     finished_return: float
     log: EpisodeLog
-    episodes_wanted: int  # in the log, by whoever is playing; see `plays_on`
+    episodes_wanted: int  # in the log, by whoever is playing; see `continue_playing`
 
     parameters: Floats
     rng: UInts
@@ -104,24 +104,24 @@ class Simulator(Struct):
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
-        """Surround kernels' runs with `take_up` and `put_down`."""
-        self.take_up()
+        """Surround kernels' runs with `acquire` and `release`."""
+        self.acquire()
         try:
             yield
         except BaseException as error:
-            self.put_down(error)
+            self.release(error)
             raise
-        self.put_down(None)
+        self.release(None)
 
-    def take_up(self) -> None:
+    def acquire(self) -> None:
         """Get ready for kernels' runs, abandoning an episode that an outsider has spoilt."""
         self.source.refresh(self)
-        if not self.source.claim():
+        if not self.source.is_as_left():
             self.running = False
 
-    def put_down(self, error: BaseException | None) -> None:
+    def release(self, error: BaseException | None) -> None:
         """Leave the environment to others, abandoning an episode that `error` has spoilt."""
-        self.source.release()
+        self.source.leave()
         # Ctrl-C reaches a compiled environment only between steps.
         if error is not None and (self.in_python or not isinstance(error, KeyboardInterrupt)):
             self.running = False
@@ -209,7 +209,7 @@ def update_mask(simulator: Simulator) -> None:
 
 
 @kernel(forceinline=True)
-def plays_on(simulator: Simulator) -> bool:
+def continue_playing(simulator: Simulator) -> bool:
     """Begin an episode if the last has ended and more are wanted, and tell whether one is running.
 
     A policy that remembers nothing can so play many episodes without a return to Python.

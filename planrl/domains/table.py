@@ -18,9 +18,9 @@ from planrl.errors import InputError
 from planrl.jit import Floats, UInts, kernel
 from planrl.jit.rng import uniform
 
-# Positions in `parameters`. A lottery is a run of outcomes whose running total of chances ends at
-# 1. There is one for each state and action, padded to a power of two, and then one for the start.
-_STATE_STRIDE, _ACTION_SHIFT, _START, _START_COUNT, _LOTTERIES = range(5)
+# Positions in `parameters`. A distribution is a run of outcomes whose running total of chances
+# ends at 1. Each state and action has one, padded to a power of two, and then comes the start's.
+_STATE_STRIDE, _ACTION_SHIFT, _START, _START_COUNT, _DISTRIBUTIONS = range(5)
 # An outcome begins with that total. Unsigned, as Numba tests a signed index for being negative.
 _STATE, _REWARD, _TERMINATED, _OUTCOME_SIZE = map(np.uint64, range(1, 5))
 
@@ -46,16 +46,18 @@ def compile_table(env: Env) -> CompiledEnv:
     core: Any = env.unwrapped
     _check_described_by_table(env, core)
     states = int(core.observation_space.n)
-    lotteries = [_lottery_at(core, state, action) for state in range(states) for action in actions]
-    shift = (max(map(len, lotteries)) * int(_OUTCOME_SIZE) - 1).bit_length()
-    table = np.zeros((len(lotteries), 1 << shift))
-    for row, lottery in zip(table, lotteries, strict=True):
-        row[: np.size(lottery)] = np.ravel(lottery)
+    distributions = [
+        _distribution_at(core, state, action) for state in range(states) for action in actions
+    ]
+    shift = (max(map(len, distributions)) * int(_OUTCOME_SIZE) - 1).bit_length()
+    table = np.zeros((len(distributions), 1 << shift))
+    for row, distribution in zip(table, distributions, strict=True):
+        row[: np.size(distribution)] = np.ravel(distribution)
     starts = [
         (chance, state, 0.0, False) for state, chance in enumerate(core.initial_state_distrib)
     ]
-    start = _lottery(starts, states, "initial_state_distrib")
-    head = [len(actions) << shift, shift, _LOTTERIES + table.size, len(start)]
+    start = _distribution(starts, states, "initial_state_distrib")
+    head = [len(actions) << shift, shift, _DISTRIBUTIONS + table.size, len(start)]
     compiled = CompiledEnv(
         _reset,
         _step,
@@ -88,48 +90,48 @@ def _check_described_by_table(env: Env, core: Any) -> None:
     raise InputError(f"cannot compile {task_name(env) or type(core).__name__}: {cause}")
 
 
-def _lottery_at(core: Any, state: int, action: int) -> list[Outcome]:
+def _distribution_at(core: Any, state: int, action: int) -> list[Outcome]:
     place = f"P[{state}][{action}]"
     try:
-        return _lottery(core.P[state][action], core.observation_space.n, place)
+        return _distribution(core.P[state][action], core.observation_space.n, place)
     except InputError:
         raise
     except (LookupError, TypeError, ValueError):
         raise InputError(f"{place}: expected a list of (chance, state, reward, done)") from None
 
 
-def _lottery(outcomes: list[Outcome], states: int, place: str) -> list[Outcome]:
-    lottery, total = [], 0.0
+def _distribution(outcomes: list[Outcome], states: int, place: str) -> list[Outcome]:
+    distribution, total = [], 0.0
     for chance, state, reward, terminated in outcomes:
         if not (chance >= 0 and 0 <= state < states and state % 1 == 0):
             raise InputError(f"{place}: cannot go to state {state} with probability {chance}")
         if chance:
             total += chance
-            lottery.append((total, state, float(reward), bool(terminated)))
+            distribution.append((total, state, float(reward), bool(terminated)))
     if abs(total - 1) > 1e-6:
         raise InputError(f"{place}: expected probabilities that add up to 1, found {total:g}")
-    return [*lottery[:-1], (1.0, *lottery[-1][1:])]
+    return [*distribution[:-1], (1.0, *distribution[-1][1:])]
 
 
 @kernel
 def _reset(state: Floats, parameters: Floats, rng: UInts) -> None:
-    ticket, first = uniform(rng), np.uint64(parameters[_START])
+    draw, first = uniform(rng), np.uint64(parameters[_START])
     # Where starts are equally likely this guess is right.
-    outcome = first + np.uint64(int(ticket * parameters[_START_COUNT])) * _OUTCOME_SIZE
-    while outcome > first and parameters[outcome - _OUTCOME_SIZE] > ticket:
+    outcome = first + np.uint64(int(draw * parameters[_START_COUNT])) * _OUTCOME_SIZE
+    while outcome > first and parameters[outcome - _OUTCOME_SIZE] > draw:
         outcome -= _OUTCOME_SIZE
-    while parameters[outcome] <= ticket:
+    while parameters[outcome] <= draw:
         outcome += _OUTCOME_SIZE
     state[0] = parameters[outcome + _STATE]
 
 
 @kernel
 def _step(state: Floats, action: int, parameters: Floats, rng: UInts) -> tuple[float, bool]:
-    row = _LOTTERIES + int(state[0] * parameters[_STATE_STRIDE])
+    row = _DISTRIBUTIONS + int(state[0] * parameters[_STATE_STRIDE])
     outcome = np.uint64(row + (action << int(parameters[_ACTION_SHIFT])))
     if parameters[outcome] < 1.0:
-        ticket = uniform(rng)
-        while parameters[outcome] <= ticket:
+        draw = uniform(rng)
+        while parameters[outcome] <= draw:
             outcome += _OUTCOME_SIZE
     state[0] = parameters[outcome + _STATE]
     return parameters[outcome + _REWARD], parameters[outcome + _TERMINATED] != 0.0

@@ -10,7 +10,7 @@ import numpy as np
 
 from planrl.agents.archive import Arrays, Header, NamedArrays
 from planrl.agents.knowledge import Estimates, Knowledge
-from planrl.agents.turns import in_turn
+from planrl.agents.locks import locked
 from planrl.jit import FloatTable
 from planrl.jit.hashing import text_key
 from planrl.parallel.count_deltas import CountDeltas
@@ -49,7 +49,7 @@ class Protocol(ABC):
     ) -> None:
         self.step_budget, self.endpoint = step_budget, endpoint
         self.group, self.trackers = group, trackers
-        self.agent, self.turn = step_budget.agent, step_budget.agent.turn
+        self.agent, self.fair_lock = step_budget.agent, step_budget.agent.fair_lock
         self._update_tables = _without_lock(self.agent.knowledge)
         self._on_merged = _without_lock(self.agent.on_merged)
         self._message_size = int(group.message_size) if group.selects else EVERYTHING
@@ -134,7 +134,7 @@ class Synchronous(Protocol):
         self._offer, self._reduction.held = unpack_all(saved.take("merge", np.int64, (None,)))
         self._reduction.stage = counters["stage"]
 
-    @in_turn
+    @locked
     def _begin_merge(self) -> None:
         self.began = self.endpoint.now() if self._is_timed else 0.0
         self._update_tables()
@@ -143,7 +143,7 @@ class Synchronous(Protocol):
         self._offer = Message(self.endpoint.rank, self.step_budget.spent, parts)
         self._reduction.begin(self._offer)
 
-    @in_turn
+    @locked
     def _combine(self, messages: list[Message]) -> Message:
         parts = []
         for position, tracker in enumerate(self.trackers):
@@ -151,7 +151,7 @@ class Synchronous(Protocol):
             parts.append(tracker.shorten(tracker.combine(offers), self._max_merged))
         return Message(self.endpoint.rank, any(message.last for message in messages), parts)
 
-    @in_turn
+    @locked
     def _end_merge(self, messages: list[Message]) -> None:
         last = any(message.last for message in messages)
         for position, tracker in enumerate(self.trackers):
@@ -212,7 +212,7 @@ class Asynchronous(Protocol):
         step_budget.learn(self.poll)
         return 0
 
-    @in_turn
+    @locked
     def _exchange(self, broadcasts: bool, spent: bool) -> None:
         began = self.endpoint.now() if self._is_timed else 0.0
         self._update_tables()

@@ -29,7 +29,7 @@ class StartingAgent:
 
     def __init__(self, source: Agent | str | Path) -> None:
         if isinstance(source, Agent):
-            with source.turn.taken():
+            with source.fair_lock.held():
                 header, arrays = copy.deepcopy(snapshot(source))
             self.name = "the agent to start from"
             self.header, self._arrays = header, Arrays(arrays, self.name)

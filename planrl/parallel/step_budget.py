@@ -71,7 +71,7 @@ class StepBudget:
                 break
             seconds = self._advance(steps) - began
             if self.callback and self.steps == due:
-                self.is_stopped = not self.agent.call_back(self.callback)
+                self.is_stopped = not self.agent.run_callback(self.callback)
             if self.steps >= min(end, self.total) or seconds > _BURST_SECONDS:
                 break
         if seconds > _BURST_SECONDS or self.steps - first == self._burst:

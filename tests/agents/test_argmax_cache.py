@@ -9,11 +9,11 @@ from planrl.agents.argmax_cache import ArgmaxCache, any_best, refresh, revise
 def test_a_revised_ranking_offers_exactly_the_best_actions(changes):
     values, state = np.zeros(8), np.uint64(1)
     cache, row = ArgmaxCache(values, 4), values[4:]
-    cache.edition = 1
+    cache.version = 1
     refresh(cache, state)
     for action, value in changes:
         before, row[action] = row[action], value
         revise(cache, state, action, before, float(value))
-        offered = {any_best(cache, state, ticket << 28) for ticket in range(16)}
+        offered = {any_best(cache, state, bits << 28) for bits in range(16)}
         assert offered == set(np.flatnonzero(row == row.max()))
         assert cache.top[state] == row.max()

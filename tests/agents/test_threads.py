@@ -13,7 +13,7 @@ import pytest
 from gymnasium.spaces import Discrete
 
 import planrl
-from planrl.agents import turns
+from planrl.agents import locks
 from planrl.agents.tasks import TASKS
 from planrl.experiments.regions import RegionSetup
 from tests.agents.helpers import COMPILED, LEARNERS, Conveyor, weights
@@ -178,7 +178,7 @@ def test_agents_that_ask_each_other_for_moves_do_not_deadlock():
 
 
 def test_a_step_that_waits_for_a_thread_that_waits_for_it_is_told_so(monkeypatch):
-    monkeypatch.setattr(turns, "LONGEST_STALL_SECONDS", 0.1)
+    monkeypatch.setattr(locks, "LONGEST_STALL_SECONDS", 0.1)
     agent = planrl.QLearning(taxi(), seed=0)
     agent.env.hook = lambda: at_once(lambda: agent.act(0))
     with pytest.raises(planrl.InputError, match="has taken no step"):
@@ -207,15 +207,15 @@ def test_a_signal_handler_may_save_and_leave(tmp_path):
 
 
 def test_turns_come_in_the_order_of_asking():
-    turn, order = turns.Turn("busy"), []
+    lock, order = locks.FairLock("busy"), []
 
     def join(number):
-        with turn.taken():
+        with lock.held():
             order.append(number)
 
-    with ThreadPoolExecutor(5) as pool, turn.taken():
+    with ThreadPoolExecutor(5) as pool, lock.held():
         for number in range(5):
             pool.submit(join, number)
-            while len(turn.claims) < number + 2:
+            while len(lock.claims) < number + 2:
                 time.sleep(0.001)
     assert order == [0, 1, 2, 3, 4]

@@ -347,7 +347,7 @@ def test_an_exchange_holds_the_agents_lock(method):
 
     class Watchful(Scribe):
         def on_merged(self):
-            held.append(bool(self.turn.claims))
+            held.append(bool(self.fair_lock.claims))
 
     workers = WorkerGroup(Watchful, GroupConfig(2, method, period=10), LearningBudget(50))
     workers.start()

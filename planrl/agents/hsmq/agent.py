@@ -19,7 +19,7 @@ from planrl.agents.symbolic.model import CompiledModel, Model, SkillSpec, Symbol
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.starts import make_starts
 from planrl.domains.adapter import Env
-from planrl.domains.masks import Mask, bar
+from planrl.domains.masks import Mask, apply_mask
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError, UnsolvableError
 from planrl.jit import Floats
@@ -110,7 +110,7 @@ class HSMQ(Agent):
         calls.act(policy)
         calls.write_values(policy, -np.inf)
         if mask is not None:
-            bar(policy.values, self._mask.hold(mask, self.actions))
+            apply_mask(policy.values, self._mask.hold(mask, self.actions))
         return policy.values.copy()
 
     def play(self, simulator: Simulator, steps: int) -> None:

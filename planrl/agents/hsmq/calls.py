@@ -15,7 +15,7 @@ from planrl.agents.hsmq.nodes import RUNNING, TERMINATED, Nodes
 from planrl.agents.symbolic import keyed_q
 from planrl.agents.symbolic.keyed_q import KeyedQ
 from planrl.agents.symbolic.starts import is_start, note_start
-from planrl.domains.masks import Mask, bar, forbids
+from planrl.domains.masks import Mask, apply_mask, forbids
 from planrl.domains.simulator import Simulator, reset, step, try_step
 from planrl.jit import Floats, FloatTable, IntTable, Struct, UInts, kernel
 
@@ -151,7 +151,7 @@ def best_allowed(calls: CallStack, action: int, mask: Mask) -> int:
     if not forbids(mask, action):
         return action
     write_values(calls, UNTRIED)
-    bar(calls.values, mask)
+    apply_mask(calls.values, mask)
     return best_action(calls.values, calls.rng)
 
 

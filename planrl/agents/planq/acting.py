@@ -24,7 +24,7 @@ from planrl.agents.symbolic.symbolic_state import (
     preconditions_hold,
     update_symbolic_state,
 )
-from planrl.domains.masks import Mask, bar, forbids
+from planrl.domains.masks import Mask, apply_mask, forbids
 from planrl.domains.simulator import Simulator, step
 from planrl.jit import Floats, Struct, UInts, kernel
 from planrl.jit.rng import integer
@@ -141,7 +141,7 @@ def best_allowed(actor: Actor, action: int, mask: Mask) -> int:
     if not forbids(mask, action):
         return action
     rank(actor, action, actor.values)
-    bar(actor.values, mask)
+    apply_mask(actor.values, mask)
     return best_action(actor.values, actor.rng)
 
 

@@ -18,7 +18,7 @@ from planrl.agents.planq.training import Trainer
 from planrl.agents.saving import restore, snapshot
 from planrl.agents.symbolic.model import CompiledModel, Model, check_discount
 from planrl.domains.adapter import Env, action_range
-from planrl.domains.masks import Mask, bar
+from planrl.domains.masks import Mask, apply_mask
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
 from planrl.jit import Floats
@@ -118,7 +118,7 @@ class PlanQ(Agent):
         )
         acting.rank(actor, acting.act(actor), values)
         if mask is not None:
-            bar(values, self._mask.hold(mask, self.actions))
+            apply_mask(values, self._mask.hold(mask, self.actions))
         return values
 
     def play(self, simulator: Simulator, steps: int) -> None:

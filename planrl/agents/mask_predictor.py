@@ -13,17 +13,20 @@ from planrl.agents.knowledge import Estimates
 from planrl.jit import Float32s, Floats, Ints, Struct, isolated, kernel, resized
 
 # Below one half, since a forbidden action may strand a policy, and the next best one seldom does.
-_DOUBTFUL = 0.3
+_OFTEN = 0.3
 
 # Most masks are as expected, and skipping those saves most of the time.
 _NEGLIGIBLE = 0.001
 
 
-class Legality(Struct):
-    """Callers put the slots of one action at one observation in `slots`."""
+class MaskPredictor(Struct):
+    """A linear estimate of the chance that an action is forbidden.
 
-    doubts: Float32s  # by slot, as are the corrections
-    corrections: Float32s
+    Callers first put the slots of one action at one observation in `slots`.
+    """
+
+    weights: Float32s  # by slot
+    corrections: Float32s  # by slot: how often its weight has been updated
     slots: Ints
     has_seen_masks: bool
 
@@ -33,14 +36,15 @@ class Legality(Struct):
 
     def resize(self, size: int) -> None:
         """Make room for slots below `size`."""
-        self.doubts, self.corrections = resized(self.doubts, size), resized(self.corrections, size)
+        self.weights = resized(self.weights, size)
+        self.corrections = resized(self.corrections, size)
 
     def state_dict(self, table: Estimates) -> NamedArrays:
         """Return all that `load_state_dict` needs, by the keys of `table`."""
         if not self.has_seen_masks:
             return {}
         slots = np.flatnonzero(self.corrections)
-        own = {"doubts": self.doubts[slots], "corrections": self.corrections[slots]}
+        own = {"doubts": self.weights[slots], "corrections": self.corrections[slots]}
         return {"keys": table.keys_of(slots), **own}
 
     def load_state_dict(self, table: Estimates, saved: Arrays) -> None:
@@ -49,45 +53,45 @@ class Legality(Struct):
         if self.has_seen_masks:
             below = None if table.keyed else len(table)
             slots = table.slots_of(saved.take("keys", np.int64, (None,), below))
-            self.doubts[slots] = saved.take("doubts", np.float32, slots.shape)
+            self.weights[slots] = saved.take("doubts", np.float32, slots.shape)
             self.corrections[slots] = saved.take("corrections", np.float32, slots.shape, np.inf)
 
 
 @kernel(forceinline=True)
-def watch(legality: Legality, is_forbidden: bool) -> None:
+def train_predictor(predictor: MaskPredictor, is_forbidden: bool) -> None:
     """Take in what a mask says of the action."""
-    error = is_forbidden - _chance(legality)
+    error = is_forbidden - _chance(predictor)
     if abs(error) > _NEGLIGIBLE:
-        _correct(legality, error / len(legality.slots))
+        _correct(predictor, error / len(predictor.slots))
 
 
 @kernel(forceinline=True)
-def foresees(legality: Legality, first: int, allowed: Floats) -> bool:
-    """Tell whether `watch` would learn nothing from a mask, where each action has one slot."""
-    doubts, surprise = legality.doubts, 0.0
+def predicts_mask(predictor: MaskPredictor, first: int, allowed: Floats) -> bool:
+    """Tell whether a mask is as predicted. Each action has one slot, from `first` on."""
+    weights, surprise = predictor.weights, 0.0
     for action in range(np.uint64(len(allowed))):
-        surprise = max(surprise, abs(1.0 - allowed[action] - doubts[np.uint64(first) + action]))
+        surprise = max(surprise, abs(1.0 - allowed[action] - weights[np.uint64(first) + action]))
     return surprise <= _NEGLIGIBLE
 
 
 @kernel
-def _correct(legality: Legality, error: float) -> None:
-    for signed in legality.slots:
+def _correct(predictor: MaskPredictor, error: float) -> None:
+    for signed in predictor.slots:
         slot = np.uint64(signed)
-        legality.corrections[slot] += 1
-        legality.doubts[slot] += error / math.sqrt(legality.corrections[slot])
-    legality.has_seen_masks = True
+        predictor.corrections[slot] += 1
+        predictor.weights[slot] += error / math.sqrt(predictor.corrections[slot])
+    predictor.has_seen_masks = True
 
 
 @kernel
-def is_doubtful(legality: Legality) -> bool:
+def is_often_forbidden(predictor: MaskPredictor) -> bool:
     """Tell whether the action is often forbidden here."""
-    return _chance(legality) > _DOUBTFUL
+    return _chance(predictor) > _OFTEN
 
 
 @kernel(forceinline=True)
-def _chance(legality: Legality) -> float:
+def _chance(predictor: MaskPredictor) -> float:
     chance = 0.0
-    for slot in legality.slots:
-        chance += legality.doubts[np.uint64(slot)]
+    for slot in predictor.slots:
+        chance += predictor.weights[np.uint64(slot)]
     return chance

@@ -28,11 +28,11 @@ _LOOK_SECONDS = 0.05
 LONGEST_STALL_SECONDS = 60.0
 
 _registry_lock = threading.RLock()
-_waiting: dict[int, tuple["Turn", queue.SimpleQueue[None]]] = {}
-_by_identity: weakref.WeakValueDictionary[int, "Turn"] = weakref.WeakValueDictionary()
+_waiting: dict[int, tuple["FairLock", queue.SimpleQueue[None]]] = {}
+_by_identity: weakref.WeakValueDictionary[int, "FairLock"] = weakref.WeakValueDictionary()
 
 
-class Turn:
+class FairLock:
     """A fair lock that its holder can enter again, though not for a purpose it is already at.
 
     The thread of the first claim holds it. Taking and leaving are each one operation on a list, so
@@ -48,8 +48,8 @@ class Turn:
         self._refusal = refusal
 
     @contextlib.contextmanager
-    def taken(self, purpose: object = None) -> Iterator[None]:
-        """Hold the turn. With no `purpose`, the holder may do so any number of times over."""
+    def held(self, purpose: object = None) -> Iterator[None]:
+        """Hold the lock. With no `purpose`, the holder may do so any number of times over."""
         claim = object(), get_ident(), purpose
         try:
             self.claims.append(claim)
@@ -59,10 +59,10 @@ class Turn:
         finally:
             self.claims.remove(claim)
             if self.claims:
-                self.ring()
+                self.wake_next()
 
     def call(self, purpose: object, function: Callable[..., Result], *arguments: Any) -> Result:
-        """Call `function` while holding the turn: `taken` at a fifth of the cost."""
+        """Call `function` while holding the lock: `held` at a fifth of the cost."""
         claims, claim = self.claims, (object(), get_ident(), purpose)
         try:
             claims.append(claim)
@@ -72,7 +72,7 @@ class Turn:
         finally:
             claims.remove(claim)
             if claims:
-                self.ring()
+                self.wake_next()
 
     def purposes(self) -> list[object]:
         """Return what the calling thread is in the middle of, outermost first."""
@@ -91,21 +91,21 @@ class Turn:
             if purpose and other is not claim and other[1] in inside and other[2] == purpose:
                 raise InputError(self._refusal.format(getattr(purpose, "__name__", purpose)))
 
-    def ring(self) -> None:
-        """Wake the thread whose turn it is."""
+    def wake_next(self) -> None:
+        """Wake the thread that is next."""
         for _, thread, _ in self.claims[:1]:
             if sleeper := _waiting.get(thread):
                 sleeper[1].put(None)
 
     def _sleep(self, thread: int) -> None:
-        bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
         interrupted = _waiting.get(thread)  # a signal handler may run during a wait
         count, since = None, time.monotonic()
         try:
-            _waiting[thread] = self, bell
+            _waiting[thread] = self, wakeups
             while not self._leads_to(thread):
                 with contextlib.suppress(queue.Empty):
-                    bell.get(timeout=_LOOK_SECONDS)
+                    wakeups.get(timeout=_LOOK_SECONDS)
                 progress = self.progress
                 latest = progress() if progress else None
                 if latest is None or latest != count:
@@ -121,33 +121,33 @@ class Turn:
                 _waiting[thread] = interrupted
 
     def _leads_to(self, thread: int) -> bool:
-        """Tell whether `thread` holds the turn, or the holder waits for it, directly or not.
+        """Tell whether `thread` holds the lock, or the holder waits for it, directly or not.
 
         Such a holder stands still in a call to the user's code, so going ahead is like re-entering.
         """
         with _registry_lock:
-            turn, seen = self, set()
-            while (first := turn.claims[:1]) and (holder := first[0][1]) not in seen:
+            lock, seen = self, set()
+            while (first := lock.claims[:1]) and (holder := first[0][1]) not in seen:
                 if holder == thread:
                     del _waiting[thread]  # so that the others in the circle go on waiting
                     return True
                 seen.add(holder)
-                turn = _waiting.get(holder, (turn,))[0]
+                lock = _waiting.get(holder, (lock,))[0]
             return False
 
 
-def in_turn(method: Method) -> Method:
-    """Make a method hold the `turn` of its object."""
+def locked(method: Method) -> Method:
+    """Make a method hold the `fair_lock` of its object."""
 
     @functools.wraps(method)
     def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
         bound = functools.partial(method, **kwargs) if kwargs else method
-        return self.turn.call(method, bound, self, *args)
+        return self.fair_lock.call(method, bound, self, *args)
 
     return cast(Method, guarded)
 
 
-def turn_of(thing: object, refusal: str) -> Turn:
-    """Return the one turn of an object that is not ours. Keep the object for as long as it."""
+def lock_of(thing: object, refusal: str) -> FairLock:
+    """Return the one lock of an object that is not ours. Keep the object for as long as it."""
     with _registry_lock:
-        return _by_identity.setdefault(id(thing), Turn(refusal))
+        return _by_identity.setdefault(id(thing), FairLock(refusal))
