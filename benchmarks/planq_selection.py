@@ -77,6 +77,9 @@ CASES |= {
     "wind+3": Case(lambda: worlds.Wind(THREE), 32_000, 0.5),
     "crossing": Case(worlds.Crossing, 16_000, 0.1),
     "crossing+20": Case(lambda: worlds.Crossing(MIXED * 4), 16_000, 0.1),
+    "ferry": Case(worlds.Ferry, 16_000),
+    "patrol": Case(worlds.Patrol, 16_000, 0.5),
+    "kitchen": Case(worlds.Kitchen, 16_000, 0.3),
 }
 
 

@@ -307,3 +307,95 @@ class Picture(KeyDoor):
 
     def model(self):
         return worlds.reach_model(lambda seen: seen["image"][0, -1, 0] > 0)
+
+
+class Ferry(World):
+    """A Dict of the cell on a 6 x 6 floor, a tide, and slow weather that does not matter.
+
+    The ford at (0, 3) costs 10 at high tide, which is 3 steps of every 6. The bridge is far.
+    """
+
+    actions, starts = 5, [(row, 0, tide) for row in (0, 1) for tide in range(6)]
+
+    def __init__(self):
+        super().__init__(("drift", "drift", "constant"))
+        self.observation_space = Dict(
+            cell=Box(0, 5, (2,), np.int64), tide=Discrete(6), weather=Box(0, 1000, (3,))
+        )
+
+    def outcomes(self, state, action):
+        cell = worlds.moved(state[:2], action, 6) if action < 4 else state[:2]
+        cell = state[:2] if cell[1] == 3 and 0 < cell[0] < 5 else cell
+        reward = -1.0 - 10 * (cell == (0, 3) and state[2] >= 3)
+        return [(1.0, (*cell, (state[2] + 1) % 6), reward, cell == (0, 5))]
+
+    def shown(self, state, extras):
+        return {"cell": np.array(state[:2]), "tide": state[2], "weather": np.float32(extras)}
+
+    def model(self):
+        return worlds.reach_model(lambda seen: tuple(seen["cell"]) == (0, 5))
+
+
+class Patrol(World):
+    """A Box of fractions: the cell on a 5 x 5 floor, a guard's row, a battery, and slow bits.
+
+    The guard walks at random along column 2, and to meet it costs 20. The battery runs down by
+    itself, and lasts longer than any episode.
+    """
+
+    actions, starts = 5, [(row, 0, guard) for row in range(5) for guard in range(5)]
+
+    def __init__(self):
+        super().__init__(("clock", "drift", "drift"))
+
+    def outcomes(self, state, action):
+        cell = worlds.moved(state[:2], action, 5) if action < 4 else state[:2]
+        guards = [min(max(state[2] + way, 0), 4) for way in (-1, 1)]
+        return [(0.5, (*cell, g), -1.0 - 20 * (cell == (g, 2)), cell == (2, 4)) for g in guards]
+
+    def shown(self, state, extras):
+        return np.float32([*np.divide(state, 4), 1 - extras[0] // 10 / 50, *extras[1:]])
+
+    def model(self):
+        return worlds.reach_model(lambda seen: seen[0] == 0.5 and seen[1] == 1)
+
+
+class Kitchen(World):
+    """A Dict of the cell on a 5 x 5 floor, the dish in hand, the open hatch, and slow bits.
+
+    Fetch a dish from the stove, and serve it at the open hatch, which changes now and then.
+    """
+
+    actions, starts = 5, [(2, 2, 0, hatch) for hatch in range(2)]
+    hatches = (4, 0), (4, 4)
+
+    def __init__(self):
+        super().__init__(("drift",) * 3)
+        self.observation_space = Dict(
+            cell=Box(0, 4, (2,), np.int64),
+            dish=Discrete(3),
+            hatch=Discrete(2),
+            radio=Box(0, 1, (3,), np.int64),
+        )
+
+    def outcomes(self, state, action):
+        cell, dish, hatch = state[:2], *state[2:]
+        if action < 4:
+            cell = worlds.moved(cell, action, 5)
+        elif cell == ((0, 2), self.hatches[hatch])[dish]:
+            dish += 1
+        changes = (0.97, hatch), (0.03, 1 - hatch)
+        return [(p, (*cell, dish, after), -1.0, dish == 2) for p, after in changes]
+
+    def shown(self, state, extras):
+        cell, radio = np.array(state[:2]), np.array(extras)
+        return {"cell": cell, "dish": state[2], "hatch": state[3], "radio": radio}
+
+    def model(self):
+        return worlds.model_of(
+            "(:action fetch :effect (holding))"
+            " (:action serve :precondition (holding) :effect (and (served) (not (holding))))",
+            "(holding) (served)",
+            "(served)",
+            lambda seen: [set(), {("holding",)}, {("served",)}][seen["dish"]],
+        )

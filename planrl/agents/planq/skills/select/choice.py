@@ -20,8 +20,8 @@ from planrl.jit import Ints
 
 # More controlled variables than this are the cells of a picture, and are kept or dropped together.
 _MOST_APART = 32
-# In a random world it takes about this many successes to show what they needed.
-_TELLING_SUCCESSES = 8
+# It takes about this many successes to show what they needed.
+TELLING_SUCCESSES = 8
 
 
 def choose(experience: Experience, kinds: Kinds, thorough: bool) -> Choice:
@@ -33,29 +33,18 @@ def choose(experience: Experience, kinds: Kinds, thorough: bool) -> Choice:
     search = SubsetSearch.of(experience, kinds, thorough)
     kept = search.deciding(kinds.arguments)
     kept += search.run([*ENDINGS, COSTS], kept)
-    cells = experience.cells(kept)
-    is_random = any(experience.conflicts(target, cells) for target in ENDINGS + kept)
-    # Until it is known what success takes, whatever the actions control may be part of it.
-    unproven = _Unproven(kinds.controlled, _TELLING_SUCCESSES if is_random else 0)
     by_binding = {}
-    if experience.successes() < max(unproven.successes, 1):
+    # Until it is known what success takes, whatever the actions control may be part of it.
+    if experience.successes() < TELLING_SUCCESSES:
         kept = sorted({*kept, *kinds.controlled})
     elif arguments := sorted(set(kept) & set(kinds.arguments)):
-        by_binding = _by_binding(search, kept, arguments, unproven)
+        by_binding = _by_binding(search, kept, arguments, kinds.controlled)
     always = set(kept).intersection(*by_binding.values())
     return Choice(
         variables.roles_with(kept),
         {binding: variables.roles_with(own) for binding, own in by_binding.items()},
         _probes(experience, kinds, always),
     )
-
-
-@dataclass(frozen=True)
-class _Unproven:
-    """The variables that stay while there have been fewer than so many successes."""
-
-    variables: list[int]
-    successes: int
 
 
 @dataclass(frozen=True)
@@ -86,7 +75,7 @@ def _with_picture(experience: Experience, kinds: Kinds) -> tuple[Experience, Kin
 
 
 def _by_binding(
-    search: SubsetSearch, kept: list[int], arguments: list[int], unproven: _Unproven
+    search: SubsetSearch, kept: list[int], arguments: list[int], controlled: list[int]
 ) -> dict[tuple[int, ...], list[int]]:
     """Return what is kept for particular values of the arguments, where that differs.
 
@@ -103,15 +92,17 @@ def _by_binding(
     conflicted = np.zeros(len(experience.values), np.bool_)
     for target in ENDINGS:
         conflicted[experience.for_each_operator().conflicts(target, cells).situations] = True
-    if not (conflicted.any() or unproven.successes):
+    kept_cells = experience.cells(kept)
+    is_random = any(experience.conflicts(target, kept_cells) for target in ENDINGS + kept)
+    if not (conflicted.any() or is_random):
         return {}
     bindings = number(0 * sources, experience.values, sources, np.array(arguments))
     order = np.argsort(bindings, kind="stable")
     by_binding, likely = {}, [variable for variable in kept if variable not in shared]
     for steps in np.split(order, np.flatnonzero(np.diff(bindings[order])) + 1):
         narrowed, own = search.narrowed(steps, likely), list(shared)
-        if narrowed.experience.successes() < unproven.successes:
-            own = kept + unproven.variables
+        if is_random and narrowed.experience.successes() < TELLING_SUCCESSES:
+            own = kept + controlled
         elif conflicted[sources[steps]].any():
             own += narrowed.run(ENDINGS, shared)
         if set(own) != set(kept):

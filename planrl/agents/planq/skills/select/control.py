@@ -9,9 +9,12 @@ from planrl.agents.planq.skills.select.evidence import Conflicts, number
 from planrl.agents.planq.skills.select.experience import Experience
 from planrl.jit import Ints
 
-# A variable that has changed fewer times than this has done little harm, and gets the benefit of
-# the doubt: a key is taken once, and there is no telling that from chance.
-_FEW_CHANGES = 8
+# The odds that actions move a variable must be its number of changes over this, since one that
+# seldom changes does little harm; and never less than _LEAST_ODDS.
+FEW_CHANGES, _LEAST_ODDS = 8, 3.0
+# One with fewer changes, in so few places, gets the benefit of the doubt: a key is taken once, and
+# there is no telling that from chance. A bit that drifts soon shows itself by changing anywhere.
+FEW_PLACES = 2
 # What moves a variable shows within so many steps, spread over the log.
 _MOST_STEPS = 4096
 
@@ -63,23 +66,28 @@ def _controlled(moves: Experience, changes: dict[int, Ints]) -> list[int]:
     )
     steps, idle = np.arange(count), np.zeros(count, np.int64)
     sample = replace(sample, values=values, sources=steps, results=steps + count, actions=idle)
-    doubts: dict[int, tuple[Conflicts, float]] = {}
-    controlled = []
-    for variable, changed in changes.items():
-        conflicts = sample.conflicts(variable, sample.cells([variable]))
-        bar = math.log(moves.leading[changed].sum() / _FEW_CHANGES)
-        if bar <= 0 or (conflicts and conflicts.evidence([action]) >= bar):
-            controlled.append(variable)
-        elif conflicts:
-            doubts[variable] = conflicts, bar
-    while controlled and (
-        found := [
-            variable
-            for variable, (conflicts, bar) in doubts.items()
-            if variable not in controlled and conflicts.evidence([action, *controlled]) >= bar
-        ]
-    ):
+    conflicts = {each: sample.conflicts(each, sample.cells([each])) for each in changes}
+    counts = {each: moves.leading[changed].sum() for each, changed in changes.items()}
+
+    def depends_on(variable: int, causes: list[int]) -> bool:
+        odds = max(counts[variable] / FEW_CHANGES, _LEAST_ODDS)
+        return bool(conflicts[variable]) and conflicts[variable].evidence(causes) >= math.log(odds)
+
+    def places(variable: int) -> int:
+        """Count the values of the controlled variables at which it has changed."""
+        results, columns = moves.results[changes[variable]], np.array(controlled, np.int64)
+        numbers = number(0 * results, moves.values, results, columns)
+        return int(numbers.max()) + 1 if controlled else len(results)
+
+    controlled: list[int] = []
+    while found := [
+        each
+        for each in changes
+        if each not in controlled and depends_on(each, [action, *controlled])
+    ]:
         controlled += found
+    rare = [each for each in changes if each not in controlled and counts[each] <= FEW_CHANGES]
+    controlled += [each for each in rare if places(each) <= FEW_PLACES]
     return sorted(controlled)
 
 

@@ -1,6 +1,5 @@
 """Any observation, or what a view returns, as a flat list of integer variables with names."""
 
-import contextlib
 import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planrl.agents.symbolic.value_keys import value_key
-from planrl.jit import Ints
+from planrl.jit import Floats, Ints, kernel
 
 # The entries of a larger array are joined, in runs of neighbours, into this many variables.
 MOST_PER_ARRAY = 256
@@ -22,13 +21,20 @@ def flatten(value: Any) -> Ints:
         return np.concatenate(parts) if parts else np.array([value_key(value)])
     array = array.ravel()
     if array.dtype.kind == "f":
-        array = array.astype(np.float64)
-        whole = (array == np.rint(array)) & (np.abs(array) < 2**53)
-        array = np.where(whole, np.where(whole, array, 0).astype(np.int64), array.view(np.int64))
+        floats, array = array.astype(np.float64), np.empty(len(array), np.int64)
+        write_codes(floats, array)
     if len(array) <= MOST_PER_ARRAY:
         return array.astype(np.int64)
     starts, factors = _runs(len(array))
     return np.add.reduceat(array.astype(np.int64) * factors, starts)
+
+
+@kernel
+def write_codes(numbers: Floats, codes: Ints) -> None:
+    """Write each whole number as it is, and each fraction as its bits."""
+    for index, number in enumerate(numbers):
+        is_whole = abs(number) < 2.0**53 and number == int(number)
+        codes[index] = int(number) if is_whole else np.float64(number).view(np.int64)
 
 
 def names_of(value: Any, name: str) -> list[str]:
@@ -46,11 +52,11 @@ def names_of(value: Any, name: str) -> list[str]:
 
 
 def _as_numbers(value: Any) -> NDArray[Any] | None:
-    # NumPy refuses parts of unlike shapes.
-    with contextlib.suppress(ValueError):
-        if (array := np.asarray(value)).dtype.kind in "biuf":
-            return array
-    return None
+    try:
+        array = np.asarray(value)
+    except ValueError:  # NumPy refuses parts of unlike shapes.
+        return None
+    return array if array.dtype.kind in "biuf" else None
 
 
 def _parts(value: Any) -> Iterator[tuple[str, Any]]:

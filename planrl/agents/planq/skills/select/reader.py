@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from planrl.agents.planq.skills.select.flattening import flatten, names_of
+from planrl.agents.planq.skills.select.flattening import flatten, names_of, write_codes
 from planrl.agents.planq.skills.select.selection import Selection, keys_of
 from planrl.agents.planq.skills.table.hooks import Views
 from planrl.agents.symbolic.labelling import LONGEST_COMPILED_VIEW
@@ -36,6 +36,7 @@ class Reader(Views):
             python_read=self._read,
         )
         self._observer, self._update, self._observation = observer, -1, np.zeros(0, np.int64)
+        self._values = self.values  # A plain attribute is quicker to reach than a field.
         self.names: dict[str, list[str]] = {}
         """By schema, once it has left `unnamed`: the names of its observed variables."""
         self.unnamed: set[str] = set()
@@ -69,9 +70,11 @@ class Reader(Views):
             self.names[name] = names_of(*shown)
             self.unnamed.remove(name)
         arity, count = len(args), len(args) + len(observed)
-        if count > len(values := self.values):
-            values = self.values = np.zeros(count, np.int64)
-        values[:arity], values[arity:count] = _keys_of_names(args), observed
+        if count > len(self._values):
+            self.values = self._values = np.zeros(count, np.int64)
+        if arity:
+            self._values[:arity] = _keys_of_names(args)
+        self._values[arity:count] = observed
         return count
 
 
@@ -92,11 +95,8 @@ def read_values(reader: Reader, operator: int) -> int:
         return labeller.compiled_view(labeller.state, labeller.parameters, schema, args, values)
     while count < len(args) and args[count] >= 0:
         values[count], count = reader.object_keys[args[count]], count + 1
-    for number in labeller.state:
-        is_whole = abs(number) < 2.0**53 and number == int(number)
-        values[count] = int(number) if is_whole else np.float64(number).view(np.int64)
-        count += 1
-    return count
+    write_codes(labeller.state, values[count:])
+    return count + len(labeller.state)
 
 
 @kernel

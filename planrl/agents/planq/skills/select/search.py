@@ -110,7 +110,7 @@ class SubsetSearch:
     def _propose(self, conflicts: Conflicts, kept: list[int]) -> list[int]:
         """Return the first set that explains some of the conflicts, the likeliest sets first."""
 
-        def ranked(variables: list[int]) -> list[int]:
+        def ranked(variables: list[int], conflicts: Conflicts = conflicts) -> list[int]:
             return sorted(
                 (variable for variable in variables if variable not in kept),
                 key=lambda each: (-conflicts.evidence([each]), self.value_counts[each]),
@@ -124,6 +124,11 @@ class SubsetSearch:
         for count in range(1, min(len(likely), 4) + 1):
             if self._explains(conflicts, likely[:count]):
                 return likely[:count]
+        # A variable may matter only in some places, and so only together with what actions control.
+        if likely and (placed := conflicts.given(likely)):
+            best = ranked(self.steady + self.restless, placed)[:1]
+            if self._explains(placed, best):
+                return best
         restless = ranked(self.restless)
         proposals = sorted([steady[:1], restless[:1]], key=conflicts.evidence, reverse=True)
         if self.thorough and conflicts.size > math.log(_UNLIKELY_ODDS):

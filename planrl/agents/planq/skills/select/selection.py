@@ -51,12 +51,10 @@ class Selection(Struct):
     def changed(self, schema_key: int, choice: Choice) -> "Selection":
         """Return a selection with a new choice for one schema."""
         bindings = (sequence_key(schema_key, np.array(each)) for each in choice.by_binding)
-        others, new = (
-            self.owners != schema_key,
-            np.array([choice.roles, *choice.by_binding.values()]),
-        )
-        width = max(self.roles.shape[1], new.shape[1])
-        roles = [np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in (self.roles, new)]
+        others, new = self.owners != schema_key, [choice.roles, *choice.by_binding.values()]
+        kept_rows, width = np.count_nonzero(others), self.roles.shape[1]
+        roles = np.full((kept_rows + len(new), max(width, len(choice.roles))), KEPT)
+        roles[:kept_rows, :width], roles[kept_rows:, : len(choice.roles)] = self.roles[others], new
         keys = np.append(self.keys()[others], [schema_key, *bindings])
         order = np.argsort(keys)
         probes = np.array([(schema_key, *probe) for probe in choice.probes], np.int64)
@@ -64,7 +62,7 @@ class Selection(Struct):
         return Selection(
             keys[order],
             np.append(self.owners[others], [schema_key] * len(new))[order],
-            np.append(roles[0][others], roles[1], axis=0)[order],
+            roles[order],
             probes[np.argsort(probes[:, 0], kind="stable")],
         )
 

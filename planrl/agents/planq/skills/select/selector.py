@@ -8,11 +8,12 @@ from planrl.agents.planq.skills.select import replay
 from planrl.agents.planq.skills.select.choice import choose
 from planrl.agents.planq.skills.select.control import Kinds, continuous_movers
 from planrl.agents.planq.skills.select.experience import SUCCEEDS, Experience
+from planrl.agents.planq.skills.select.flattening import flatten
 from planrl.agents.planq.skills.select.log import Log, rows_in
 from planrl.agents.planq.skills.select.reader import Reader
 from planrl.agents.planq.skills.select.recorder import CONFLICT, DUE, SOON, STEPS, LogRecorder
 from planrl.agents.planq.skills.select.scout import Scout
-from planrl.agents.planq.skills.select.selection import Selection
+from planrl.agents.planq.skills.select.selection import Choice, Selection
 from planrl.agents.planq.skills.table.learner import TableLearner
 from planrl.agents.planq.skills.table.transition_model import COUNT, NEXT_OUTCOME, NONE
 from planrl.agents.planq.skills.table.values import solve
@@ -109,6 +110,10 @@ class Selector:
         self._replay(nothing, replay.SCOUT)
         replay.replay_tallies(table, 0)
         replay.replay_beginnings(self.recorder, table, nothing, nothing)
+        solve(table.function)
+        rows_in(self.log)
+        flatten(0.5)
+        Selection.of_everything().changed(1, Choice(nothing, {(1,): nothing}, []))
         experience = self._experience(0)
         experience.conflicts(SUCCEEDS, experience.cells([])).evidence([])
 
