@@ -4,8 +4,9 @@ import functools
 import math
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -236,8 +237,8 @@ class PlanMaker:
         """Return a plan from the present state to some other goal, if there is one."""
         return self._replanners(self._operators).solve(self._state(), np.sort(goal))
 
-    def no_plan_error(self) -> UnsolvableError:
-        """Return an error that names the present goal and state."""
+    def no_plan_error(self, start: Iterable[Any] | None = None) -> UnsolvableError:
+        """Return an error that names the goal, and the label's items now or at some `start`."""
         observer, python = self._observer, self._observer.python
         goal, label = (
             [to_pddl(observer.atom(atom)) for atom in sorted(ids.get().tolist())]
@@ -247,6 +248,8 @@ class PlanMaker:
             read = observer.groundings.reader.read
             label = sorted(map(str, read("label", python.label or ())))
             goal = sorted(map(str, read("goal", python.goal))) if python.goal else goal
+        if start is not None:
+            label = sorted(map(str, observer.groundings.reader.read("label", start)))
         relabelled = sorted(self._operators.relabelled)
         hint = f"; the label gives {', '.join(relabelled)}, so :init's facts of that are not used"
         return UnsolvableError(

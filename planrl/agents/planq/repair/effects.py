@@ -48,16 +48,14 @@ class Effects:
         if all(occurrence.is_complete for _, occurrence in self._occurrences):
             return
         for effect in schema.effects:
-            if isinstance(effect, Literal) and (tally := self.tally_wrong(effect)).is_rule:
+            if isinstance(effect, Literal) and (tally := self.tally_wrong(effect, True)).is_rule:
                 why = f"it stayed away {tally} times that the other effects came"
                 repair = repair_of(WRONG_EFFECT, schema, effect, self._logic.problem, why)
                 yield Proposal(repair, tally.support - math.log2(len(schema.effects)))
 
-    def tally_wrong(self, effect: Literal) -> Tally:
+    def tally_wrong(self, effect: Literal, until_refuted: bool = False) -> Tally:
         """An effect may have another cause if it comes alone, or if the domain has one for it."""
-        support = exceptions = 0
-        rest = tuple(other for other in self._schema.effects if other != effect)
-        without = self._explainer.replacing(self._schema._replace(effects=rest))
+        support, exceptions, came = 0, 0, []
         for leg, occurrence in self._occurrences:
             own = [
                 (Literal(bind(effect.atom, match.binding), effect.positive), match)
@@ -65,13 +63,16 @@ class Effects:
             ]
             if all(ground in match.missed for ground, match in own):
                 support += self._legs[leg]
-            elif any(
-                ground in match.came
-                and (len(match.came) > 1 or not match.missed)
-                and ground in without.explain(leg).residue
-                for ground, match in own
-            ):
-                exceptions += self._legs[leg]
+            elif grounds := {
+                g for g, m in own if g in m.came and (len(m.came) > 1 or not m.missed)
+            }:
+                came.append((leg, grounds))
+        rest = tuple(other for other in self._schema.effects if other != effect)
+        without = self._explainer.replacing(self._schema._replace(effects=rest))
+        for leg, grounds in came:
+            if until_refuted and not Tally(support, exceptions).is_rule:
+                break
+            exceptions += self._legs[leg] * bool(grounds & without.explain(leg).residue)
         return Tally(support, exceptions)
 
     def purposes(self) -> Iterator[Proposal]:

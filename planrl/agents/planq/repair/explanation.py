@@ -1,6 +1,7 @@
 """Tells which operators a change of the atoms amounts to, whichever one the agent was running."""
 
 import itertools
+import math
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
@@ -91,13 +92,15 @@ class Explainer:
         changes = self._logic.changes(before, after)
         matches: list[Match] = []
         excused: set[Literal] = set()
-        for name, schema in self.schemas.items():
+        simplest = math.inf  # the effects of a schema that explains the whole change
+        for schema in sorted(self.schemas.values(), key=lambda schema: len(schema.effects)):
+            name, start = schema.name, origin if schema.name == running else before
             if name in self.guarded:
                 excused |= _like(all_literals(schema.effects), changes)
-            if name == running or name not in self.guarded:
-                matches += self._matches(
-                    schema, origin if name == running else before, after, changes
-                )
+            if len(schema.effects) <= simplest and (name == running or name not in self.guarded):
+                matches += (found := list(self._matches(schema, start, after, changes)))
+                if any(match.came == changes and not match.missed for match in found):
+                    simplest = len(schema.effects)
 
         parts, rest = [], changes
         while matches := [match for match in matches if match.came & rest]:
@@ -146,7 +149,7 @@ class Explainer:
         either = start | after
         atoms = logic.atoms(either)
         needed = [c.atom for c in schema.preconditions if _is_plain(c, logic)]  # type: ignore[union-attr]
-        for anchor in anchors:
+        for anchor in map(dict, dict.fromkeys(tuple(sorted(each.items())) for each in anchors)):
             for joined in logic.join(needed, anchor, atoms):
                 for binding in logic.extensions(schema.parameters, joined, either):
                     args = tuple(binding[variable] for variable in variables)

@@ -31,7 +31,8 @@ Binding = Mapping[str, str]
 
 
 def bind(atom: Atom, binding: Binding) -> Atom:
-    return (atom[0], *[binding.get(term, term) for term in atom[1:]])
+    # No predicate is named like a variable, so it passes through as the constants do.
+    return tuple(map(binding.get, atom, atom))
 
 
 def binding_of(schema: Schema, args: Sequence[str]) -> dict[str, str]:
@@ -47,6 +48,11 @@ def unify(pattern: Atom, atom: Atom, binding: Binding) -> dict[str, str] | None:
         if (extended.setdefault(term, name) if term[0] == "?" else term) != name:
             return None
     return extended
+
+
+@functools.lru_cache(1024)
+def _variables(pattern: Atom) -> frozenset[str]:
+    return frozenset(term for term in pattern if term[0] == "?")
 
 
 class Logic:
@@ -80,12 +86,13 @@ class Logic:
         return [change for change in sorted(changes) if known.issuperset(change.atom[1:])]
 
     def holds(self, formula: Formula, binding: Binding, state: State) -> bool:
+        if type(formula) is Literal:  # This is several times as fast as a pattern.
+            atom = bind(formula.atom, binding)
+            if atom[0] == EQUALS:
+                return (atom[1] == atom[2]) == formula.positive
+            is_true = atom in state or atom in self.static
+            return is_true == formula.positive or atom[0] in self.derived
         match formula:
-            case Literal(pattern, positive):
-                atom = bind(pattern, binding)
-                if atom[0] == EQUALS:
-                    return (atom[1] == atom[2]) == positive
-                return atom[0] in self.derived or (atom in state or atom in self.static) == positive
             case Junction(conjunctive, parts):
                 return (all if conjunctive else any)(self.holds(p, binding, state) for p in parts)
             case Quantified(universal, parameters, body):
@@ -141,7 +148,7 @@ class Logic:
             yield binding
             return
         # The pattern with the fewest open variables has the fewest matches.
-        counts = [len([t for t in p if t[0] == "?" and t not in binding]) for p in patterns]
+        counts = [len(_variables(pattern).difference(binding)) for pattern in patterns]
         rest = list(patterns)
         first = rest.pop(counts.index(min(counts)))
         bound = bind(first, binding)

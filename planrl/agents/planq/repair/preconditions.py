@@ -12,6 +12,7 @@ adds or, of several, the one that the most other instances share.
 An atom that the operator deletes also counts as an effect does: a bit for each loss of it.
 """
 
+import functools
 import itertools
 import math
 from collections import Counter, defaultdict
@@ -62,6 +63,7 @@ class Record:
 
     def __init__(self, schema: Schema, evidence: Evidence, explainer: Explainer, logic: Logic):
         self._schema, self._logic = schema, logic
+        self._binding = functools.cache(functools.partial(binding_of, schema))
         self.successes: Counter[Success] = Counter()
         self._compared: Counter[Success] = Counter()
         self._trials: Counter[Trial] = Counter()
@@ -74,8 +76,11 @@ class Record:
         self._achieved: set[Atom] = set()
 
         added = [e.atom for e in schema.effects if isinstance(e, Literal) and e.positive]
-        self._deleted = [
+        deleted = [
             Literal(e.atom) for e in schema.effects if isinstance(e, Literal) and not e.positive
+        ]
+        self._deleted: list[Formula] = [
+            atom for atom in deleted if atom not in schema.preconditions
         ]
         whole = (schema.name, *schema.variables)
         self._aim = min(added, key=lambda atom: sum(t[0] == "?" for t in atom), default=whole)
@@ -130,7 +135,7 @@ class Record:
         self._achieved.add(target)
 
     def _target(self, args: Args) -> Atom:
-        return bind(self._aim, binding_of(self._schema, args))
+        return bind(self._aim, self._binding(args))
 
     def tally(self, condition: Formula) -> Tally:
         kept = sum(
@@ -140,6 +145,15 @@ class Record:
         )
         return Tally(kept, self.successes.total() - kept)
 
+    def _is_rule(self, condition: Formula) -> bool:
+        exceptions, total = 0, self.successes.total()
+        for success, count in self.successes.items():
+            if not any(self._holds(condition, case) for case in success):
+                exceptions += count
+                if Tally(total - exceptions, exceptions).is_refuted:
+                    return False
+        return True
+
     def suspects(self) -> Iterator[Suspect]:
         """Yield the conditions that every success had, and without which attempts go wrong."""
         failures = Counter({t: n for t, n in self._trials.items() if not t.went_well})
@@ -147,10 +161,18 @@ class Record:
             return
         conditions = self._conditions(failures)
         lengths = shares([self._logic.length(c, self._schema) for c in conditions])
+        tries = Counter[Example]()
+        for trial, count in self._trials.items():
+            tries[_case(trial)] += count
+        failed_at = Counter[Example]()
+        for trial, count in failures.items():
+            failed_at[_case(trial)] += count
         for condition, length in zip(conditions, lengths, strict=True):
-            without = [t for t in self._trials if not self._holds(condition, _case(t))]
-            failed = sum(failures[trial] for trial in without)
-            tried = sum(self._trials[trial] for trial in without)
+            # Most conditions are soon seen to fail at a success, which is the cheaper test.
+            if self.successes and not self._is_rule(condition):
+                continue
+            cases = {case for case in tries if not self._holds(condition, case)}
+            failed, tried = (sum(counts[case] for case in cases) for counts in (failed_at, tries))
             tally = self.tally(condition) if is_trouble(failed, tried - failed) else Tally(0, 0)
             is_used_up = condition in self._deleted
             if not (tally.is_rule or (is_used_up and not self.successes and failed)):
@@ -162,6 +184,7 @@ class Record:
             bits = self._bits_within(condition) + self._bits_between(condition)
             if is_used_up:
                 bits = max(bits, tally.support + _USED_UP_BITS)
+            without = [trial for trial in self._trials if _case(trial) in cases]
             worst = max(without, key=failures.__getitem__)
             lead = sum(self._later_trials[t] * (-1 if t.went_well else 1) for t in without)
             ruled_out = Start(worst.origin, worst.goal)
@@ -190,14 +213,16 @@ class Record:
         return math.log2(math.comb(achieved + barren, achieved))
 
     def _holds(self, condition: Formula, case: Example) -> bool:
-        return self._logic.holds(condition, binding_of(self._schema, case.args), case.state)
+        return self._logic.holds(condition, self._binding(case.args), case.state)
 
     def _conditions(self, failures: Counter[Trial]) -> list[Formula]:
         """Return the conditions that tell the commonest success from a common failure."""
         schema, logic = self._schema, self._logic
         found: list[Formula] = []
-        success = next((cases for cases, _ in self.successes.most_common(1)), ())
         failed = [_case(trial) for trial, _ in failures.most_common(_MOST_CASES)]
+        if not self.successes:
+            return [c for c in self._deleted if not all(self._holds(c, case) for case in failed)]
+        success = self.successes.most_common(1)[0][0]
         sources = [(case, True) for case in success[:_MOST_CASES]]
         sources += [(case, False) for case in failed[:3]]
         for case, positive in sources:
@@ -210,16 +235,12 @@ class Record:
                 if other[0] != "?" or variable < other
             ]
             found += [Literal(atom, positive) for atom in atoms]
-        found += [*self._deleted, *_prerequisites(schema, logic)]
+        found += _prerequisites(schema, logic)
         return [
             condition
             for condition in dict.fromkeys(found)
             if logic.is_well_typed(condition, schema)
-            and (
-                any(self._holds(condition, case) for case in success)
-                if success
-                else condition in self._deleted
-            )
+            and any(self._holds(condition, case) for case in success)
             and not all(self._holds(condition, case) for case in failed)
             and condition not in schema.preconditions
         ]

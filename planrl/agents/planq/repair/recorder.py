@@ -1,5 +1,6 @@
 """Turns what the learning loop reports into evidence."""
 
+import functools
 from typing import Any, NamedTuple
 
 from planrl.agents.planq.attempts import ACHIEVED, UNCOUNTED
@@ -8,6 +9,8 @@ from planrl.agents.planq.repair.evidence import Evidence, Goal, Leg, Start, Stat
 from planrl.agents.planq.skills.interface import IDLE
 from planrl.agents.symbolic.observer import Observer
 from planrl.planning.pddl.model import Atom
+
+_REMEMBERED_STATES = 256
 
 
 class _Running(NamedTuple):
@@ -35,15 +38,22 @@ class EvidenceRecorder:
         """Whether a new object has ever brought a plan where there was none."""
         self._running: _Running | None = None
         self._is_lost = False
+        # Equal states that are one object are hashed once, and compared at no cost.
+        self._interned = functools.lru_cache(_REMEMBERED_STATES)(frozenset)
+        self._goal_of = functools.lru_cache(_REMEMBERED_STATES)(self._read_goal)
 
     def state(self) -> State:
-        return frozenset(self._observer.situation()[0])
+        python = self._observer.python
+        return self._interned(python.state() if python else self._observer.situation()[0])
 
     def goal(self) -> Goal:
         observer = self._observer
-        if not (observer.python and observer.python.goal is not None):
-            return observer.situation()[1] if observer.labeller.has_goal else None
-        facts = observer.groundings.reader.read("goal", observer.python.goal)
+        if observer.python and observer.python.goal is not None:
+            return self._goal_of(observer.python.goal)
+        return observer.situation()[1] if observer.labeller.has_goal else None
+
+    def _read_goal(self, given: frozenset[Any]) -> Goal:
+        facts = self._observer.groundings.reader.read("goal", given)
         return frozenset((f.symbol, f.atom, f.other) if f.symbol else f.atom for f in facts)
 
     def operator(self) -> Atom:
@@ -74,11 +84,11 @@ class EvidenceRecorder:
         achieved, executor = watch.ending == ACHIEVED, self._loop.executor
         has_news |= had_news
         # A broken plan does no harm if the next one is no longer than what was left of it.
-        is_set_back = executor.dead_end or self._steps_left() > steps_left - achieved
-        harmed = watch.upset and is_set_back and not has_news
+        harmed = watch.upset and not has_news
+        harmed = harmed and (executor.dead_end or self._steps_left() > steps_left - achieved)
         self.evidence.events.append(Leg(operator, origin, before, state, steps, harmed))
         upset |= harmed
-        self._running = self._running._replace(upset=upset, has_news=has_news)
+        self._running = _Running(operator, origin, upset, has_news, before, then, steps_left)
         failed = watch.ending not in (ACHIEVED, UNCOUNTED) and watch.in_earnest and not has_news
         if not (operator and self._loop.transition.last and (achieved or failed or upset)):
             return None

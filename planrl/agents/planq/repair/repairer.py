@@ -138,7 +138,7 @@ class Repairer:
         # Where the label gives the objects, it shows only part of the world, and surprises abound.
         surprises = 0 if self._observer.groundings.model.objects_from_label else watch.surprises
         earned = watch.wasted + LEAST_WASTE * surprises + _MOST_CREDIT * len(self.repairs)
-        watch.credit = min(_MOST_CREDIT, watch.credit + earned)
+        watch.credit = min(_MOST_CREDIT, _FIRST_CREDIT + earned)
         self._reviewed_at, self._recorder.failing = now, set()
         watch.wasted = watch.surprises = 0
         if not (names or is_stuck or surprises or self.repairs):
@@ -204,7 +204,9 @@ class Repairer:
             return
         lacking = self._domains.lacking(self.repairs, stuck[-1])
         unseen = [to_pddl(atom) for atom in lacking if atom not in self._recorder.seen]
-        message = f"{self._plan_maker.no_plan_error()}; {now - step:,} steps found no way"
+        derived = self._domains.logic.derived
+        label = frozenset(item for item in stuck[-1].state if item[0] not in derived)
+        message = f"{self._plan_maker.no_plan_error(label)}; {now - step:,} steps found no way"
         if unseen:
             named = " ".join(unseen[:_ATOMS_NAMED] + ["..."] * (len(unseen) > _ATOMS_NAMED))
             message += f", and {named} {'were' if unseen[1:] else 'was'} never seen to hold"
