@@ -26,6 +26,9 @@ from planrl.agents.symbolic.facts import rename
 from planrl.agents.symbolic.observer import Observer
 from planrl.planning.pddl.model import Atom
 
+# An aim is chosen this many times less often than an atom that nothing needs.
+_NEEDED_WEIGHT, _IDLE_WEIGHT = 25.0, 0.2
+
 Aim = tuple[Atom, ...]
 
 PlanWith = Callable[[Repair], list[Atom] | None]
@@ -121,7 +124,7 @@ class Experimenter:
         reached, holds = reachable(observer, avoiding), observer.symbolic.holds
         ids = np.flatnonzero((reached & ~holds)[: strips.positive_count])
         is_needed = np.isin(ids, np.append(strips.preconditions, observer.labeller.goal.get()))
-        weights = np.where(is_needed, self._constants.overrun**2, 1.0).tolist()
+        weights = np.where(is_needed, _NEEDED_WEIGHT, 1.0).tolist()
         aims: dict[Aim, float] = {
             (observer.atom(a),): w for a, w in zip(ids.tolist(), weights, strict=True)
         }
@@ -131,7 +134,7 @@ class Experimenter:
             needed = strips.preconditions[starts[operator] : starts[operator + 1]]
             needed = needed[needed < strips.positive_count]
             if reached[needed].all() and not holds[needed].all():
-                aims[tuple(map(observer.atom, needed.tolist()))] = 1 / self._constants.overrun
+                aims[tuple(map(observer.atom, needed.tolist()))] = _IDLE_WEIGHT
         return aims
 
     def steer(self, now: int, longest: int) -> bool:

@@ -209,7 +209,18 @@ class Record:
                 allowed.add(case.args)
         worked = {case.args for success in self.successes for case in success}
         usual = sum(spent[args] for args in worked) / max(self._compared.total(), 1)
-        barren = sum(steps > usual for args, steps in spent.items() if args not in worked | allowed)
+        # A target may only be hard, until it has had more steps than the others took to learn.
+        learning = Counter[Atom]()
+        for args, steps in spent.items():
+            learning[self._target(args)] += steps
+        learning.subtract({target: later.total() for target, later in self._later_effort.items()})
+        longest = max((learning[target] for target in self._achieved), default=0)
+        barren = sum(
+            steps > usual and (target in self._achieved or learning[target] > longest)
+            for args, steps in spent.items()
+            if args not in worked and args not in allowed
+            for target in [self._target(args)]
+        )
         return math.log2(math.comb(achieved + barren, achieved))
 
     def _holds(self, condition: Formula, case: Example) -> bool:

@@ -22,7 +22,7 @@ from planrl.agents.planq.repair.repairs import (
     repaired,
     versions,
 )
-from planrl.agents.planq.repair.review import correct_effects, mend, recheck, troubled
+from planrl.agents.planq.repair.review import Doubt, correct_effects, is_troubled, mend, recheck
 from planrl.agents.planq.repair.saved import reading
 from planrl.agents.planq.repair.unsolvable import find_way
 from planrl.agents.planq.skills.interface import IDLE, Skill
@@ -131,7 +131,8 @@ class Repairer:
 
     def _review(self) -> None:
         watch, evidence, now = self._watch, self._recorder.evidence, self._loop.simulator.steps
-        names = troubled(evidence, self._recorder.failing)
+        doubts, failing = self._experimenter.doubts, sorted(self._recorder.failing)
+        names = [n for n in failing if is_troubled(evidence.trials(n), doubts.get(n, Doubt()))]
         is_stuck = not all(evidence.starts.values()) and self._needs_a_plan()
         is_wasteful = watch.wasted * self._constants.overrun >= now - self._reviewed_at
         watch.review_at = now + max(self._period(), 0 if is_wasteful else now - self._changed_at)
@@ -149,7 +150,7 @@ class Repairer:
             find_way(draft, self._may_add_operators)
         for name in names:
             tries = max(skill.mean_tries(name) for skill in self._skills if name in skill.names)
-            self._experimenter.doubts[name] = mend(draft, name, self._constants.patience, tries)
+            doubts[name] = mend(draft, name, self._constants.patience, tries)
         if surprises and not is_stuck and draft.repairs == self.repairs:
             correct_effects(draft)
         if names or is_stuck:

@@ -3,12 +3,11 @@
 import dataclasses
 import math
 from collections import Counter
-from collections.abc import Collection
 from typing import NamedTuple
 
 from planrl.agents.planq.repair.discovery import discover
 from planrl.agents.planq.repair.draft import MOST_CHECKS, Draft
-from planrl.agents.planq.repair.evidence import Evidence, Start
+from planrl.agents.planq.repair.evidence import Start, Trial
 from planrl.agents.planq.repair.logic import binding_of
 from planrl.agents.planq.repair.preconditions import Record
 from planrl.agents.planq.repair.repairs import (
@@ -131,15 +130,16 @@ def correct_effects(draft: Draft) -> None:
                 return
 
 
-def troubled(evidence: Evidence, names: Collection[str]) -> list[str]:
-    """Return those of the schemas that go wrong again and again where they mostly do."""
-    found = []
-    for name in sorted(names):
-        outcomes = Counter((t.operator, t.origin, t.went_well) for t in evidence.trials(name))
-        failures = sum(
-            count
-            for (operator, origin, went_well), count in outcomes.items()
-            if not went_well and count > outcomes[operator, origin, True]
-        )
-        found += [name] * is_trouble(failures, 0)
-    return found
+def is_troubled(trials: list[Trial], doubt: Doubt) -> bool:
+    """Whether a schema goes wrong again and again where it mostly does.
+
+    An operator whose latest attempt went well has been learned, unless an experiment helped it.
+    """
+    outcomes = Counter((t.operator, t.origin, t.went_well) for t in trials)
+    is_learned = {trial.operator: trial.went_well and doubt == Doubt() for trial in trials}
+    failures = sum(
+        count
+        for (operator, origin, went_well), count in outcomes.items()
+        if not (went_well or is_learned[operator]) and count > outcomes[operator, origin, True]
+    )
+    return is_trouble(failures, 0)
