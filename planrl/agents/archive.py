@@ -19,6 +19,7 @@ from planrl.errors import InputError
 
 FORMAT = 2
 _HEADER = "planrl.json"
+_SMALL_BYTES = 2**18  # Such a file is made in memory, since each member costs system calls.
 _NPY_PREFIX_BYTES = 10  # before the line of text that describes an array
 
 Header = dict[str, Any]
@@ -107,7 +108,16 @@ def write_archive(
 ) -> None:
     """Write a file of some `kind`, such as "agent". The same contents give the same bytes."""
     text = json.dumps({"kind": kind, "format": FORMAT, **header}, indent=1, allow_nan=False)
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with replacing(path) as file:
+        if sum(array.nbytes for array in arrays.values()) > _SMALL_BYTES:
+            _write_zip(file, text, arrays)
+        else:
+            _write_zip(whole := io.BytesIO(), text, arrays)
+            file.write(whole.getbuffer())
+
+
+def _write_zip(file: IO[bytes], text: str, arrays: Mapping[str, NDArray[Any]]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), text)
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
