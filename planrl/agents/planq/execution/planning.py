@@ -4,7 +4,7 @@ import functools
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -237,7 +237,7 @@ class PlanMaker:
         """Return a plan from the present state to some other goal, if there is one."""
         return self._replanners(self._operators).solve(self._state(), np.sort(goal))
 
-    def no_plan_error(self, start: Iterable[Any] | None = None) -> UnsolvableError:
+    def no_plan_error(self, start: Collection[Any] | None = None) -> UnsolvableError:
         """Return an error that names the goal, and the label's items now or at some `start`."""
         observer, python = self._observer, self._observer.python
         goal, label = (

@@ -1,6 +1,7 @@
 """Turns what the learning loop reports into evidence."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from planrl.agents.planq.attempts import ACHIEVED, UNCOUNTED
@@ -39,7 +40,9 @@ class EvidenceRecorder:
         self._running: _Running | None = None
         self._is_lost = False
         # Equal states that are one object are hashed once, and compared at no cost.
-        self._interned = functools.lru_cache(_REMEMBERED_STATES)(frozenset)
+        self._interned: Callable[[State], State] = functools.lru_cache(_REMEMBERED_STATES)(
+            frozenset
+        )
         self._goal_of = functools.lru_cache(_REMEMBERED_STATES)(self._read_goal)
 
     def state(self) -> State:
