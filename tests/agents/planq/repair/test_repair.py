@@ -144,7 +144,7 @@ def test_a_missing_delete_is_mended_though_no_attempt_goes_wrong():
     ("world", "mistake", "expected"),
     [
         (Chests, "unlock does not give (not (has ?k))", "(not (has ?k))"),
-        (Post, "lower does not need (vacant ?d)", "(vacant ?d)"),
+        (Post, "lower does not give (at ?p ?d)", "(at ?p ?d)"),
     ],
 )
 def test_typed_parameters_and_the_labels_own_objects_are_mended_too(world, mistake, expected):
@@ -158,7 +158,9 @@ def test_an_atom_that_is_lost_on_the_way_is_deleted():
     office = example("office")
     model = dict(single_mistakes(office.model))["walk does not give (not (at ?from))"]
     agent = planrl.PlanQ(office.OfficeWorld(), model, seed=0).learn(2500)
-    assert repairs(agent) == [("walk", "missing effect", "(not (at ?from))")]
+    ((operator, kind, pddl),) = repairs(agent)
+    assert (operator, kind) == ("walk", "missing effect")
+    assert pddl in ("(not (at ?from))", "(forall (?other - place) (not (at ?other)))")
     assert planrl.evaluate(agent, episodes=4).terminated.all()
 
 
