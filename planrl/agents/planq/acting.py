@@ -34,8 +34,8 @@ class Actor(Struct):
     executor: PlanExecutor
     expected_cost: float  # of the running operator, before the last step
     atoms_key: int  # likewise
-    overrun: float
-    deadlines: Floats  # by row of the prices; empty for the thesis' agent
+    overrun: float  # `Constants.overrun`: a rise in cost by 1 / overrun of itself is a setback
+    deadlines: Floats  # in steps, by row of the prices; empty for the thesis' agent
     action_count: int
     values: Floats  # scratch, by action
     rng: UInts  # for when there is nothing to do
@@ -62,7 +62,7 @@ def decide(actor: Actor) -> None:
     )
     select_operator(executor, status, False)
     cost = _expected_cost(executor)
-    if attempt.operator != IDLE and _has_doubts(actor, cost):
+    if attempt.operator != IDLE and _should_replan(actor, cost):
         symbolic.labeller.goal_changed = False
         select_operator(executor, IN_PROGRESS, True)
         cost = _expected_cost(executor)
@@ -70,7 +70,7 @@ def decide(actor: Actor) -> None:
 
 
 @kernel(forceinline=True)
-def _has_doubts(actor: Actor, cost: float) -> bool:
+def _should_replan(actor: Actor, cost: float) -> bool:
     """Whether to plan afresh, since the running operator is stuck, set back or overdue.
 
     Every step should bring its end nearer. If not, the choice may be out of date: after a slip, in
@@ -78,16 +78,15 @@ def _has_doubts(actor: Actor, cost: float) -> bool:
     """
     executor, before = actor.executor, actor.expected_cost
     attempt, symbolic, shunning = executor.attempt, executor.symbolic, executor.shunning
-    if cost == np.inf and (
-        attempt.steps == 0 or before < np.inf or symbolic.key != actor.atoms_key
-    ):
+    is_newly_stuck = attempt.steps == 0 or before < np.inf or symbolic.key != actor.atoms_key
+    if cost == np.inf and is_newly_stuck:
         executor.stuck = True
         shun(shunning, attempt.operator, False)
         return True
     if attempt.steps == 0 or cost < before:
         return False
-    has_moved = symbolic.key != actor.atoms_key and not symbolic.has_news
-    set_back = has_moved or cost > before + max(1.0, before / actor.overrun)
+    atoms_changed = symbolic.key != actor.atoms_key and not symbolic.has_news
+    set_back = atoms_changed or cost > before + max(1.0, before / actor.overrun)
     set_back = set_back and preconditions_hold(symbolic, attempt.operator)
     row = symbolic.learned_as[attempt.operator]
     overdue = len(actor.deadlines) > 0 and attempt.steps > actor.deadlines[row]
@@ -124,7 +123,7 @@ def act(actor: Actor) -> int:
 
 
 @kernel
-def rank(actor: Actor, action: int, values: Floats) -> None:
+def write_scores(actor: Actor, action: int, values: Floats) -> None:
     """Write the scores by which `act` has just chosen `action`, or else 1 for it alone."""
     executor = actor.executor
     for each in range(len(values)):
@@ -140,7 +139,7 @@ def best_allowed(actor: Actor, action: int, mask: Mask) -> int:
     """Return the action that `act` has just chosen or, if that is not allowed, the next best."""
     if not forbids(mask, action):
         return action
-    rank(actor, action, actor.values)
+    write_scores(actor, action, actor.values)
     apply_mask(actor.values, mask)
     return best_action(actor.values, actor.rng)
 

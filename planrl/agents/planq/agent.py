@@ -116,7 +116,7 @@ class PlanQ(Agent):
             self._actors.for_query(observation).actor,
             np.zeros(len(action_range(self.env))),
         )
-        acting.rank(actor, acting.act(actor), values)
+        acting.write_scores(actor, acting.act(actor), values)
         if mask is not None:
             apply_mask(values, self._mask.hold(mask, self.actions))
         return values

@@ -73,7 +73,8 @@ def train_steps(loop: Loop, steps: int, total: int) -> None:
         transition.action = _choose(loop, min(1.0, simulator.steps / total))
         transition.action = try_step(simulator, transition.action, loop.rng)
         update_symbolic_state(executor.symbolic)
-        _judge(loop)
+        overdue = _judge(loop)
+        _move_on(loop, overdue)
         executor.now, executor.discoveries = simulator.steps, 0
         for skill in range(loop.skill_count):
             learner = loop.learners[skill]
@@ -116,10 +117,10 @@ def _choose(loop: Loop, progress: float) -> int:
 
 
 @kernel(forceinline=True)
-def _judge(loop: Loop) -> None:
-    """Fill in the transition, and move the plan on."""
+def _judge(loop: Loop) -> bool:
+    """Fill in the transition. Return whether the running operator is past its deadline."""
     simulator, executor, transition = loop.simulator, loop.executor, loop.transition
-    labeller, attempt = executor.symbolic.labeller, executor.attempt
+    attempt = executor.attempt
     _price_step(loop)
     status = monitor_step(executor, simulator.terminated)
     transition.status = INTERRUPTED if transition.won and status == FAILED else status
@@ -127,37 +128,53 @@ def _judge(loop: Loop) -> None:
     overdue = is_running and status == IN_PROGRESS and attempt.steps >= attempt.deadline
     transition.last = status != IN_PROGRESS or overdue or not simulator.running
     transition.dropped = transition.broke_plan = False
-    if is_running and (labeller.atoms_changed or attempt.steps == 1):
+    if is_running and (executor.symbolic.labeller.atoms_changed or attempt.steps == 1):
         attempts.note_effects(loop.attempts, executor.symbolic, attempt.operator)
+    return overdue
+
+
+@kernel(forceinline=True)
+def _move_on(loop: Loop, overdue: bool) -> None:
+    """Let the plan go on, and tell the repairer. Its experiments choose their own operators."""
+    executor, transition, watch = loop.executor, loop.transition, loop.watch
+    labeller = executor.symbolic.labeller
     if transition.last or labeller.atoms_changed or labeller.goal_changed:
-        before_moving_on(loop.watch, executor, transition)
-        ending = attempts.UNCOUNTED if loop.watch.steering else _move_on(loop, overdue)
-        after_moving_on(loop.watch, executor, ending, simulator.steps, False)
+        before_moving_on(watch, executor, transition)
+        verdict = attempts.UNCOUNTED if watch.steering else _choose_operator(loop, overdue)
+        after_moving_on(watch, executor, verdict, loop.simulator.steps, False)
     goes_on = not transition.last and is_guarded(executor)
-    if goes_on and not preconditions_hold(executor.symbolic, attempt.operator):
+    if goes_on and not preconditions_hold(executor.symbolic, executor.attempt.operator):
         loop.on_passing()
 
 
 @kernel
-def _move_on(loop: Loop, overdue: bool) -> int:
-    """Choose the next operator. Only then is the last one's ending known, which is returned."""
+def _choose_operator(loop: Loop, overdue: bool) -> int:
+    """Choose the next operator, and return the verdict on the attempt that took the last step.
+
+    Only the next plan shows whether that attempt was dropped, or has led into a dead end.
+    """
     simulator, executor, transition = loop.simulator, loop.executor, loop.transition
     attempt, status, ended = executor.attempt, transition.status, transition.last
-    steps, earnest = attempt.steps, attempt.began_searching or attempt.waste == attempt.cost
-    failed, spent = False, attempt.cost
+    # Choosing may begin a new attempt, so the old one's figures are read first. An attempt is
+    # earnest unless it left a known way in order to explore.
+    steps, spent = attempt.steps, attempt.cost
+    earnest = attempt.began_searching or attempt.waste == attempt.cost
+    # A failure counts against the operator's price only if exploring was not to blame. Running out
+    # of time may count too, so this is not `status == FAILED`.
+    is_blamed = False
     if transition.operator != IDLE and ended and status != INTERRUPTED:
         truncated = status == IN_PROGRESS and not overdue
-        failed = record_outcome(
+        is_blamed = record_outcome(
             loop.outcomes, attempt, status == SUCCEEDED, truncated, simulator.steps
         )
     executor.trapped = executor.was_broken = False
     if simulator.running:
         executor.stuck = overdue and attempt.searching
-        if overdue and not (attempt.exploring or loop.classic):
+        was_greedy = not (attempt.exploring or loop.classic)
+        if overdue and was_greedy:
             shun(executor.shunning, attempt.operator, True)
-        let_down = status == FAILED and not (attempt.exploring or loop.classic)
-        select_operator(executor, status, overdue or let_down)
-    if failed:
+        select_operator(executor, status, overdue or (status == FAILED and was_greedy))
+    if is_blamed:
         setback = spent + cost_of_return(loop.prices, executor, transition.operator)
         fatal = executor.trapped or not simulator.running
         record_setback(loop.outcomes, transition.operator, setback, fatal)
@@ -165,25 +182,21 @@ def _move_on(loop: Loop, overdue: bool) -> int:
         return attempts.UNCOUNTED
     transition.last, transition.broke_plan = ended or attempt.steps == 0, executor.was_broken
     transition.dropped = transition.last and not (ended or executor.symbolic.labeller.goal_changed)
-    ending = _ending(loop, ended)
-    if ending == attempts.TRAPPED:
+    verdict = _verdict(loop, ended)
+    if verdict == attempts.TRAPPED:
         transition.status, transition.last = FAILED, True
-    if ending != attempts.UNCOUNTED:
+    if verdict != attempts.UNCOUNTED:
         attempts.count_ending(
-            loop.attempts, executor.symbolic, transition.operator, ending, steps, earnest
+            loop.attempts, executor.symbolic, transition.operator, verdict, steps, earnest
         )
-    if (
-        ending == attempts.ACHIEVED
-        and simulator.running
-        and attempt.operator == IDLE
-        and not executor.dead_end
-    ):
-        loop.attempts.idle_episodes[0] += 1
-    return ending
+    # The goal holds and yet the episode goes on, which the report points out.
+    is_left_idle = simulator.running and attempt.operator == IDLE and not executor.dead_end
+    loop.attempts.idle_episodes[0] += verdict == attempts.ACHIEVED and is_left_idle
+    return verdict
 
 
 @kernel
-def _ending(loop: Loop, ended: bool) -> int:
+def _verdict(loop: Loop, ended: bool) -> int:
     """Return how the report counts the attempt that took the last step."""
     status, plan = loop.transition.status, loop.executor.plan
     # A win interrupts the plan's last operator only if that operator's effects are wrong.

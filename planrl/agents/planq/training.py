@@ -29,6 +29,7 @@ from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.agents.symbolic.sampling import ActionSampler
 from planrl.errors import InputError
 from planrl.jit import Ints, UInts
+from planrl.jit.hashing import extend_key
 from planrl.jit.rng import integer
 from planrl.planning.pddl.model import Problem
 
@@ -46,7 +47,7 @@ class Trainer:
         self.ground = GroundModel(model, agent.env)
         self.observer = observer = self.ground.observer()
         observer.watch(agent.simulator)
-        observer.on_reground, observer.on_renaming = self._follow, self._forget
+        observer.on_reground, observer.on_renaming = self._on_reground, self._on_renaming
         self.on_reground: Callable[[], None] = lambda: None
         self.constants = constants = Constants()
         scale = CostScale(rates.gamma, constants)
@@ -54,6 +55,9 @@ class Trainer:
         self.skills = build_skills(
             model, context, rates if classic else None, self.ground.sees_one_number
         )
+        if observer.python:
+            # Python calls this kernel for keys. It must not first compile in a timed run.
+            extend_key(0, 0)
         self.starts = EpisodeStarts(self.ground.starts)
 
         self.prices, self._simulator = Prices(), agent.simulator
@@ -117,7 +121,7 @@ class Trainer:
             raise InputError(f"no skill of this model can learn {groundings.names[-1]}")
         self.observer.reground(self.operators.scope, groundings)
 
-    def _follow(self, renumbering: Renumbering) -> None:
+    def _on_reground(self, renumbering: Renumbering) -> None:
         loop = self.loop
         if added := [name for name in renumbering.new.names if name not in renumbering.old.names]:
             self.skills[0].names = [*self.skills[0].names, *added]
@@ -130,7 +134,7 @@ class Trainer:
         self._write_prices()
         self.on_reground()
 
-    def _forget(self, slots: list[str]) -> None:
+    def _on_renaming(self, slots: list[str]) -> None:
         if self.costs.forget(slots):
             self.plan_maker.publish()
 
@@ -159,6 +163,7 @@ class Trainer:
         return RevisingExecutor(self.constants, prices, final, **fields)
 
     def any_action_giver(self, observer: Observer, rng: UInts) -> Callable[[], None]:
+        """Return a function that draws the next action at random, where actions have no numbers."""
         sampler = ActionSampler(self.agent.env.action_space)
         return lambda: setattr(observer.source, "given_action", sampler.draw(integer(rng, 2**53)))
 
@@ -175,7 +180,8 @@ class Trainer:
         They wait longer as learning goes on, and less after a failure.
         """
         now = self._simulator.steps
-        if now >= self.reprice_at[forced]:
+        usual_step, step_after_failure = self.reprice_at
+        if now >= (step_after_failure if forced else usual_step):
             constants = self.constants
             self._write_prices()
             waits = now * _PRICE_LIFE, now / constants.work_per_step

@@ -52,8 +52,13 @@ class Select:
             `CompiledModel` it is a compiled abstraction.
             HSMQ and the classic learner take the view as it is.
 
+    Raises:
+        InputError: If `view` is no function.
+
     Example:
-        planrl.Select(lambda seen, args: {"cell": seen[:2], "wind": seen[2], "target": args[0]})
+        go = planrl.Select(lambda seen, args: {"cell": seen[:2], "wind": seen[2], "to": args[0]})
+        model = planrl.SymbolicModel(domain, problem, label, abstraction={"go": go})
+        print(planrl.PlanQ(env, model).learn(2_000).report().operators["go"].variables)
     """
 
     def __init__(self, view: Callable[..., Any]) -> None:

@@ -100,7 +100,7 @@ class Reporter:
             rate = successes / count
         if rate is None or rate >= _GOOD_RATE:
             return found
-        merged = skill.merged_example(name)
+        merged = skill.aliasing_example(name)
         return dataclasses.replace(
             found,
             reliability=rate,

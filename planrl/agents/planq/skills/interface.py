@@ -40,7 +40,7 @@ class Attempt(Struct):
     operator: int
     steps: int
     cost: float  # so far
-    waste: float  # the part of that since it stopped trying things out
+    waste: float  # the part of that since it stopped exploring, which a failure would have wasted
     ending: int  # the one to aim for, or ANYWHERE
     may_explore: bool  # if not, a learner is to take the best way that it knows
 
@@ -52,10 +52,13 @@ class Attempt(Struct):
 
 
 class Transition(Struct):
-    """One step, judged. The labeller and the observer already show the observation after it."""
+    """One step, judged. The labeller and the observer already show the observation after it.
+
+    Users' own skills get a copy in their own terms, which is `planrl.Transition`.
+    """
 
     operator: int  # the one that ran
-    action: int
+    action: int  # its number
     penalty: float  # minus the reward
     cost: float
     status: int  # INTERRUPTED if the episode was won by other means
@@ -67,7 +70,10 @@ class Transition(Struct):
 
 
 class Quote(Struct):
-    """What an operator costs for each ending that it can aim for, the cheapest first."""
+    """A skill's estimate of an operator's cost for each ending that it can aim for, cheapest first.
+
+    The plan search asks for one from an origin: the present state, or another operator's ending.
+    """
 
     endings: Ints
     costs: Floats
@@ -171,7 +177,7 @@ class Skill(ABC):
     def on_merged(self) -> None:  # noqa: B027 (most skills derive nothing from their tables)
         """Take in what was written into `parameters` from outside."""
 
-    def merged_example(self, name: str) -> str | None:
+    def aliasing_example(self, name: str) -> str | None:
         """Return None, unless the schema's view is known to hide something. Then say where."""
         return None
 

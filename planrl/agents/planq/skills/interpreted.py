@@ -28,7 +28,11 @@ from planrl.jit import Bools, kernel
 
 
 class InterpretedSkill(Skill):
-    """The skill of one schema. Its methods take and give the environment's own values."""
+    """The skill of one schema. A subclass sets `kind`, and has `act` at least.
+
+    Observations and returned actions are in the environment's own forms. `args` are the names of
+    the running operator's arguments.
+    """
 
     def __init__(self, name: str, context: Context) -> None:
         self.name, self.names, self.context = name, [name], context
@@ -53,11 +57,21 @@ class InterpretedSkill(Skill):
         return UNKNOWN
 
     def choose(self, observation: Any, args: Args, first_step: bool, progress: float) -> Any:
-        """Return the action to take while learning."""
+        """Return the action to take while learning.
+
+        Args:
+            first_step: Whether an attempt begins here, as `begin_attempt` has just been told.
+            progress: The share of the planned steps that are done, for rates that decay.
+        """
         return self.act(observation, args)
 
     def learn(self, transition: Transition, next_observation: Any, args: Args) -> None:
-        """Learn from the outcome of the last `choose`."""
+        """Learn from the outcome of the last `choose`, which must keep its observation if needed.
+
+        Args:
+            transition: The loop's record of the step (`interface.Transition`), which the next step
+                overwrites. Its `action` is a position in `context.agent.actions`.
+        """
 
     def policy(self, observer: Observer, final: bool) -> Policy:
         def act(operator: int, steps: int) -> int:

@@ -107,7 +107,7 @@ class TableSkill(Skill):
     def variables(self, name: str) -> Variables | None:
         return self._selector.variables(name) if self._selector else None
 
-    def merged_example(self, name: str) -> str | None:
+    def aliasing_example(self, name: str) -> str | None:
         schema, model = self._context.operators.names.index(name), self._table.model
         if not merges_states(self._table.aliasing, schema):
             return None

@@ -35,12 +35,17 @@ class Tiled(SkillSpec):
     Args:
         view: `view(observation, args)` gives a point, one float for each dimension of `features`.
         features: The tile coder.
-        alpha, epsilon: The first step size and exploration rate.
+        alpha: The first step size.
+        epsilon: The first chance of a random action.
         gamma: The discount for an ordinary step.
         lambda_: The trace decay.
 
+    Raises:
+        InputError: If `view` is no function, `features` no TileCoder, or `gamma` out of range.
+
     Example:
-        `Tiled(lambda observation, args: observation[:2], TileCoder([0, 0], [1, 1]))`
+        climb = planrl.Tiled(lambda seen, args: seen[:2], planrl.TileCoder([0, 0], [1, 1]))
+        model = planrl.SymbolicModel(domain, problem, label, abstraction={"climb": climb})
     """
 
     view: View

@@ -22,6 +22,10 @@ class Transition:
         args: The operator's arguments.
         reward: The environment's.
         cost: What the planner charges for the step: about 1 for an ordinary one.
+        succeeded: The operator's effects hold.
+        failed: Its invariant is false, the episode has terminated short of the goal, or no plan
+            is left.
+        truncated: The attempt has ended in another way.
 
     Example:
         def learn(self, transition):

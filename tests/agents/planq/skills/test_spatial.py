@@ -343,3 +343,21 @@ def test_a_teleporter_is_an_operator_of_its_own():
     assert "ends the episode" not in str(agent.report())
     with pytest.raises(planrl.InputError, match="spatial, shared with jump, found spatial"):
         agent.transfer(Portal(), portal_model(lambda seen: scene(seen)))
+
+
+def test_the_report_gives_the_chance_of_a_bump_without_the_steps_that_arrive():
+    class Buttons(Gallery):
+        action_space = gymnasium.spaces.Discrete(4)
+
+        def step(self, action):
+            self.is_hit = plus(self.position, SIDES[action]) == self.mark
+            return super().step(action)
+
+    go = planrl.Spatial(scene, lambda seen, args: seen["cells"] == WALL)
+    model = planrl.SymbolicModel(
+        DOMAIN, PROBLEM, lambda seen: {("arrived",): seen["hit"]}, abstraction={"go": go}
+    )
+    lessons = planrl.PlanQ(Buttons(1), model, seed=0).learn(1_500).report().lessons
+    rules = [line for line in lessons if "succeeds" in line]
+    assert len(rules) == 4
+    assert all("succeeds if it does not move" in line for line in rules)

@@ -15,6 +15,8 @@ from planrl.jit import BoolTable, Floats, FloatTable, Ints, Struct
 
 # The chance that a new rule is unlike those there are, in its action, offset or chance of success.
 _UNLIKE = 0.25
+# The hope of succeeding by mere arrival stays while it takes at most so many times the best tries.
+_ARRIVAL_RATIO = 4.0
 
 
 class Completion(Struct):
@@ -53,7 +55,7 @@ def complete(model: SuccessModel, ahead: BoolTable, prior: Floats, ratio: float)
     arrival = hopes[ANY, ANY, 0]
     hopes, best = hopes[:ANY, :ANY], model.known.max() or arrival
     # A rule may be a fluke, as in looking for something, so arriving stays while it is plausible.
-    arrival *= arrival * max(ratio, 1 / _UNLIKE) >= best
+    arrival *= arrival * max(ratio, _ARRIVAL_RATIO) >= best
     hopes = np.maximum(hopes * (hopes * ratio >= best), np.eye(1, WINDOW)[0] * arrival)
     chances = np.where(model.known > 0, model.known, hopes)
     if ratio > 1 and model.hints.any():

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from planrl.agents.planq.cost_scale import CostScale
+from planrl.agents.planq.recency import recent_mean
 from planrl.agents.planq.skills.interface import (
     Attempt,
     Context,
@@ -15,12 +16,19 @@ from planrl.agents.planq.skills.interface import (
 from planrl.agents.planq.skills.spatial.experience import CELLS, DIED, NEXT_POSE, tally
 from planrl.agents.planq.skills.spatial.explorer import MapExplorer, explore
 from planrl.agents.planq.skills.spatial.graph import NONE
-from planrl.agents.planq.skills.spatial.models import SpatialModels
+from planrl.agents.planq.skills.spatial.grid import WINDOW
+from planrl.agents.planq.skills.spatial.models import (
+    MEAN_COST,
+    SINCE_SUCCESS,
+    SUCCESS_COUNT,
+    USUAL_COST,
+    SpatialModels,
+)
 from planrl.agents.planq.skills.spatial.motion import pose_number
 from planrl.agents.planq.skills.spatial.navigator import Navigator, act, find_way, look
 from planrl.agents.planq.skills.spatial.step import Step, begin_step, changed_neighbours, end_step
-from planrl.agents.planq.skills.spatial.success import ACTION, CHANGED, POSE, SCHEMA, TARGETS
-from planrl.agents.planq.skills.spatial.targets import is_target, targets_near
+from planrl.agents.planq.skills.spatial.success import ACTION, CHANGED, MOVED, POSE, SCHEMA, TARGETS
+from planrl.agents.planq.skills.spatial.targets import targets_near
 from planrl.agents.symbolic.symbolic_state import INTERRUPTED, SUCCEEDED
 from planrl.jit import Ints, kernel
 
@@ -36,6 +44,7 @@ class SpatialLearner(Learner):
     step: Step
     is_stepping: bool  # whether the step under way is this skill's
     shapes: int  # of the grid, when it began
+    offsets: Ints  # all of the window, the nearest first
     event: Ints  # scratch
 
     # The motion's last fit.
@@ -57,7 +66,8 @@ class SpatialLearner(Learner):
             explorer=MapExplorer(navigator.route, models.experience.motion),
             scale=context.scale,
             step=Step(models.experience.motion),
-            event=np.zeros(5),
+            offsets=np.arange(WINDOW),
+            event=np.zeros(MOVED + 1),
             fit_motion=models.fit_motion,
             forget=models.forget,
         )
@@ -137,11 +147,13 @@ def _learn(learner: SpatialLearner, transition: Transition, attempt: Attempt) ->
 @kernel
 def _note_cost(learner: SpatialLearner, cost: float, succeeded: bool) -> None:
     spent = learner.experience.spent[learner.navigator.schema]
-    spent[0] += cost
+    spent[SINCE_SUCCESS] += cost
+    mean, count = spent[MEAN_COST], spent[SUCCESS_COUNT] + 1.0
     if succeeded:
-        # The first successes were slow to find, so they fade.
-        kept = 1.0 - 1.0 / learner.navigator.route.constants.overrun
-        spent[0], spent[1] = kept * spent[0], kept * (spent[1] + 1.0)
+        spent[MEAN_COST] = spent[USUAL_COST] = recent_mean(mean, spent[SINCE_SUCCESS], count, 1.0)
+        spent[SINCE_SUCCESS], spent[SUCCESS_COUNT] = 0.0, count
+    else:
+        spent[USUAL_COST] = recent_mean(mean, mean + spent[SINCE_SUCCESS], count, 1.0)
 
 
 @kernel
@@ -150,18 +162,15 @@ def _learn_success(learner: SpatialLearner, action: int, succeeded: bool) -> Non
     navigator, tallies, event = learner.navigator, learner.experience.successes, learner.event
     route, grid, completion = navigator.route, navigator.grid, navigator.route.completion
     cell, pose_key = learner.step.landing, learner.step.event[NEXT_POSE]
-    near = targets_near(route.targets, grid, cell, completion.offsets)
     is_detailed = tallies.index.count < _MOST_DETAILED_ROWS
-    for offset in range(len(grid.shifts) if is_detailed else grid.neighbours):
-        near |= int(is_target(route.targets, cell + grid.shifts[offset])) << offset
+    nearest = learner.offsets[: len(grid.shifts) if is_detailed else grid.neighbours]
+    near = targets_near(route.targets, grid, cell, nearest)
+    if not is_detailed:
+        near |= targets_near(route.targets, grid, cell, completion.offsets)
     if not near:
         return
-    event[SCHEMA], event[ACTION], event[POSE], event[TARGETS] = (
-        navigator.schema,
-        action,
-        pose_key,
-        near,
-    )
+    event[SCHEMA], event[ACTION], event[POSE] = navigator.schema, action, pose_key
+    event[TARGETS], event[MOVED] = near, cell != learner.step.cell
     event[CHANGED] = changed_neighbours(learner.step, grid) if succeeded else 0
     tally(tallies, event, 1.0 * succeeded)
     pose = pose_number(route.motion, pose_key)

@@ -17,7 +17,7 @@ from planrl.agents.planq.skills.spatial.experience import MotionExperience
 from planrl.agents.planq.skills.spatial.fitting import fit_motion
 from planrl.agents.planq.skills.spatial.grid import WINDOW
 from planrl.agents.planq.skills.spatial.motion import Motion
-from planrl.agents.planq.skills.spatial.success import SuccessModel
+from planrl.agents.planq.skills.spatial.success import MOVED, SuccessModel
 from planrl.jit import Floats, FloatTable, Ints, Struct
 
 # How far a search counts on what was never seen to work: a final policy hardly at all, and a
@@ -26,6 +26,9 @@ SURE, CURIOUS, DESPERATE = range(3)
 MOODS = 3
 # The purpose of a search is schema * MOODS + mood, or one of these.
 EXPLORING, WANDERING = -1, -2
+# Columns of `spent`: the cost since the last success, the successes, the recent mean cost of one,
+# and the usual cost, which is that mean with the cost since added to the next success.
+SINCE_SUCCESS, SUCCESS_COUNT, MEAN_COST, USUAL_COST = range(4)
 
 
 class SpatialModels(Struct):
@@ -34,14 +37,14 @@ class SpatialModels(Struct):
     motion: MotionExperience
     successes: Tallies  # events as in `success`
     changes: Tallies  # an event is a schema, and its target's kinds before and after a success
-    spent: FloatTable  # by schema: the cost of its steps and its successes, the older ones faded
+    spent: FloatTable  # by schema
 
     def __init__(self, schema_count: int, actions: int) -> None:
         super().__init__(
             motion=MotionExperience(),
-            successes=Tallies(5, 2),
+            successes=Tallies(MOVED + 1, 2),
             changes=Tallies(3),
-            spent=np.ones((schema_count, 2)),
+            spent=np.tile([0.0, 0.0, 1.0, 1.0], (schema_count, 1)),
         )
         self.schema_count, self.actions = schema_count, actions
         self.pose_names: dict[int, str] = {}

@@ -23,7 +23,7 @@ Scene = Callable[[Any], tuple[ArrayLike, Any, Hashable]]
 TargetsOf = Callable[[Any, Args], Iterable[Any]]
 
 MOST_CELLS, MOST_POSES = 2**24, 1000
-_MOST_REMEMBERED = 2**16
+_MOST_POSITIONS, _MOST_OPERATORS = 2**16, 32  # that are remembered
 
 
 class _Unfit(Exception):
@@ -43,7 +43,7 @@ class SceneReader:
         self.grid, self._dimensions = Grid(), 0
         # Most answers repeat earlier ones, and to convert them would take longer than the step.
         self._last_map: Hashable = None
-        self._last_targets: tuple[Hashable, Ints] = None, np.zeros(0, np.int64)
+        self._last_targets: dict[tuple[str, Args], tuple[Hashable, Ints]] = {}  # by operator
         self._cells_by_position: dict[Hashable, int] = {}
         self._keys: dict[Hashable, int] = {}
 
@@ -65,15 +65,20 @@ class SceneReader:
         answer: Any = function(observation, args)
         if not isinstance(answer, (np.ndarray, list, tuple, str)) and isinstance(answer, Iterable):
             answer = list(answer)
-        if (contents := _contents(answer)) is None or contents != self._last_targets[0]:
-            try:
-                self._last_targets = contents, self._cells(answer)
-            except _Unfit as error:
-                raise InputError(
-                    f"the targets function {_name_of(function)} of ({' '.join((name, *args))}) "
-                    f"must return {error.args[0]}, found {_show(error.args[1])}"
-                ) from None
-        return self._last_targets[1]
+        contents, last = _contents(answer), self._last_targets.get((name, args))
+        if last and contents is not None and contents == last[0]:
+            return last[1]
+        try:
+            cells = self._cells(answer)
+        except _Unfit as error:
+            raise InputError(
+                f"the targets function {_name_of(function)} of ({' '.join((name, *args))}) "
+                f"must return {error.args[0]}, found {_show(error.args[1])}"
+            ) from None
+        if not last and len(self._last_targets) == _MOST_OPERATORS:
+            self._last_targets.clear()
+        self._last_targets[name, args] = contents, cells
+        return cells
 
     def _cells(self, answer: Any) -> Ints:
         shape, dimensions = self.grid.shape, self._dimensions
@@ -110,7 +115,7 @@ class SceneReader:
             raise self._refusal(f"a position of {self._dimensions} whole numbers", position)
         if find_cells(self.grid, indices.reshape(1, -1), cell) >= 0:
             raise self._refusal(f"a position on its map of shape {self.grid.shape}", position)
-        if contents is not None and len(self._cells_by_position) < _MOST_REMEMBERED:
+        if contents is not None and len(self._cells_by_position) < _MOST_POSITIONS:
             self._cells_by_position[contents] = cell.item()
         return int(cell.item())
 
@@ -124,7 +129,7 @@ class SceneReader:
                 f"cells whose shape has {self._dimensions} dimensions, as before", shape
             )
         self.grid.reshape(shape)
-        self._cells_by_position, self._last_targets = {}, (None, self._last_targets[1])
+        self._cells_by_position, self._last_targets = {}, {}
 
     def _new_pose(self, pose: Any) -> int:
         if never_recurs(pose):

@@ -23,7 +23,7 @@ def load_state_dict(experience: SpatialModels, saved: Arrays) -> None:
     _check_tallies(experience, saved)
     experience.motion.absorb(loaded=True)
     experience.spent[:] = saved.take("spent", np.float64, experience.spent.shape, below=np.inf)
-    check_range(saved, "spent", experience.spent, np.finfo(float).tiny, None)
+    check_range(saved, "spent", experience.spent, 0, None)
     names = saved.take("pose_names", np.uint8, (None,)).tobytes().decode(errors="replace")
     poses = saved.take("poses", np.int64, (None,)).tolist()
     experience.pose_names.update(zip(poses, names.split("\0"), strict=False))

@@ -9,7 +9,7 @@ from planrl.agents.knowledge import Knowledge
 from planrl.agents.planq.skills.interface import UNKNOWN, Attempt, Context, Skill
 from planrl.agents.planq.skills.spatial import serialization
 from planrl.agents.planq.skills.spatial.learner import SpatialLearner
-from planrl.agents.planq.skills.spatial.models import Models, SpatialModels
+from planrl.agents.planq.skills.spatial.models import USUAL_COST, Models, SpatialModels
 from planrl.agents.planq.skills.spatial.navigator import Navigator
 from planrl.agents.planq.skills.spatial.scene import Scene, TargetsOf
 from planrl.agents.planq.skills.spatial.words import Narrator
@@ -39,7 +39,7 @@ class SpatialSkill(Skill):
         """Operators of one schema differ only in where their targets are, which changes."""
         operators, spent = self._context.operators, self._experience.spent
         by_schema = np.full(len(operators.names), UNKNOWN)
-        by_schema[[operators.names.index(name) for name in self.names]] = spent[:, 0] / spent[:, 1]
+        by_schema[[operators.names.index(name) for name in self.names]] = spent[:, USUAL_COST]
         schemas, firsts = np.unique(operators.schemas, return_index=True)
         return by_schema[operators.schemas], firsts[schemas.searchsorted(operators.schemas)]
 

@@ -24,8 +24,15 @@ class Spatial(SkillSpec):
         targets: `targets(observation, args)` gives the index tuples of the cells on which the
             operator may act, or a boolean array shaped like `cells`. There may be none as yet.
 
+    Raises:
+        InputError: If either is no function. `learn` raises it if one returns something unfit.
+
     Example:
-        `Spatial(lambda o: (o["map"], o["agent"], None), lambda o, args: o["map"] == EXIT)`
+        leave = planrl.Spatial(
+            lambda seen: (seen["map"], seen["agent"], None), lambda seen, args: seen["map"] == EXIT
+        )
+        model = planrl.SymbolicModel(domain, problem, label, abstraction={"leave": leave})
+        print(planrl.PlanQ(env, model).learn(3_000).report().lessons)
     """
 
     scene: Scene

@@ -18,8 +18,8 @@ from planrl.agents.planq.skills.spatial.trees import split_gain
 from planrl.jit import Bools, Floats, FloatTable, IntTable, kernel
 
 # Columns of an event. TARGETS has a bit for each offset at which there was a target, and CHANGED
-# for each neighbour whose kind changed in a success, if the agent kept still.
-SCHEMA, ACTION, POSE, TARGETS, CHANGED = range(5)
+# for each neighbour whose kind changed in a success, if the agent kept still. MOVED is 0 or 1.
+SCHEMA, ACTION, POSE, TARGETS, CHANGED, MOVED = range(6)
 # Columns of the amounts.
 TRIES, SUCCESSES = range(2)
 
@@ -32,6 +32,9 @@ class Rule:
     action: int  # or ANY
     offset: int  # or AHEAD
     chance: float
+    # If steps that arrive always fail, as where success is to bump into the target: the chance
+    # of the steps that do not move. The search needs no word of it, since it tries again.
+    chance_in_place: float | None
 
 
 class SuccessModel:
@@ -93,19 +96,18 @@ class SuccessModel:
         (tries, successes), offset = sums, at[2]
         pose, action = (ANY if at[axis] == self._shape[axis] - 1 else at[axis] for axis in (0, 1))
         in_scope = is_open & _fits(events[:, POSE], pose) & _fits(events[:, ACTION], action)
-        is_open &= ~(in_scope & (events[:, TARGETS] >> offset & 1).astype(bool))
-        # Successes that owe nothing to the targets would otherwise each find an offset to blame.
+        covered = in_scope & (events[:, TARGETS] >> offset & 1).astype(bool)
+        is_open &= ~covered
+        moved = events[covered, MOVED] > 0
+        arriving, still = amounts[covered][moved].sum(axis=0), amounts[covered][~moved].sum(axis=0)
+        is_bump, chance = arriving[TRIES] and not arriving[SUCCESSES], successes[at] / tries[at]
+        in_place = still[SUCCESSES] / still[TRIES] if is_bump else None
+        rule = Rule(pose, action, offset, chance, in_place)
         background = amounts[in_scope].sum(axis=0)
         gain = split_gain(successes[at], tries[at], background[SUCCESSES], background[TRIES])
-        is_second = any(_fits(r.pose, pose) and _fits(r.action, action) for r in self.rules)
-        is_far = self._motion.neighbours <= offset < AHEAD and successes[at] < tries[at]
-        if (is_second or is_far) and gain <= -np.log(self._prior[offset]):
+        if gain <= self._nats_needed(rule):
             return
-        chance = successes[at] / tries[at]
-        # That a far target now and then goes with success, whatever the action, shows no cause.
-        if is_far and action == ANY and chance < 0.5:
-            return
-        self.rules.append(Rule(pose, action, offset, chance))
+        self.rules.append(rule)
         # Each pose and action under the rule starts from the rule's chance, as one more try. But a
         # rule for any action is about where moves end, and says nothing of those that do nothing.
         poses, actions = np.indices(self.known.shape[:2])
@@ -116,6 +118,22 @@ class SuccessModel:
         )
         places = self._motion.ahead[:, None] if offset == AHEAD else np.arange(WINDOW) == offset
         self.known = np.where(self.known > 0, self.known, (own * applies)[..., None] * places)
+
+    def _nats_needed(self, rule: Rule) -> float:
+        """Return the evidence that a rule's target matters, without which the rule is a fluke.
+
+        Successes that owe nothing to the targets would otherwise each find an offset to blame. The
+        first plain explanation of an action's successes needs none. That a far target goes with
+        success less often than not, whatever the action, can never show a cause.
+        """
+        is_plain = not self._motion.neighbours <= rule.offset < AHEAD or rule.chance == 1
+        if not is_plain and rule.action == ANY and rule.chance < 0.5:
+            return np.inf
+        is_first = not any(
+            _fits(other.pose, rule.pose) and _fits(other.action, rule.action)
+            for other in self.rules
+        )
+        return -np.inf if is_plain and is_first else float(-np.log(self._prior[rule.offset]))
 
 
 def _credit_changed_targets(events: IntTable, amounts: FloatTable) -> tuple[IntTable, FloatTable]:

@@ -42,14 +42,17 @@ class Narrator:
 
     def success(self, schema: int) -> Iterator[str]:
         """Yield what completes an operator, and what becomes of its target."""
-        ways: dict[tuple[int, str], list[str]] = {}
+        ways: dict[tuple[int, str, str], list[str]] = {}
         for rule in sorted(self._models.success(schema).rules, key=lambda rule: rule.pose):
             place = self._target_at(rule.offset)
-            places = ways.setdefault((rule.action, _often(rule.chance)), [])
+            verb = "it ends" if rule.chance_in_place is None else "it does not move, and ends"
+            places = ways.setdefault(
+                (rule.action, _often(rule.chance_in_place or rule.chance), verb), []
+            )
             places.append(f" {place}{self._in_pose(rule.pose)}")
-        for (action, often), places in ways.items():
+        for (action, often, verb), places in ways.items():
             subject = "any action" if action == ANY else f"action {self._actions[action]}"
-            yield f"{subject} succeeds{often} if it ends{_listed(places, 'or')}"
+            yield f"{subject} succeeds{often} if {verb}{_listed(places, 'or')}"
         if clearer := self._models.clearers().get(schema):
             changes = [
                 f" kind {before} into {after}" for before, after in sorted(clearer.kinds.items())
