@@ -45,7 +45,8 @@ class GreedyActor:
         if observer.operators is trainer.operators:
             self.plan_maker.origin = trainer.plan_maker.origin
         self.boundaries = BoundaryDetector(trainer.starts)
-        rng = np.array([agent.seed % 2**63], np.uint64)
+        self._seed = agent.seed % 2**63
+        rng = np.array([self._seed], np.uint64)
         self.actor = acting.Actor(
             executor=self.executor,
             overrun=trainer.constants.overrun,
@@ -79,11 +80,27 @@ class GreedyActor:
         usual_steps = counts[SUCCESS_STEPS] / counts[ACHIEVED] if counts[ACHIEVED] else np.inf
         return bool(attempt.steps > trainer.constants.overrun * (usual_steps + 1))
 
+    def restart(self) -> bool:
+        """Become as a new actor is, which takes far less time than making one, if that is possible.
+
+        It is not once the label's names have been given slots, or the task has been ground again.
+        """
+        executor, actor, trainer = self.executor, self.actor, self._trainer
+        if trainer.model.objects_from_label or self.observer.operators is not trainer.operators:
+            return False
+        if not all(policy.restart() for policy in executor.policies):
+            return False
+        executor.restart()
+        self.boundaries = BoundaryDetector(trainer.starts)
+        actor.expected_cost, actor.rng[0] = 0.0, self._seed
+        return True
+
     def take_over(self, other: PlanExecutor, observation: Any) -> None:
         """Go on with another actor's plan, as if this one had followed it so far."""
         executor, symbolic = self.executor, self.executor.symbolic
         executor.plan.adopt(other.plan.remaining())
         executor.attempt.operator = symbolic.running = other.attempt.operator
+        executor.attempt.ending = other.attempt.ending
         self.observer.show(observation)
         update_symbolic_state(symbolic)
         operator, goal = executor.attempt.operator, symbolic.labeller.goal.get()
@@ -102,7 +119,7 @@ class Actors:
     """One actor for each thread that calls `act`, and one for the simulator being played.
 
     An actor remembers its plan and what has failed. So each evaluation, and each call of `plan` or
-    `values`, gets a new one, and its result does not depend on what was asked before.
+    `values`, gets one with no past, and its result does not depend on what was asked before.
     """
 
     def __init__(self, trainer: Trainer) -> None:
@@ -170,14 +187,16 @@ class Actors:
         return self._playing[1]
 
     def for_query(self, observation: Any) -> GreedyActor:
-        """Return a new actor at `observation`, which takes over this thread's running operator."""
+        """Return an actor at `observation` that knows only of this thread's running operator."""
         running = self.of_thread()
-        boundaries = copy.copy(running.boundaries)
-        if is_guarded(running.executor) and not boundaries.is_new_episode(observation, True):
-            asked = self.new(running.observer)
+        goes_on = is_guarded(running.executor)
+        goes_on = goes_on and not copy.copy(running.boundaries).is_new_episode(observation, True)
+        like = running.observer if goes_on else self._trainer.observer
+        asked: GreedyActor | None = getattr(self._by_thread, "asked", None)
+        if not (asked and asked.observer.operators is like.operators and asked.restart()):
+            self._by_thread.asked = asked = self.new(like)
+        if goes_on:
             asked.take_over(running.executor, observation)
-        else:
-            asked = self.new()
         asked.plan_maker.origin = None
         asked.observer.show(observation)
         return asked

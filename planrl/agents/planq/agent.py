@@ -95,7 +95,7 @@ class PlanQ(Agent):
     def values(self, observation: Any, mask: Any = None) -> Floats:
         """Return how the skill that `act` would run from here scores each action.
 
-        Asking does not disturb a loop over `act`, and takes about a millisecond.
+        Asking does not disturb a loop over `act`.
 
         Args:
             observation: As the environment gives it.

@@ -160,3 +160,19 @@ def test_the_calls_of_a_step_grow_with_the_places_and_not_with_their_pairs():
         return len(made)
 
     assert calls(100) < 15 * calls(10)
+
+
+@pytest.mark.parametrize("steps", [100, 2_000])
+def test_values_and_plans_do_not_depend_on_what_was_asked_before(steps):
+    env = gymnasium.make("Taxi-v4", is_rainy=True)
+    agent = planrl.PlanQ(env, example("taxi").model, seed=0).learn(steps)
+
+    def ask(state):
+        return agent.values(state).tolist(), agent.plan(state)
+
+    def ask_first(state):
+        with ThreadPoolExecutor(1) as pool:  # A new thread has been asked nothing.
+            return pool.submit(ask, state).result()
+
+    states = np.random.default_rng(0).integers(500, size=40).repeat(2).tolist()
+    assert list(map(ask, states)) == list(map(ask_first, states))

@@ -87,6 +87,13 @@ class PlanExecutor(Struct):
         self.undoes_goals = renumbering.schemas.carry(self.undoes_goals)
         self.shunning.reground(renumbering)
 
+    def restart(self) -> None:
+        """Forget what `forget_episode` does, and also what an actor keeps across episodes."""
+        forget_episode(self)
+        lose_track(self)
+        self.plan.position, self.last_schema, self.dead_end = self.plan.length, 0, False
+        self.skipped[:] = False
+
     def _new_plan(self) -> Plan:
         symbolic = self.symbolic
         plan = Plan(symbolic.operators.strips)

@@ -69,6 +69,10 @@ class RevisingExecutor(PlanExecutor):
             setattr(self, name, renumbering.carry(getattr(self, name)))
         self._prepare_search(self.finder.quotes.prices)
 
+    def restart(self) -> None:
+        super().restart()
+        self.too_long_until, self.searchable, self.plans = 0, False, self.plans + 1
+
     def _prepare_search(self, prices: Prices) -> None:
         quotes = Quotes(self.policies, self.skills, prices, self.symbolic)
         self.finder = PlanSearch(

@@ -100,6 +100,10 @@ class Policy(Struct):
     quote: Annotated[Callable[[Self, int, int, Quote], None], COMPILED]
     scores: Floats  # by action, as `act` last ranked them; empty if it does not
 
+    def restart(self) -> bool:
+        """Forget any earlier observations, or return False to have a new policy made."""
+        return True
+
 
 class Learner(Struct):
     """Chooses the actions while the agent learns, and sees every step, whichever skill took it.

@@ -86,6 +86,9 @@ class Navigator(Policy):
             mark_obstacles=lambda: obstacles.update(models.clearers()),
         )
 
+    def restart(self) -> bool:
+        return False  # Its routes, bans and visited cells all depend on what it has seen.
+
     def _read_scene(self) -> None:
         try:
             self._reader.read(self._observer.observation())

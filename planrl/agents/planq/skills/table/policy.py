@@ -79,6 +79,10 @@ class TablePolicy(Policy):
     def __init__(self, **fields: object) -> None:
         super().__init__(act=_act, cost=_cost, quote=_quote, rng=np.zeros(1), **fields)
 
+    def restart(self) -> bool:
+        self.trail.operator = IDLE
+        return True
+
 
 @kernel
 def _locate(policy: TablePolicy, operator: int) -> int:
