@@ -1,11 +1,15 @@
 """Varies each of PlanQ's constants, on tasks that played no part in choosing them.
 
 python benchmarks/planq_ablation.py [--seeds N] [CONSTANT ...]
+python benchmarks/planq_ablation.py --select [--seeds N] [CONSTANT ...]
 
-A figure is the optimal cost over the policy's, as a mean over tasks and seeds, so 1 is the best.
+A figure is the optimal cost over the policy's, as a mean over the seeds, so 1 is the best.
+`--select` varies the thresholds by which variables are selected, on tasks of planq_selection.py. A
+figure there is the geometric mean of the steps needed, where a run that fails counts as 16,000.
 """
 
 import argparse
+import dataclasses
 import importlib
 import sys
 import time
@@ -13,7 +17,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+import gymnasium
 import numpy as np
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from gymnasium.wrappers import TimeLimit
 
 import planrl
@@ -22,6 +28,7 @@ from planrl.agents.planq.constants import DEFAULTS
 sys.path.insert(0, str(Path(__file__).parents[1]))
 worlds = importlib.import_module("benchmarks.planq_worlds")
 quality = importlib.import_module("benchmarks.planq_quality")
+selection = importlib.import_module("benchmarks.planq_selection")
 fixtures = importlib.import_module("tests.agents.planq.worlds")
 
 VARIANTS = {
@@ -31,12 +38,26 @@ VARIANTS = {
     "failed_trials": (1, 100),
     "surprise_prior": (1e-12, 0.1),
     "least_gain": (1e-9, 100.0),
+    "gain_decay": (0.0, 0.99),
     "optimism": (0.0, 100.0),
     "work_per_step": (4, 16384),
     "most_work": (1 << 10, 1 << 23),
     "longest_plan": (1, 64),
     "tolerance": (1e-6, 0.5),
 }
+# By module and name within `skills/select`.
+SELECT_VARIANTS = {
+    "choice._TELLING_SUCCESSES": (1, 64),
+    "choice.MOST_PROBES": (0,),
+    "control._FEW_CHANGES": (1, 64),
+    "control._FEW_PLACES": (0, 8),
+    "control._LEAST_ODDS": (0.001,),
+    "search._LIKELY_ODDS": (1.0, 1000.0),
+    "search._UNLIKELY_ODDS": (3.0, 1e6),
+    "search._MOST_PAIRED": (0,),
+    "selector._HASTE": (1.0,),
+}
+SELECT_TASKS = "lever", "key", "slippery-key", "switches", "crossing", "kitchen", "taxi+3"
 
 
 def terrain(seed, kinds, steps, **options):
@@ -72,6 +93,14 @@ def lottery(seed):
     return best / own
 
 
+def thin_ice(seed):
+    """The chance of crossing a random slippery lake, over the best."""
+    lake = gymnasium.make("FrozenLake-v1", desc=generate_random_map(6, 0.87, seed))
+    model = worlds.reach_model(lambda cell: cell == 35)
+    agent = planrl.PlanQ(planrl.compile_table(lake), model, seed=seed).learn(8000)
+    return worlds.expected_return(lake, 200, agent.act) / worlds.expected_return(lake, 200)
+
+
 def coarse_view(seed):
     """Solved layouts, where the view has four states."""
     env = worlds.Signposted("LavaCrossingS11N5")
@@ -86,30 +115,48 @@ TASKS = {
     "crafting": crafting,
     "roads": roads,
     "lottery": lottery,
+    "thin ice": thin_ice,
     "coarse view": coarse_view,
 }
 
 
-def print_row(title, seeds):
-    started = time.process_time()
-    means = [np.mean([task(seed) for seed in range(seeds)]) for task in TASKS.values()]
-    figures = [*(f"{mean:.2f}" for mean in means), f"{time.process_time() - started:.0f}"]
-    print(f"| {title} | {' | '.join(figures)} |", flush=True)
+def mean_scores(seeds):
+    return [f"{np.mean([task(seed) for seed in range(seeds)]):.2f}" for task in TASKS.values()]
+
+
+def mean_steps(seeds):
+    cases = (dataclasses.replace(selection.CASES[name], most_steps=8000) for name in SELECT_TASKS)
+    steps = [[min(case.run(seed, True)[0], 16_000) for seed in range(seeds)] for case in cases]
+    return [f"{mean:,.0f}" for mean in np.exp(np.log(steps).mean(axis=1)).round(-1)]
+
+
+def changed(name, value):
+    if name in DEFAULTS:
+        return mock.patch.dict(DEFAULTS, {name: value})
+    return mock.patch(f"planrl.agents.planq.skills.select.{name}", value)
 
 
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("constants", nargs="*", metavar="CONSTANT", help=", ".join(VARIANTS))
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--select", action="store_true")
     options = parser.parse_args(arguments)
-    for task in TASKS.values():
-        task(0)  # So that no row pays for compiling.
-    print(f"| Setting | {' | '.join(TASKS)} | Seconds |\n|{'---|' * (len(TASKS) + 2)}")
-    print_row("the defaults", options.seeds)
-    for name in options.constants or VARIANTS:
-        for value in VARIANTS[name]:
-            with mock.patch.dict(DEFAULTS, {name: value}):
-                print_row(f"`{name}` {value:g}", options.seeds)
+    variants, tasks, measure = VARIANTS, TASKS, mean_scores
+    if options.select:
+        variants, tasks, measure = SELECT_VARIANTS, SELECT_TASKS, mean_steps
+
+    def print_row(title):
+        started, figures = time.process_time(), " | ".join(measure(options.seeds))
+        print(f"| {title} | {figures} | {time.process_time() - started:.0f} |", flush=True)
+
+    measure(1)  # So that no row pays for compiling.
+    print(f"| Setting | {' | '.join(tasks)} | Seconds |\n|{'---|' * (len(tasks) + 2)}")
+    print_row("the defaults")
+    for name in options.constants or variants:
+        for value in variants[name]:
+            with changed(name, value):
+                print_row(f"`{name}` {value:g}")
 
 
 if __name__ == "__main__":

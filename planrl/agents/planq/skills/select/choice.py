@@ -21,7 +21,7 @@ from planrl.jit import Ints
 # More controlled variables than this are the cells of a picture, and are kept or dropped together.
 _MOST_APART = 32
 # It takes about this many successes to show what they needed.
-TELLING_SUCCESSES = 8
+_TELLING_SUCCESSES = 8
 
 
 def choose(experience: Experience, kinds: Kinds, thorough: bool) -> Choice:
@@ -35,7 +35,7 @@ def choose(experience: Experience, kinds: Kinds, thorough: bool) -> Choice:
     kept += search.run([*ENDINGS, COSTS], kept)
     by_binding = {}
     # Until it is known what success takes, whatever the actions control may be part of it.
-    if experience.successes() < TELLING_SUCCESSES:
+    if experience.successes() < _TELLING_SUCCESSES:
         kept = sorted({*kept, *kinds.controlled})
     elif arguments := sorted(set(kept) & set(kinds.arguments)):
         by_binding = _by_binding(search, kept, arguments, kinds.controlled)
@@ -101,7 +101,7 @@ def _by_binding(
     by_binding, likely = {}, [variable for variable in kept if variable not in shared]
     for steps in np.split(order, np.flatnonzero(np.diff(bindings[order])) + 1):
         narrowed, own = search.narrowed(steps, likely), list(shared)
-        if is_random and narrowed.experience.successes() < TELLING_SUCCESSES:
+        if is_random and narrowed.experience.successes() < _TELLING_SUCCESSES:
             own = kept + controlled
         elif conflicted[sources[steps]].any():
             own += narrowed.run(ENDINGS, shared)

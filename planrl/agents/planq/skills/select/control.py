@@ -11,10 +11,10 @@ from planrl.jit import Ints
 
 # The odds that actions move a variable must be its number of changes over this, since one that
 # seldom changes does little harm; and never less than _LEAST_ODDS.
-FEW_CHANGES, _LEAST_ODDS = 8, 3.0
+_FEW_CHANGES, _LEAST_ODDS = 8, 3.0
 # One with fewer changes, in so few places, gets the benefit of the doubt: a key is taken once, and
 # there is no telling that from chance. A bit that drifts soon shows itself by changing anywhere.
-FEW_PLACES = 2
+_FEW_PLACES = 2
 # What moves a variable shows within so many steps, spread over the log.
 _MOST_STEPS = 4096
 
@@ -70,7 +70,7 @@ def _controlled(moves: Experience, changes: dict[int, Ints]) -> list[int]:
     counts = {each: moves.leading[changed].sum() for each, changed in changes.items()}
 
     def depends_on(variable: int, causes: list[int]) -> bool:
-        odds = max(counts[variable] / FEW_CHANGES, _LEAST_ODDS)
+        odds = max(counts[variable] / _FEW_CHANGES, _LEAST_ODDS)
         return bool(conflicts[variable]) and conflicts[variable].evidence(causes) >= math.log(odds)
 
     def places(variable: int) -> int:
@@ -86,8 +86,8 @@ def _controlled(moves: Experience, changes: dict[int, Ints]) -> list[int]:
         if each not in controlled and depends_on(each, [action, *controlled])
     ]:
         controlled += found
-    rare = [each for each in changes if each not in controlled and counts[each] <= FEW_CHANGES]
-    controlled += [each for each in rare if places(each) <= FEW_PLACES]
+    rare = [each for each in changes if each not in controlled and counts[each] <= _FEW_CHANGES]
+    controlled += [each for each in rare if places(each) <= _FEW_PLACES]
     return sorted(controlled)
 
 
