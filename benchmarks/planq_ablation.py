@@ -52,12 +52,11 @@ SELECT_VARIANTS = {
     "control._FEW_CHANGES": (1, 64),
     "control._FEW_PLACES": (0, 8),
     "control._LEAST_ODDS": (0.001,),
-    "search._LIKELY_ODDS": (1.0, 1000.0),
-    "search._UNLIKELY_ODDS": (3.0, 1e6),
+    "search._MOST_ODDS": (3.0, 1e6),
     "search._MOST_PAIRED": (0,),
     "selector._HASTE": (1.0,),
 }
-SELECT_TASKS = "lever", "key", "slippery-key", "switches", "crossing", "kitchen", "taxi+3"
+SELECT_TASKS = "lever", "key", "slippery-key", "gate", "two-lights", "kitchen", "taxi+3"
 
 
 def terrain(seed, kinds, steps, **options):

@@ -67,6 +67,8 @@ CASES = {
     "parcels": Case(worlds.Parcels, 64_000),
     "switches": Case(worlds.Switches, 4000),
     "picture": Case(worlds.Picture, 16_000),
+    "two-lights": Case(worlds.TwoLights, 16_000, 0.5),
+    "kitchen": Case(worlds.Kitchen, 16_000, 0.3),
 }
 # Nothing was changed for these.
 CASES |= {
@@ -77,9 +79,9 @@ CASES |= {
     "wind+3": Case(lambda: worlds.Wind(THREE), 32_000, 0.5),
     "crossing": Case(worlds.Crossing, 16_000, 0.1),
     "crossing+20": Case(lambda: worlds.Crossing(MIXED * 4), 16_000, 0.1),
+    "gate": Case(worlds.Gate, 16_000),
     "ferry": Case(worlds.Ferry, 16_000),
     "patrol": Case(worlds.Patrol, 16_000, 0.5),
-    "kitchen": Case(worlds.Kitchen, 16_000, 0.3),
 }
 
 

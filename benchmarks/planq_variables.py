@@ -244,6 +244,27 @@ class Crossing(World):
         return worlds.reach_model(lambda seen: seen[:2] == (2, 5))
 
 
+class TwoLights(Crossing):
+    """(row, column, a, b). The light is red if a equals b, so neither tells anything alone."""
+
+    starts = tuple(itertools.product(range(6), [0], range(2), range(2)))
+
+    def outcomes(self, state, action):
+        _, after, reward, ended = super().outcomes((*state[:2], state[2] == state[3]), action)[0]
+        lights = itertools.product(range(2), repeat=2)
+        return [(0.25, (*after[:2], *each), reward, ended) for each in lights]
+
+
+class Gate(Lever):
+    """(row, column, day). The shortcut is open on one day in six, and nothing else shows that."""
+
+    starts = tuple((0, 0, day) for day in range(6))
+
+    def _moved(self, state, move):
+        after, reward, ended = super()._moved((*state[:2], state[2] == 5), move)
+        return (*after[:2], state[2]), reward, ended
+
+
 class Parcels(World):
     """(row, column, each parcel's corner or 4 once it is taken, and the parcel that is wanted).
 

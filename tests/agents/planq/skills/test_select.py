@@ -98,6 +98,28 @@ def test_a_key_is_not_lost_among_the_slips():
     assert world.shortfall(agent, 2) < 2
 
 
+def test_two_variables_that_matter_only_together_stay_kept():
+    agent = learned(worlds.TwoLights(), 2500)
+    for _ in range(5):
+        assert kept(agent.learn(300)) == (*CELL, "observation[2]", "observation[3]")
+
+
+def test_bits_that_drift_are_left_out_and_one_that_matters_in_one_place_is_kept():
+    world = worlds.Kitchen()
+    agent = learned(world, 3000)
+    cell = "observation['cell'][0]", "observation['cell'][1]"
+    assert (kept(agent, "fetch"), kept(agent, "serve")) == (cell, (*cell, "observation['hatch']"))
+    assert world.shortfall(agent, 1) < 1
+
+
+def test_a_lever_that_is_pulled_in_the_first_step_is_kept_until_it_could_have_mattered():
+    class Pulled(worlds.Lever):
+        def _moved(self, state, move):
+            return super()._moved((*state[:2], 1), move)
+
+    assert kept(learned(Pulled(), 40)) == (*CELL, "observation[2]")
+
+
 def test_each_argument_has_its_own_variables():
     """One table over all three parcels has 3 x 16 x 64 x 5 actions to try, and more."""
     world = worlds.Parcels()

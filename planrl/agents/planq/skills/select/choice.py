@@ -24,13 +24,14 @@ _MOST_APART = 32
 _TELLING_SUCCESSES = 8
 
 
-def choose(experience: Experience, kinds: Kinds, thorough: bool) -> Choice:
+def choose(experience: Experience, kinds: Kinds, paired: list[int]) -> Choice:
+    """Choose a schema's variables. Pairs that matter only together are sought among `paired`."""
     roles = np.where(kinds.value_counts > 1, DROPPED, SCOUTED)
     roles[kinds.controlled] = SCOUTED
     variables = _Variables(roles, kinds.arguments)
     if len(kinds.controlled) > _MOST_APART:
         experience, kinds = _with_picture(experience, kinds)
-    search = SubsetSearch.of(experience, kinds, thorough)
+    search = SubsetSearch.of(experience, kinds, paired)
     kept = search.deciding(kinds.arguments)
     kept += search.run([*ENDINGS, COSTS], kept)
     by_binding = {}

@@ -18,8 +18,8 @@ from planrl.jit import Ints
 
 ENDINGS = [SUCCEEDS, FAILS]
 
-# The odds that the evidence must give at most: for a likely variable, and for each other candidate.
-_LIKELY_ODDS, _UNLIKELY_ODDS = 20.0, 1000.0
+# The most odds that the evidence must give, for each candidate.
+_MOST_ODDS = 1000.0
 # Pairs are tried among so many variables, and on so many steps, at most.
 _MOST_PAIRED, _MOST_PAIRED_STEPS = 32, 1024
 
@@ -31,13 +31,13 @@ class SubsetSearch:
     steady: list[int]
     restless: list[int]
     value_counts: Ints
-    thorough: bool  # whether to look for two variables that matter only together
+    paired: list[int]  # among these, two are looked for that matter only together
 
     @staticmethod
-    def of(experience: Experience, kinds: Kinds, thorough: bool) -> "SubsetSearch":
+    def of(experience: Experience, kinds: Kinds, paired: list[int]) -> "SubsetSearch":
         likely = kinds.controlled + kinds.arguments
         return SubsetSearch(
-            experience, likely, kinds.steady, kinds.restless, kinds.value_counts, thorough
+            experience, likely, kinds.steady, kinds.restless, kinds.value_counts, paired
         )
 
     def narrowed(self, steps: Ints, likely: list[int]) -> "SubsetSearch":
@@ -48,7 +48,7 @@ class SubsetSearch:
             likely=list(dict.fromkeys(likely + self.likely)),
             steady=[variable for variable in self.steady if variable not in likely],
             restless=[variable for variable in self.restless if variable not in likely],
-            thorough=False,
+            paired=[],
         )
 
     def run(self, targets: list[int], given: list[int]) -> list[int]:
@@ -131,8 +131,9 @@ class SubsetSearch:
                 return best
         restless = ranked(self.restless)
         proposals = sorted([steady[:1], restless[:1]], key=conflicts.evidence, reverse=True)
-        if self.thorough and conflicts.size > math.log(_UNLIKELY_ODDS):
-            pairs = itertools.combinations((likely + steady + restless)[:_MOST_PAIRED], 2)
+        paired = [each for each in likely + steady + restless if each in self.paired]
+        if len(paired) > 1 and conflicts.size > math.log(_MOST_ODDS):
+            pairs = itertools.combinations(paired[:_MOST_PAIRED], 2)
             sample = conflicts.first(_MOST_PAIRED_STEPS)
             proposals.append(max(map(list, pairs), key=sample.evidence, default=[]))
         return next((each for each in proposals if self._explains(conflicts, each)), [])
@@ -148,13 +149,11 @@ class SubsetSearch:
         candidates, bar = len(self.steady) + len(self.restless), 0.0
         for variable in variables:
             if self._is_likely(variable):
-                odds = min(conflicts.size, _LIKELY_ODDS)
+                odds = min(conflicts.size, _MOST_ODDS)
             elif variable in self.steady and not conflicts.given(variables):
-                odds = (
-                    min(conflicts.size * self.value_counts[variable], _UNLIKELY_ODDS) * candidates
-                )
+                odds = min(conflicts.size * self.value_counts[variable], _MOST_ODDS) * candidates
             else:
-                odds = _UNLIKELY_ODDS * candidates
+                odds = _MOST_ODDS * candidates
             bar += np.log(max(odds, 1.0))
         return conflicts.evidence(variables) >= bar - 1e-9
 

@@ -155,7 +155,10 @@ class Selector:
         kinds = Kinds.of(experience, len(_arguments(self.context, name)))
         if name in self.context.observer.groundings.model.operator_names:
             self._refuse_continuous(name, experience, kinds)
-        return selection.changed(operators.schema_keys[schema], choose(experience, kinds, thorough))
+        # Trying all pairs is slow. A hasty review must still try the kept ones, or lose them.
+        key, count = operators.schema_keys[schema], experience.values.shape[1]
+        paired = list(range(count)) if thorough else selection.kept(key, count)
+        return selection.changed(key, choose(experience, kinds, paired))
 
     def _refuse_continuous(self, name: str, experience: Experience, kinds: Kinds) -> None:
         steps = len(experience.moves().actions)
