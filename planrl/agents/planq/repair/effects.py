@@ -6,7 +6,7 @@ of 2^-n at most. The same holds for a change that is as likely not to happen, an
 
 import itertools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from planrl.agents.planq.repair.evidence import Leg
@@ -54,8 +54,12 @@ class Effects:
                 yield Proposal(repair, tally.support - math.log2(len(schema.effects)))
 
     def tally_wrong(self, effect: Literal, until_refuted: bool = False) -> Tally:
-        """An effect may have another cause if it comes alone, or if the domain has one for it."""
-        support, exceptions, came = 0, 0, []
+        """An effect may have another cause if it comes alone, or if the domain has one for it.
+
+        One that comes last still counts, unless it is a loss that also comes without the others.
+        """
+        support, exceptions, is_separate = 0, 0, False
+        seen: list[tuple[Leg, Literal, Match]] = []
         for leg, occurrence in self._occurrences:
             own = [
                 (Literal(bind(effect.atom, match.binding), effect.positive), match)
@@ -63,13 +67,16 @@ class Effects:
             ]
             if all(ground in match.missed for ground, match in own):
                 support += self._legs[leg]
-            elif grounds := {
-                g for g, m in own if g in m.came and (len(m.came) > 1 or not m.missed)
-            }:
-                came.append((leg, grounds))
+            seen += [(leg, ground, match) for ground, match in own if ground in match.came]
+        if not effect.positive:
+            is_separate = any(len(match.came) == 1 and match.missed for *_, match in seen)
+        came = defaultdict(set)
+        for leg, ground, match in seen:
+            if len(match.came) > 1 or not (match.missed or is_separate):
+                came[leg].add(ground)
         rest = tuple(other for other in self._schema.effects if other != effect)
         without = self._explainer.replacing(self._schema._replace(effects=rest))
-        for leg, grounds in came:
+        for leg, grounds in came.items():
             if until_refuted and not Tally(support, exceptions).is_rule:
                 break
             exceptions += self._legs[leg] * bool(grounds & without.explain(leg).residue)

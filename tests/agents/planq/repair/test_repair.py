@@ -282,3 +282,21 @@ def test_train_writes_the_repaired_domain(tmp_path):
     assert result.exit_code == 0, result.output
     assert [found["pddl"] for found in json.loads(result.stdout)["repairs"]] == ["(open)"]
     assert planrl.plan(out / "repaired-domain.pddl", PROBLEM).plan[:2] == ["(take)", "(unlock)"]
+
+
+def test_a_repair_survives_a_rare_exception():
+    """The lock does keep the key now and then, but so seldom that no plan should count on it."""
+
+    class Sticky(Vault):
+        episodes = 0
+
+        def reset(self, **options):
+            self.episodes += 1
+            self.spends_key = self.episodes % 60 == 0
+            return super().reset(**options)
+
+    env, (changes, _) = Sticky(**SMALL), TYPICAL_MISTAKES["a wrong delete"]
+    agent = planrl.PlanQ(env, env.model(**changes), seed=0).learn(2000)
+    for _ in range(12):
+        assert repairs(agent.learn(500)) == [("unlock", "wrong effect", "(not (key))")]
+    assert env.episodes > 120
