@@ -19,8 +19,8 @@ repair = importlib.import_module("benchmarks.repair")
 # The constant, its other value, and whether that is less cautious, so that false repairs may come.
 VARIANTS = (
     ("", None, True),
-    ("MARGIN_BITS", 2.0, True),
-    ("MARGIN_BITS", 14.0, False),
+    ("MARGIN_BITS", 0.0, True),
+    ("MARGIN_BITS", 10.0, False),
     ("LEAST_FAILURES", 2, True),
     ("LEAST_FAILURES", 12, False),
     ("_CASES_PER_EXCEPTION", 10**9, False),

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from planrl.agents.planq.repair.repairs import Repair
 
-MARGIN_BITS = 7.0
+MARGIN_BITS = 4.0
 
 LEAST_FAILURES = 5
 """An operator is in trouble once it has gone wrong this often for each success, or the square of
