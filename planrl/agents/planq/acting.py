@@ -11,13 +11,13 @@ import numpy as np
 from planrl.agents.choice import best_action
 from planrl.agents.planq.execution.executor import (
     PlanExecutor,
+    forget_chain,
     forget_episode,
     is_guarded,
-    lose_track,
     monitor_step,
     select_operator,
 )
-from planrl.agents.planq.execution.shunning import shun
+from planrl.agents.planq.execution.tabu import make_tabu
 from planrl.agents.planq.skills.interface import IDLE
 from planrl.agents.symbolic.symbolic_state import (
     IN_PROGRESS,
@@ -77,11 +77,11 @@ def _should_replan(actor: Actor, cost: float) -> bool:
     a new episode, or where the atoms hide what is in its way.
     """
     executor, before = actor.executor, actor.expected_cost
-    attempt, symbolic, shunning = executor.attempt, executor.symbolic, executor.shunning
+    attempt, symbolic, tabu = executor.attempt, executor.symbolic, executor.tabu
     is_newly_stuck = attempt.steps == 0 or before < np.inf or symbolic.key != actor.atoms_key
     if cost == np.inf and is_newly_stuck:
         executor.stuck = True
-        shun(shunning, attempt.operator, False)
+        make_tabu(tabu, attempt.operator, False)
         return True
     if attempt.steps == 0 or cost < before:
         return False
@@ -92,11 +92,11 @@ def _should_replan(actor: Actor, cost: float) -> bool:
     overdue = len(actor.deadlines) > 0 and attempt.steps > actor.deadlines[row]
     if executor.plan.position + 1 == executor.plan.length and not executor.dead_end:
         # A plan's last operator may have been running through many episodes.
-        overdue = overdue and shunning.is_any
+        overdue = overdue and tabu.is_any
         if set_back or overdue:
-            lose_track(executor)
+            forget_chain(executor)
     elif overdue:
-        shun(shunning, attempt.operator, True)
+        make_tabu(tabu, attempt.operator, True)
     return bool(set_back or overdue)
 
 

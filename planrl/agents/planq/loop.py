@@ -12,14 +12,14 @@ from planrl.agents.planq.execution.executor import (
     monitor_step,
     select_operator,
 )
-from planrl.agents.planq.execution.operator_costs import Prices, cost_of_return
+from planrl.agents.planq.execution.operator_costs import Prices, cost_of_way_back
 from planrl.agents.planq.execution.outcomes import (
     Outcomes,
     record_outcome,
     record_setback,
-    set_terms,
+    set_limits,
 )
-from planrl.agents.planq.execution.shunning import shun
+from planrl.agents.planq.execution.tabu import make_tabu
 from planrl.agents.planq.skills.interface import IDLE, Learner, Transition
 from planrl.agents.planq.watch import Watch, after_moving_on, before_moving_on, wander
 from planrl.agents.symbolic.labelling import fingerprint
@@ -105,7 +105,7 @@ def _choose(loop: Loop, progress: float) -> int:
     if attempt.operator != IDLE:
         learner, loop.idle_steps = loop.learners[loop.executor.skills[attempt.operator]], 0
         if attempt.steps == 0 and not loop.classic:
-            set_terms(loop.outcomes, attempt)
+            set_limits(loop.outcomes, attempt)
         return int(learner.choose(learner, attempt, progress))
     loop.idle_steps += 1
     if loop.simulator.action_count == 0:
@@ -172,10 +172,10 @@ def _choose_operator(loop: Loop, overdue: bool) -> int:
         executor.stuck = overdue and attempt.searching
         was_greedy = not (attempt.exploring or loop.classic)
         if overdue and was_greedy:
-            shun(executor.shunning, attempt.operator, True)
+            make_tabu(executor.tabu, attempt.operator, True)
         select_operator(executor, status, overdue or (status == FAILED and was_greedy))
     if is_blamed:
-        setback = spent + cost_of_return(loop.prices, executor, transition.operator)
+        setback = spent + cost_of_way_back(loop.prices, executor, transition.operator)
         fatal = executor.trapped or not simulator.running
         record_setback(loop.outcomes, transition.operator, setback, fatal)
     if transition.operator == IDLE:

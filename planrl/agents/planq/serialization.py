@@ -31,7 +31,7 @@ _EXECUTOR = "last_schema now discoveries"
 _SEARCHES = "searched_at discoveries_then work_owed work_per_step too_long too_long_until"
 _ATTEMPT = "steps cost waste ending may_explore deadline exploring searching began_searching"
 _TIMES = "since moved_in done_in"
-_PLAN = "dead_end foreseen_key"
+_PLAN = "dead_end predicted_key"
 _REVISION = "searchable plans endings foreseen_costs planned_in"
 
 
@@ -153,7 +153,7 @@ def _episode(trainer: Trainer) -> dict[str, Any]:
         **in_folder("numbers", _numbers(executor.symbolic)),
         **fields(executor.attempt, _ATTEMPT),
         **fields(executor, _PLAN),
-        **in_folder("shunning", executor.shunning.state_dict()),
+        **in_folder("tabu", executor.tabu.state_dict()),
         **(fields(executor, _REVISION) if isinstance(executor, RevisingExecutor) else {}),
     }
 
@@ -179,7 +179,7 @@ def _load_episode(trainer: Trainer, saved: Arrays) -> bool:
     load_fields(trainer.loop, "idle_steps", saved)
     load_fields(executor.attempt, _ATTEMPT, saved)
     load_fields(executor, _PLAN, saved)
-    executor.shunning.load_state_dict(saved.within("shunning"))
+    executor.tabu.load_state_dict(saved.within("tabu"))
     if isinstance(executor, RevisingExecutor):
         load_fields(executor, _REVISION, saved)
     return True

@@ -58,7 +58,7 @@ def before_moving_on(watch: Watch, executor: PlanExecutor, transition: Transitio
         attempt.searching or is_late or not attempt.exploring,
     )
     succeeded, labeller = transition.status == SUCCEEDED, symbolic.labeller
-    is_surprise = succeeded and symbolic.key != executor.foreseen_key
+    is_surprise = succeeded and symbolic.key != executor.predicted_key
     watch.surprises += is_surprise
     may_upset = (
         watch.in_earnest

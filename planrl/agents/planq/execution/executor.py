@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Annotated, Self
 
-from planrl.agents.planq.execution.shunning import (
-    Shunning,
+from planrl.agents.planq.execution.tabu import (
+    TabuList,
     break_chain,
+    clear_tabu,
     closes_circle,
-    note_departure,
-    pardon,
+    note_visit,
 )
 from planrl.agents.planq.skills.interface import ANYWHERE, IDLE, Attempt, Policy
 from planrl.agents.symbolic.labelling import listed
@@ -54,9 +54,9 @@ class PlanExecutor(Struct):
     was_broken: bool  # the last step spoiled the rest of the plan, though the operator could go on
     improvised: bool  # the plan is not the best by its costs, and so is not to be revised
     is_learner: bool  # it is told of new episodes, and an extra step may stand in for a new plan
-    heeds_news: bool
-    shunning: Shunning
-    foreseen_key: int  # of the atoms after the running operator, from which the rest will work
+    heeds_news: bool  # it replans for a new object, or a new atom that no operator adds
+    tabu: TabuList
+    predicted_key: int  # of the atoms after the running operator, from which the rest will work
     stuck: bool  # set before a forced replan if the running operator knows no way from here
     is_on_course: bool  # set by an actor if the last step went as the running skill foresaw
     now: int  # the steps learned from
@@ -71,21 +71,21 @@ class PlanExecutor(Struct):
     # revise(is_new): improve the plan before its next operator begins, and return where to end.
     revise: Annotated[Callable[[Self, bool], int], COMPILED]
     # A method, so that it is compiled once and not into each loop.
-    move_on: Annotated[Callable[[Self, int, bool], None], COMPILED]
+    select_next: Annotated[Callable[[Self, int, bool], None], COMPILED]
 
     def __init__(self, **fields: object) -> None:
-        super().__init__(move_on=_move_on, **fields)
-        self.plan, self.shunning = self._new_plan(), Shunning(len(self.skills))
+        super().__init__(select_next=_select_next, **fields)
+        self.plan, self.tabu = self._new_plan(), TabuList(len(self.skills))
 
     def reground(self, renumbering: Renumbering, skills: Ints) -> None:
         """Follow `symbolic` to its new task. The plan is checked after the next update."""
         attempt, steps = self.attempt, renumbering.survivors(self.plan.remaining())
         attempt.operator = renumbering.renumber(attempt.operator)
-        self.plan, self.skills, self.foreseen_key = self._new_plan(), skills, 0
+        self.plan, self.skills, self.predicted_key = self._new_plan(), skills, 0
         self.plan.adopt(steps[:0] if attempt.operator == IDLE else steps)
         self.skipped = renumbering.schemas.carry(self.skipped)
         self.undoes_goals = renumbering.schemas.carry(self.undoes_goals)
-        self.shunning.reground(renumbering)
+        self.tabu.reground(renumbering)
 
     def restart(self) -> None:
         """Forget what `forget_episode` does, and also what an actor keeps across episodes."""
@@ -133,24 +133,25 @@ def monitor_step(executor: PlanExecutor, terminated: bool) -> int:
 
 @kernel(forceinline=True)
 def select_operator(executor: PlanExecutor, status: int, force_replan: bool) -> None:
-    """Choose the operator for the next step, by the rules of thesis 7.2.
+    """Choose the operator for the next step.
 
-    The attempt's `steps` return to 0 when a new one begins.
+    The running one goes on until it ends, or a change of the atoms or the goal spoils the plan
+    (thesis 7.2). The attempt's `steps` return to 0 when a new one begins.
     """
     labeller = executor.symbolic.labeller
     if status != IN_PROGRESS or force_replan or labeller.atoms_changed or labeller.goal_changed:
-        executor.move_on(executor, status, force_replan)
+        executor.select_next(executor, status, force_replan)
 
 
 @kernel
-def _move_on(executor: PlanExecutor, status: int, force_replan: bool) -> None:
+def _select_next(executor: PlanExecutor, status: int, force_replan: bool) -> None:
     symbolic, plan, attempt = executor.symbolic, executor.plan, executor.attempt
     plan.position += status == SUCCEEDED
-    force_replan |= _has_gone_round(executor, status)
+    force_replan |= _track_circles(executor, status)
     is_new = executor.trapped = executor.improvised = executor.was_broken = False
     has_news = executor.heeds_news and symbolic.has_news
-    if force_replan or has_news or not _went_as_foreseen(executor, status):
-        is_new = _secure_plan(executor, status, force_replan)
+    if force_replan or has_news or not _went_as_predicted(executor, status):
+        is_new = _update_plan(executor, status, force_replan)
     operator, ended = _next_operator(executor), status != IN_PROGRESS or force_replan
     if executor.improvised:
         attempt.ending = ANYWHERE
@@ -161,18 +162,21 @@ def _move_on(executor: PlanExecutor, status: int, force_replan: bool) -> None:
         begin(executor, operator)
     executor.stuck = False
     if operator != IDLE:
-        executor.foreseen_key = key_after(symbolic, operator)
+        executor.predicted_key = key_after(symbolic, operator)
         executor.last_schema = symbolic.operators.schemas[operator]
 
 
 @kernel(forceinline=True)
-def _went_as_foreseen(executor: PlanExecutor, status: int) -> bool:
-    """Whether the rest of the plan is still needed, and sure to work. No key tells of numbers."""
+def _went_as_predicted(executor: PlanExecutor, status: int) -> bool:
+    """Whether the rest of the plan is still needed, and sure to work.
+
+    The predicted key covers only atoms, so a task with numbers is always checked.
+    """
     symbolic = executor.symbolic
     if symbolic.is_extended or symbolic.labeller.goal_changed or executor.dead_end:
         return False
     return (
-        status == SUCCEEDED and symbolic.key == executor.foreseen_key and not goal_holds(symbolic)
+        status == SUCCEEDED and symbolic.key == executor.predicted_key and not goal_holds(symbolic)
     )
 
 
@@ -183,36 +187,36 @@ def begin(executor: PlanExecutor, operator: int) -> None:
     attempt.exploring = attempt.searching = attempt.began_searching = False
     attempt.deadline, attempt.may_explore = LONGEST_ATTEMPT, True
     begin_attempt(executor.symbolic, operator)
-    note_departure(executor.shunning, whole_key(executor.symbolic), operator)
+    note_visit(executor.tabu, whole_key(executor.symbolic), operator)
 
 
 @kernel(forceinline=True)
-def _has_gone_round(executor: PlanExecutor, status: int) -> bool:
-    """Whether a success has brought the chain back to a state that it has been in."""
-    symbolic, shunning, plan = executor.symbolic, executor.shunning, executor.plan
-    shunning.returns = 0
+def _track_circles(executor: PlanExecutor, status: int) -> bool:
+    """Extend or end the chain of successes. Return whether it is back in one of its states."""
+    symbolic, tabu, plan = executor.symbolic, executor.tabu, executor.plan
+    tabu.returns = 0
     if symbolic.labeller.goal_changed or goal_holds(symbolic):
-        break_chain(shunning)
-        pardon(shunning)
+        break_chain(tabu)
+        clear_tabu(tabu)
     elif status == FAILED:
-        lose_track(executor)
+        forget_chain(executor)
     elif status == SUCCEEDED and not executor.dead_end:
         if plan.position == plan.length:
             # To an actor, a won episode looks like a last step that undoes part of the goal.
             schema = symbolic.operators.schemas[executor.attempt.operator]
             executor.undoes_goals[schema] |= executor.is_learner
             if not executor.undoes_goals[schema]:
-                lose_track(executor)
-        return closes_circle(shunning, whole_key(symbolic))
+                forget_chain(executor)
+        return closes_circle(tabu, whole_key(symbolic))
     return False
 
 
 @kernel
-def lose_track(executor: PlanExecutor) -> None:
+def forget_chain(executor: PlanExecutor) -> None:
     """Something unforeseen has happened. For all that an actor knows, that was a reset."""
-    break_chain(executor.shunning)
+    break_chain(executor.tabu)
     if not executor.is_learner:
-        pardon(executor.shunning)
+        clear_tabu(executor.tabu)
 
 
 @kernel
@@ -233,7 +237,7 @@ def _next_operator(executor: PlanExecutor) -> int:
 
 
 @kernel
-def _secure_plan(executor: PlanExecutor, status: int, force_replan: bool) -> bool:
+def _update_plan(executor: PlanExecutor, status: int, force_replan: bool) -> bool:
     """Leave in `plan` steps that reach the goal, by the cheapest means: keep, repair or replan.
 
     Return whether they are other steps than before.
@@ -250,7 +254,7 @@ def _secure_plan(executor: PlanExecutor, status: int, force_replan: bool) -> boo
     works = same_goal and reaches_goal(plan, holds, goal, under_way)
     executor.was_broken = under_way and same_goal and not (works or has_news)
     if under_way and not (works or executor.is_on_course):
-        lose_track(executor)
+        forget_chain(executor)
     if same_goal and not force_replan:
         if works:
             return has_news and executor.improve()

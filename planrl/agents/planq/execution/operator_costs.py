@@ -68,7 +68,7 @@ def charge(prices: Prices, row: int, cost: float) -> float:
 
 
 @kernel
-def cost_of_return(prices: Prices, executor: PlanExecutor, operator: int) -> float:
+def cost_of_way_back(prices: Prices, executor: PlanExecutor, operator: int) -> float:
     """Return what the plan usually costs before it tries `operator` again, if it ever does."""
     plan, total = executor.plan, 0.0
     for step in plan.steps[plan.position : plan.length]:

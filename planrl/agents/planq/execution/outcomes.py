@@ -110,7 +110,7 @@ def record_setback(outcomes: Outcomes, operator: int, cost: float, fatal: bool) 
 
 
 @kernel(forceinline=True)
-def set_terms(outcomes: Outcomes, attempt: Attempt) -> None:
+def set_limits(outcomes: Outcomes, attempt: Attempt) -> None:
     """Give a new attempt time enough for its operator, and say whether it may explore.
 
     Trials say nothing of an operator, so after a run of failed ones it must take its best way.

@@ -17,7 +17,7 @@ from planrl.agents.planq.execution.quotes import (
     quote_row,
 )
 from planrl.agents.planq.execution.relevance import Relevance, find_relevant, is_relevant
-from planrl.agents.planq.execution.shunning import Shunning
+from planrl.agents.planq.execution.tabu import TabuList
 from planrl.agents.planq.skills.interface import ANYWHERE, HERE, UNKNOWN
 from planrl.agents.symbolic.labelling import listed
 from planrl.agents.symbolic.symbolic_state import SymbolicState, is_active
@@ -54,7 +54,7 @@ class PlanSearch(Struct):
     constants: Constants
     quotes: Quotes
     optimistic: bool  # whether an operator is free after an ending that it has never followed
-    shunning: Shunning
+    tabu: TabuList
     relevance: Relevance
     search: Search
     queue: Queue
@@ -74,7 +74,7 @@ class PlanSearch(Struct):
         symbolic: SymbolicState,
         constants: Constants,
         quotes: Quotes,
-        shunning: Shunning,
+        tabu: TabuList,
         optimistic: bool,
     ) -> None:
         operators = symbolic.operators
@@ -85,7 +85,7 @@ class PlanSearch(Struct):
             constants=constants,
             quotes=quotes,
             optimistic=optimistic,
-            shunning=shunning,
+            tabu=tabu,
             relevance=Relevance(operators),
             search=search,
             queue=Queue(search.meter),
@@ -196,7 +196,7 @@ def _offer(
     finder.work += 1
     row = finder.symbolic.learned_as[operator]
     cost = charge(prices, row, prices.usual[row] if quoted == UNKNOWN else quoted)
-    cost += INFEASIBLE_COST * finder.shunning.counts[operator]
+    cost += INFEASIBLE_COST * finder.tabu.counts[operator]
     if parent == 0 and not (prices.instant[row] or is_active(finder.symbolic, operator)):
         cost += INFEASIBLE_COST
     # Of two plans with one cost, the shorter has fewer places to go wrong.

@@ -105,7 +105,7 @@ class PlanMaker:
         steps = self._solve(state, goal)
         if steps is None and self._resumes:
             steps = self._resume(state, goal)
-        elif steps is not None and self._executor.shunning.returns > 1:
+        elif steps is not None and self._executor.tabu.returns > 1:
             steps = self._leave_circle(steps, state, goal)
         if steps is not None:
             self._executor.plan.adopt(steps)
@@ -147,15 +147,15 @@ class PlanMaker:
             effort.slowest_seconds = seconds
 
     def _cost_of(self, steps: Int32s) -> tuple[int, float]:
-        shunning = self._executor.shunning
-        shunned = int(shunning.counts[steps].sum()) if shunning.is_any else 0
-        return shunned, math.fsum(self.replanner.costs[steps].tolist())
+        tabu = self._executor.tabu
+        avoided = int(tabu.counts[steps].sum()) if tabu.is_any else 0
+        return avoided, math.fsum(self.replanner.costs[steps].tolist())
 
     def _solve(self, state: State, goal: Int32s) -> Int32s | None:
-        """Avoid what is shunned, and a first operator that is stuck or whose invariant is false."""
+        """Avoid what is tabu, and a first operator that is stuck or whose invariant is false."""
         symbolic, executor = self._symbolic, self._executor
-        shunned = executor.shunning.operators()
-        steps = self.replanner.solve(state, goal, shunned)
+        avoided = executor.tabu.operators()
+        steps = self.replanner.solve(state, goal, avoided)
         if steps is None or not (len(self._guarded) or executor.stuck):
             return steps
         applicable = symbolic.applicable.get().tolist()
@@ -167,20 +167,20 @@ class PlanMaker:
         if not any(first in applicable and is_blocked(first) for first in steps[:1].tolist()):
             return steps
         return self.replanner.solve(
-            state, goal, (*shunned, *sorted(filter(is_blocked, applicable)))
+            state, goal, (*avoided, *sorted(filter(is_blocked, applicable)))
         )
 
     def _leave_circle(self, steps: Int32s, state: State, goal: Int32s) -> Int32s:
-        """Where every plan needs what is shunned, begin with some other operator all the same."""
-        shunning, plans = self._executor.shunning, []
-        if not shunning.counts[steps[0]]:
+        """Where every plan needs what is tabu, begin with some other operator all the same."""
+        tabu, plans = self._executor.tabu, []
+        if not tabu.counts[steps[0]]:
             return steps
         for first in self._startable():
             after = self.replanner.state_after(state, first)
-            if (rest := self.replanner.solve(after, goal, shunning.operators())) is not None:
+            if (rest := self.replanner.solve(after, goal, tabu.operators())) is not None:
                 plans.append(np.insert(rest, 0, first))
         self._executor.improvised = True
-        return min(plans, key=lambda p: (shunning.counts[p[0]], self._cost_of(p)), default=steps)
+        return min(plans, key=lambda p: (tabu.counts[p[0]], self._cost_of(p)), default=steps)
 
     def _look_around(self, under_way: bool) -> None:
         """Objects not yet seen may bring a plan, so run the operator that has run least."""

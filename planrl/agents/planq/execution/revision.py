@@ -76,7 +76,7 @@ class RevisingExecutor(PlanExecutor):
     def _prepare_search(self, prices: Prices) -> None:
         quotes = Quotes(self.policies, self.skills, prices, self.symbolic)
         self.finder = PlanSearch(
-            self.symbolic, self.constants, quotes, self.shunning, optimistic=not self.final
+            self.symbolic, self.constants, quotes, self.tabu, optimistic=not self.final
         )
         self.plan.reserve(max(self.constants.longest_plan + 1, len(self.plan.steps)))
 

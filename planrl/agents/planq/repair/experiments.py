@@ -152,7 +152,7 @@ class Experimenter:
                 return False
         executor = self._executor
         executor.plan.adopt(np.array([operator] * (operator != IDLE), np.int32))
-        executor.attempt.ending, executor.foreseen_key = ANYWHERE, 0
+        executor.attempt.ending, executor.predicted_key = ANYWHERE, 0
         begin(executor, operator)
         # The operators that only set the experiment up take the best way that they know.
         executor.attempt.may_explore = not self.is_busy

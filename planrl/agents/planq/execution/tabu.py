@@ -19,7 +19,7 @@ _MOST = 64  # of one operator's count
 _KEY, _CHAIN, _OPERATOR, _RETURNS = range(4)
 
 
-class Shunning(Struct):
+class TabuList(Struct):
     counts: Ints  # by operator: how often it has let the plan down
     is_any: bool
     visits: IntTable  # the states of the chain, with the operator that was begun in each
@@ -34,11 +34,11 @@ class Shunning(Struct):
         self.visits[:, _OPERATOR] = renumbering.renumber(self.visits[:, _OPERATOR])
 
     def operators(self) -> tuple[int, ...]:
-        """Return each shunned operator, as often as it has let the plan down."""
+        """Return each tabu operator, as often as it has let the plan down."""
         if not self.is_any:
             return ()
-        shunned = np.flatnonzero(self.counts)
-        return tuple(np.repeat(shunned, self.counts[shunned]).tolist())
+        avoided = np.flatnonzero(self.counts)
+        return tuple(np.repeat(avoided, self.counts[avoided]).tolist())
 
     def state_dict(self) -> NamedArrays:
         return fields(self, "counts is_any visits chain")
@@ -49,41 +49,41 @@ class Shunning(Struct):
 
 
 @kernel(forceinline=True)
-def shun(shunning: Shunning, operator: int, again: bool) -> None:
-    """If not `again`, an operator that is shunned already is shunned no more than before."""
-    if shunning.counts[operator] == _MOST:  # Let all take turns afresh.
-        pardon(shunning)
-    shunning.counts[operator] += again or shunning.counts[operator] == 0
-    shunning.is_any = True
+def make_tabu(tabu: TabuList, operator: int, again: bool) -> None:
+    """If not `again`, an operator that is tabu already counts no more than before."""
+    if tabu.counts[operator] == _MOST:  # Let all take turns afresh.
+        clear_tabu(tabu)
+    tabu.counts[operator] += again or tabu.counts[operator] == 0
+    tabu.is_any = True
 
 
 @kernel
-def pardon(shunning: Shunning) -> None:
-    if shunning.is_any:
-        for operator in range(len(shunning.counts)):
-            shunning.counts[operator] = 0
-    shunning.is_any = False
+def clear_tabu(tabu: TabuList) -> None:
+    if tabu.is_any:
+        for operator in range(len(tabu.counts)):
+            tabu.counts[operator] = 0
+    tabu.is_any = False
 
 
 @kernel(forceinline=True)
-def break_chain(shunning: Shunning) -> None:
-    shunning.chain += 1
+def break_chain(tabu: TabuList) -> None:
+    tabu.chain += 1
 
 
 @kernel(forceinline=True)
-def note_departure(shunning: Shunning, key: int, operator: int) -> None:
+def note_visit(tabu: TabuList, key: int, operator: int) -> None:
     """Note that an operator begins in the state with this key."""
-    visit = shunning.visits[key % _ROWS]
-    visit[_KEY], visit[_CHAIN] = key, shunning.chain
-    visit[_OPERATOR], visit[_RETURNS] = operator, shunning.returns
+    visit = tabu.visits[key % _ROWS]
+    visit[_KEY], visit[_CHAIN] = key, tabu.chain
+    visit[_OPERATOR], visit[_RETURNS] = operator, tabu.returns
 
 
 @kernel(forceinline=True)
-def closes_circle(shunning: Shunning, key: int) -> bool:
-    """Whether the chain has been in this state before. If so, shun what was begun there."""
-    visit = shunning.visits[key % _ROWS]
-    if visit[_KEY] != key or visit[_CHAIN] != shunning.chain or visit[_OPERATOR] == IDLE:
+def closes_circle(tabu: TabuList, key: int) -> bool:
+    """Whether the chain has been in this state before. If so, what was begun there is tabu."""
+    visit = tabu.visits[key % _ROWS]
+    if visit[_KEY] != key or visit[_CHAIN] != tabu.chain or visit[_OPERATOR] == IDLE:
         return False
-    shunning.returns = visit[_RETURNS] + 1
-    shun(shunning, visit[_OPERATOR], True)
+    tabu.returns = visit[_RETURNS] + 1
+    make_tabu(tabu, visit[_OPERATOR], True)
     return True
