@@ -25,7 +25,7 @@ _COLUMNS = ("x", "y", "low", "high")
 _MOST_COLUMNS = 3
 _MOST_MARKERS = 16
 _MOST_TICKS = 8
-_LEGEND_CHARACTERS, _HANDLE_CHARACTERS = 72, 8
+_LEGEND_CHARACTERS, _HANDLE_CHARACTERS = 76, 8
 _DASHES = ("-", "--", ":")
 
 # An axis of positive values that spans more than this factor is logarithmic, unless they

@@ -27,6 +27,7 @@ _WORK = {
     "final_optimal_rate": measurements.play,
 }
 _LABELS = {
+    "nr": "regions along a side (nr)",
     "seconds": "simulated seconds",
     "learn_seconds": "seconds",
     "on-target": "share of the runs on target",
