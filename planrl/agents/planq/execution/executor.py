@@ -90,7 +90,7 @@ class PlanExecutor(Struct):
     def restart(self) -> None:
         """Forget what `forget_episode` does, and also what an actor keeps across episodes."""
         forget_episode(self)
-        lose_track(self)
+        forget_chain(self)
         self.plan.position, self.last_schema, self.dead_end = self.plan.length, 0, False
         self.skipped[:] = False
 
