@@ -108,7 +108,9 @@ class Replanner:
         strips = self._strips
         added = strips.add_effects[slice(*strips.add_starts[operator : operator + 2])]
         deleted = strips.delete_effects[slice(*strips.delete_starts[operator : operator + 2])]
-        return State(np.union1d(np.setdiff1d(state.atoms, deleted), added))
+        holds = np.zeros(strips.atom_count, np.bool_)
+        holds[state.atoms], holds[deleted], holds[added] = True, False, True
+        return State(holds.nonzero()[0].astype(np.int32))
 
     def _extended_state_after(self, state: State, operator: int) -> State:
         transitions = self._transitions
