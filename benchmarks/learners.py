@@ -2,11 +2,13 @@
 
     python benchmarks/learners.py [--quality [TASK ...]]
 
-Times are CPU time, and for short jobs the best of five. JAX and gcc are optional. --quality
-instead scores the default settings on the tasks of learner_quality.py.
+Times are CPU time: the best of three rounds, or for short jobs five, in which the learners take
+turns. JAX and gcc are optional. --quality instead scores the default settings on the tasks of
+learner_quality.py.
 """
 
 import argparse
+import functools
 import importlib.util
 import shutil
 import statistics
@@ -53,13 +55,17 @@ def beside_c():
     ratios = []
     for name, task in TASKS.items():
         runs = C_RUNS.get(name, 3)
-        speed, length = run_task(name, task.steps, runs)
+        with tempfile.TemporaryDirectory() as folder:
+            learners = [functools.partial(run_task, name)]
+            if name in C_RUNS and shutil.which("gcc"):
+                learners.append(peers.build_sarsa_c(name, folder))
+            rounds = [[learn(task.steps, runs) for learn in learners] for _ in range(3)]
+        (speed, length), *others = map(max, zip(*rounds, strict=True))
         line = f"  {name:<14}planrl {speed / 1e6:5.1f} ({length:,.1f})"
-        if name in C_RUNS and shutil.which("gcc"):
-            with tempfile.TemporaryDirectory() as folder:
-                c_speed, c_length = peers.build_sarsa_c(name, folder)(task.steps, runs)
+        for c_speed, c_length in others:
             ratios.append(speed / c_speed)
             line += f"   sarsa.c {c_speed / 1e6:5.1f} ({c_length:,.1f})   {ratios[-1]:.2f}x"
+            line += f"   by round: {', '.join(f'{ours[0] / c[0]:.2f}' for ours, c in rounds)}"
         print(line)
     if ratios:
         print(f"  geometric mean {statistics.geometric_mean(ratios):.2f}x")
