@@ -112,7 +112,7 @@ def learning(name, steps, make_agent, is_in_release=False, **options):
     return Job(name, steps, "steps", prepare, is_in_release)
 
 
-def asking(name, make_agent, ask, is_in_release=False, calls=500):
+def asking(name, make_agent, ask, is_in_release=False):
     """ask(agent, observation, info) is timed at the first observations of 50 episodes."""
 
     def prepare(calls):
@@ -120,7 +120,7 @@ def asking(name, make_agent, ask, is_in_release=False, calls=500):
         starts = [agent.env.reset(seed=seed) for seed in range(50)] * (calls // 50)
         return lambda: [ask(agent, *start) for start in starts]
 
-    return Job(name, calls, "calls", prepare, is_in_release)
+    return Job(name, 500, "calls", prepare, is_in_release)
 
 
 def batches(make_agent, count):
@@ -235,7 +235,7 @@ CALLS = [
     asking("`QLearning.values`", q_learning(taxi), lambda agent, seen, _: agent.values(seen)),
     asking("`Sarsa.act`", sarsa(cart_pole), lambda agent, seen, _: agent.act(seen), True),
     asking("`PlanQ.act`, a new episode", on_taxi, lambda agent, seen, _: agent.act(seen), True),
-    asking("`PlanQ.values`", on_taxi, lambda agent, seen, _: agent.values(seen), calls=50),
+    asking("`PlanQ.values`", on_taxi, lambda agent, seen, _: agent.values(seen)),
     asking("`learn(1)`", q_learning(taxi_table), lambda agent, *_: agent.learn(1, 10**9), True),
     Job(
         "`QLearning.act_batch`", 2000, "states", functools.partial(batches, q_learning(taxi_table))

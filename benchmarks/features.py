@@ -3,8 +3,8 @@
     python benchmarks/features.py [--released FOLDER] [PATTERN]
 
 FOLDER is a checkout of the last release, which takes turns with this one on the jobs that it can
-do. PATTERN picks jobs by section or name. A figure is the best of three: CPU time, or for a command
-the time by the clock. feature_jobs.py lists the jobs.
+do. PATTERN picks jobs by section or name. A figure is the least CPU time of seven runs, or for a
+command the least time by the clock of three. feature_jobs.py lists the jobs.
 """
 
 import argparse
@@ -19,8 +19,6 @@ import time
 from pathlib import Path
 
 from feature_jobs import CALLS, COMMANDS, SECTIONS, WHOLE
-
-REPEATS = 3
 
 
 def serve():
@@ -59,9 +57,8 @@ def cells(job, timers):
     """Return the text of a job's times at both sizes, for each checkout that can do it."""
     timers = timers if job.is_in_release else timers[:1]
     sizes = [job.size, 10 * job.size] if job.size else [0]
-    for seconds in timers:
-        seconds(job, job.size)  # which compiles
-    runs = [[seconds(job, size) for seconds in timers for size in sizes] for _ in range(REPEATS)]
+    rounds = range(3 if job in COMMANDS else 7)  # The first may have to compile.
+    runs = [[seconds(job, size) for seconds in timers for size in sizes] for _ in rounds]
     best = iter(map(min, zip(*runs, strict=True)))
     return [
         " / ".join(written(next(best) / (size if job.is_each else 1)) for size in sizes)
@@ -77,6 +74,9 @@ def written(seconds):
 
 
 def main(released, pattern):
+    if hasattr(os, "sched_setaffinity"):
+        # The cores of a virtual machine can differ in speed for minutes, so all runs use one.
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     checkouts = [Path(__file__).parents[1], *filter(None, [released])]
     with contextlib.ExitStack() as stack:
         timers = [stack.enter_context(timer(checkout)) for checkout in checkouts]
