@@ -1,4 +1,4 @@
-"""The default kind of skill: wires a table's parts together, and saves them."""
+"""The default kind of skill: a model-based `table/`, over variables that `select/` may choose."""
 
 from typing import Any
 

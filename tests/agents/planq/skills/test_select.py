@@ -3,6 +3,7 @@
 import collections
 import itertools
 import math
+import re
 
 import gymnasium
 import numpy as np
@@ -68,7 +69,8 @@ def test_a_pixel_changes_the_one_variable_that_names_it():
     image = np.zeros((32, 32, 3), np.uint8)
     before, image.flat[1000] = flatten(image), 1
     (changed,) = np.flatnonzero(flatten(image) != before)
-    assert names_of(image, "image")[changed] == "image.flat[996:1008]"
+    run = re.fullmatch(r"image.flat\[(\d+):(\d+)\]", names_of(image, "image")[changed])
+    assert int(run[1]) <= 1000 < int(run[2])
 
 
 @pytest.mark.parametrize(

@@ -35,8 +35,8 @@ from planrl.agents.planq.skills.table.transition_model import (
 from planrl.agents.symbolic.symbolic_state import is_active
 from planrl.jit import Ints, IntTable, UInts, kernel
 
-# Columns of a sighting: how many values, their key in the log or 0, whether the invariant held,
-# the scout's state and probes, and then the values.
+# A sighting is an operator's variables at one step. Its columns are: how many values, their key in
+# the log or 0, whether the invariant held, the scout's state and probes, and then the values.
 _COUNT, _KEY, _ACTIVE, _SCOUTED, _PROBES, VALUES = range(6)
 
 # Columns of `schedule`. A review is due at DUE steps, or at SOON if a conflict has been met.
@@ -170,7 +170,10 @@ def _record(recorder: LogRecorder, transition: Transition, operator: int, edge: 
 
 @kernel
 def _leads(recorder: LogRecorder, transition: Transition, operator: int) -> bool:
-    """Whether it stands for its schema: the running operator does, or else the first to watch."""
+    """Whether this operator's view of the step is the one that counts as evidence for its schema.
+
+    That is the running operator's, or else the first watcher's.
+    """
     symbolic = recorder.reader.symbolic
     schemas, running = symbolic.operators.schemas, transition.operator
     if running != IDLE and schemas[running] == schemas[operator]:

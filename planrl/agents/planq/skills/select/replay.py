@@ -38,7 +38,7 @@ ARRIVED, TABLE, SCOUT = range(3)
 
 @kernel
 def replay_steps(
-    recorder: LogRecorder, table: Table, rows: Ints, amounts: FloatTable, values: Ints, why: int
+    recorder: LogRecorder, table: Table, rows: Ints, amounts: FloatTable, values: Ints, purpose: int
 ) -> None:
     """Add `amounts` for these rows of the log, and clear those that could be added.
 
@@ -58,11 +58,11 @@ def replay_steps(
                 target, scouted_target = CUT_SHORT, NONE
             was_active = not step[REMARKS] & INACTIVE
             note_try(scouts, scouted if was_active else NONE, probes, action, scouted_target)
-            if why != SCOUT:
+            if purpose != SCOUT:
                 make_room(table, 2)
                 state = state_of(model, schema, source if was_active else extend_key(source, 0))
                 edge = edge_of(model, state, action, state_of(model, schema, target))
-                if why == ARRIVED:
+                if purpose == ARRIVED:
                     count_steps(recorder, schema, int(added[LEADING]), edge)
                 for column in range(LEADING):
                     model.logged[edge, column] += added[column]

@@ -139,14 +139,15 @@ class SubsetSearch:
         return next((each for each in proposals if self._explains(conflicts, each)), [])
 
     def _explains(self, conflicts: Conflicts, variables: list[int]) -> bool:
-        """The fewer the conflicts, the less evidence there can be, and the less is asked for.
+        """Whether the evidence that these variables explain the conflicts is strong enough.
 
-        That holds for a likely variable, and for a steady one if no conflict is left. A steady
-        variable multiplies the table by its values, so it must make up for that.
+        The fewer the conflicts, the less evidence there can be, and the less is asked for. That
+        holds for a likely variable, and for a steady one if no conflict is left. A steady variable
+        multiplies the table by its values, so it must make up for that.
         """
         if not (conflicts and variables):
             return False
-        candidates, bar = len(self.steady) + len(self.restless), 0.0
+        candidates, threshold = len(self.steady) + len(self.restless), 0.0
         for variable in variables:
             if self._is_likely(variable):
                 odds = min(conflicts.size, _MOST_ODDS)
@@ -154,8 +155,8 @@ class SubsetSearch:
                 odds = min(conflicts.size * self.value_counts[variable], _MOST_ODDS) * candidates
             else:
                 odds = _MOST_ODDS * candidates
-            bar += np.log(max(odds, 1.0))
-        return conflicts.evidence(variables) >= bar - 1e-9
+            threshold += np.log(max(odds, 1.0))
+        return conflicts.evidence(variables) >= threshold - 1e-9
 
 
 def _fewest_to_resolve(conflicts: Conflicts, variables: list[int]) -> list[int]:

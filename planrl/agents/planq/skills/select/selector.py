@@ -186,17 +186,17 @@ class Selector:
         learner.scale_version, learner.quiet_steps = 0, 0
         learner.discoveries += 1
 
-    def _replay(self, rows: Ints, why: int) -> None:
+    def _replay(self, rows: Ints, purpose: int) -> None:
         steps = self.log.steps
         if len(self.absorbed) < len(steps.others):
             self.absorbed = resized(self.absorbed, len(steps.others))
         others = steps.others[rows]
         amounts = (
-            others - self.absorbed[rows] if why == replay.ARRIVED else others + steps.own[rows]
+            others - self.absorbed[rows] if purpose == replay.ARRIVED else others + steps.own[rows]
         )
         table = self._learner.table
-        replay.replay_steps(self.recorder, table, rows, amounts, self._room_for_values(), why)
-        if why != replay.SCOUT:
+        replay.replay_steps(self.recorder, table, rows, amounts, self._room_for_values(), purpose)
+        if purpose != replay.SCOUT:
             done = amounts[:, COUNT] == 0
             self.absorbed[rows[done]] = others[done]
 

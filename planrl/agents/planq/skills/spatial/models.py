@@ -20,8 +20,9 @@ from planrl.agents.planq.skills.spatial.motion import Motion
 from planrl.agents.planq.skills.spatial.success import MOVED, SuccessModel
 from planrl.jit import Floats, FloatTable, Ints, Struct
 
-# How far a search counts on what was never seen to work: a final policy hardly at all, and a
-# learner where that takes a few times the tries. Either goes further if it finds no way.
+# A mood says how far a search counts on ways to succeed that have never been seen to work. A final
+# policy is SURE, and hardly does. A learner is CURIOUS, and does where they would take a few times
+# the tries of the best known way. Either becomes DESPERATE if it finds no way.
 SURE, CURIOUS, DESPERATE = range(3)
 MOODS = 3
 # The purpose of a search is schema * MOODS + mood, or one of these.

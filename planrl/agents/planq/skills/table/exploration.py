@@ -35,7 +35,7 @@ FRUITLESS_CHARGE = 16
 
 
 class Explorer(Struct):
-    """Keeps what searches found while their schema's version stays, so that few steps search."""
+    """Keeps what each search found until its schema's version changes, so that few steps search."""
 
     function: ValueFunction
     information: Information
@@ -128,7 +128,7 @@ def _head_for_gains(explorer: Explorer, ball: Ints, is_whole: bool, rng: UInts) 
     """Work out the exploring action of every state in the ball."""
     function, gains, start = explorer.function, explorer.gains, ball[0]
     version = explorer.versions[function.model.schemas[start]]
-    chance, mean_tries = _chance_in(explorer, ball)
+    chance, mean_tries = _randomness_of(explorer, ball)
     least_gain = explorer.constants.least_gain / mean_tries**1.5 / function.scale.horizon
     least_gain, any_gain = least_gain * function.values[start], False
     for state in ball:
@@ -185,7 +185,7 @@ def _gather_ball(explorer: Explorer, start: int, rng: UInts) -> int:
 
 
 @kernel
-def _chance_in(explorer: Explorer, ball: Ints) -> tuple[float, float]:
+def _randomness_of(explorer: Explorer, ball: Ints) -> tuple[float, float]:
     """Return the share of retried actions whose outcome has varied, and the mean tries."""
     model = explorer.function.model
     retried = varied = total = 0.0

@@ -1,4 +1,4 @@
-"""All that a table knows of the schemas whose variables are selected. `select/` fills it in.
+"""The interface through which a table calls `select/`, for schemas whose variables are selected.
 
 The methods are called by address, so a model with only plain views never compiles them.
 """

@@ -84,7 +84,10 @@ def _choose(learner: TableLearner, attempt: Attempt, progress: float) -> int:
 
 @kernel(forceinline=True)
 def _trial(learner: TableLearner, attempt: Attempt, state: int) -> int:
-    """With no way known, what the table leaves out is more promising than trying things again."""
+    """Return the explorer's action or the scout's, or NONE if neither has anything to try.
+
+    With no way known, the variables that the table leaves out are more promising than a retry.
+    """
     explorer, recorder = learner.table.explorer, learner.watchers.recorder
     action = exploring_action(explorer, state, learner.rng)
     if recorder.is_on and (action == NONE or (attempt.searching and not explorer.seeks_untried)):
@@ -123,8 +126,9 @@ def _learn(learner: TableLearner, transition: Transition, attempt: Attempt) -> N
     if transition.terminated:
         return
     learner.quiet_steps += 1
-    joining = attempt.exploring and not watchers.all_watch
-    if symbolic.labeller.atoms_changed or attempt.operator != transition.operator or joining:
+    begins_exploring = attempt.exploring and not watchers.all_watch
+    has_switched = attempt.operator != transition.operator
+    if symbolic.labeller.atoms_changed or has_switched or begins_exploring:
         watchers.all_watch = (
             attempt.exploring
             or attempt.operator == IDLE
@@ -165,17 +169,18 @@ def _count(
         counted[0], counted[1] = symbolic.updates, target
         atoms_changed = symbolic.labeller.atoms_changed
         count_transition(table.model, edge, transition.penalty, atoms_changed, is_logged)
-        _take_in(learner, transition, operator, edge)
+        _propagate(learner, transition, operator, edge)
 
 
 @kernel(forceinline=True)
-def _take_in(learner: TableLearner, transition: Transition, operator: int, edge: int) -> None:
+def _propagate(learner: TableLearner, transition: Transition, operator: int, edge: int) -> None:
     """Pass a transition that has been counted on to the values, the explorer and the report."""
     model, explorer, aliasing = learner.table.model, learner.table.explorer, learner.table.aliasing
     state, action, target = model.edges[edge, SOURCE], transition.action, model.edges[edge, TARGET]
     tries, is_new = int(model.tries[state, action]), model.counts[edge] == 1
     running, schema = operator == transition.operator, model.schemas[state]
-    if is_new or tries & (tries - 1) == 0:
+    has_doubled = tries & (tries - 1) == 0
+    if is_new or has_doubled:
         reprice(learner.table.function, edge)
         learner.quiet_steps *= not is_new
         explorer.versions[schema] += is_new or (running and explorer.actions[state] == action)

@@ -67,7 +67,7 @@ class TablePolicy(Policy):
     starts: IntTable  # the observations with which episodes have begun
     # By state: the one ending worth aiming for, or NONE. Empty while the values still change.
     sole_endings: Ints
-    cautious_costs: FloatTable  # see `Entries`. Empty likewise
+    cautious_costs: FloatTable  # from `Entries.cautious_costs`; empty while the values change
     seed: int
     rng: UInts
 
@@ -119,14 +119,14 @@ def greedy_action(policy: TablePolicy, attempt: Attempt, state: int, rng: UInts)
         if scores[action] == 0.0 and edge != NONE:
             target = model.edges[edge, TARGET]
             scores[action] = _FAILS if target == FAILURE else _CHANGES_NOTHING * (target == state)
-    coarse = value > 0 and merges_states(policy.aliasing, model.schemas[state])
+    is_aliased = value > 0 and merges_states(policy.aliasing, model.schemas[state])
     # An episode that begins like the last one is no loop.
     if trail.operator != attempt.operator or (
         trail.may_have_ended and is_start(policy.starts, fingerprint(policy.symbolic.labeller))
     ):
         trail.operator, trail.length, trail.may_have_ended = attempt.operator, 0, False
     # A loop that the values do not foresee must pass through a state whose outcomes vary.
-    if coarse and varies and _is_looping(policy, rng):
+    if is_aliased and varies and _is_looping(policy, rng):
         attempt.ending = ANYWHERE
         # Under a coarse view, an action that has seemed to do nothing may be the way out.
         for action, score in enumerate(scores):
@@ -136,7 +136,7 @@ def greedy_action(policy: TablePolicy, attempt: Attempt, state: int, rng: UInts)
         action = int(model.edges[policy.routes.departures[state], ACTION])
     else:
         attempt.ending, action = ANYWHERE, best_action(scores, rng)
-    if coarse:
+    if is_aliased:
         edge = model.first_outcome[state, action]
         while edge != NONE and model.edges[edge, TARGET] != SUCCESS:
             edge = model.edges[edge, NEXT_OUTCOME]
@@ -197,16 +197,16 @@ def _quote(policy: TablePolicy, operator: int, origin: int, quote: Quote) -> Non
 
 @kernel
 def _list_endings(policy: TablePolicy, state: int, cost: float, quote: Quote) -> None:
-    remembers = len(policy.sole_endings) > 0
+    is_final = len(policy.sole_endings) > 0
     # A learner that is after untried actions will not go where it aims, and the search is dear.
-    if not remembers and policy.explorer.seeks_untried:
+    if not is_final and policy.explorer.seeks_untried:
         return
-    if remembers and policy.sole_endings[state] != NONE:
+    if is_final and policy.sole_endings[state] != NONE:
         quote.endings[0], quote.costs[0], quote.count = policy.sole_endings[state], cost, 1
         return
     policy.routes.quote_endings(policy.routes, state, NONE, quote)
-    keep_useful_endings(policy.entries, policy.function, quote, not remembers)
-    if remembers and quote.count == 1 and quote.costs[0] == cost:
+    keep_useful_endings(policy.entries, policy.function, quote, not is_final)
+    if is_final and quote.count == 1 and quote.costs[0] == cost:
         policy.sole_endings[state] = quote.endings[0]
 
 
