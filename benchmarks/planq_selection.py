@@ -31,6 +31,7 @@ class Case:
     make_world: Callable
     most_steps: int
     regret: float = 0.0  # an episode
+    has_fractions: bool = False  # a plain view refuses them
 
     def run(self, seed, selects):
         """Return the steps needed, the seconds a step, and the agent."""
@@ -81,7 +82,7 @@ CASES |= {
     "crossing+20": Case(lambda: worlds.Crossing(MIXED * 4), 16_000, 0.1),
     "gate": Case(worlds.Gate, 16_000),
     "ferry": Case(worlds.Ferry, 16_000),
-    "patrol": Case(worlds.Patrol, 16_000, 0.5),
+    "patrol": Case(worlds.Patrol, 16_000, 0.5, has_fractions=True),
 }
 
 
@@ -115,7 +116,7 @@ def main(arguments=()):
     for name in options.names or CASES:
         own, agents = figures(CASES[name], options.seeds, True)
         # No state recurs in a world with a clock or a float, so there is nothing to compare.
-        compares = not (options.no_comparison or "+" in name)
+        compares = not (options.no_comparison or "+" in name or CASES[name].has_fractions)
         whole = figures(CASES[name], options.seeds, False)[0] if compares else "|"
         print(f"| {name} | {own} | {whole} | {usual_variables(agents)} |", flush=True)
 
