@@ -2,7 +2,7 @@
 
     python benchmarks/real_groups.py [short_run] [grid_high] [python_simulator]
 
-It needs two idle cores, and the mpi extra for the MPI rows. All three take about three minutes.
+It needs two idle cores, and the mpi extra for the MPI rows. All three take about four minutes.
 """
 
 import json
@@ -20,6 +20,8 @@ import planrl
 
 CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
+
+ROUNDS = 5
 
 # The launcher, and the options.
 ONE_AGENT = (), "--agents 1"
@@ -46,13 +48,24 @@ def short_run():
 
 
 def grid_high():
-    print("grid-high: the least time to the target, over 9 runs")
-    search = "budget --domain grid-high --seconds 1 --runs 9"
-    alone = printed(search, *ONE_AGENT)["seconds"]
-    print(f"  one agent {alone * 1e3:.0f} ms")
-    for name, setup in PAIRS.items():
-        seconds = printed(search, *setup)["seconds"]
-        print(f"  {name:9} {seconds * 1e3:.0f} ms, {alone / seconds:.2f} times sooner")
+    """A search is quick beside the changes in a shared host's load, so the rivals take turns."""
+    print(f"grid-high: the least time to the target, over 9 runs, in {ROUNDS} rounds")
+    search, setups = (
+        "budget --domain grid-high --seconds 1 --runs 9",
+        {"one agent": ONE_AGENT, **PAIRS},
+    )
+    rounds = [
+        {name: printed(search, *setup)["seconds"] for name, setup in setups.items()}
+        for _ in range(ROUNDS)
+    ]
+    alone = statistics.median(each["one agent"] for each in rounds)
+    for name in setups:
+        times = [each[name] for each in rounds]
+        median = statistics.median(times)
+        print(
+            f"  {name:9} {median * 1e3:.0f} ms ({min(times) * 1e3:.0f} to {max(times) * 1e3:.0f}), "
+            f"{alone / median:.2f} times sooner"
+        )
 
 
 class Slow(gymnasium.Wrapper):

@@ -4,6 +4,7 @@ The steps are real learning, and the messages carry scratch weights. So a run th
 period and message size chosen from these costs learns just the same.
 """
 
+import functools
 import math
 from collections.abc import Generator, Iterator
 
@@ -93,6 +94,8 @@ class Calibration:
         endpoint.charge_entries(size)
 
     def _visits(self) -> float:
+        if self._step_budget.budget.steps is not None:  # only `tuning._pays_to_share` needs them
+            return 0.0
         tables = self._step_budget.agent.parameters()
         return sum(float(table.visits.sum()) for table in tables if isinstance(table, Estimates))
 
@@ -117,7 +120,9 @@ class Calibration:
 
 
 def _greatest(messages: list[Message]) -> Message:
-    return messages[0]._replace(parts=[np.max([m.parts[0] for m in messages], axis=0)])
+    return messages[0]._replace(
+        parts=[functools.reduce(np.maximum, [m.parts[0] for m in messages])]
+    )
 
 
 def compile_sharing(worker: Worker, group: GroupConfig) -> None:

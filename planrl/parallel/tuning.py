@@ -23,13 +23,13 @@ _EXCHANGE_SHARE = 0.5
 
 # No clock ends a budget in steps, so every exchange makes the user wait longer. Their fixed costs
 # are held to this share of the learning for each agent of the group, and to the share above.
-_FIXED_SHARE_PER_AGENT = 1 / 32
+_FIXED_SHARE_PER_AGENT = 1 / 40
 
 # A budget in seconds that cannot pay for this many exchanges of this size is better spent alone.
 _FEWEST_USEFUL_EXCHANGES, _STEPS_IN_A_USEFUL_MESSAGE = 12, 50
 
 # A budget in steps always has this many exchanges, since its steps may be what is scarce.
-_FEWEST_EXCHANGES = 10
+_FEWEST_EXCHANGES = 8
 
 # For the methods that send every change: about how many weights a step changes for the first time.
 _CHANGES_PER_STEP = 0.25

@@ -43,11 +43,8 @@ def select(table: TrackedWeights, max_entries: int) -> Ints:
     """Empty the journal, and return the slots of the `max_entries` largest changes."""
     if len(table.references) < len(table.estimates.weights):
         table.fit()
-    journal, weights, references = (
-        table.estimates.changes,
-        table.estimates.weights,
-        table.references,
-    )
+    journal, references = table.estimates.changes, table.references
+    weights, tolerance = table.estimates.weights, table.tolerance
     changed, listed = journal.slots[: journal.length], journal.listed
     journal.length = 0
     if (
@@ -57,7 +54,7 @@ def select(table: TrackedWeights, max_entries: int) -> Ints:
     ):
         _rank_every_slot(table, max_entries)
         return take_highest(table.ranking, max_entries)
-    backlog, tolerance, count = (table.ranking.count + table.ranking.floor > 0, table.tolerance, 0)
+    backlog, count = table.ranking.count + table.ranking.floor > 0, 0
     for slot in changed:
         listed[slot] = False
         check(is_sound(weights[slot]))
