@@ -175,7 +175,7 @@ class Session:
 
         folder = self.folder(files, place(study.group, study.budget))
         if not folder:
-            study = study.changed(probe=None)
+            study = study.without_curve()
         with self.progress("Learning") as show:
             results = Runner(folder, self.checkpoint_every, self.processes, show).run(study)
         return results if self.is_root else None

@@ -77,7 +77,7 @@ class BudgetSearch:
     """Tries budgets, and remembers how they went."""
 
     def __init__(self, study: Study, target: float, runner: Runner) -> None:
-        self._study = study.placed().changed(probe=None)
+        self._study = study.placed().without_curve()
         self._target, self._runner = check_float("target", target), runner
         self.trials: dict[int, BudgetTrial] = {}
 

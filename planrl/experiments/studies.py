@@ -69,6 +69,8 @@ class Study:
     """What the learning curve shows: a mean over the first agent's episodes, or the `probe`."""
     probe: Probe | None = None
     """Scores the first agent at every 1% of a run, off the clock. It must not change the agent."""
+    samples_curve: bool = True
+    """If not, only a curve's ends are true, and learning need not stop for the points between."""
     scope: Callable[[], AbstractContextManager[object]] = contextlib.nullcontext
     """Surrounds the life of each run's agents, say to close their environments."""
     origin: StartingAgent | None = None
@@ -79,6 +81,10 @@ class Study:
         names = {each.name for each in dataclasses.fields(GroupConfig)} & set(fields)
         group = dataclasses.replace(self.group, **{name: fields.pop(name) for name in names})
         return dataclasses.replace(self, **{"group": group, **fields})
+
+    def without_curve(self) -> "Study":
+        """Return a copy that spends no time on a curve, for a caller who will not show one."""
+        return self.changed(probe=None, samples_curve=False)
 
     def placed(self) -> "Study":
         """Return a copy whose group has its size, method and transport."""
@@ -96,7 +102,9 @@ class Study:
         """Make the agents of one run."""
         seed = self.seed_of(run)
         make_agent = functools.partial(self.make_agent, seed)
-        return WorkerGroup(make_agent, self.group, self.budget, self.probe, self.origin)
+        return WorkerGroup(
+            make_agent, self.group, self.budget, self.probe, self.origin, self.samples_curve
+        )
 
     def perform(
         self,

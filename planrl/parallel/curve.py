@@ -23,9 +23,13 @@ Probe = Callable[[Agent], float]
 class CurveRecorder:
     """A point holds running totals, at 0%, 1%, ... 100% of the budget. Other ranks record none."""
 
-    def __init__(self, agent: Agent, endpoint: Endpoint, probe: Probe | None) -> None:
+    def __init__(
+        self, agent: Agent, endpoint: Endpoint, probe: Probe | None, samples: bool
+    ) -> None:
         self._agent, self._endpoint, self._probe = agent, endpoint, probe
         self.is_recording = endpoint.rank == 0
+        self.samples = samples and self.is_recording
+        """Whether learning is to stop at each point."""
         self.points: list[list[float]] = []
         # Makes up for the reward of an episode that was abandoned on resuming.
         self._reward_offset = 0.0

@@ -6,7 +6,7 @@ from typing import Any
 from planrl.agents.base import Agent
 from planrl.agents.callbacks import Callback
 from planrl.agents.schedule import is_short, receding_total
-from planrl.parallel.curve import CURVE_POINTS, CurveRecorder, Probe
+from planrl.parallel.curve import CURVE_POINTS, CurveRecorder
 from planrl.parallel.endpoint import Endpoint
 from planrl.parallel.settings import LearningBudget
 
@@ -28,10 +28,10 @@ class StepBudget:
     _SAVED = ("start", "steps", "total", "mark", "learn_seconds", "reserve_seconds")
 
     def __init__(
-        self, agent: Agent, endpoint: Endpoint, budget: LearningBudget, probe: Probe | None
+        self, agent: Agent, endpoint: Endpoint, budget: LearningBudget, curve: CurveRecorder
     ) -> None:
         self.agent, self._endpoint, self.budget = agent, endpoint, budget
-        self.curve = CurveRecorder(agent, endpoint, probe)
+        self.curve = curve
         self.start = agent.steps
         self.steps = 0  # in this run
         self.total = _UNKNOWN if budget.steps is None else int(budget.steps)
@@ -129,7 +129,7 @@ class StepBudget:
             percent = int(CURVE_POINTS * self._endpoint.now() / self.budget.seconds)
             stride = min(self.total // CURVE_POINTS, self.steps + _FEWEST_STEPS_TO_TIME)
             self.mark = self.steps + max(1, stride)
-        elif self.curve.is_recording and self.total:
+        elif self.curve.samples and self.total:
             percent = (CURVE_POINTS * (self.steps + 1) - 1) // self.total
             self.mark = (percent + 1) * self.total // CURVE_POINTS
         else:

@@ -13,7 +13,7 @@ from planrl.agents.base import Agent
 from planrl.agents.saving import restore, snapshot
 from planrl.parallel import resolve
 from planrl.parallel.calibration import Calibration, compile_sharing
-from planrl.parallel.curve import Probe
+from planrl.parallel.curve import CurveRecorder, Probe
 from planrl.parallel.endpoint import Endpoint
 from planrl.parallel.likeness import check_alike, fingerprint
 from planrl.parallel.settings import AUTO, GroupConfig, LearningBudget
@@ -38,9 +38,11 @@ class WorkerGroup:
         budget: LearningBudget,
         probe: Probe | None = None,
         origin: StartingAgent | None = None,
+        samples_curve: bool = True,
     ) -> None:
         group, self.budget = resolve.place(group, budget), budget
         self._make_agent, self._probe, self.origin, self.started = make_agent, probe, origin, False
+        self._samples_curve = samples_curve
         self.transport = resolve.make_transport(group)
         ranks = [endpoint.rank for endpoint in self.transport.endpoints]
         with self.world.leader_first():
@@ -223,7 +225,8 @@ class WorkerGroup:
             self.transport = resolve.make_transport(self.group)
 
     def _worker(self, agent: Agent, endpoint: Endpoint) -> Worker:
-        return Worker(StepBudget(agent, endpoint, self.budget, self._probe), endpoint, self.group)
+        curve = CurveRecorder(agent, endpoint, self._probe, self._samples_curve)
+        return Worker(StepBudget(agent, endpoint, self.budget, curve), endpoint, self.group)
 
     def _renew_workers(self) -> None:
         self.workers = [self._worker(worker.agent, worker.endpoint) for worker in self.workers]
