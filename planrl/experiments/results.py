@@ -73,11 +73,8 @@ class Results:
 
         If some run ended no episode in its first half, the curve is of the reward per step.
         """
-        budget, label, curves = (
-            self.study.budget,
-            self.study.curve,
-            [run.curve for run in self.runs],
-        )
+        budget, label = self.study.budget, self.study.curve
+        curves = [run.curve for run in self.runs]
         rates = [run.rewards_per_step for run in self.runs]
         if all(rates) and any(curve[len(curve) // 2] is None for curve in curves):
             label, curves = REWARD_PER_STEP, rates

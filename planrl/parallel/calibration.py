@@ -120,9 +120,8 @@ class Calibration:
 
 
 def _greatest(messages: list[Message]) -> Message:
-    return messages[0]._replace(
-        parts=[functools.reduce(np.maximum, [m.parts[0] for m in messages])]
-    )
+    figures = functools.reduce(np.maximum, [message.parts[0] for message in messages])
+    return messages[0]._replace(parts=[figures])
 
 
 def compile_sharing(worker: Worker, group: GroupConfig) -> None:

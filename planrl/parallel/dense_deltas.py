@@ -221,12 +221,8 @@ def _fold_rows(
 @kernel(forceinline=True)
 def _adopt_block(table: TrackedWeights, rule: int, first: int, left: _Block, right: _Block) -> None:
     weights, references = table.estimates.weights[first:], table.references[first:]
-    agents, limit, one, other = (
-        table.agents,
-        table.limit,
-        table.statistics[0],
-        table.statistics[-1],
-    )
+    agents, limit = table.agents, table.limit
+    one, other = table.statistics[0], table.statistics[-1]
     for slot in range(np.uint64(len(left[0]))):
         summary = (
             accumulate(one, left[0][slot], right[0][slot]),

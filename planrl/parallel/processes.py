@@ -42,10 +42,8 @@ class ProcessTransport(RankTransport):
                 f"the processes transport takes up to {MOST_PROCESSES} agents, found {agents:,}"
             )
         self._ranks = _ProcessWorld(agents)
-        self.world, self.endpoints = (
-            World(),
-            [_Endpoint(rank, self._ranks) for rank in range(agents)],
-        )
+        self.world = World()
+        self.endpoints = [_Endpoint(rank, self._ranks) for rank in range(agents)]
 
     def launch(self, work: Callable[[], Result]) -> Result:
         def as_rank(rank: int) -> Result:

@@ -74,7 +74,7 @@ def select(table: TrackedWeights, max_entries: int) -> Ints:
 @kernel(allocates=True)
 def _rank_every_slot(table: TrackedWeights, max_entries: int) -> None:
     """File only the largest changes, but so many that sending them outlasts the cost of a scan."""
-    weights, references, tolerance = (table.estimates.weights, table.references, table.tolerance)
+    weights, references, tolerance = table.estimates.weights, table.references, table.tolerance
     buckets, sound = table.ranking.buckets, True
     for slot in range(np.uint64(len(weights))):  # unsigned, so that the loop is vectorised
         weight, reference = weights[slot], references[slot]
@@ -112,11 +112,8 @@ def offer_of(table: TrackedWeights, slots: Ints) -> FloatTable:
     rule, statistics, is_direct = table.rule, table.statistics, table.is_direct
     width = 2 + (rule == VISIT_COUNT) if is_direct else 1 + len(statistics)
     rows, sound = rows_for(table, slots, width), True
-    weights, references, visits = (
-        table.estimates.weights,
-        table.references,
-        table.estimates.visits,
-    )
+    weights, references = table.estimates.weights, table.references
+    visits = table.estimates.visits
     for row in range(len(slots)):
         slot = np.uint64(slots[row])
         change, count = weights[slot] - references[slot], visits[slot]
@@ -135,7 +132,7 @@ def offer_of(table: TrackedWeights, slots: Ints) -> FloatTable:
 def rows_for(table: TrackedWeights, slots: Ints, width: int) -> FloatTable:
     """Return rows in which only the keys are filled in."""
     rows = np.empty((len(slots), width))
-    keys, keyed, by_slot = (rows.view(np.int64), table.estimates.keyed, table.estimates.index.keys)
+    keys, keyed, by_slot = rows.view(np.int64), table.estimates.keyed, table.estimates.index.keys
     for row, slot in enumerate(slots):
         keys[row, 0] = by_slot[slot] if keyed else slot
     return rows

@@ -135,11 +135,8 @@ def _merged_changes(table: TrackedWeights, rows: FloatTable) -> Floats:
 @kernel(allocates=True)
 def _apply_merged(table: TrackedWeights, merged: FloatTable, own_offer: FloatTable) -> None:
     slots, changes = slots_for(table, merged), _merged_changes(table, merged)
-    weights, references, buckets = (
-        table.estimates.weights,
-        table.references,
-        table.ranking.buckets,
-    )
+    weights, references = table.estimates.weights, table.references
+    buckets = table.ranking.buckets
     limit, backlog = table.limit, table.ranking.count > 0
     for row, slot in enumerate(slots):
         weights[slot], references[slot] = merge.adopt(
@@ -167,11 +164,8 @@ def _encode_broadcast(table: TrackedWeights, max_entries: int) -> FloatTable:
         scale /= max(table.earlier_step_size, table.estimates.step_size, _LEAST_STEP_SIZE)
         table.earlier_step_size = table.estimates.step_size
     rows = rows_for(table, slots, 3 if has_changes else 2)
-    weights, references, visits = (
-        table.estimates.weights,
-        table.references,
-        table.estimates.visits,
-    )
+    weights, references = table.estimates.weights, table.references
+    visits = table.estimates.visits
     for row in range(np.uint64(len(slots))):
         slot = np.uint64(slots[row])
         if has_changes:
@@ -200,11 +194,8 @@ def _apply_broadcast(table: TrackedWeights, rows: FloatTable) -> None:
 
 @kernel(allocates=True)
 def _compose(table: TrackedWeights, rows: FloatTable, slots: Ints) -> None:
-    weights, references, visits = (
-        table.estimates.weights,
-        table.references,
-        table.estimates.visits,
-    )
+    weights, references = table.estimates.weights, table.references
+    visits = table.estimates.visits
     step_size = table.estimates.step_size
     table.drift = merge.follow_drift(table.drift, rows[:, 2])
     drift, agents = table.drift, table.agents

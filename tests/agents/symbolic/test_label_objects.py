@@ -183,6 +183,7 @@ def names_held_by(agent):
 
 def test_memory_does_not_grow_with_the_names(postman, monkeypatch):
     monkeypatch.setattr("planrl.agents.symbolic.facts._REMEMBERED_FACTS", 16)
+    monkeypatch.setattr("planrl.agents.planq.repair.recorder._REMEMBERED_STATES", 4)
     agent = copy.deepcopy(postman).learn(200)
     task, episodes = agent.trainer.operators, len(agent.history)
     names_met = 4 * (len(agent.learn(2_000).history) - episodes)  # at the least
