@@ -112,10 +112,8 @@ class PlanQ(Agent):
         Example:
             best = agent.actions[agent.values(observation).argmax()]
         """
-        actor, values = (
-            self._actors.for_query(observation).actor,
-            np.zeros(len(action_range(self.env))),
-        )
+        actor = self._actors.for_query(observation).actor
+        values = np.zeros(len(action_range(self.env)))
         acting.write_scores(actor, acting.act(actor), values)
         if mask is not None:
             apply_mask(values, self._mask.hold(mask, self.actions))
