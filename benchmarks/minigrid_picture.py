@@ -24,6 +24,7 @@ def frames(levels, name):
     agent = planrl.PlanQ(env, levels.model, seed=0).learn(5_000)
     for seed in range(10**6, 10**7):
         (observation, _), is_over = env.reset(seed=seed), False
+        agent.reset()
         while not is_over:
             observation, _, terminated, truncated, _ = env.step(agent.act(observation))
             is_over = terminated or truncated

@@ -43,6 +43,7 @@ def episodes(agent, env, count, seed=10**6):
     outcomes = np.zeros((count, 3))
     for number, outcome in enumerate(outcomes):
         observation, ended = env.reset(seed=None if number else seed)[0], False
+        agent.reset()
         while not ended:
             observation, reward, terminated, truncated, _ = env.step(agent.act(observation))
             outcome += reward, 1, terminated

@@ -104,6 +104,7 @@ class World(gymnasium.Env):
         starts = self.starts * -(-30 // len(self.starts))
         for number, start in enumerate(starts):
             observation, ended = env.reset(seed=10**6 + number, options=start)[0], False
+            agent.reset()
             while not ended and total <= allowed * len(starts) + 1e-6:
                 action = agent.act(observation)
                 total += regrets[env.state][action]

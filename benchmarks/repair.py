@@ -58,6 +58,7 @@ class Task:
 def finishes(agent, env, steps, seed=None):
     """Whether the agent wins an episode within so many steps."""
     observation, _ = env.reset(seed=seed)
+    agent.reset()
     for _ in range(steps):
         observation, reward, terminated, _, _ = env.step(agent.act(observation))
         if terminated:
@@ -82,6 +83,7 @@ def taxi():
 
     def is_optimal(agent):
         for state in np.flatnonzero(table.initial_state_distrib).tolist():
+            agent.reset()
             ended = False
             while not ended:
                 _, following, reward, ended = table.P[state][agent.act(state)][0]

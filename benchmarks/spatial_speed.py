@@ -56,6 +56,7 @@ def measure(env, model, steps):
         for _ in range(steps):
             if is_over:
                 observation, _ = env.reset()
+                agent.reset()
             observation, _, terminated, truncated, _ = env.step(agent.act(observation))
             is_over = terminated or truncated
 

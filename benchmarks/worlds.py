@@ -57,6 +57,7 @@ def episodes(agent, env, options, count):
     env = shuffled(env, options)
     for episode in range(options.episodes or count):
         observation, _ = env.reset(seed=FIRST_TEST_SEED * (options.seed + 1) + episode)
+        agent.reset()
         total, length, is_over = 0.0, 0, False
         while not is_over:
             observation, reward, terminated, truncated, _ = env.step(agent.act(observation))

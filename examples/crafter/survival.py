@@ -181,6 +181,7 @@ if __name__ == "__main__":
     agent, env, ends = planrl.PlanQ(Crafter(), model, seed=0).learn(50_000), Crafter(), []
     for seed in range(10):
         (observation, _), is_over = env.reset(seed=seed), False
+        agent.reset()
         while not is_over:
             observation, _, dead, timed_out, _ = env.step(agent.act(observation))
             is_over = dead or timed_out

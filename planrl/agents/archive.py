@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from planrl.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 _HEADER = "planrl.json"
 _SMALL_BYTES = 2**18  # Such a file is made in memory, since each member costs system calls.
 _NPY_PREFIX_BYTES = 10  # before the line of text that describes an array
@@ -29,20 +29,33 @@ NamedArrays = dict[str, NDArray[Any]]
 class Arrays:
     """Arrays from a file. Each is checked as it is taken, because kernels trust what they get."""
 
-    def __init__(self, arrays: Mapping[str, NDArray[Any]], origin: str, prefix: str = "") -> None:
+    def __init__(
+        self,
+        arrays: Mapping[str, NDArray[Any]],
+        origin: str,
+        prefix: str = "",
+        format: int = FORMAT,
+    ) -> None:
         self._arrays, self.origin, self._prefix = arrays, origin, prefix
+        self.format = format
+        """That of the file. A snapshot in memory has today's."""
 
     def __contains__(self, name: str) -> bool:
         return self._prefix + name in self._arrays
 
+    def names(self) -> list[str]:
+        """Return the names that `take` knows."""
+        start = len(self._prefix)
+        return [name[start:] for name in self._arrays if name.startswith(self._prefix)]
+
     def within(self, folder: str) -> "Arrays":
         """Return those whose names begin with `folder`/, as `in_folder` named them."""
-        return Arrays(self._arrays, self.origin, f"{self._prefix}{folder}/")
+        return Arrays(self._arrays, self.origin, f"{self._prefix}{folder}/", self.format)
 
     def updated(self, arrays: Mapping[str, Any]) -> "Arrays":
         """Return these with some added or replaced."""
         added = {self._prefix + name: np.asarray(array) for name, array in arrays.items()}
-        return Arrays({**self._arrays, **added}, self.origin, self._prefix)
+        return Arrays({**self._arrays, **added}, self.origin, self._prefix, self.format)
 
     def raw(self, name: str) -> NDArray[Any]:
         """Return an array unchecked, to pass on to whoever will `take` it."""
@@ -155,7 +168,7 @@ def read_archive(path: str | Path, kind: str) -> tuple[Header, Arrays]:
                 raise ValueError("its contents are compressed")
             header = json.loads(archive.read(_HEADER))
             _check_header(path, header, kind)
-            return header, Arrays(dict(_read_arrays(archive)), str(path))
+            return header, Arrays(dict(_read_arrays(archive)), str(path), format=header["format"])
     except InputError:
         raise
     except Exception as error:

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -19,8 +19,9 @@ from planrl.agents.callbacks import Callback, checked_period, says_stop, showing
 from planrl.agents.env_lease import ENV_IS_BUSY, STEPPING, EnvLease
 from planrl.agents.knowledge import Knowledge
 from planrl.agents.locks import FairLock, lock_of, locked
-from planrl.agents.saving import rebuild, save, snapshot
+from planrl.agents.saving import rebuild, save, snapshot, with_resume_part
 from planrl.agents.schedule import is_short, receding_total
+from planrl.agents.streams import PredictStates, StatelessStream, Stream, episode_starts
 from planrl.arguments import check_int
 from planrl.domains.adapter import (
     Env,
@@ -30,7 +31,9 @@ from planrl.domains.adapter import (
     numbered_actions,
     task_name,
 )
+from planrl.domains.batches import as_numpy, batch_size, observation_at, stack_actions
 from planrl.domains.episode_log import History
+from planrl.domains.masks import mask_table
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
 from planrl.jit.rng import make_rng
@@ -56,6 +59,9 @@ class Agent(ABC):
     thread at a time is inside. The user's code may call back in to act, play or save, at any point
     at which it could raise an exception. An attempt to learn from there is refused.
     """
+
+    resume_version: ClassVar[int] = 1
+    """Raise it whenever `resume_state` changes. A file's part of another version is discarded."""
 
     def __init_subclass__(cls) -> None:
         # A user's subclass reaches the kernels only through these methods, so it stays as written.
@@ -93,6 +99,7 @@ class Agent(ABC):
         self._env_lock = _lock_with(env, self.simulator)
         self._burst_began, self._progress = 0.0, functools.partial(getattr, self.simulator, "steps")
         self._lease = EnvLease(self.simulator, self.fair_lock, self._env_lock)
+        self._predict_states = PredictStates(owner=object())
         self.series_start = 0
         """The step at which a series of short calls of `learn` began, or 0 outside one."""
 
@@ -233,7 +240,7 @@ class Agent(ABC):
 
     @abstractmethod
     def act(self, observation: Any, mask: Any = None) -> Any:
-        """Return the greedy action. Learns nothing, and needs no call between episodes.
+        """Return the greedy action. Learns nothing. Call `reset` before each episode.
 
         Args:
             observation: As the environment gives it.
@@ -246,6 +253,78 @@ class Agent(ABC):
         Example:
             observation, reward, terminated, truncated, info = env.step(agent.act(observation))
         """
+
+    def reset(self) -> None:
+        """Say that the next observation that this thread gives to `act` begins an episode.
+
+        An agent that runs subtasks drops the one under way. Until the first call it has to guess
+        where episodes begin, and afterwards it relies on being told. The same goes for calls of
+        `predict` that pass no state. A subclass that overrides this method calls it too.
+
+        Example:
+            observation, info = env.reset()
+            agent.reset()
+        """
+        with self.fair_lock.held():
+            self._predict_states.reset()
+
+    def new_stream(self) -> Stream:
+        """Return episode state of its own for one more environment: it has `reset` and `act`."""
+        return StatelessStream(self.act)
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        """Return greedy actions for one environment or for many, as Stable-Baselines3 does.
+
+        Args:
+            observation: One observation, or a batch from a vector environment.
+            state: What the last call for these environments returned. With None, the episodes go
+                on from this thread's last call whose state was not passed back, as with `act`.
+            episode_start: For each environment, whether its observation is an episode's first.
+            deterministic: Has no effect, since the policy is greedy.
+            action_masks: A mask as for `act`, or one for each observation of a batch.
+
+        Returns:
+            The action, or an array with one for each environment, and the state for the next call.
+
+        Raises:
+            InputError: An argument does not fit the spaces, or the number of observations.
+
+        Example:
+            actions, state = agent.predict(observations, state, episode_start=dones)
+        """
+        count = batch_size(self.env.observation_space, observation)
+        starts = episode_starts(episode_start, 1 if count is None else count)
+        with self.fair_lock.held("predict"):
+            if count is not None:
+                return self._predict_batch(observation, state, starts, action_masks)
+            action, state = self._predict_one(observation, state, starts, action_masks)
+        return as_numpy(self.env.action_space, action), state
+
+    def _predict_one(
+        self, observation: Any, state: Any, starts: list[bool], mask: Any
+    ) -> tuple[Any, Any]:
+        state = self._predict_states.for_call(state, starts, self.new_stream)
+        return state.streams[0].act(observation, mask), state
+
+    def _predict_batch(
+        self, batch: Any, state: Any, starts: list[bool], masks: Any
+    ) -> tuple[Any, Any]:
+        count = len(starts)
+        masks = [None] * count if masks is None else mask_table(masks, self.actions, count)
+        state = self._predict_states.for_call(state, starts, self.new_stream)
+        actions = [
+            stream.act(observation_at(self.env.observation_space, batch, index), masks[index])
+            for index, stream in enumerate(state.streams)
+        ]
+        return stack_actions(self.env.action_space, actions), state
 
     @abstractmethod
     def play(self, simulator: Simulator, steps: int) -> None:
@@ -313,15 +392,29 @@ class Agent(ABC):
         return self.knowledge()
 
     def state_dict(self) -> NamedArrays:
-        """Return what a resumed run needs besides the tables, `rng` and the simulator."""
+        """Return what was learned besides the tables. Every later release must read it."""
         return {}
 
     def upgrade(self, saved: Arrays) -> Arrays:
-        """Return a snapshot's arrays in today's format, whichever release saved them."""
-        return saved
+        """Return a snapshot's arrays in today's format, whichever release saved them.
+
+        `saved.format` tells which. By default the episode of an older format goes on.
+        """
+        return with_resume_part(saved)
 
     def load_state_dict(self, saved: Arrays) -> None:  # noqa: B027 (as `state_dict`)
-        """Take back `state_dict()`, last of all. The simulator runs if its episode survived."""
+        """Take back `state_dict()`, after the tables and the simulator."""
+
+    def resume_state(self) -> NamedArrays:
+        """Return what only an exact resume needs. A later release may discard it."""
+        return {}
+
+    def resume(self, saved: Arrays) -> None:  # noqa: B027 (as `resume_state`)
+        """Take back `resume_state()`, last of all. The simulator runs if its episode survived.
+
+        It is not called for a file whose resume part is absent or of another `resume_version`.
+        The agent then begins a new episode.
+        """
 
 
 def _lock_with(env: Env, simulator: Simulator) -> FairLock:

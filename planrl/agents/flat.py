@@ -77,6 +77,17 @@ class FlatAgent(Agent):
             raise
         return batch_of(self.actions, numbers)
 
+    # These agents remember nothing of an episode, so they need no streams and have no state.
+    def _predict_one(
+        self, observation: Any, state: Any, starts: list[bool], mask: Any
+    ) -> tuple[Any, None]:
+        return self.act(observation, mask), None
+
+    def _predict_batch(
+        self, batch: Any, state: Any, starts: list[bool], masks: Any
+    ) -> tuple[Any, None]:
+        return self.act_batch(batch, masks), None
+
     def values(self, observation: Any, mask: Any = None) -> Floats:
         """Return the estimate of each action's discounted return, in the order of `actions`.
 
@@ -129,7 +140,7 @@ class FlatAgent(Agent):
 
     def upgrade(self, saved: Arrays) -> Arrays:
         # Format 1 ranked an untried action by its initial value, and plays so until it learns more.
-        flag = "memory/untried_last"
+        saved, flag = super().upgrade(saved), "memory/untried_last"
         return saved if flag in saved else saved.updated({flag: False})
 
     def load_state_dict(self, saved: Arrays) -> None:

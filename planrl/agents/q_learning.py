@@ -17,8 +17,6 @@ from planrl.domains.spaces import Flattener
 from planrl.errors import InputError
 from planrl.jit import Ints, entry_point, isolated
 
-_SAVED = "untried_last steps_to_hold held_action"
-
 
 class QLearning(FlatAgent):
     """Q-learning with a table of the observations, which must be discrete.
@@ -95,21 +93,26 @@ class QLearning(FlatAgent):
         slots = np.flatnonzero(values.reversals)
         own: NamedArrays = {"reversed": values.keys_of(slots), "reversals": values.reversals[slots]}
         own |= in_folder("legality", values.predictor.state_dict(values))
-        return super().state_dict() | fields(self._learner, _SAVED) | own
+        return super().state_dict() | fields(self._learner, "untried_last") | own
 
     def load_state_dict(self, saved: Arrays) -> None:
         super().load_state_dict(saved)
         load_totals(self._learner, "untried_last", saved)
-        if "held_action" in saved:
-            load_totals(self._learner, "steps_to_hold", saved)
-            held = saved.take("held_action", np.int64, below=len(self.actions))
-            self._learner.held_action = held.item()
         values = self._learner.estimates
         values.predictor.load_state_dict(values, saved.within("legality"))
         if self._learner.adapts:
             keys = saved.take("reversed", np.int64, (None,), None if values.keyed else len(values))
             slots = values.slots_of(keys)
             values.reversals[slots] = saved.take("reversals", np.float64, slots.shape)
+
+    def resume_state(self) -> NamedArrays:
+        return fields(self._learner, "steps_to_hold held_action")
+
+    def resume(self, saved: Arrays) -> None:
+        if "held_action" in saved:  # Format 1 held no actions.
+            load_totals(self._learner, "steps_to_hold", saved)
+            held = saved.take("held_action", np.int64, below=len(self.actions))
+            self._learner.held_action = held.item()
 
 
 def _ranges(space: Flattener) -> tuple[Ints, Ints]:

@@ -135,15 +135,21 @@ class Sarsa(FlatAgent):
         return (self.rule.estimates,)
 
     def state_dict(self) -> NamedArrays:
-        own = fields(self._learner, "untried_last steps_to_hold")
+        own = fields(self._learner, "untried_last")
         predictor = in_folder("legality", self._learner.predictor.state_dict(self.rule.estimates))
-        return super().state_dict() | self.rule.state_dict() | own | predictor
+        return super().state_dict() | self.rule.saved_traces() | own | predictor
 
     def load_state_dict(self, saved: Arrays) -> None:
         super().load_state_dict(saved)
-        self.rule.load_state_dict(saved)
+        self.rule.load_traces(saved)
         self._learner.predictor.load_state_dict(self.rule.estimates, saved.within("legality"))
         load_totals(self._learner, "untried_last", saved)
+
+    def resume_state(self) -> NamedArrays:
+        return self.rule.saved_step() | fields(self._learner, "steps_to_hold")
+
+    def resume(self, saved: Arrays) -> None:
+        self.rule.load_step(saved)
         if self._learner.holds_actions:
             load_totals(self._learner, "steps_to_hold", saved)
 

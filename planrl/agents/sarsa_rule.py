@@ -103,20 +103,35 @@ class SarsaRule(Struct):
         self.estimates.visits = isolated(size + 2 * _STAGGER)[2 * _STAGGER :]
 
     def state_dict(self) -> NamedArrays:
-        """Return all but `estimates`. Flushing the traces would change a run's rounding."""
-        traced = self.traced[: self.traced_count]
-        arrays = {"traced": traced, "traces": self.traces[traced], "tiles": self.tiles}
-        return arrays | fields(self, f"{_SAVED} action")
+        """Return all but `estimates`."""
+        return self.saved_traces() | self.saved_step()
 
     def load_state_dict(self, saved: Arrays) -> None:
         """Take `state_dict()` back into a new rule."""
+        self.load_traces(saved)
+        self.load_step(saved)
+
+    def saved_step(self) -> NamedArrays:
+        """Return the tiles and the action of the step under way."""
+        return fields(self, "tiles action")
+
+    def load_step(self, saved: Arrays) -> None:
+        """Take back `saved_step()`."""
+        self.tiles[:] = saved.take("tiles", np.int64, self.tiles.shape, self.tilings.size)
+        self.action = saved.take("action", np.int64, below=self.action_count).item()
+
+    def saved_traces(self) -> NamedArrays:
+        """Return what the weights still lack. Flushing the traces would change a run's rounding."""
+        traced = self.traced[: self.traced_count]
+        return {"traced": traced, "traces": self.traces[traced]} | fields(self, _SAVED)
+
+    def load_traces(self, saved: Arrays) -> None:
+        """Take `saved_traces()` back into a new rule."""
         traced = saved.take("traced", np.int64, (None,), len(self.traces))
         self.traces[traced] = saved.take("traces", np.float64, traced.shape)
         if np.count_nonzero(self.traces) != len(traced):
             raise saved.damaged("a trace is zero or listed twice")
         self.traced[: len(traced)], self.traced_count = traced, len(traced)
-        self.tiles[:] = saved.take("tiles", np.int64, self.tiles.shape, self.tilings.size)
-        self.action = saved.take("action", np.int64, below=self.action_count).item()
         load_totals(self, _SAVED, saved)
         if not _FAINTEST <= self.fade <= 1.0:
             raise saved.damaged("fade is out of range")

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from planrl.agents.saved_tables import load_table, table_arrays
 from planrl.domains.adapter import Env, compiled_core
 from planrl.domains.key_order import key_order
 from planrl.domains.normalization import set_statistics, statistics
+from planrl.domains.shapes import OBSERVATION_SHAPE, Shapes, declared_shape
 from planrl.domains.simulator import Simulator, update_mask
-from planrl.domains.stand_in import to_json
+from planrl.domains.stand_in import from_json, to_json
 from planrl.errors import InputError
 from planrl.jit import UInts
 
@@ -24,6 +25,7 @@ AGENT_CLASSES = "HSMQ", "PlanQ", "QLearning", "Sarsa"
 """The only classes that a file can name. An agent of a subclass is saved as one of these."""
 
 _HEADER_FIELDS = {"agent": str, "seed": int, "rank": int, "settings": dict, "task": dict}
+_FIRST_FORMAT_WITH_RESUME = 3
 _SAVED_EPISODES = 100_000
 _TOTALS = "steps episodes finished_steps finished_return"
 _EPISODE = "running terminated reward episode_steps episode_return"
@@ -32,6 +34,7 @@ _EPISODE = "running terminated reward episode_steps episode_return"
 class Saveable(Protocol):
     """What a snapshot needs of an agent. `planrl.agents.base.Agent` describes each member."""
 
+    resume_version: ClassVar[int]
     env: Env
     seed: int
     rank: int
@@ -47,6 +50,8 @@ class Saveable(Protocol):
     def state_dict(self) -> NamedArrays: ...
     def upgrade(self, saved: Arrays) -> Arrays: ...
     def load_state_dict(self, saved: Arrays) -> None: ...
+    def resume_state(self) -> NamedArrays: ...
+    def resume(self, saved: Arrays) -> None: ...
 
 
 Rebuilt = TypeVar("Rebuilt", bound=Saveable)
@@ -74,6 +79,7 @@ def snapshot(agent: Saveable) -> tuple[Header, NamedArrays]:
     """Return all that `restore` needs, changing nothing. The arrays may be the agent's own."""
     simulator = agent.simulator
     arrays = {"rng": agent.rng, **in_folder("memory", agent.state_dict())}
+    arrays |= in_folder("resume", {**agent.resume_state(), "version": agent.resume_version})
     for number, table in enumerate(agent.parameters()):
         arrays |= in_folder(f"table{number}", table_arrays(table))
     place = fields(simulator, f"{_TOTALS} {_EPISODE}")
@@ -109,7 +115,11 @@ def restore(agent: Saveable, header: Header, arrays: Arrays | NamedArrays) -> No
     for number, table in enumerate(agent.parameters()):
         load_table(table, saved.within(f"table{number}"))
     _restore_simulator(agent, header, saved.within("simulator"))
+    can_resume = _resume_version(saved) == agent.resume_version
+    agent.simulator.running &= can_resume
     agent.load_state_dict(saved.within("memory"))
+    if can_resume:
+        agent.resume(saved.within("resume"))
     if "history" in saved:
         _restore_history(agent, saved)
     if "series_start" in saved:
@@ -117,6 +127,19 @@ def restore(agent: Saveable, header: Header, arrays: Arrays | NamedArrays) -> No
             "series_start", np.int64, below=agent.simulator.steps + 1
         ).item()
     _restore_statistics(agent.env, saved.within("normalization"))
+
+
+def with_resume_part(saved: Arrays) -> Arrays:
+    """Offer the `memory` of format 1 or 2, which held the resume state too, as version 1 of it."""
+    if saved.format >= _FIRST_FORMAT_WITH_RESUME:
+        return saved
+    memory = saved.within("memory")
+    arrays = {name: memory.raw(name) for name in memory.names()}
+    return saved.updated(in_folder("resume", {**arrays, "version": 1}))
+
+
+def _resume_version(saved: Arrays) -> int | None:
+    return int(saved.take("resume/version", np.int64)) if "resume/version" in saved else None
 
 
 def adopt_settings(agent: Saveable, header: Header) -> bool:
@@ -165,12 +188,30 @@ def _check_task(header: Header, agent: Saveable, arrays: Arrays) -> None:
         raise InputError(f"{origin} holds a {header['agent']} agent, not a {_class_name(agent)}")
     saved = {**header["task"], "keys": header.get("keys") or None}
     keys = key_order(agent.simulator.source.flattener.space)
-    for aspect, found in {**agent.signature_for(arrays), "keys": keys or None}.items():
+    signature = agent.signature_for(arrays)
+    for aspect, found in {**signature, "keys": keys or None}.items():
         expected = saved.get(aspect)
         if None not in (expected, found) and expected != found:
             raise InputError(
                 f"{origin} was saved for another task: expected {aspect} {expected}, found {found}"
             )
+    if OBSERVATION_SHAPE in signature:
+        # Where a shape was not observed, as in a file of format 2, the spaces tell.
+        before = Shapes(saved.get(OBSERVATION_SHAPE), _saved_shape(header, arrays))
+        now = Shapes(signature[OBSERVATION_SHAPE], declared_shape(agent.env.observation_space))
+        if shapes := before.conflict(now):
+            raise InputError(
+                f"{origin} was saved for another task: expected {OBSERVATION_SHAPE} {shapes[0]}, "
+                f"found {shapes[1]}"
+            )
+
+
+def _saved_shape(header: Header, saved: Arrays) -> str | None:
+    try:
+        description, _ = header.get("spaces") or (None, None)
+        return declared_shape(from_json(description)) if description else None
+    except Exception as error:  # Gymnasium's spaces raise almost anything
+        raise saved.damaged(f"its spaces make no sense: {error}") from None
 
 
 def _restore_simulator(agent: Saveable, header: Header, saved: Arrays) -> None:

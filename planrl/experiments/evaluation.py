@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,13 @@ from planrl.domains.adapter import Env, episode_limit
 from planrl.domains.episode_log import record
 from planrl.domains.key_order import in_key_order, key_order
 from planrl.domains.normalization import normalizing_as
+from planrl.domains.shapes import (
+    OBSERVATION_SHAPE,
+    Shapes,
+    declared_shape,
+    may_vary,
+    observed_shape,
+)
 from planrl.domains.simulator import Simulator, reset
 from planrl.errors import InputError
 from planrl.jit import Bools, Floats, Ints
@@ -107,6 +115,8 @@ def evaluate(
     with simulator.in_use(), normalizing_as(env, agent.env):
         while log.count < episodes:
             reset(simulator)
+            if not log.count and env is not agent.env:
+                _check_shape(agent, env, simulator.observe())
             if watch:
                 watch(simulator)
             simulator.episodes_wanted = 0 if watch else episodes
@@ -126,6 +136,20 @@ def evaluate(
                 record(log, simulator.steps, *totals, False)
     played = log.latest(episodes)
     return Evaluation(played.returns, played.lengths, played.terminated, cut)
+
+
+def _check_shape(agent: Agent, env: Env, observation: Any) -> None:
+    """Refuse an observation that no key of the agent's tables could stand for."""
+    signature, space = agent.signature(), env.observation_space
+    if OBSERVATION_SHAPE not in signature:
+        return
+    own = Shapes(signature[OBSERVATION_SHAPE], declared_shape(agent.env.observation_space))
+    found = Shapes(None if may_vary(space) else observed_shape(observation), declared_shape(space))
+    if shapes := own.conflict(found):
+        raise InputError(
+            f"expected {OBSERVATION_SHAPE} {shapes[0]}, found {shapes[1]}: an operator or subtask "
+            "with no abstraction has learned from whole observations"
+        )
 
 
 def _endless_length(agent: Agent, env: Env, simulator: Simulator) -> int:

@@ -136,8 +136,8 @@ def test_damage_anywhere_is_named_or_harmless(path):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("memory/tiles", [10**9]),
-        ("memory/action", -1),
+        ("resume/tiles", [10**9]),
+        ("resume/action", -1),
         ("memory/fade", 0.0),
         ("memory/traced", [3600]),
         ("simulator/state", [1e9, 0.0]),
@@ -159,7 +159,7 @@ def test_values_that_a_kernel_would_trip_on_are_refused(path, name, value):
 @pytest.mark.parametrize(
     ("header", "message"),
     [
-        ({"format": 3}, "upgrade planrl"),
+        ({"format": 4}, "upgrade planrl"),
         ({"kind": "checkpoint"}, "found a saved checkpoint"),
         ({"agent": "os.system"}, "a kind of agent that this release lacks"),
         ({"settings": None}, "is damaged"),
@@ -178,7 +178,7 @@ def test_pickles_and_missing_files_are_refused(path):
         planrl.load(path, lake())
     planrl.QLearning(lake()).save(path)
     with zipfile.ZipFile(path, "a") as archive:
-        assert json.loads(archive.read("planrl.json"))["format"] == 2
+        assert json.loads(archive.read("planrl.json"))["format"] == 3
         with archive.open("extra.npy", "w") as member:
             np.save(member, np.array([{}]), allow_pickle=True)
     with pytest.raises(planrl.InputError, match="is damaged"):

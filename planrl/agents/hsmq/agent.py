@@ -10,6 +10,7 @@ from planrl.agents.base import Agent
 from planrl.agents.hsmq import calls
 from planrl.agents.hsmq.hierarchy import HandMade, Subtask
 from planrl.agents.hsmq.nodes import Nodes, observe
+from planrl.agents.hsmq.stream import HierarchyStream
 from planrl.agents.hyperparameters import Hyperparameters
 from planrl.agents.knowledge import Knowledge
 from planrl.agents.symbolic.comparisons import BOUNDS
@@ -19,7 +20,7 @@ from planrl.agents.symbolic.model import CompiledModel, Model, SkillSpec, Symbol
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.starts import make_starts
 from planrl.domains.adapter import Env
-from planrl.domains.masks import Mask, apply_mask
+from planrl.domains.shapes import OBSERVATION_SHAPE
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError, UnsolvableError
 from planrl.jit import Floats
@@ -76,19 +77,27 @@ class HSMQ(Agent):
             **self.settings(),
         )
         self._by_thread = threading.local()
-        self._mask = Mask(len(self.actions))
 
     def advance(self, steps: int, total: int) -> None:
         calls.learn(self._calls, self.simulator, steps, total)
 
     def act(self, observation: Any, mask: Any = None) -> Any:
-        allowed = None if mask is None else self._mask.hold(mask, self.actions)
-        reader, policy = self._policy("act")
-        reader.show(observation)
-        action = calls.act(policy)
-        if allowed is not None:
-            action = calls.best_allowed(policy, action, allowed)
-        return self.actions[action]
+        return self._stream("act").act(observation, mask)
+
+    def reset(self) -> None:
+        super().reset()
+        self._stream("act").reset()
+
+    def new_stream(self) -> HierarchyStream:
+        reader, nodes, max_depth = self._make_nodes()
+        stack = calls.CallStack(
+            max_depth,
+            nodes=nodes,
+            q=self._q,
+            starts=self._calls.starts,
+            rng=make_rng(self.group_seed),
+        )
+        return HierarchyStream(reader, stack, self.actions, self.fair_lock)
 
     def values(self, observation: Any, mask: Any = None) -> Floats:
         """Return each action's value to the subtask that the root's greedy choices lead to here.
@@ -104,19 +113,10 @@ class HSMQ(Agent):
         Example:
             best = agent.actions[agent.values(observation).argmax()]
         """
-        reader, policy = self._policy("values")
-        reader.show(observation)
-        policy.depth = 0
-        calls.act(policy)
-        calls.write_values(policy, -np.inf)
-        if mask is not None:
-            apply_mask(policy.values, self._mask.hold(mask, self.actions))
-        return policy.values.copy()
+        return self._stream("values").values(observation, mask)
 
     def play(self, simulator: Simulator, steps: int) -> None:
-        reader, policy = self._policy("play")
-        reader.watch(simulator)
-        calls.play(policy, simulator, steps)
+        self._stream("play").play(simulator, steps)
 
     def knowledge(self) -> tuple[Knowledge, ...]:
         return (self._q.table,)
@@ -128,22 +128,29 @@ class HSMQ(Agent):
         if self._ground:
             return {**self._ground.shape, "subtasks": "from PDDL"}
         assert isinstance(self.model, Subtask)
-        names = sorted(subtask.name for subtask in HandMade(self.model, self.actions).subtasks)
-        return {**super().signature(), "subtasks": " ".join(names)}
+        subtasks = HandMade(self.model, self.actions).subtasks
+        names = sorted(subtask.name for subtask in subtasks)
+        sees_observations = any(subtask.abstraction is None for subtask in subtasks)
+        shape = {OBSERVATION_SHAPE: None} if sees_observations else {}
+        return {**super().signature(), "subtasks": " ".join(names), **shape}
 
     def state_dict(self) -> NamedArrays:
+        probe = self._ground.probe.state_dict() if self._ground else {}
+        return {**probe, "starts": self._calls.starts}
+
+    def load_state_dict(self, saved: Arrays) -> None:
+        self._calls.starts[:] = saved.take("starts", np.int64, self._calls.starts.shape)
+
+    def resume_state(self) -> NamedArrays:
         running = self._calls
         return {
             "task_key": np.array(self._task_key),
-            **(self._ground.probe.state_dict() if self._ground else {}),
-            "starts": running.starts,
             "frames": running.frames[: running.depth],
             "sums": running.sums[: running.depth],
         }
 
-    def load_state_dict(self, saved: Arrays) -> None:
+    def resume(self, saved: Arrays) -> None:
         running = self._calls
-        running.starts[:] = saved.take("starts", np.int64, running.starts.shape)
         self.simulator.running &= bool(saved.take("task_key", np.int64) == self._task_key)
         if not self.simulator.running:
             return
@@ -179,22 +186,12 @@ class HSMQ(Agent):
         observer.check_goals = _refuse_goals
         return observer, nodes, 2
 
-    def _policy(self, use: str) -> tuple[Observer | HandMade, calls.CallStack]:
-        """Each thread has a call stack for each `use`, so that none disturbs another."""
-        policies: dict[str, tuple[Observer | HandMade, calls.CallStack]] = vars(self._by_thread)
-        if use not in policies:
-            policies[use] = self._make_policy()
-        return policies[use]
-
-    def _make_policy(self) -> tuple[Observer | HandMade, calls.CallStack]:
-        reader, nodes, max_depth = self._make_nodes()
-        return reader, calls.CallStack(
-            max_depth,
-            nodes=nodes,
-            q=self._q,
-            starts=self._calls.starts,
-            rng=make_rng(self.group_seed),
-        )
+    def _stream(self, use: str) -> HierarchyStream:
+        """Each thread has a stream for each `use`, so that none disturbs another."""
+        streams: dict[str, HierarchyStream] = vars(self._by_thread)
+        if use not in streams:
+            streams[use] = self.new_stream()
+        return streams[use]
 
 
 def _check_features(model: Model) -> None:

@@ -118,13 +118,13 @@ def _update(calls: CallStack, level: int, terminated: bool) -> None:
 
 
 @kernel
-def act(calls: CallStack) -> int:
+def act(calls: CallStack, guesses_resets: bool) -> int:
     """Return the greedy action for the observation that the nodes point at.
 
-    `act` never sees an episode end, so a subtask might run on into the next one. Control therefore
-    returns to the root at any observation with which an episode began during learning.
+    If the caller does not say where episodes begin, a subtask might run on into the next one. With
+    `guesses_resets`, control returns to the root at any observation that began one in training.
     """
-    if is_start(calls.starts, hierarchy.observation_key(calls.nodes)):
+    if guesses_resets and is_start(calls.starts, hierarchy.observation_key(calls.nodes)):
         calls.depth = 0
     return _continue(calls)
 

@@ -24,6 +24,7 @@ from planrl.agents.symbolic.scope import Scope
 from planrl.agents.symbolic.symbolic_state import update_symbolic_state
 from planrl.domains import simulator
 from planrl.domains.adapter import Env, describe_actions, make_simulator
+from planrl.domains.shapes import OBSERVATION_SHAPE, declared_shape, may_vary, observed_shape
 from planrl.errors import InputError
 
 _PROBED_STARTS = 8
@@ -39,7 +40,8 @@ class GroundModel:
         if isinstance(model, CompiledModel):
             labelled = sorted({atom[0] for atom in model.atoms})
             self._groundings = _groundings(model, labelled)
-            self.probe = Probe(labelled, isinstance(env.observation_space, Discrete), {})
+            space = env.observation_space
+            self.probe = Probe(labelled, isinstance(space, Discrete), {}, declared_shape(space))
             views = dict.fromkeys(model.operator_names, None if model.abstraction else "none")
         elif isinstance(model, SymbolicModel):
             if isinstance(env.unwrapped, ProbedStandIn):
@@ -59,6 +61,9 @@ class GroundModel:
             "operators": " ".join(schemas),
             **{f"the abstraction of {name} to be": view for name, view in views.items()},
         }
+        if "none" in views.values():
+            # Its table is keyed by the observation, and has no entry for one of another shape.
+            self.shape[OBSERVATION_SHAPE] = self.probe.observation_shape
 
     def observer(self) -> Observer:
         """Return a new observer, on the model's first task."""
@@ -66,17 +71,20 @@ class GroundModel:
 
     def _try_out(self, model: SymbolicModel) -> Probe:
         """Check the label on the first observations of some episodes, and ground the model."""
-        labelled, reader = set(), FactReader(model, model.problem)
+        labelled, shapes, reader = set(), set(), FactReader(model, model.problem)
         for observation in _first_observations(self._env):  # The views are tried on the last.
             label = atom_set("label", model.label(observation))
             labelled |= {fact.atom[0] for fact in reader.read("label", label)}
+            shapes.add(observed_shape(observation))
             self.starts += [copy.deepcopy(observation)] if model.invariant else []
         self._groundings = _groundings(model, labelled)
         sizes = _view_sizes(model, observation, self._example_arguments(observation))
         # A wrapper that unpacks an observation may have left the space as it was.
         is_number = isinstance(observation, int | np.integer)
         is_discrete = isinstance(self._env.observation_space, Discrete)
-        return Probe(sorted(labelled), is_discrete and is_number, sizes)
+        is_fixed = len(shapes) == 1 and not may_vary(self._env.observation_space)
+        shape = shapes.pop() if is_fixed else None
+        return Probe(sorted(labelled), is_discrete and is_number, sizes, shape)
 
     def _example_arguments(self, observation: Any) -> dict[str, Args]:
         """Return arguments for each schema. If the label gives them, make room for its objects."""

@@ -16,6 +16,8 @@ class Probe(NamedTuple):
     sees_one_number: bool
     view_sizes: dict[str, int]
     """By schema, the number of values that its plain view gave, if it could be tried."""
+    observation_shape: str | None = None
+    """The shape that all of them had. It is None if shapes vary, and in a file of format 2."""
 
     def state_dict(self) -> NamedArrays:
         return {"probe": to_json(self)}
@@ -23,8 +25,13 @@ class Probe(NamedTuple):
     @classmethod
     def load(cls, saved: Arrays) -> "Probe":
         with contextlib.suppress(TypeError, ValueError, RecursionError):
-            labelled, sees_one_number, view_sizes = from_json(saved, "probe")
-            return cls(list(map(str, labelled)), bool(sees_one_number), dict(view_sizes))
+            labelled, sees_one_number, view_sizes, shape = cls(*from_json(saved, "probe"))
+            return cls(
+                list(map(str, labelled)),
+                bool(sees_one_number),
+                dict(view_sizes),
+                None if shape is None else str(shape),
+            )
         raise saved.damaged("its probe makes no sense")
 
 

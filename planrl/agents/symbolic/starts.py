@@ -1,7 +1,7 @@
 """A set of the observations with which episodes have begun, by key, that kernels can ask.
 
-`act` never sees an episode's last observation, so HSMQ and PlanQ's table skill take such an
-observation as a sign of a reset. The set has a fixed size, since starts may never recur.
+Where a caller of `act` does not say that an episode begins, such an observation is the sign of a
+reset. The set has a fixed size, since starts may never recur.
 """
 
 import numpy as np
