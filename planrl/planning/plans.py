@@ -18,7 +18,6 @@ class Plan(Struct):
     steps: Int32s
     position: int
     length: int
-    movable: Ints  # scratch
 
     # A simulated state, as changes to a real one: atom a is true if marks[a] == mark + 1, false if
     # marks[a] == mark, and otherwise as it really is. Raising `mark` forgets all changes at once.
@@ -49,7 +48,7 @@ class Plan(Struct):
         self.position, self.length, own[1:length] = 1, length, steps
 
     def reserve(self, capacity: int) -> None:
-        self.steps, self.movable = resized(self.steps, capacity), resized(self.movable, capacity)
+        self.steps = resized(self.steps, capacity)
 
     def remaining(self) -> Int32s:
         return self.steps[self.position : self.length]
@@ -177,37 +176,14 @@ def group_by_schema(plan: Plan, schemas: Int32s, last_schema: int) -> None:
         for later in range(position, plan.length):
             operator = int(steps[later])
             if schemas[operator] == last_schema and _commutes(plan, operator):
-                bring_forward(plan, later, position)
+                _bring_forward(plan, later, position)
                 break
             _mark_passed(plan, operator)
         last_schema = schemas[steps[position]]
 
 
 @kernel
-def list_movable(plan: Plan, holds: Bools, goal: Int32s, schemas: Int32s) -> int:
-    """Put in `movable` the positions of the steps that could replace the next, of its schema.
-
-    Return how many there are.
-    """
-    plan.mark += 2
-    count, steps, first = 0, plan.steps, plan.position
-    for position in range(first, plan.length):
-        plan.movable[count], operator = position, steps[position]
-        is_alike = schemas[operator] == schemas[steps[first]]
-        if not plan.is_extended:
-            count += is_alike and _commutes(plan, operator)
-            _mark_passed(plan, operator)
-        elif is_alike and (position == first or operator != steps[first]):
-            bring_forward(plan, position, first)
-            count += reaches_goal(plan, holds, goal, False)
-            for passed in range(first, position):
-                steps[passed] = steps[passed + 1]
-            steps[position] = operator
-    return count
-
-
-@kernel
-def bring_forward(plan: Plan, later: int, position: int) -> None:
+def _bring_forward(plan: Plan, later: int, position: int) -> None:
     operator = plan.steps[later]
     for passed in range(later, position, -1):
         plan.steps[passed] = plan.steps[passed - 1]

@@ -1,6 +1,5 @@
 """Many plans for one ground task, under costs that change."""
 
-import functools
 from collections import Counter
 from typing import NamedTuple
 
@@ -10,8 +9,6 @@ from planrl.errors import LimitError
 from planrl.jit import Floats, Int32s
 from planrl.planning.budget import DEFAULT_BUDGET, WorkLimit
 from planrl.planning.planners import make_planner
-from planrl.planning.search.states import pack
-from planrl.planning.search.transitions import Transitions, transit
 from planrl.planning.task import Task
 
 CACHED_PLANS = 1024
@@ -100,28 +97,3 @@ class Replanner:
         if plan is not None:
             given_up.pop(key, None)
         return plan
-
-    def state_after(self, state: State, operator: int) -> State:
-        """Return `state` with the operator's effects, whether or not its preconditions hold."""
-        if self.task.extension:
-            return self._extended_state_after(state, operator)
-        strips = self._strips
-        added = strips.add_effects[slice(*strips.add_starts[operator : operator + 2])]
-        deleted = strips.delete_effects[slice(*strips.delete_starts[operator : operator + 2])]
-        holds = np.zeros(strips.atom_count, np.bool_)
-        holds[state.atoms], holds[deleted], holds[added] = True, False, True
-        return State(holds.nonzero()[0].astype(np.int32))
-
-    def _extended_state_after(self, state: State, operator: int) -> State:
-        transitions = self._transitions
-        bits = np.zeros(transitions.rows.word_count, np.int64)
-        pack(transitions.rows, state.atoms, bits)
-        words = np.append(bits, state.values.view(np.int64))
-        transit(transitions, operator, words)
-        holds = np.unpackbits(words.view(np.uint8), count=len(self.task.atoms), bitorder="little")
-        return State(np.flatnonzero(holds).astype(np.int32), words[len(bits) :].view(np.float64))
-
-    @functools.cached_property
-    def _transitions(self) -> Transitions:
-        assert self.task.extension
-        return Transitions(self.task.extension)

@@ -1,21 +1,23 @@
 """The PlanQ agent, as users and groups see it."""
 
+import threading
 from typing import Any
-
-import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.base import Agent
 from planrl.agents.hyperparameters import Hyperparameters
 from planrl.agents.knowledge import Knowledge
-from planrl.agents.planq import acting, format_1, loop, serialization
-from planrl.agents.planq.actors import Actors
+from planrl.agents.planq.default_engine import DefaultEngine
 from planrl.agents.planq.diagnostics.findings import Report
 from planrl.agents.planq.diagnostics.report import Reporter
-from planrl.agents.planq.execution.planning import PlanningEffort
-from planrl.agents.planq.repair.saved import with_shared_log, without_found_operators
-from planrl.agents.planq.training import Trainer
+from planrl.agents.planq.engine import Actor, Engine, PlanningEffort
+from planrl.agents.planq.repair.repairer import Repairer
+from planrl.agents.planq.repair.saved import without_found_operators
+from planrl.agents.planq.skills.interface import Context, Skill
+from planrl.agents.planq.skills.select.selector import Selector
+from planrl.agents.planq.skills.table.skill import TableSkill
 from planrl.agents.saving import restore, snapshot
+from planrl.agents.symbolic.grounded import GroundModel
 from planrl.agents.symbolic.model import CompiledModel, Model, check_discount
 from planrl.domains.adapter import Env, action_range
 from planrl.domains.masks import Mask, apply_mask
@@ -67,30 +69,53 @@ class PlanQ(Agent):
         self.model, self.planner, self.classic = model, planner, bool(classic)
         self._defaults = _CLASSIC_RATES if classic else _DEFAULT_RATES
         self.rates = _rates(self._defaults, alpha=alpha, epsilon=epsilon, gamma=gamma)
-        self.trainer = Trainer(self, model, planner, self.classic, self.rates)
-        self._actors = Actors(self.trainer)
-        self._mask = Mask(len(self.actions))
+        self._ground, self._repairer = GroundModel(model, env), None  # type: tuple[GroundModel, Repairer | None]
+        self.engine = self._classic_engine() if classic else self._default_engine()
+        self._by_thread, self._player = threading.local(), None  # type: tuple[threading.local, tuple[Simulator, Actor] | None]
+
+    def _classic_engine(self) -> Engine:
+        from planrl.agents.planq.classic.engine import ClassicEngine
+
+        return ClassicEngine(self, self._ground, self.planner, self.rates)
+
+    def _default_engine(self) -> Engine:
+        def make_table(names: list[str], context: Context) -> Skill:
+            is_number = self._ground.sees_one_number
+            return TableSkill(
+                names, context, lambda names, seen: Selector(context, names, seen, is_number)
+            )
+
+        def make_repairer(context: Context, skills: list[Skill]) -> Repairer:
+            may_add = bool(skills) and skills[0].takes_any_schema
+            self._repairer = Repairer(self, context.observer, skills, self.planner, may_add)
+            return self._repairer
+
+        return DefaultEngine(
+            self, self._ground, self.planner, self.rates.gamma, make_table, make_repairer
+        )
+
+    def _actor(self) -> Actor:
+        """Return the actor of this thread."""
+        if not hasattr(self._by_thread, "actor"):
+            self._by_thread.actor = self.engine.new_actor()
+        return self._by_thread.actor  # type: ignore[no-any-return]
 
     def advance(self, steps: int, total: int) -> None:
-        try:
-            self._actors.is_learning = True
-            loop.train_steps(self.trainer.loop, steps, total)
-        finally:
-            self._actors.is_learning = False
-            self._actors.invalidate()
+        self.engine.advance(steps, total)
 
     def _check_learning(self, start: int) -> None:
-        if self.trainer.repairer:
-            self.trainer.repairer.check_planned_since(start)
+        if self._repairer:
+            self._repairer.check_planned_since(start)
+
+    def reset(self) -> None:
+        super().reset()
+        self._actor().reset()
 
     def act(self, observation: Any, mask: Any = None) -> Any:
-        allowed = None if mask is None else self._mask.hold(mask, self.actions)
-        greedy = self._actors.of_thread()
-        greedy.observer.show(observation)
-        action = acting.act(greedy.actor)
-        if allowed is not None:
-            action = acting.best_allowed(greedy.actor, action, allowed)
-        return self.actions[action] if self.actions else greedy.observer.source.given_action
+        return self._actor().act(observation, mask)
+
+    def new_stream(self) -> Actor:
+        return self.engine.new_actor()
 
     def values(self, observation: Any, mask: Any = None) -> Floats:
         """Return how the skill that `act` would run from here scores each action.
@@ -112,15 +137,16 @@ class PlanQ(Agent):
         Example:
             best = agent.actions[agent.values(observation).argmax()]
         """
-        actor = self._actors.for_query(observation).actor
-        values = np.zeros(len(action_range(self.env)))
-        acting.write_scores(actor, acting.act(actor), values)
+        action_range(self.env)
+        values = self._actor().values(observation)
         if mask is not None:
-            apply_mask(values, self._mask.hold(mask, self.actions))
+            apply_mask(values, Mask(len(self.actions)).hold(mask, self.actions))
         return values
 
     def play(self, simulator: Simulator, steps: int) -> None:
-        acting.rollout(self._actors.of_simulator(simulator).actor, simulator, steps)
+        if self._player is None or self._player[0] is not simulator:
+            self._player = simulator, self.engine.new_actor()
+        self._player[1].play(simulator, steps)
 
     def plan(self, observation: Any) -> list[str]:
         """Return the operators that `act` would run from here, without disturbing it.
@@ -137,7 +163,7 @@ class PlanQ(Agent):
         Example:
             assert agent.plan(observation) == ["(fetch red)", "(deliver blue)"]
         """
-        return self._actors.plan(observation)
+        return self._actor().plan(observation)
 
     def costs(self) -> dict[str, float]:
         """Return what each ground operator usually costs, counted in ordinary steps.
@@ -145,7 +171,13 @@ class PlanQ(Agent):
         Example:
             agent.costs()["(fetch red)"]
         """
-        return self._actors.costs()
+        observer, costs = self.engine.observer, self.engine.costs()
+        named = {*observer.roster.names, *observer.groundings.problem.objects}
+        return {
+            observer.to_pddl(operator): round(float(costs[operator]), 2)
+            for operator, (_, args) in enumerate(observer.operators.task.operators)
+            if named.issuperset(args)
+        }
 
     def report(self) -> Report:
         """Say how each operator has fared while learning, and what looks wrong with the model.
@@ -157,11 +189,9 @@ class PlanQ(Agent):
         Example:
             agent.report().operators["fetch"].success_rate
         """
-        trainer = self.trainer
-        distrusted = trainer.costs.distrusted()
-        return Reporter(trainer.observer, trainer.loop.attempts, trainer.skills, distrusted).report(
-            trainer.repairer.repairs if trainer.repairer else ()
-        )
+        engine, repairs = self.engine, self._repairer.repairs if self._repairer else ()
+        reporter = Reporter(engine.observer, engine.attempts, engine.skills, engine.distrusted())
+        return reporter.report(repairs, engine.flickering())
 
     def domain(self) -> str:
         """Return the domain that the agent plans with, its repairs included, as PDDL text.
@@ -169,7 +199,7 @@ class PlanQ(Agent):
         Example:
             Path("repaired.pddl").write_text(agent.domain())
         """
-        return write_domain(self.trainer.problem)
+        return write_domain(self.engine.observer.groundings.problem)
 
     def transfer(self, env: Env, model: Model | None = None) -> "PlanQ":
         """Return a new agent with these skills, for another environment, problem or goal.
@@ -191,46 +221,43 @@ class PlanQ(Agent):
     @property
     def planning(self) -> PlanningEffort:
         """The plans made while learning, and the time of the slowest while learning or acting."""
-        learning, greedy = self.trainer.plan_maker.effort, self._actors.effort
-        return PlanningEffort(learning.plans, max(learning.slowest_seconds, greedy.slowest_seconds))
+        return self.engine.effort
 
     def knowledge(self) -> tuple[Knowledge, ...]:
-        for skill in self.trainer.skills:
+        for skill in self.engine.skills:
             skill.sync()
         return self.parameters()
 
     def parameters(self) -> tuple[Knowledge, ...]:
-        tables = [table for skill in self.trainer.skills for table in skill.parameters()]
-        repairer = self.trainer.repairer
-        return (*tables, repairer.ledger.tallies) if repairer else tuple(tables)
+        return self.engine.parameters()
 
     def on_merged(self) -> None:
-        self._actors.invalidate()
-        if self.trainer.repairer:
-            self.trainer.repairer.on_merged()
-        for skill in self.trainer.skills:
-            skill.on_merged()
+        self.engine.on_merged()
 
     def settings(self) -> dict[str, Any]:
         rates = {name: getattr(self.rates, name) for name in self._defaults}
         return {"planner": self.planner, "classic": self.classic, **rates}
 
     def signature(self) -> dict[str, Any]:
-        return self.trainer.ground.shape
+        return self._ground.shape
 
     def signature_for(self, saved: Arrays) -> dict[str, Any]:
         return without_found_operators(self.signature(), saved)
 
     def state_dict(self) -> NamedArrays:
-        return serialization.state_dict(self.trainer)
+        return self._ground.probe.state_dict() | self.engine.state_dict()
 
     def upgrade(self, saved: Arrays) -> Arrays:
-        saved = with_shared_log(saved, self.trainer.skills, self.parameters())
-        return format_1.upgrade(self.trainer, saved)
+        return self.engine.upgrade(saved)
 
     def load_state_dict(self, saved: Arrays) -> None:
-        self._actors.invalidate()
-        serialization.load_state_dict(self.trainer, saved)
+        self.engine.load_state_dict(saved)
+
+    def resume_state(self) -> NamedArrays:
+        return self.engine.resume_state()
+
+    def resume(self, saved: Arrays) -> None:
+        self.engine.resume(saved)
 
 
 def _rates(defaults: dict[str, float], **given: float | None) -> Hyperparameters:

@@ -2,22 +2,23 @@
 
 import numpy as np
 
+from planrl.agents.planq.declared import DeclaredStruct, Field, axes_of
 from planrl.agents.planq.recency import recent_mean
+from planrl.agents.planq.transition import Ending
 from planrl.agents.symbolic.operators import Operators
 from planrl.agents.symbolic.renumbering import ABSENT, Renumbering
 from planrl.agents.symbolic.symbolic_state import SymbolicState
-from planrl.jit import Bools, FloatTable, Ints, IntTable, Struct, kernel
+from planrl.jit import Bools, FloatTable, Ints, IntTable, kernel
 
 # Columns of `endings`, by operator.
-ENDINGS = ACHIEVED, BROKE, TERMINATED, TRAPPED, TIMED_OUT = range(5)
-SUCCESS_STEPS = 5
-UNCOUNTED = -1
+ENDINGS = ACHIEVED, BROKE, TERMINATED, DEAD_END, TIMED_OUT = range(Ending.REPLACED)
+SUCCESS_STEPS = len(ENDINGS)
 
 # Columns of `reliability`, by schema.
-EARNEST_TRIES, EARNEST_RATE, _WAS_LATE = range(3)
+GREEDY_TRIES, GREEDY_RATE, _WAS_LATE = range(3)
 
 
-class Attempts(Struct):
+class Attempts(DeclaredStruct):
     """An attempt that was dropped for a new goal or a new plan is not counted."""
 
     endings: IntTable
@@ -26,41 +27,35 @@ class Attempts(Struct):
     ever_added: Bools  # by position in its add effects
     ever_deleted: Bools
     appeared: Ints  # by operator: 1 + an atom that came true when it last broke, or 0
-    # Of the attempts that were not trials. The nth weighs n, so that the rate is today's.
+    # Of the greedy attempts. The nth weighs n, so that the rate is the recent one.
     reliability: FloatTable
     brought_news: Bools  # by schema: whether the label has shown something new while it ran
 
+    FIELDS = {  # noqa: RUF012
+        "endings": Field("operators", SUCCESS_STEPS + 1, least=0),
+        "idle_episodes": Field("one", least=0),
+        "broken": Field("preconditions", least=0),
+        "ever_added": Field("add_effects"),
+        "ever_deleted": Field("delete_effects"),
+        "appeared": Field("operators", least=0, below="atoms"),
+        "reliability": Field("schemas", 3, least=0),
+        "brought_news": Field("schemas"),
+    }
+
     def __init__(self, operators: Operators) -> None:
-        strips = operators.strips
-        super().__init__(
-            endings=np.zeros((strips.operator_count, SUCCESS_STEPS + 1)),
-            idle_episodes=np.zeros(1),
-            broken=np.zeros(len(strips.preconditions)),
-            ever_added=np.zeros(len(strips.add_effects)),
-            ever_deleted=np.zeros(len(strips.delete_effects)),
-            appeared=np.zeros(strips.operator_count),
-            reliability=np.zeros((len(operators.names), 3)),
-            brought_news=np.zeros(len(operators.names)),
-        )
+        super().__init__()
+        self.allocate(axes_of(operators) | {"one": 1})
 
     def reground(self, renumbering: Renumbering) -> None:
         """An operator that is no more leaves its endings to another of its schema."""
-        old, new = renumbering.old, renumbering.new
-        endings = renumbering.carry(self.endings)
-        heirs = dict(zip(new.schema_keys[new.schemas].tolist(), range(len(endings)), strict=True))
-        tried = np.flatnonzero(self.endings.any(axis=1))
+        old, new, endings = renumbering.old, renumbering.new, self.endings
+        self.appeared = renumbering.atoms.renumber(self.appeared - 1) + 1
+        super().reground(renumbering)
+        heirs = {key: heir for heir, key in enumerate(new.schema_keys[new.schemas].tolist())}
+        tried = np.flatnonzero(endings.any(axis=1))
         for operator in tried[renumbering.renumber(tried) == ABSENT]:
             if (key := int(old.schema_keys[old.schemas[operator]])) in heirs:
-                endings[heirs[key]] += self.endings[operator]
-        self.endings, self.reliability = endings, renumbering.schemas.carry(self.reliability)
-        self.brought_news = renumbering.schemas.carry(self.brought_news)
-        self.appeared = renumbering.carry(renumbering.atoms.renumber(self.appeared - 1) + 1)
-        for name, starts, atoms in (
-            ("broken", "precondition_starts", "preconditions"),
-            ("ever_added", "add_starts", "add_effects"),
-            ("ever_deleted", "delete_starts", "delete_effects"),
-        ):
-            setattr(self, name, renumbering.carry_literals(getattr(self, name), starts, atoms))
+                self.endings[heirs[key]] += endings[operator]
 
 
 @kernel
@@ -70,9 +65,9 @@ def count_ending(
     operator: int,
     ending: int,
     steps: int,
-    earnest: bool,
+    is_greedy: bool,
 ) -> None:
-    """An attempt is `earnest` unless it tried things out in the place of a known way."""
+    """An attempt `is_greedy` unless it left a known way in order to explore."""
     operators = symbolic.operators
     attempts.endings[operator, ending] += 1
     attempts.endings[operator, SUCCESS_STEPS] += steps if ending == ACHIEVED else 0
@@ -80,12 +75,10 @@ def count_ending(
     record = attempts.reliability[operators.schemas[operator]]
     first_delay = ending == TIMED_OUT and not record[_WAS_LATE]
     record[_WAS_LATE] = ending == TIMED_OUT
-    if earnest and not first_delay:
-        record[EARNEST_TRIES] += 1.0
+    if is_greedy and not first_delay:
+        record[GREEDY_TRIES] += 1.0
         achieved = 1.0 * (ending == ACHIEVED)
-        record[EARNEST_RATE] = recent_mean(
-            record[EARNEST_RATE], achieved, record[EARNEST_TRIES], 1.0
-        )
+        record[GREEDY_RATE] = recent_mean(record[GREEDY_RATE], achieved, record[GREEDY_TRIES], 1.0)
     if ending == BROKE and not operators.has_invariant[operators.schemas[operator]]:
         attempts.appeared[operator] = symbolic.appeared + 1
         starts = operators.strips.precondition_starts

@@ -12,12 +12,17 @@ from collections.abc import Callable
 import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
-from planrl.agents.planq.constants import Constants
 from planrl.agents.saved_fields import fields, load_totals
 from planrl.jit import Floats, Struct, kernel
 
 # The typical penalty is the median of the first so many.
 _SAMPLE_SIZE = 255
+# A step with no penalty costs this share of a typical penalty. At 0, nothing would hurry.
+_COST_FLOOR = 0.01
+
+TOLERANCE = 1e-3
+"""Costs that differ by less than this many steps are equal."""
+
 _SAVED = "unit floor horizon version steps penalised largest due"
 
 
@@ -37,9 +42,9 @@ class CostScale(Struct):
     due: int
     measure: Callable[[], None]
 
-    def __init__(self, gamma: float, constants: Constants) -> None:
+    def __init__(self, gamma: float) -> None:
         super().__init__(sample=np.zeros(_SAMPLE_SIZE), measure=self._measure)
-        self.steps_horizon, self._cost_floor = -1 / math.log(gamma), constants.cost_floor
+        self.steps_horizon = -1 / math.log(gamma)
         self._measure()
 
     def measured_now(self) -> "CostScale":
@@ -47,7 +52,12 @@ class CostScale(Struct):
         copy = CostScale.__new__(CostScale)
         Struct.__init__(copy)
         copy.unit, copy.floor, copy.horizon = self._figures()
+        copy.steps_horizon = self.steps_horizon
         return copy
+
+    def costs(self, penalties: Floats) -> Floats:
+        """Return `cost_of` each penalty."""
+        return np.maximum(self.floor, (penalties / self.unit).astype(np.float32), dtype=np.float64)
 
     def _measure(self) -> None:
         self.unit, self.floor, self.horizon = self._figures()
@@ -58,9 +68,9 @@ class CostScale(Struct):
             return 1.0, 1.0, self.steps_horizon
         sample = np.sort(self.sample[: self.penalised])
         typical, usually_free = sample[(len(sample) - 1) // 2], 2 * self.penalised < self.steps
-        unit = typical * self._cost_floor if usually_free else typical
+        unit = typical * _COST_FLOOR if usually_free else typical
         dearest = float(np.float32(self.largest / unit))
-        return unit, 1.0 if usually_free else self._cost_floor, self.steps_horizon * dearest
+        return unit, 1.0 if usually_free else _COST_FLOOR, self.steps_horizon * dearest
 
     def state_dict(self) -> NamedArrays:
         return {"sample": self.sample, **fields(self, _SAVED)}

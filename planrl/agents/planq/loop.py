@@ -1,224 +1,264 @@
-"""PlanQ's loop: a skill acts, the step is judged, the plan moves on, and every skill learns."""
+"""PlanQ's learning loop: a skill acts, the step is judged, the next operator is chosen, and all learn."""
 
-from collections.abc import Callable
+import math
 
 from planrl.agents.planq import attempts
 from planrl.agents.planq.attempts import Attempts
-from planrl.agents.planq.cost_scale import CostScale, cost_of, note_penalty
-from planrl.agents.planq.execution.executor import (
-    PlanExecutor,
-    forget_episode,
-    is_guarded,
-    monitor_step,
-    select_operator,
-)
-from planrl.agents.planq.execution.operator_costs import Prices, cost_of_way_back
-from planrl.agents.planq.execution.outcomes import (
-    Outcomes,
-    record_outcome,
-    record_setback,
-    set_limits,
-)
-from planrl.agents.planq.execution.tabu import make_tabu
-from planrl.agents.planq.skills.interface import IDLE, Learner, Transition
-from planrl.agents.planq.watch import Watch, after_moving_on, before_moving_on, wander
-from planrl.agents.symbolic.labelling import fingerprint
-from planrl.agents.symbolic.symbolic_state import (
-    FAILED,
-    IN_PROGRESS,
-    INTERRUPTED,
-    SUCCEEDED,
-    preconditions_hold,
-    reached_goal,
-    update_symbolic_state,
-)
-from planrl.domains.simulator import Simulator, reset, try_step
-from planrl.jit import Struct, UInts, kernel
-from planrl.jit.rng import integer
+from planrl.agents.planq.domain_learner import Domain, DomainLearner
+from planrl.agents.planq.engine import PlanningEffort
+from planrl.agents.planq.episodes import EpisodeStarts
+from planrl.agents.planq.execution.executor import Executor, Step
+from planrl.agents.planq.execution.flicker import FlickerFilter
+from planrl.agents.planq.execution.prices import Snapshot, key_of
+from planrl.agents.planq.execution.records import Records
+from planrl.agents.planq.schedule import SolvingSchedule
+from planrl.agents.planq.skills.interface import DEFAULT_DEADLINE, Attempt, Context, Skill
+from planrl.agents.planq.skills.stepping import random_action, take_step
+from planrl.agents.planq.symbols.events import DEATH, NOTHING, SUCCESS
+from planrl.agents.planq.symbols.graph import State
+from planrl.agents.planq.transition import IDLE, AttemptResult, Ending, Transition
+from planrl.agents.planq.valuation import Valuation, remembered_tasks
+from planrl.agents.symbolic.renumbering import ABSENT, Renumbering
+from planrl.agents.symbolic.symbolic_state import update_symbolic_state
+from planrl.domains.simulator import reset
+from planrl.errors import InputError
+from planrl.jit import entry_point
+
+# An attempt is cut off after this many times its operator's mean cost, if that is past the default.
+_DEADLINE_FACTOR = 5
+# An attempt that the episode's time limit cuts off counts against its operator past this many times.
+_BLAMED_FACTOR = 2
 
 
-class Loop(Struct):
-    simulator: Simulator
-    executor: PlanExecutor
-    learners: list[Learner]  # by skill
-    skill_count: int
-    scale: CostScale
-    outcomes: Outcomes
-    prices: Prices
-    attempts: Attempts
-    watch: Watch
-    transition: Transition
-    rng: UInts
+class Loop:
+    def __init__(
+        self,
+        context: Context,
+        skills: list[Skill],
+        domain_learner: DomainLearner,
+        planner: str,
+        starts: EpisodeStarts,
+    ) -> None:
+        self.context, self.skills, self.domain_learner, self.starts = (
+            context,
+            skills,
+            domain_learner,
+            starts,
+        )
+        self.observer = observer = context.observer
+        self.simulator, self.stepper = context.agent.simulator, context.stepper
 
-    # The thesis' learner ignores rewards, and fails an operator at any end of the episode.
-    classic: bool
-    idle_steps: int  # in a row, with no operator to run
-    most_idle_steps: int  # before a new episode is begun
+        # What is learned, besides the skills.
+        self.attempts, self.records = Attempts(observer.operators), Records()
+        self.executor = Executor(observer, FlickerFilter({}, learns=True))
 
-    on_new_episode: Callable[[], None]
-    on_passing: Callable[[], None]  # the running operator goes on without its preconditions
-    give_any_action: Callable[[], None]  # where actions have no numbers
+        # What is derived from that.
+        self.effort, self.schedule = PlanningEffort(), SolvingSchedule()
+        self.tasks = remembered_tasks(planner, observer.groundings.model.objects_from_label)
+        self.tasks(observer.operators)
+        self.valuation = Valuation(observer, self.tasks, self.effort)
 
+        self.idle_steps, self.has_plan = 0, True
+        self.solvable_start: State | None = None
+        """A state from which the present task has had a plan."""
+        observer.on_reground, observer.on_renaming = self._on_reground, self.valuation.invalidate
 
-@kernel
-def train_steps(loop: Loop, steps: int, total: int) -> None:
-    simulator, executor, transition = loop.simulator, loop.executor, loop.transition
-    end = simulator.steps + steps
-    while simulator.steps < end:
-        if simulator.steps >= loop.watch.review_at:
-            loop.watch.review()
-        if not simulator.running:
-            _begin_episode(loop)
-        transition.operator = executor.attempt.operator
-        transition.action = _choose(loop, min(1.0, simulator.steps / total))
-        transition.action = try_step(simulator, transition.action, loop.rng)
-        update_symbolic_state(executor.symbolic)
-        overdue = _judge(loop)
-        _move_on(loop, overdue)
-        executor.now, executor.discoveries = simulator.steps, 0
-        for skill in range(loop.skill_count):
-            learner = loop.learners[skill]
-            learner.learn(learner, transition, executor.attempt)
-            executor.discoveries += learner.discoveries
-        if loop.idle_steps >= loop.most_idle_steps:
+    def advance(self, steps: int, total: int) -> None:
+        simulator, end = self.simulator, self.simulator.steps + steps
+        while simulator.steps < end:
+            if not simulator.running:
+                self._begin_episode()
+            if self.executor.attempt.steps == 0:
+                self._prepare_attempt()
+            self._step(end - simulator.steps, min(1.0, simulator.steps / total))
+
+    def snapshot(self, explores: bool) -> Snapshot:
+        """Return all that has been learned so far."""
+        models, horizon = (
+            [skill.model(explores) for skill in self.skills],
+            self.context.scale.measured_now().horizon,
+        )
+        return Snapshot(
+            self.skills, models, self.records.copy(), horizon, self.simulator.steps, explores
+        )
+
+    def adopt(self, domain: Domain) -> None:
+        """Plan with another domain from now on. Skills keep what they have learned."""
+        observer = self.observer
+        groundings = observer.groundings.changed(*domain)
+        if groundings.names != observer.operators.names and not self.skills[0].takes_any_schema:
+            raise InputError(f"no skill of this model can learn {groundings.names[-1]}")
+        observer.reground(observer.operators.scope, groundings)
+        self.schedule.is_forced = True
+        if self.simulator.running:
+            entry_point(update_symbolic_state)(observer.symbolic)
+            self._enter_state()
+
+    def _begin_episode(self) -> None:
+        observer, symbolic = self.observer, self.observer.symbolic
+        if self.valuation.snapshot is None:
+            self.valuation.adopt(self.snapshot(explores=True))
+        entry_point(reset)(self.simulator)
+        if observer.python:
+            observer.python.begin_learning_episode()
+            self.starts.note_start(observer.observation())
+        symbolic.continuing, symbolic.running, self.idle_steps = False, ABSENT, 0
+        entry_point(update_symbolic_state)(symbolic)
+        for policy in self.valuation.policies:
+            policy.begin_episode()
+        self._enter_state()
+        self.domain_learner.begin_episode(self.has_plan)
+
+    def _enter_state(self) -> None:
+        values, executor = self.valuation.current(), self.executor
+        executor.begin_episode(values, self.schedule.most_options(self.simulator.steps, values))
+        self._note_plan(is_new_goal=True)
+        for skill in self.skills:
+            skill.begin_episode(values.symbols, executor.state)
+
+    def _prepare_attempt(self) -> None:
+        """Between two attempts the domain may change, and the values are solved afresh if due."""
+        executor, now = self.executor, self.simulator.steps
+        if domain := self.domain_learner.review():
+            self.adopt(domain)
+        discoveries = sum([skill.discoveries() for skill in self.skills]) + len(self.records)
+        if self.schedule.is_due(now, discoveries, self.valuation.current()):
+            self.valuation.adopt(self.snapshot(explores=True))
+            values = self.valuation.current()
+            if not executor.is_dead_end:
+                executor.restart(values, executor.hint(), self.schedule.most_options(now, values))
+        if experiment := self.domain_learner.experiment(executor.attempt.operator):
+            executor.run_experiment(
+                Attempt(
+                    experiment.operator, start=executor.state, may_explore=experiment.may_explore
+                )
+            )
+        elif executor.is_experiment:
+            executor.restart(self.valuation.current(), executor.hint())
+        attempt = executor.attempt
+        if attempt.operator != IDLE and (
+            record := self.records.get(key_of(self.observer, attempt.operator))
+        ):
+            attempt.deadline = max(
+                DEFAULT_DEADLINE, int(_DEADLINE_FACTOR * record.mean_success_cost())
+            )
+
+    def _step(self, most_steps: int, progress: float) -> None:
+        """Act until the label changes at the latest, and learn from the last step."""
+        executor, stepper, simulator = self.executor, self.stepper, self.simulator
+        attempt, steps, cost = executor.attempt, stepper.steps, stepper.total_cost
+        if attempt.operator == IDLE:
+            self._wander()
+            action = None
+        else:
+            skill, self.idle_steps = (
+                self.skills[self.valuation.current().skill_of(attempt.operator)],
+                0,
+            )
+            skill.run(attempt, 1 if executor.flicker.lost else most_steps, progress)
+            attempt.steps, attempt.cost = (
+                attempt.steps + stepper.steps - steps,
+                attempt.cost + stepper.total_cost - cost,
+            )
+            action = stepper.action if skill.tries_every_action else None
+
+        # Reading the label may have ground the task again, so nothing is taken from before it.
+        values, state, terminated = self.valuation.current(), executor.state, simulator.terminated
+        step = Step(terminated, not (terminated or simulator.running), stepper.won, action)
+        status, setback, result = executor.after_step(
+            values, step, self.schedule.most_options(simulator.steps, values)
+        )
+        transition = Transition(
+            attempt.operator, stepper.action, simulator.reward, stepper.cost, state, executor.state,
+            status, terminated, stepper.won, setback, result is not None,
+        )  # fmt: skip
+        for skill in self.skills:
+            skill.learn(transition, values.symbols)
+
+        labeller = self.observer.labeller
+        if attempt.operator != IDLE and (
+            labeller.atoms_changed or attempt.steps == stepper.steps - steps
+        ):
+            entry_point(attempts.note_effects)(
+                self.attempts, self.observer.symbolic, attempt.operator
+            )
+        if result:
+            self._record(result, step)
+        if result or labeller.atoms_changed or labeller.goal_changed:
+            self._note_plan(labeller.goal_changed)
+            self.domain_learner.observe(transition, result, values.symbols, self.has_plan)
+        if self.idle_steps >= self.domain_learner.most_idle_steps:
             simulator.running = False
 
-
-@kernel
-def _begin_episode(loop: Loop) -> None:
-    executor, loop.idle_steps = loop.executor, 0
-    reset(loop.simulator)
-    loop.on_new_episode()
-    forget_episode(executor)
-    update_symbolic_state(executor.symbolic)
-    loop.watch.hopeless = loop.watch.steering = False
-    select_operator(executor, IN_PROGRESS, False)
-    after_moving_on(loop.watch, executor, attempts.UNCOUNTED, loop.simulator.steps, True)
-    for skill in range(loop.skill_count):
-        learner = loop.learners[skill]
-        learner.begin_episode(learner, executor.attempt)
-
-
-@kernel(forceinline=True)
-def _choose(loop: Loop, progress: float) -> int:
-    attempt = loop.executor.attempt
-    if attempt.operator != IDLE:
-        learner, loop.idle_steps = loop.learners[loop.executor.skills[attempt.operator]], 0
-        if attempt.steps == 0 and not loop.classic:
-            set_limits(loop.outcomes, attempt)
-        return int(learner.choose(learner, attempt, progress))
-    loop.idle_steps += 1
-    if loop.simulator.action_count == 0:
-        loop.give_any_action()
-    loop.watch.wasted += loop.watch.hopeless
-    if (loop.watch.hopeless or loop.watch.steering) and loop.watch.wanderings.size:
-        return wander(loop.watch, fingerprint(loop.executor.symbolic.labeller), loop.rng)
-    return integer(loop.rng, loop.simulator.action_count)
-
-
-@kernel(forceinline=True)
-def _judge(loop: Loop) -> bool:
-    """Fill in the transition. Return whether the running operator is past its deadline."""
-    simulator, executor, transition = loop.simulator, loop.executor, loop.transition
-    attempt = executor.attempt
-    _price_step(loop)
-    status = monitor_step(executor, simulator.terminated)
-    transition.status = INTERRUPTED if transition.won and status == FAILED else status
-    is_running = attempt.operator != IDLE
-    overdue = is_running and status == IN_PROGRESS and attempt.steps >= attempt.deadline
-    transition.last = status != IN_PROGRESS or overdue or not simulator.running
-    transition.dropped = transition.broke_plan = False
-    if is_running and (executor.symbolic.labeller.atoms_changed or attempt.steps == 1):
-        attempts.note_effects(loop.attempts, executor.symbolic, attempt.operator)
-    return overdue
-
-
-@kernel(forceinline=True)
-def _move_on(loop: Loop, overdue: bool) -> None:
-    """Let the plan go on, and tell the repairer. Its experiments choose their own operators."""
-    executor, transition, watch = loop.executor, loop.transition, loop.watch
-    labeller = executor.symbolic.labeller
-    if transition.last or labeller.atoms_changed or labeller.goal_changed:
-        before_moving_on(watch, executor, transition)
-        verdict = attempts.UNCOUNTED if watch.steering else _choose_operator(loop, overdue)
-        after_moving_on(watch, executor, verdict, loop.simulator.steps, False)
-    goes_on = not transition.last and is_guarded(executor)
-    if goes_on and not preconditions_hold(executor.symbolic, executor.attempt.operator):
-        loop.on_passing()
-
-
-@kernel
-def _choose_operator(loop: Loop, overdue: bool) -> int:
-    """Choose the next operator, and return the verdict on the attempt that took the last step.
-
-    Only the next plan shows whether that attempt was dropped, or has led into a dead end.
-    """
-    simulator, executor, transition = loop.simulator, loop.executor, loop.transition
-    attempt, status, ended = executor.attempt, transition.status, transition.last
-    # Choosing may begin a new attempt, so the old one's figures are read first. An attempt is
-    # earnest unless it left a known way in order to explore.
-    steps, spent = attempt.steps, attempt.cost
-    earnest = attempt.began_searching or attempt.waste == attempt.cost
-    # A failure counts against the operator's price only if exploring was not to blame. Running out
-    # of time may count too, so this is not `status == FAILED`.
-    is_blamed = False
-    if transition.operator != IDLE and ended and status != INTERRUPTED:
-        truncated = status == IN_PROGRESS and not overdue
-        is_blamed = record_outcome(
-            loop.outcomes, attempt, status == SUCCEEDED, truncated, simulator.steps
+    def _wander(self) -> None:
+        action, agent, self.idle_steps = (
+            self.domain_learner.wander(),
+            self.context.agent,
+            self.idle_steps + 1,
         )
-    executor.trapped = executor.was_broken = False
-    if simulator.running:
-        executor.stuck = overdue and attempt.searching
-        was_greedy = not (attempt.exploring or loop.classic)
-        if overdue and was_greedy:
-            make_tabu(executor.tabu, attempt.operator, True)
-        select_operator(executor, status, overdue or (status == FAILED and was_greedy))
-    if is_blamed:
-        setback = spent + cost_of_way_back(loop.prices, executor, transition.operator)
-        fatal = executor.trapped or not simulator.running
-        record_setback(loop.outcomes, transition.operator, setback, fatal)
-    if transition.operator == IDLE:
-        return attempts.UNCOUNTED
-    transition.last, transition.broke_plan = ended or attempt.steps == 0, executor.was_broken
-    transition.dropped = transition.last and not (ended or executor.symbolic.labeller.goal_changed)
-    verdict = _verdict(loop, ended)
-    if verdict == attempts.TRAPPED:
-        transition.status, transition.last = FAILED, True
-    if verdict != attempts.UNCOUNTED:
-        attempts.count_ending(
-            loop.attempts, executor.symbolic, transition.operator, verdict, steps, earnest
+        entry_point(take_step)(
+            self.stepper,
+            random_action(agent, self.observer, agent.rng) if action is None else action,
         )
-    # The goal holds and yet the episode goes on, which the report points out.
-    is_left_idle = simulator.running and attempt.operator == IDLE and not executor.dead_end
-    loop.attempts.idle_episodes[0] += verdict == attempts.ACHIEVED and is_left_idle
-    return verdict
 
+    def _record(self, result: AttemptResult, step: Step) -> None:
+        """Count an attempt for the report, and for the value of its operator."""
+        executor, values, operator = self.executor, self.valuation.current(), result.operator
+        if result.ending == Ending.REPLACED:
+            return
+        counted = (
+            self.attempts,
+            self.observer.symbolic,
+            operator,
+            result.ending.value,
+            result.steps,
+            not result.explored,
+        )
+        entry_point(attempts.count_ending)(*counted)
+        is_achieved = result.ending == Ending.ACHIEVED
+        if (
+            is_achieved
+            and self.simulator.running
+            and executor.attempt.operator == IDLE
+            and not executor.is_dead_end
+        ):
+            self.attempts.idle_episodes[0] += 1
+        key = key_of(self.observer, operator)
+        if (
+            result.ending == Ending.TIMED_OUT
+            and step.truncated
+            and (record := self.records.get(key))
+        ):
+            if result.cost <= _BLAMED_FACTOR * record.mean_success_cost():
+                return
+        if step.terminated and not step.won:
+            event = DEATH
+        elif result.start is None or self.observer.groundings.model.objects_from_label:
+            event = SUCCESS if is_achieved else NOTHING
+        else:
+            event = values.symbols.explain(
+                result.start, result.end, operator if is_achieved else ABSENT
+            )
+        # A failure's setback includes the operator's own cost, which its retries already count.
+        way_back = max(result.setback - values.prices.costs[operator] * (not is_achieved), 0.0)
+        self.records.add(
+            key, result, event, way_back if way_back < math.inf else 0.0, self.simulator.steps
+        )
 
-@kernel
-def _verdict(loop: Loop, ended: bool) -> int:
-    """Return how the report counts the attempt that took the last step."""
-    status, plan = loop.transition.status, loop.executor.plan
-    # A win interrupts the plan's last operator only if that operator's effects are wrong.
-    if status == FAILED or (status == INTERRUPTED and plan.position + 1 == plan.length):
-        return attempts.TERMINATED if loop.simulator.terminated else attempts.BROKE
-    if loop.executor.trapped:
-        return attempts.TRAPPED
-    if status == SUCCEEDED:
-        return attempts.ACHIEVED
-    return attempts.TIMED_OUT if ended and status == IN_PROGRESS else attempts.UNCOUNTED
+    def _note_plan(self, is_new_goal: bool) -> None:
+        """A goal that was out of reach from the start is a fault in the model, and no mere dead end."""
+        executor = self.executor
+        if not executor.is_dead_end:
+            self.has_plan = True
+            if is_new_goal:
+                self.solvable_start = executor.state
+        elif is_new_goal:
+            self.has_plan = False
 
-
-@kernel(forceinline=True)
-def _price_step(loop: Loop) -> None:
-    simulator, transition, attempt = loop.simulator, loop.transition, loop.executor.attempt
-    transition.penalty, transition.terminated = -simulator.reward, simulator.terminated
-    transition.won = (
-        simulator.terminated and not loop.classic and reached_goal(loop.executor.symbolic)
-    )
-    # A fatal step is a failure whatever it costs, so its penalty does not set the scale.
-    if not loop.classic and transition.won == transition.terminated:
-        note_penalty(loop.scale, transition.penalty)
-    transition.cost = 1.0 if loop.classic else cost_of(loop.scale, transition.penalty)
-    attempt.cost += transition.cost
-    attempt.waste += transition.cost if attempt.waste or not attempt.exploring else 0.0
+    def _on_reground(self, renumbering: Renumbering) -> None:
+        if added := [name for name in renumbering.new.names if name not in renumbering.old.names]:
+            self.skills[0].names = [*self.skills[0].names, *added]
+        for part in (*self.skills, self.attempts, self.executor):
+            part.reground(renumbering)
+        self.solvable_start = None
+        self.valuation.invalidate()

@@ -10,7 +10,7 @@ from planrl.jit import Bools, Int32s, Ints, IntTable, Struct, kernel
 from planrl.jit.hashing import bytes_key, sequence_key, text_key
 from planrl.planning.pddl.model import Atom, Problem, to_pddl
 from planrl.planning.plans import add_effects, delete_effects
-from planrl.planning.task import NO_OWNER, Strips, Task, item_rows, row_starts
+from planrl.planning.task import NO_OWNER, Operator, Strips, Task, item_rows, row_starts
 
 
 class Operators(Struct):
@@ -88,6 +88,14 @@ class Operators(Struct):
         """The atoms that stand for each of the scope's goals."""
         parts = zip(sorted(self.scope.goals), self.task.later_goals, strict=True)
         return {part: atoms.tolist() for part, atoms in parts}
+
+    @functools.cached_property
+    def numbers(self) -> dict[Operator, list[int]]:
+        """By name and arguments: the operator, or one for each of its cases."""
+        numbers: dict[Operator, list[int]] = {}
+        for number, operator in enumerate(self.task.operators):
+            numbers.setdefault(operator, []).append(number)
+        return numbers
 
     @functools.cached_property
     def object_ids(self) -> dict[str, int]:

@@ -1,9 +1,9 @@
 """A report on the user's model: how each operator fares, and what looks wrong with it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from planrl.agents.planq.repair.repairs import Repair
+from planrl.agents.planq.domain_learner import Repair
 
 _SHOWN = 5
 
@@ -87,6 +87,8 @@ class Report:
     idle_episodes: int  # how often the goal was reached and the episode went on
     repairs: list[Repair]  # those that the agent plans with
     lessons: tuple[str, ...] = ()  # what spatial skills have learned
+    # By predicate: how often one of its atoms was lost and came straight back, and so was ignored.
+    flickering: Mapping[str, int] = field(default_factory=dict)
 
     def warnings(self) -> list[str]:
         """Return a line for each thing that looks wrong, the likeliest cause first."""
@@ -96,6 +98,10 @@ class Report:
             for kind, text in operator.findings()
         )
         lines = [line for *_, line in found]
+        lines += [
+            f"the label's {name} flickers, as under sensor noise; {times:,} short losses were ignored"
+            for name, times in self.flickering.items()
+        ]
         if not any(operator.tries for operator in self.operators.values()):
             lines.append("no operator has run to an end; does the goal hold from the start?")
         elif self.idle_episodes:

@@ -2,15 +2,15 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from planrl.agents.planq import attempts as ending
-from planrl.agents.planq.attempts import EARNEST_RATE, EARNEST_TRIES, Attempts
+from planrl.agents.planq.attempts import GREEDY_RATE, GREEDY_TRIES, Attempts
 from planrl.agents.planq.diagnostics.findings import OperatorReport, Report
-from planrl.agents.planq.repair.repairs import Repair
+from planrl.agents.planq.domain_learner import Repair
 from planrl.agents.planq.skills.interface import Skill
 from planrl.agents.symbolic.observer import Observer
 from planrl.jit import Bools, Int32s
@@ -18,7 +18,7 @@ from planrl.planning.pddl.model import Atom, to_pddl
 
 _OTHER_FAULTS = {
     ending.TERMINATED: "the episode ended",
-    ending.TRAPPED: "a dead end",
+    ending.DEAD_END: "a dead end",
     ending.TIMED_OUT: "out of time",
 }
 # This many failures and no success single out a ground operator from its schema.
@@ -41,12 +41,14 @@ class Reporter:
             for schema in operators.problem.schemas
         }
 
-    def report(self, repairs: Iterable[Repair]) -> Report:
+    def report(self, repairs: Iterable[Repair], flickering: Mapping[str, int]) -> Report:
         names = enumerate(self._operators.names)
         operators = {name: self._schema(n, name) for n, name in names if name in self._parameters}
         skills = dict.fromkeys(self._skills.values())
         lessons = tuple(line for skill in skills for line in skill.lessons())
-        return Report(operators, int(self._attempts.idle_episodes[0]), list(repairs), lessons)
+        return Report(
+            operators, int(self._attempts.idle_episodes[0]), list(repairs), lessons, flickering
+        )
 
     def _schema(self, schema: int, name: str) -> OperatorReport:
         endings, strips = self._attempts.endings, self._operators.strips
@@ -54,7 +56,7 @@ class Reporter:
         tried = np.flatnonzero((self._operators.schemas == schema) & (tries > 0)).tolist()
         totals = endings[tried].sum(axis=0).tolist()
         count, successes = int(tries[tried].sum()), totals[ending.ACHIEVED]
-        earnest = self._attempts.reliability[schema].tolist()
+        greedy = self._attempts.reliability[schema].tolist()
 
         broken = self._by_literal(
             tried, strips.precondition_starts, strips.preconditions, self._attempts.broken
@@ -68,9 +70,7 @@ class Reporter:
             tries=count,
             success_rate=successes / count if count else None,
             mean_length=totals[ending.SUCCESS_STEPS] / successes if successes else None,
-            reliability=earnest[EARNEST_RATE]
-            if earnest[EARNEST_TRIES] >= _TRIES_TO_JUDGE
-            else None,
+            reliability=greedy[GREEDY_RATE] if greedy[GREEDY_TRIES] >= _TRIES_TO_JUDGE else None,
             most_broken=next((literal for literal, _ in (+broken).most_common(1)), None),
             failures=dict((+failures).most_common()),
             never_succeeded=tuple(

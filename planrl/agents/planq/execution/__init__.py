@@ -1,1 +1,1 @@
-"""Follows a plan and prices its operators. It knows skills by their interface alone."""
+"""Decides which operator runs, by the cost-to-go. It knows skills by `skills/interface.py` alone."""

@@ -1,279 +1,385 @@
-"""Follows a plan: decides which operator runs, and when the plan must be repaired or made anew."""
+"""Follows one stream of observations: judges each step, and runs the option of the highest value."""
 
-from collections.abc import Callable
-from typing import Annotated, Self
+import math
+from collections import Counter
+from typing import NamedTuple
 
-from planrl.agents.planq.execution.tabu import (
-    TabuList,
-    break_chain,
-    clear_tabu,
-    closes_circle,
-    note_visit,
+import numpy as np
+
+from planrl.agents.planq.cost_scale import TOLERANCE
+from planrl.agents.planq.execution.corrections import Corrections
+from planrl.agents.planq.execution.flicker import FlickerFilter
+from planrl.agents.planq.execution.routes import Hint
+from planrl.agents.planq.execution.value_function import (
+    MOST_OPTIONS,
+    Decision,
+    Question,
+    ValueFunction,
 )
-from planrl.agents.planq.skills.interface import ANYWHERE, IDLE, Attempt, Policy
-from planrl.agents.symbolic.labelling import listed
+from planrl.agents.planq.skills.interface import Attempt, Option
+from planrl.agents.planq.symbols.graph import Goal, State, StateGraph
+from planrl.agents.planq.transition import IDLE, AttemptResult, Ending
+from planrl.agents.symbolic.model import Args
+from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.agents.symbolic.symbolic_state import (
     FAILED,
     IN_PROGRESS,
+    INTERRUPTED,
     SUCCEEDED,
-    SymbolicState,
     begin_attempt,
-    goal_holds,
-    has_nothing_to_do,
-    key_after,
+    is_active,
     outcome,
-    whole_key,
 )
-from planrl.jit import COMPILED, Bools, Ints, Struct, kernel
-from planrl.planning.plans import (
-    Plan,
-    group_by_schema,
-    is_needless,
-    reaches_goal,
-    repair_by_dropping,
-    repair_by_one_step,
-)
+from planrl.jit import entry_point
 
-# The deadline of a skill that sets none, as in the thesis' learner.
-LONGEST_ATTEMPT = 1000
+# The running operator is replaced only by one that is better by this many steps.
+_LEAST_GAIN = 10 * TOLERANCE
+# With no plan, a learner runs each operator this often before it acts at random.
+_MOST_LOOKS = 3
 
 
-class PlanExecutor(Struct):
-    symbolic: SymbolicState
-    plan: Plan
-    attempt: Attempt  # its operator is IDLE when the goal holds, and in a dead end
-    policies: list[Policy]  # by skill
-    skills: Ints  # by operator
+class Step(NamedTuple):
+    """What the environment said of the last step. A plain `act` loop is told none of it."""
 
-    last_schema: int
-    skipped: Bools  # by schema: whether an operator's effects have held when its turn came
-    undoes_goals: Bools  # by schema: whether the learner has seen it end a plan short of the goal
-    dead_end: bool  # no plan is known. An operator may still run, to look around
-    trapped: bool  # the last step led to that, and neither the goal nor news did
-    was_broken: bool  # the last step spoiled the rest of the plan, though the operator could go on
-    improvised: bool  # the plan is not the best by its costs, and so is not to be revised
-    is_learner: bool  # it is told of new episodes, and an extra step may stand in for a new plan
-    heeds_news: bool  # it replans for a new object, or a new atom that no operator adds
-    tabu: TabuList
-    predicted_key: int  # of the atoms after the running operator, from which the rest will work
-    stuck: bool  # set before a forced replan if the running operator knows no way from here
-    is_on_course: bool  # set by an actor if the last step went as the running skill foresaw
-    now: int  # the steps learned from
-    discoveries: int  # of all the skills
-
-    # replan(forced): put a new plan in `plan`, and say if there is one.
-    replan: Callable[[bool], bool]
-    # improve(): put a cheaper plan there, if there is one, and say so.
-    improve: Callable[[], bool]
-    # look_around(under_way): in a dead end, put there an operator that may show something new.
-    look_around: Callable[[bool], None]
-    # revise(is_new): improve the plan before its next operator begins, and return where to end.
-    revise: Annotated[Callable[[Self, bool], int], COMPILED]
-    # A method, so that it is compiled once and not into each loop.
-    select_next: Annotated[Callable[[Self, int, bool], None], COMPILED]
-
-    def __init__(self, **fields: object) -> None:
-        super().__init__(select_next=_select_next, **fields)
-        self.plan, self.tabu = self._new_plan(), TabuList(len(self.skills))
-
-    def reground(self, renumbering: Renumbering, skills: Ints) -> None:
-        """Follow `symbolic` to its new task. The plan is checked after the next update."""
-        attempt, steps = self.attempt, renumbering.survivors(self.plan.remaining())
-        attempt.operator = renumbering.renumber(attempt.operator)
-        self.plan, self.skills, self.predicted_key = self._new_plan(), skills, 0
-        self.plan.adopt(steps[:0] if attempt.operator == IDLE else steps)
-        self.skipped = renumbering.schemas.carry(self.skipped)
-        self.undoes_goals = renumbering.schemas.carry(self.undoes_goals)
-        self.tabu.reground(renumbering)
-
-    def restart(self) -> None:
-        """Forget what `forget_episode` does, and also what an actor keeps across episodes."""
-        forget_episode(self)
-        forget_chain(self)
-        self.plan.position, self.last_schema, self.dead_end = self.plan.length, 0, False
-        self.skipped[:] = False
-
-    def _new_plan(self) -> Plan:
-        symbolic = self.symbolic
-        plan = Plan(symbolic.operators.strips)
-        if symbolic.is_extended:
-            plan.extend(symbolic.extended.transitions, symbolic.extended.state)
-        return plan
+    terminated: bool = False
+    truncated: bool = False
+    won: bool = False
+    action: int | None = None  # for the evidence of flicker
 
 
-@kernel
-def keep_plan(executor: PlanExecutor, is_new: bool) -> int:
-    """The `revise` of the thesis, whose plans are the planner's."""
-    return ANYWHERE
+class Verdict(NamedTuple):
+    status: int = IN_PROGRESS
+    setback: float = 0.0
+    result: AttemptResult | None = None  # if the attempt has ended
 
 
-@kernel
-def forget_episode(executor: PlanExecutor) -> None:
-    """Make the next update and `select_operator` begin afresh."""
-    executor.symbolic.continuing, executor.symbolic.running = False, IDLE
-    executor.attempt.operator, executor.attempt.steps, executor.stuck = IDLE, 0, False
+class Executor:
+    """Holds the episode's state. What has been learned is given to each call, as `values`."""
 
+    def __init__(self, observer: Observer, flicker: FlickerFilter) -> None:
+        self.observer, self.flicker, self._symbolic = observer, flicker, observer.symbolic
+        self.attempt, self.corrections = Attempt(IDLE), Corrections()
+        self.state = State(frozenset())
+        """What the label gave last, but for any flicker that is being ignored."""
+        self.goal: Goal = frozenset()
+        self.decision: Decision | None = None
+        self.is_dead_end = self.is_experiment = self._has_skipped = False
+        # The way to the goal once the running operator has had its effects.
+        self.rest, self.route = 0.0, None  # type: tuple[float, Int32s | None]
+        self.looks: Counter[tuple[str, Args]] = Counter()
 
-@kernel
-def is_guarded(executor: PlanExecutor) -> bool:
-    """Whether the running operator has an invariant, and so may outlast its preconditions."""
-    operators, operator = executor.symbolic.operators, executor.attempt.operator
-    return operator != IDLE and bool(operators.has_invariant[operators.schemas[operator]])
+    def begin_episode(
+        self, values: ValueFunction, most_options: int = MOST_OPTIONS, running: int = IDLE
+    ) -> None:
+        """Choose the first operator for the observation that was read last. One may be `running`."""
+        self.flicker.forget()
+        self.state, self.route, self.attempt = (
+            StateGraph.present(self._symbolic),
+            None,
+            Attempt(IDLE),
+        )
+        self._take_goal()
+        running = running if running != IDLE and self._may_run(running) else IDLE
+        self._adopt(
+            *self._choose(values, self.state, Hint(), most_options, running), self.state, True
+        )
 
+    def restart(self, values: ValueFunction, hint: Hint, most_options: int = MOST_OPTIONS) -> None:
+        """Choose an operator afresh, and begin a new attempt."""
+        decision, option = self._choose(values, self.state, hint, most_options, IDLE)
+        self._adopt(decision, option, self.state, True)
 
-@kernel(forceinline=True)
-def monitor_step(executor: PlanExecutor, terminated: bool) -> int:
-    """Count a step, and return the running operator's status as of the latest update."""
-    executor.attempt.steps += 1
-    if executor.attempt.operator == IDLE:
-        return IN_PROGRESS
-    return outcome(executor.symbolic, executor.attempt.operator, terminated)
-
-
-@kernel(forceinline=True)
-def select_operator(executor: PlanExecutor, status: int, force_replan: bool) -> None:
-    """Choose the operator for the next step.
-
-    The running one goes on until it ends, or a change of the atoms or the goal spoils the plan
-    (thesis 7.2). The attempt's `steps` return to 0 when a new one begins.
-    """
-    labeller = executor.symbolic.labeller
-    if status != IN_PROGRESS or force_replan or labeller.atoms_changed or labeller.goal_changed:
-        executor.select_next(executor, status, force_replan)
-
-
-@kernel
-def _select_next(executor: PlanExecutor, status: int, force_replan: bool) -> None:
-    symbolic, plan, attempt = executor.symbolic, executor.plan, executor.attempt
-    plan.position += status == SUCCEEDED
-    force_replan |= _track_circles(executor, status)
-    is_new = executor.trapped = executor.improvised = executor.was_broken = False
-    has_news = executor.heeds_news and symbolic.has_news
-    if force_replan or has_news or not _went_as_predicted(executor, status):
-        is_new = _update_plan(executor, status, force_replan)
-    operator, ended = _next_operator(executor), status != IN_PROGRESS or force_replan
-    if executor.improvised:
-        attempt.ending = ANYWHERE
-    elif operator != IDLE and (ended or is_new or has_news or operator != attempt.operator):
-        attempt.ending = executor.revise(executor, is_new)
-        operator = _next_operator(executor)
-    if ended or operator != attempt.operator:
-        begin(executor, operator)
-    executor.stuck = False
-    if operator != IDLE:
-        executor.predicted_key = key_after(symbolic, operator)
-        executor.last_schema = symbolic.operators.schemas[operator]
-
-
-@kernel(forceinline=True)
-def _went_as_predicted(executor: PlanExecutor, status: int) -> bool:
-    """Whether the rest of the plan is still needed, and sure to work.
-
-    The predicted key covers only atoms, so a task with numbers is always checked.
-    """
-    symbolic = executor.symbolic
-    if symbolic.is_extended or symbolic.labeller.goal_changed or executor.dead_end:
-        return False
-    return (
-        status == SUCCEEDED and symbolic.key == executor.predicted_key and not goal_holds(symbolic)
-    )
-
-
-@kernel(forceinline=True)
-def begin(executor: PlanExecutor, operator: int) -> None:
-    attempt = executor.attempt
-    attempt.operator, attempt.steps, attempt.cost, attempt.waste = operator, 0, 0.0, 0.0
-    attempt.exploring = attempt.searching = attempt.began_searching = False
-    attempt.deadline, attempt.may_explore = LONGEST_ATTEMPT, True
-    begin_attempt(executor.symbolic, operator)
-    note_visit(executor.tabu, whole_key(executor.symbolic), operator)
-
-
-@kernel(forceinline=True)
-def _track_circles(executor: PlanExecutor, status: int) -> bool:
-    """Extend or end the chain of successes. Return whether it is back in one of its states."""
-    symbolic, tabu, plan = executor.symbolic, executor.tabu, executor.plan
-    tabu.returns = 0
-    if symbolic.labeller.goal_changed or goal_holds(symbolic):
-        break_chain(tabu)
-        clear_tabu(tabu)
-    elif status == FAILED:
-        forget_chain(executor)
-    elif status == SUCCEEDED and not executor.dead_end:
-        if plan.position == plan.length:
-            # To an actor, a won episode looks like a last step that undoes part of the goal.
-            schema = symbolic.operators.schemas[executor.attempt.operator]
-            executor.undoes_goals[schema] |= executor.is_learner
-            if not executor.undoes_goals[schema]:
-                forget_chain(executor)
-        return closes_circle(tabu, whole_key(symbolic))
-    return False
-
-
-@kernel
-def forget_chain(executor: PlanExecutor) -> None:
-    """Something unforeseen has happened. For all that an actor knows, that was a reset."""
-    break_chain(executor.tabu)
-    if not executor.is_learner:
-        clear_tabu(executor.tabu)
-
-
-@kernel
-def _next_operator(executor: PlanExecutor) -> int:
-    """Pass over the steps whose effects hold already, or whose gains have come by other means."""
-    symbolic, plan = executor.symbolic, executor.plan
-    while plan.position < plan.length:
-        operator = int(plan.steps[plan.position])
-        if has_nothing_to_do(symbolic, operator):
-            executor.skipped[symbolic.operators.schemas[operator]] = True
-        elif not (
-            symbolic.is_extended
-            and is_needless(plan, symbolic.holds, listed(symbolic.labeller.goal))
+    def after_step(
+        self, values: ValueFunction, step: Step, most_options: int = MOST_OPTIONS
+    ) -> Verdict:
+        """Judge the step that led to the observation that was read last, and choose what follows."""
+        attempt, before, labeller = self.attempt, self.state, self._symbolic.labeller
+        operator, is_over = attempt.operator, step.terminated or step.truncated
+        is_late = operator != IDLE and attempt.steps >= attempt.deadline
+        has_changed = labeller.atoms_changed or labeller.goal_changed or self.decision is None
+        if not (has_changed or is_over or is_late or self.flicker.lost):
+            return Verdict()
+        state, status = StateGraph.present(self._symbolic), self._status(step)
+        may_be_flicker = not (is_over or is_late or labeller.goal_changed or status == SUCCEEDED)
+        may_be_flicker &= operator != IDLE and not self.flicker.grace
+        if self.flicker.goes_on_ignoring(state) and not (
+            is_over or labeller.goal_changed or status == SUCCEEDED
         ):
-            return operator
-        plan.position += 1
-    return IDLE
+            return self._ignore_flicker()
+        if labeller.goal_changed:
+            self._take_goal()
+        goes_on = operator != IDLE and status == IN_PROGRESS and not (is_over or is_late)
+        if (
+            goes_on
+            and not labeller.goal_changed
+            and (self.is_experiment or (state == before and self.decision))
+        ):
+            self.state = state
+            return Verdict()
+        if step.terminated:
+            return self._verdict(step, status, state, 0.0 if step.won else math.inf, False)
 
-
-@kernel
-def _update_plan(executor: PlanExecutor, status: int, force_replan: bool) -> bool:
-    """Leave in `plan` steps that reach the goal, by the cheapest means: keep, repair or replan.
-
-    Return whether they are other steps than before.
-    """
-    symbolic, plan = executor.symbolic, executor.plan
-    holds, goal = symbolic.holds, listed(symbolic.labeller.goal)
-    under_way = executor.attempt.operator != IDLE and status == IN_PROGRESS
-    was_dead_end, executor.dead_end = executor.dead_end, False
-    if goal_holds(symbolic):
-        plan.position = plan.length
-        return False
-    same_goal = not symbolic.labeller.goal_changed
-    has_news = executor.heeds_news and symbolic.has_news
-    works = same_goal and reaches_goal(plan, holds, goal, under_way)
-    executor.was_broken = under_way and same_goal and not (works or has_news)
-    if under_way and not (works or executor.is_on_course):
-        forget_chain(executor)
-    if same_goal and not force_replan:
-        if works:
-            return has_news and executor.improve()
-        if not has_news and (
-            repair_by_dropping(plan, holds, goal)
-            or (
-                executor.is_learner
-                and repair_by_one_step(plan, holds, goal, listed(symbolic.applicable))
+        is_planned = status == SUCCEEDED and state == values.symbols.graph.apply(before, operator)
+        hint = self._hint(status, is_planned)
+        decision, option = self._choose(
+            values, state, hint, most_options, operator if goes_on else IDLE
+        )
+        is_same = goes_on and (option.operator == operator if option else self.is_dead_end)
+        if (
+            may_be_flicker
+            and not is_same
+            and self.flicker.ignores(
+                values.symbols, before, state, operator, self.goal, step.action
             )
         ):
-            return True
-    if executor.replan(force_replan):
-        if not executor.improvised:
-            group_by_schema(plan, symbolic.operators.schemas, executor.last_schema)
-        return True
-    # Between two operators' preconditions no new plan can start, yet the old one may work.
-    if not works:
-        executor.dead_end = executor.improvised = True
-        executor.trapped = same_goal and not (was_dead_end or has_news)
-        plan.position = plan.length
-        executor.look_around(was_dead_end and under_way and not force_replan)
-    return False
+            return self._ignore_flicker()
+        setback = 0.0 if is_planned else self._setback(decision, option, state, is_same)
+        verdict = (
+            Verdict(status, setback)
+            if is_same
+            else self._verdict(step, status, state, setback, is_late)
+        )
+        if (
+            verdict.result
+            and not (labeller.goal_changed or is_over)
+            and self._correct(values, verdict.result)
+        ):
+            decision, option = self._choose(values, state, hint, most_options, IDLE)
+        self._adopt(decision, option, state, not is_same)
+        return verdict
+
+    def reconsider(self, values: ValueFunction) -> None:
+        """Turn to another option if that is better from the present observation."""
+        if self.decision and not self.flicker.grace:
+            option = self._best(values, self.state, self.decision.options, self.attempt.operator)
+            if option and option.operator != self.attempt.operator:
+                self._adopt(self.decision, option, self.state, True)
+
+    def run_experiment(self, attempt: Attempt) -> None:
+        """Run an operator to its end whatever the values say, or take one step with none."""
+        self.attempt, self.is_experiment, self.route = attempt, True, None
+        entry_point(begin_attempt)(self._symbolic, attempt.operator)
+
+    def skip(self, successes: int, is_on_route: bool) -> None:
+        """Take in that several operators have succeeded unseen. The next step begins with none."""
+        is_known = is_on_route and self.route is not None
+        self.route = self.route[successes - 1 :] if is_known else None  # type: ignore[index]
+        self.attempt, self.decision, self._has_skipped = Attempt(IDLE), None, True
+
+    def plan(self, values: ValueFunction) -> list[int]:
+        """Return the running operator and those that are expected to follow it."""
+        operator, graph = self.attempt.operator, values.symbols.graph
+        if operator == IDLE or self.is_dead_end or not self.decision:
+            return [operator] * (operator != IDLE)
+        return [operator, *self.decision.distances.plan(graph.apply(self.state, operator)).tolist()]
+
+    @property
+    def has_choice(self) -> bool:
+        return self.decision is not None and len(self.decision.options) > 1
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether the running operator has an invariant, and so may outlast its preconditions."""
+        operators, operator = self.observer.operators, self.attempt.operator
+        return operator != IDLE and bool(operators.has_invariant[operators.schemas[operator]])
+
+    def hint(self) -> Hint:
+        """Return the route from the present state, for a decision before the attempt's first step."""
+        return self._hint(IN_PROGRESS, False)
+
+    @property
+    def outlasts(self) -> bool:
+        """Whether the running operator goes on under its invariant, without its preconditions."""
+        if not (self.decision and self.is_guarded):
+            return False
+        return not self.decision.distances.graph.preconditions(self.attempt.operator).hold_in(
+            self.state
+        )
+
+    def reground(self, renumbering: Renumbering) -> None:
+        """Follow the observer to a new task, perhaps in the middle of reading a label."""
+        self.attempt.operator = int(renumbering.renumber(self.attempt.operator))
+        self.attempt.start, self.decision = None, None
+        self.state, self.corrections = StateGraph.present(self._symbolic), Corrections()
+        self.goal = frozenset(self._symbolic.labeller.goal.get().tolist())
+        self.route = None if self.route is None else renumbering.survivors(self.route)
+        self.flicker.forget()
+
+    def _take_goal(self) -> None:
+        self.goal = frozenset(self._symbolic.labeller.goal.get().tolist())
+        self.corrections, self.is_experiment = Corrections(), False
+        self.looks.clear()
+
+    def _status(self, step: Step) -> int:
+        if self.attempt.operator == IDLE:
+            return IN_PROGRESS
+        status = entry_point(outcome)(self._symbolic, self.attempt.operator, step.terminated)
+        return INTERRUPTED if step.won and status == FAILED else status
+
+    def _ignore_flicker(self) -> Verdict:
+        self._symbolic.active_in[self.attempt.operator] = self._symbolic.revision
+        return Verdict()
+
+    def _hint(self, status: int, is_planned: bool) -> Hint:
+        if self.route is None or self._symbolic.labeller.goal_changed:
+            return Hint()
+        if status == SUCCEEDED or self.attempt.operator == IDLE:
+            return Hint(
+                self.route,
+                self._has_skipped
+                or (is_planned and not self._symbolic.has_news and bool(self.decision)),
+            )
+        return Hint(np.insert(self.route, 0, self.attempt.operator))
+
+    def _choose(
+        self, values: ValueFunction, state: State, hint: Hint, most_options: int, running: int
+    ) -> tuple[Decision, Option | None]:
+        """`running` is an operator that could go on, or IDLE."""
+        graph = values.symbols.graph
+        goes_on_alone = running != IDLE and not graph.preconditions(running).hold_in(state)
+        question = Question(state, self.goal, hint, (running,) * goes_on_alone, most_options)
+        decision = values.decide(question)
+        if (
+            not decision.options
+            and decision.distances.of(state) > 0
+            and (resumed := self._resumable())
+        ):
+            decision = values.decide(question._replace(outlasting=resumed))
+        best = self._best(values, state, decision.options, running)
+        if not values.task.states.is_small and (
+            avoided := self._doubted(values, state, decision, best)
+        ):
+            # The planner has offered only a few of the operators, so it is asked for another.
+            decision = values.decide(question._replace(hint=hint._replace(avoided=avoided)))
+            best = self._best(values, state, decision.options, running)
+        return decision, best
+
+    def _best(
+        self, values: ValueFunction, state: State, options: list[Option], running: int
+    ) -> Option | None:
+        usable = [option for option in options if self._may_run(option.operator)]
+        if len(usable) < 2:
+            return usable[0] if usable else None
+        return min(
+            usable,
+            key=lambda option: (
+                self._cost(values, state, option) - _LEAST_GAIN * (option.operator == running)
+            ),
+        )
+
+    def _cost(self, values: ValueFunction, state: State, option: Option) -> float:
+        """Return the cost-to-go by an option, less a constant. One that knows no way comes last."""
+        operator, horizon = option.operator, values.snapshot.horizon
+        value = option.factor * values.policy_of(operator).value(operator, option.values)
+        cost = -horizon * math.log(max(value, 1e-30 * option.values.success, 1e-300))
+        return cost + self.corrections.costs.get((state, operator), 0.0)
+
+    def _doubted(
+        self, values: ValueFunction, state: State, decision: Decision, best: Option | None
+    ) -> tuple[int, ...]:
+        """Return the options that cannot run, know no way or were corrected, if the best is one."""
+
+        def is_doubted(option: Option) -> bool:
+            operator = option.operator
+            if (state, operator) in self.corrections.costs or not self._may_run(operator):
+                return True
+            return (
+                not decision.may_repeat
+                and values.policy_of(operator).value(operator, option.values) == 0
+            )
+
+        if best is not None and not is_doubted(best):
+            return ()
+        return tuple(option.operator for option in decision.options if is_doubted(option))
+
+    def _may_run(self, operator: int) -> bool:
+        operators = self.observer.operators
+        has_invariant = operators.has_invariant[operators.schemas[operator]]
+        return not has_invariant or entry_point(is_active)(self._symbolic, operator)
+
+    def _resumable(self) -> tuple[int, ...]:
+        """Where no plan starts, return one operator for each effect whose invariant holds."""
+        operators, found = self.observer.operators, dict[int, int]()
+        for operator in np.flatnonzero(operators.has_invariant[operators.schemas]).tolist():
+            if operators.effect_groups[operator] not in found and self._may_run(operator):
+                found[operators.effect_groups[operator]] = operator
+        return tuple(found.values())
+
+    def _setback(
+        self, decision: Decision, option: Option | None, state: State, goes_on: bool
+    ) -> float:
+        distances, symbolic = decision.distances, self._symbolic
+        if self.attempt.operator == IDLE or self.is_dead_end or symbolic.labeller.goal_changed:
+            return 0.0
+        if goes_on:
+            distance = distances.after(state, self.attempt.operator)
+        elif (distance := distances.of(state)) == math.inf and option:
+            distance = distances.costs[option.operator] + distances.after(state, option.operator)
+        if symbolic.has_news or (self.is_experiment and distance < math.inf):
+            return 0.0
+        return float(distance - self.rest) if distance - self.rest > TOLERANCE else 0.0
+
+    def _verdict(
+        self, step: Step, status: int, state: State, setback: float, is_late: bool
+    ) -> Verdict:
+        attempt, self.state = self.attempt, state if step.terminated else self.state
+        if attempt.operator == IDLE:
+            return Verdict()
+        # A win interrupts the plan's last operator only if that operator's effects are wrong.
+        if status == FAILED or (
+            status == INTERRUPTED and self.rest == 0 and not self.is_experiment
+        ):
+            ending = Ending.TERMINATED if step.terminated else Ending.BROKE
+        elif setback == math.inf:
+            ending, status = Ending.DEAD_END, FAILED
+        elif status == SUCCEEDED:
+            ending = Ending.ACHIEVED
+        else:
+            is_cut_off = status == IN_PROGRESS and (is_late or step.truncated)
+            ending = Ending.TIMED_OUT if is_cut_off else Ending.REPLACED
+        result = AttemptResult(
+            attempt.operator, ending, attempt.steps, attempt.cost, attempt.start, state, setback,
+            self.rest, attempt.explored,
+        )  # fmt: skip
+        return Verdict(status, setback, result)
+
+    def _correct(self, values: ValueFunction, result: AttemptResult) -> bool:
+        """Return whether there are corrections, which the next choice must then take into account."""
+        record = values.prices.record(result.operator) if result.setback else None
+        self.corrections.note(
+            self.state, result, record.setbacks / record.weight if record else 0.0
+        )
+        return bool(self.corrections.costs)
+
+    def _adopt(self, decision: Decision, option: Option | None, state: State, is_new: bool) -> None:
+        distances, self.state, self.decision = decision.distances, state, decision
+        self.is_experiment = self._has_skipped = False
+        self.is_dead_end = option is None and distances.of(state) > 0
+        if option is None:
+            self.rest, self.route = 0.0, None
+            if is_new:
+                self.attempt = Attempt(
+                    self._look_around(distances.graph) if self.is_dead_end else IDLE, start=state
+                )
+        else:
+            self.looks.clear()
+            self.rest = distances.after(state, option.operator)
+            self.route = distances.route(distances.graph.apply(state, option.operator))
+            if is_new:
+                self.attempt = Attempt(option.operator, start=state)
+            self.attempt.values = option.values
+        if is_new:
+            entry_point(begin_attempt)(self._symbolic, self.attempt.operator)
+
+    def _look_around(self, graph: StateGraph) -> int:
+        """Objects not yet seen may bring a plan, so run the operator that has run least."""
+        if not self.observer.groundings.model.objects_from_label:
+            return IDLE
+        name_of, looks = self.observer.operator, self.looks
+        startable = [each for each in graph.successors(self.state) if self._may_run(each)]
+        operator = min(startable, key=lambda each: looks[name_of(each)], default=IDLE)
+        if operator == IDLE or (self.flicker.learns and looks[name_of(operator)] >= _MOST_LOOKS):
+            return IDLE
+        looks[name_of(operator)] += 1
+        return operator

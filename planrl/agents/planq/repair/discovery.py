@@ -12,10 +12,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from planrl.agents.planq.domain_learner import Repair
 from planrl.agents.planq.repair.evidence import Leg, State
 from planrl.agents.planq.repair.explanation import Explainer
 from planrl.agents.planq.repair.logic import Logic, bind
-from planrl.agents.planq.repair.repairs import MISSING_OPERATOR, Repair
+from planrl.agents.planq.repair.repairs import MISSING_OPERATOR
 from planrl.planning.pddl.model import Atom, Literal, Parameter, Problem, Schema, Type, to_pddl
 from planrl.planning.pddl.syntax import Node
 from planrl.planning.pddl.writer import write_action

@@ -3,6 +3,7 @@
 import functools
 from collections import Counter
 
+from planrl.agents.planq.domain_learner import Repair
 from planrl.agents.planq.repair.domains import Domains
 from planrl.agents.planq.repair.effects import Effects
 from planrl.agents.planq.repair.evidence import Evidence, Start
@@ -13,7 +14,6 @@ from planrl.agents.planq.repair.repairs import (
     MISSING_OPERATOR,
     MISSING_PRECONDITION,
     WRONG_EFFECT,
-    Repair,
     Repairs,
     fitting,
     formula_of,

@@ -24,11 +24,11 @@ class Leg(NamedTuple):
     before: State
     after: State
     steps: int
-    upset: bool  # the change broke the plan, and left a longer one or none
+    upset: bool  # the change was not predicted, and made the goal dearer
 
 
 class Trial(NamedTuple):
-    """An attempt that was made in earnest, and has ended."""
+    """A finished attempt, other than one that failed because it explored."""
 
     operator: Atom
     origin: State

@@ -13,21 +13,28 @@ from typing import Any
 
 import numpy as np
 
-from planrl.agents.planq.constants import Constants
-from planrl.agents.planq.execution.executor import PlanExecutor, begin
-from planrl.agents.planq.execution.planning import PlanMaker
+from planrl.agents.planq.domain_learner import Experiment, Repair
+from planrl.agents.planq.execution.planner import replanners
 from planrl.agents.planq.repair.effects import adds_nothing
 from planrl.agents.planq.repair.evidence import Evidence, Trial, as_tuples
-from planrl.agents.planq.repair.prospect import reachable
-from planrl.agents.planq.repair.repairs import MISSING_PRECONDITION, Repair
+from planrl.agents.planq.repair.prospect import present_state, reachable
+from planrl.agents.planq.repair.repairs import MISSING_PRECONDITION
 from planrl.agents.planq.repair.review import Doubt
-from planrl.agents.planq.skills.interface import ANYWHERE, IDLE
+from planrl.agents.planq.transition import IDLE
 from planrl.agents.symbolic.facts import rename
 from planrl.agents.symbolic.observer import Observer
 from planrl.planning.pddl.model import Atom
 
 # An aim is chosen this many times less often than an atom that nothing needs.
 _NEEDED_WEIGHT, _IDLE_WEIGHT = 25.0, 0.2
+# An atom is rare if it has held for less than this share of the steps.
+_RARE_SHARE = 0.2
+# Each time that an atom is aimed for counts as this many steps in which it held.
+_EXPOSURE_PER_AIM = 50
+# A search for novelty asks the planner for a route to this many aims at most.
+_MOST_ROUTES = 16
+# The least steps between two searches for novelty, while the skill in doubt may yet succeed.
+_PAUSE_STEPS = 250
 
 Aim = tuple[Atom, ...]
 
@@ -38,16 +45,9 @@ PlanWith = Callable[[Repair], list[Atom] | None]
 class Experimenter:
     """An experiment under way has either a `hypothesis` or an `aim`."""
 
-    def __init__(
-        self,
-        observer: Observer,
-        executor: PlanExecutor,
-        plan_maker: PlanMaker,
-        constants: Constants,
-        plan_with: PlanWith,
-    ) -> None:
-        self._observer, self._executor, self._plan_maker = observer, executor, plan_maker
-        self._constants, self._plan_with = constants, plan_with
+    def __init__(self, observer: Observer, planner: str, plan_with: PlanWith) -> None:
+        self._observer, self._plan_with = observer, plan_with
+        self._replanners = replanners(planner)
         self.doubts: dict[str, Doubt] = {}
         self._failed: set[str] = set()  # the schemas whose last trial went wrong
         self._hypothesis: Repair | None = None
@@ -99,15 +99,15 @@ class Experimenter:
 
     def seek_novelty(self, now: int, avoiding: str = "", only_rare: bool = False) -> None:
         """Aim for the rarest atoms that are within reach, `avoiding` a schema."""
-        constants, weights = self._constants, self._aims(avoiding)
-        self._next_at = now + int(constants.overrun * constants.patience)
+        weights = self._aims(avoiding)
+        self._next_at = now + _PAUSE_STEPS
         exposure = {aim: min(self._exposure[atom] for atom in aim) for aim in weights}
-        most = self._exposure[()] / constants.overrun if only_rare else math.inf
+        most = self._exposure[()] * _RARE_SHARE if only_rare else math.inf
         rare = [aim for aim in weights if exposure[aim] < most]
         rare.sort(
-            key=lambda a: weights[a] * (exposure[a] + constants.patience * (1 + self._aimed[a]))
+            key=lambda a: weights[a] * (exposure[a] + _EXPOSURE_PER_AIM * (1 + self._aimed[a]))
         )
-        for aim in rare[: constants.longest_plan]:
+        for aim in rare[:_MOST_ROUTES]:
             self._aim, self._began = aim, now
             self._aimed[aim] += 1
             if self._step_to_aim() != IDLE:
@@ -137,10 +137,10 @@ class Experimenter:
                 aims[tuple(map(observer.atom, needed.tolist()))] = _IDLE_WEIGHT
         return aims
 
-    def steer(self, now: int, longest: int) -> bool:
-        """Begin the experiment's next operator, or its wandering. Return whether it goes on."""
+    def steer(self, now: int, longest: int) -> Experiment | None:
+        """Return the experiment's next operator, IDLE at its aim, or None if there is no more."""
         if not self.is_busy:
-            return False
+            return None
         operator = IDLE
         if now - self._began < longest:
             operator = self._step_to_aim() if self._aim else self._step_of_hypothesis()
@@ -148,21 +148,19 @@ class Experimenter:
             has_arrived = bool(self._aim) and self._observer.situation()[0].issuperset(self._aim)
             self._next_at += now - self._began + longest * has_arrived
             self.stop()
-            if self._executor.dead_end or not has_arrived:
-                return False
-        executor = self._executor
-        executor.plan.adopt(np.array([operator] * (operator != IDLE), np.int32))
-        executor.attempt.ending, executor.predicted_key = ANYWHERE, 0
-        begin(executor, operator)
+            if not has_arrived:
+                return None
         # The operators that only set the experiment up take the best way that they know.
-        executor.attempt.may_explore = not self.is_busy
-        return True
+        return Experiment(operator, may_explore=not self.is_busy)
 
     def _step_to_aim(self) -> int:
         observer = self._observer
         ids, slots = observer.operators.task.atom_ids, observer.roster.slots
         atoms = [ids.get(rename(atom, slots)) for atom in self._aim]
-        steps = None if None in atoms else self._plan_maker.route_to(np.array(atoms, np.int32))
+        if None in atoms:
+            return IDLE
+        goal = np.sort(np.array(atoms, np.int32))
+        steps = self._replanners(observer.operators).solve(present_state(observer), goal)
         return int(steps[0]) if steps is not None and len(steps) else IDLE
 
     def _step_of_hypothesis(self) -> int:
@@ -177,7 +175,7 @@ class Experimenter:
         applicable = observer.symbolic.applicable.get().tolist()
         return next((each for each in applicable if observer.operator(each) == first), IDLE)
 
-    def to_json(self) -> dict[str, Any]:
+    def resume_state(self) -> dict[str, Any]:
         return {
             "doubts": self.doubts,
             "failed": sorted(self._failed),
@@ -187,7 +185,7 @@ class Experimenter:
             "times": [self._began, self._next_at],
         }
 
-    def load_json(self, saved: dict[str, Any]) -> None:
+    def resume(self, saved: dict[str, Any]) -> None:
         self.doubts = {name: Doubt(*as_tuples(doubt)) for name, doubt in saved["doubts"].items()}
         self._failed = set(saved["failed"])
         self._aim = tuple(tuple(map(str, atom)) for atom in saved["aim"])

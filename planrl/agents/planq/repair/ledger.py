@@ -15,7 +15,8 @@ import numpy as np
 
 from planrl.agents.keys import note
 from planrl.agents.knowledge import Tallies, row_of
-from planrl.agents.planq.repair.repairs import KINDS, MISSING_OPERATOR, Repair, in_order
+from planrl.agents.planq.domain_learner import Repair
+from planrl.agents.planq.repair.repairs import KINDS, MISSING_OPERATOR, in_order
 from planrl.jit.hashing import text_key
 
 # A row has the entry's key, the row's position, the number of rows, and then this many words.

@@ -44,9 +44,8 @@ class Prospect:
             if not self._replanner or self._replanner.task is not operators.task:
                 self._replanner = Replanner(operators.task, "auto", costs, limited=True)
             self._replanner.set_costs(costs)
-            values = symbolic.extended.values.copy() if symbolic.is_extended else NO_VALUES
-            state = State(np.flatnonzero(symbolic.holds).astype(np.int32), values)
-            steps = self._replanner.solve(state, np.sort(symbolic.labeller.goal.get()))
+            goal = np.sort(symbolic.labeller.goal.get())
+            steps = self._replanner.solve(present_state(self._live), goal)
             named = map(self._live.operator, () if steps is None else steps.tolist())
             plan = [(name, *args) for name, args in named]
             self._plans[start, favoured] = None if steps is None else plan
@@ -80,6 +79,12 @@ class Prospect:
         live.labeller.python_read = lambda: self._translator.translate(label, start.goal, False)
         live.symbolic.continuing = False
         update_symbolic_state(live.symbolic)
+
+
+def present_state(live: LiveTask) -> State:
+    symbolic = live.symbolic
+    values = symbolic.extended.values.copy() if symbolic.is_extended else NO_VALUES
+    return State(np.flatnonzero(symbolic.holds).astype(np.int32), values)
 
 
 def reachable(live: LiveTask, avoiding: str = "") -> Bools:

@@ -4,10 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from planrl.agents.planq.attempts import ACHIEVED, UNCOUNTED
-from planrl.agents.planq.loop import Loop
 from planrl.agents.planq.repair.evidence import Evidence, Goal, Leg, Start, State, Trial, as_tuples
-from planrl.agents.planq.skills.interface import IDLE
+from planrl.agents.planq.repair.judging import Outcome
+from planrl.agents.planq.transition import IDLE
 from planrl.agents.symbolic.observer import Observer
 from planrl.planning.pddl.model import Atom
 
@@ -23,12 +22,11 @@ class _Running(NamedTuple):
     has_news: bool  # an attempt that brings objects into sight has not failed, whatever it promised
     state: State
     step: int
-    steps_left: int  # in the plan, the running operator included
 
 
 class EvidenceRecorder:
-    def __init__(self, loop: Loop, observer: Observer) -> None:
-        self._loop, self._watch, self._observer = loop, loop.watch, observer
+    def __init__(self, observer: Observer) -> None:
+        self._observer = observer
         self._objects_come = observer.groundings.model.objects_from_label
         self.evidence = Evidence()
         self.failing: set[str] = set()
@@ -59,83 +57,85 @@ class EvidenceRecorder:
         facts = self._observer.groundings.reader.read("goal", given)
         return frozenset((f.symbol, f.atom, f.other) if f.symbol else f.atom for f in facts)
 
-    def operator(self) -> Atom:
-        """Return the running operator's name and arguments, or ()."""
-        if (operator := self._loop.executor.attempt.operator) == IDLE:
+    def name_of(self, operator: int) -> Atom:
+        """Return an operator's name and arguments, or () for IDLE."""
+        if operator == IDLE:
             return ()
         name, args = self._observer.operator(operator)
         return name, *args
 
-    def look_back(self, state: State, is_new_episode: bool) -> Trial | None:
-        """Record how the agent came to `state`. Return the trial that ended there, if one did."""
-        watch, observer = self._watch, self._observer
-        has_news = self._objects_come and observer.symbolic.has_news
-        if is_new_episode or (watch.hopeless and observer.labeller.goal_changed):
-            self.evidence.note_start(Start(state, self.goal()), not watch.hopeless)
-        elif self._is_lost and not watch.hopeless:
-            self.news_helps |= has_news or bool(self._running and self._running.has_news)
-        self._is_lost = watch.hopeless
-        if watch.hopeless or watch.steering:
-            predicates = observer.groundings.problem.predicates
-            self.seen.update(item for item in state if item[0] in predicates)
-        if is_new_episode or not self._running:
-            self._running = None
-            return None
+    def note_plan(self, has_plan: bool, is_new_episode: bool) -> None:
+        """Record a start, which is a new episode or a new goal that no plan reaches."""
+        if is_new_episode or (not has_plan and self._observer.labeller.goal_changed):
+            self.evidence.note_start(Start(self.state(), self.goal()), has_plan)
+        elif self._is_lost and has_plan:
+            self.news_helps |= self._has_news()
+        self._is_lost = not has_plan
 
-        operator, origin, upset, had_news, before, then, steps_left = self._running
-        steps = self._loop.simulator.steps - then
-        achieved, executor = watch.ending == ACHIEVED, self._loop.executor
-        has_news |= had_news
-        # A broken plan does no harm if the next one is no longer than what was left of it.
-        harmed = watch.upset and not has_news
-        harmed = harmed and (executor.dead_end or self._steps_left() > steps_left - achieved)
-        self.evidence.events.append(Leg(operator, origin, before, state, steps, harmed))
-        upset |= harmed
-        self._running = _Running(operator, origin, upset, has_news, before, then, steps_left)
-        failed = watch.ending not in (ACHIEVED, UNCOUNTED) and watch.in_earnest and not has_news
-        if not (operator and self._loop.transition.last and (achieved or failed or upset)):
+    def note_atoms(self) -> bool:
+        """Add the atoms that hold to `seen`, and return whether any is new there."""
+        known, predicates = len(self.seen), self._observer.groundings.problem.predicates
+        self.seen.update(item for item in self.state() if item[0] in predicates)
+        return len(self.seen) > known
+
+    def begin_attempt(self, operator: int, now: int) -> None:
+        state = self.state()
+        self._running = _Running(self.name_of(operator), state, False, False, state, now)
+
+    def record(self, outcome: Outcome, now: int) -> Trial | None:
+        """Record the steps since the last event. Return the trial that they end, if any."""
+        if not self._running:
             return None
-        self.evidence.events.append(trial := Trial(operator, origin, self.goal(), achieved, upset))
+        operator, origin, upset, _, before, then = self._running
+        state, has_news = self.state(), self._has_news()
+        harmed = outcome.upset and not has_news
+        self.evidence.events.append(Leg(operator, origin, before, state, now - then, harmed))
+        upset |= harmed
+        self._running = _Running(operator, origin, upset, has_news, state, now)
+        failed = outcome.failed and not has_news
+        if not (operator and outcome.ended and (outcome.achieved or failed or upset)):
+            return None
+        trial = Trial(operator, origin, self.goal(), outcome.achieved, upset)
+        self.evidence.events.append(trial)
         if not trial.went_well:
             self.failing.add(operator[0])
         return trial
 
-    def look_ahead(self, state: State) -> None:
-        """Note which attempt takes the next step from `state`."""
-        running, operator, now = self._running, self.operator(), self._loop.simulator.steps
-        if running and self._loop.executor.attempt.steps and operator == running.operator:
-            self._running = _Running(*running[:4], state, now, self._steps_left())
-        else:
-            self._running = _Running(operator, state, False, False, state, now, self._steps_left())
+    def _has_news(self) -> bool:
+        had_news = self._running is not None and self._running.has_news
+        return had_news or (self._objects_come and self._observer.symbolic.has_news)
 
-    def _steps_left(self) -> int:
-        plan = self._loop.executor.plan
-        return plan.length - plan.position
+    @property
+    def is_tracking(self) -> bool:
+        return self._running is not None
 
     def lose_track(self) -> None:
         """Note that some steps will go unrecorded."""
         self._running = None
 
     def to_json(self) -> dict[str, Any]:
-        running = self._running or ()
-        return {
-            "evidence": self.evidence.to_json(),
-            "news helps": self.news_helps,
-            "failing": sorted(self.failing),
-            "seen": sorted(self.seen),
-            "running": [sorted(f, key=repr) if isinstance(f, frozenset) else f for f in running],
-        }
+        return {"evidence": self.evidence.to_json(), "news helps": self.news_helps}
 
     def load_json(self, saved: dict[str, Any], same_task: bool) -> None:
-        """Evidence speaks only of the task that gave it, and the rest only of its episode."""
+        """Evidence speaks only of the task that gave it."""
         self.news_helps = bool(saved["news helps"])
         if same_task:
             predicates = self._observer.groundings.problem.predicates
             self.evidence = Evidence.from_json(saved["evidence"], predicates)
-        if not self._loop.simulator.running:
-            return
+
+    def resume_state(self) -> dict[str, Any]:
+        running = self._running or ()
+        return {
+            "failing": sorted(self.failing),
+            "seen": sorted(self.seen),
+            "is lost": self._is_lost,
+            "running": [sorted(f, key=repr) if isinstance(f, frozenset) else f for f in running],
+        }
+
+    def resume(self, saved: dict[str, Any]) -> None:
         self.failing, self.seen = set(saved["failing"]), set(as_tuples(saved["seen"]))
+        self._is_lost, self._running = bool(saved["is lost"]), None
         if saved["running"]:
-            operator, origin, upset, has_news, state, *counts = as_tuples(saved["running"])
+            operator, origin, upset, has_news, state, step = as_tuples(saved["running"])
             origin, state = frozenset(origin), frozenset(state)
-            self._running = _Running(operator, origin, upset, has_news, state, *map(int, counts))
+            self._running = _Running(operator, origin, upset, has_news, state, int(step))

@@ -1,21 +1,24 @@
-"""Has the evidence recorded and reviewed from time to time, and moves the agent to the result."""
+"""Periodically tests the domain against recorded transitions, and returns it repaired."""
 
-from collections.abc import Callable, Mapping, Sequence
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from planrl.agents.archive import Arrays, NamedArrays
-from planrl.agents.planq.constants import Constants
-from planrl.agents.planq.execution.planning import PlanMaker
-from planrl.agents.planq.loop import Loop
+from planrl.agents.archive import Arrays, NamedArrays, in_folder
+from planrl.agents.base import Agent
+from planrl.agents.knowledge import Knowledge
+from planrl.agents.planq.domain_learner import Domain, DomainLearner, Experiment, Repair
+from planrl.agents.planq.execution.planner import no_plan_error
 from planrl.agents.planq.repair.discovery import possible_names
 from planrl.agents.planq.repair.domains import Domains
 from planrl.agents.planq.repair.draft import Draft
 from planrl.agents.planq.repair.evidence import Start
 from planrl.agents.planq.repair.experiments import Experimenter
+from planrl.agents.planq.repair.judging import Outcome, judge
 from planrl.agents.planq.repair.ledger import Ledger
 from planrl.agents.planq.repair.recorder import EvidenceRecorder
 from planrl.agents.planq.repair.repairs import (
     MISSING_OPERATOR,
-    Repair,
     Repairs,
     fitting,
     in_order,
@@ -24,151 +27,207 @@ from planrl.agents.planq.repair.repairs import (
 )
 from planrl.agents.planq.repair.review import Doubt, correct_effects, is_troubled, mend, recheck
 from planrl.agents.planq.repair.saved import reading
+from planrl.agents.planq.repair.schedule import Schedule
 from planrl.agents.planq.repair.unsolvable import find_way
-from planrl.agents.planq.skills.interface import IDLE, Skill
-from planrl.agents.planq.watch import LEAST_WASTE
-from planrl.agents.saved_fields import fields, load_fields
+from planrl.agents.planq.repair.wandering import Wanderer
+from planrl.agents.planq.skills.interface import Skill
+from planrl.agents.planq.symbols.events import Symbols
+from planrl.agents.planq.transition import IDLE, AttemptResult, Transition
+from planrl.agents.symbolic.labelling import fingerprint
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.scope import to_json
 from planrl.errors import UnsolvableError
-from planrl.planning.pddl.model import Atom, Problem, to_pddl
+from planrl.planning.pddl.model import Atom, to_pddl
 
-# Events recorded between two reviews: before anything has gone wrong, and at most.
-_FIRST_CREDIT, _MOST_CREDIT = 64, 512
+# The steps that an experiment may take to be set up, and then again to wander, if there is a plan.
+_EXPERIMENT_STEPS = 250
+# Where the label gives the objects, a start with no plan is a mistake only after this many steps.
+_WAIT_FOR_OBJECTS_STEPS = 2500
 _ATOMS_NAMED = 8
-_WATCH = "review_at wasted surprises credit hopeless planned_at steering wanderings"
-
-Reground = Callable[[Problem, Mapping[str, str], Sequence[str]], None]
 
 
-class Repairer:
-    """`reground(problem, versions, names)` moves the agent to a changed problem."""
+@dataclass
+class _Situation:
+    """How the learner stands, as of the last event."""
+
+    has_plan: bool = True  # there has been a plan since the goal was set
+    planned_at: int = 0  # the last step at which that was so
+    attempt_began_at: int = 0
+    is_experimenting: bool = False  # the running operator, or the wandering, is no part of a plan
+    may_experiment: bool = False  # an event has been recorded since that was last considered
+
+
+class Repairer(DomainLearner):
+    """Makes the repairs that docs/repair.md describes.
+
+    Args:
+        agent: Gives the count of steps, the actions and the random numbers.
+        observer: Shows the learning agent's observations.
+        skills: They tell how thoroughly each schema has been tried.
+        planner: The name of the planner that finds the routes of experiments.
+        may_add_operators: Whether some skill could learn a new schema.
+    """
 
     def __init__(
         self,
-        loop: Loop,
+        agent: Agent,
         observer: Observer,
-        plan_maker: PlanMaker,
-        constants: Constants,
         skills: Sequence[Skill],
-        reground: Reground,
+        planner: str,
         may_add_operators: bool,
     ) -> None:
-        self._loop, self._observer, self._plan_maker = loop, observer, plan_maker
-        self._constants, self._skills, self._reground = constants, skills, reground
+        self._simulator, self._observer, self._skills = agent.simulator, observer, skills
         self._declared = observer.groundings.problem
+        self._objects_come = observer.groundings.model.objects_from_label
         # A compiled abstraction serves every schema, and knows only those that were declared.
         self._may_add_operators = may_add_operators and not observer.labeller.has_view
-        self.ledger, self._recorder = Ledger(), EvidenceRecorder(loop, observer)
         self.repairs: Repairs = ()
-        self._experimenter = Experimenter(
-            observer, loop.executor, plan_maker, constants, self._plan_with
-        )
+        self._ledger, self._recorder = Ledger(), EvidenceRecorder(observer)
+        self._schedule, self._situation = Schedule(), _Situation()
+        self._experimenter = Experimenter(observer, planner, self._plan_with)
+        self._wanderer = Wanderer(agent.simulator.action_count, agent.rng)
         self._made: Domains | None = None
-        self._watch = watch = loop.watch
-        watch.review, watch.notice, watch.credit = self._review, self._notice, _FIRST_CREDIT
-        plan_maker.on_hopeless = lambda: setattr(watch, "hopeless", True)
-        self._restart_clock()
+
+    def begin_episode(self, has_plan: bool) -> None:
+        situation, now = self._situation, self._simulator.steps
+        situation.is_experimenting = False
+        self._recorder.lose_track()
+        self._experimenter.stop()
+        self._take_event(Outcome(), has_plan, is_new_episode=True)
+        if situation.may_experiment and self._is_lost():
+            self._experimenter.seek_novelty(now)
+
+    def observe(
+        self, transition: Transition, result: AttemptResult | None, symbols: Symbols, has_plan: bool
+    ) -> None:
+        situation, schedule = self._situation, self._schedule
+        outcome = judge(transition, result, symbols.graph)
+        if outcome.failed or outcome.upset:
+            schedule.note_failure(self._simulator.steps - situation.attempt_began_at)
+        # Where the label gives the objects, it shows only part of the world, and surprises abound.
+        if outcome.surprised and not self._objects_come:
+            schedule.surprises += 1
+        if result is not None or self._observer.labeller.goal_changed:
+            situation.is_experimenting = False
+        self._take_event(outcome, has_plan, is_new_episode=False)
+
+    def _take_event(self, outcome: Outcome, has_plan: bool, is_new_episode: bool) -> None:
+        situation, schedule, recorder = self._situation, self._schedule, self._recorder
+        now = self._simulator.steps
+        situation.has_plan, situation.may_experiment = has_plan, schedule.credit > 0
+        if has_plan:
+            situation.planned_at = now
+        if schedule.credit <= 0:
+            return
+        schedule.credit -= 1
+        recorder.note_plan(has_plan, is_new_episode)
+        is_new = (situation.is_experimenting or not has_plan) and recorder.note_atoms()
+        trial = recorder.record(outcome, now)
+        if (trial and self._experimenter.note(trial)) or is_new:
+            schedule.review_soon(now)
+        if outcome.ended or not schedule.credit:
+            recorder.lose_track()
+
+    def experiment(self, operator: int) -> Experiment | None:
+        situation, now = self._situation, self._simulator.steps
+        chosen = None
+        if situation.is_experimenting:
+            # An experiment's operator runs to its end, so this is its wandering.
+            chosen = Experiment(IDLE)
+        elif situation.may_experiment:
+            chosen = self._next_experiment(operator, now)
+        situation.is_experimenting, situation.may_experiment = chosen is not None, False
+        situation.attempt_began_at = now
+        running = chosen.operator if chosen else operator
+        if self._schedule.credit > 0 and (running != IDLE or not self._recorder.is_tracking):
+            self._recorder.begin_attempt(running, now)
+        return chosen
+
+    def _next_experiment(self, operator: int, now: int) -> Experiment | None:
+        experimenter, is_lost = self._experimenter, self._is_lost()
+        if experimenter.doubts and not experimenter.is_busy and operator != IDLE:
+            experimenter.probe(self._recorder.name_of(operator), now)
+        longest = self._schedule.period(now) if is_lost else _EXPERIMENT_STEPS
+        chosen = experimenter.steer(now, longest)
+        arrived = chosen is not None and chosen.operator == IDLE
+        # With no plan the agent wanders anyway, and must be free to take up one that appears.
+        if arrived and (operator == IDLE or not self._situation.has_plan):
+            chosen, arrived = None, False
+        self.most_idle_steps = longest if is_lost or arrived else DomainLearner.most_idle_steps
+        return chosen
+
+    def wander(self) -> int | None:
+        situation = self._situation
+        self._schedule.wasted += not situation.has_plan
+        if self._simulator.action_count and (situation.is_experimenting or self._is_lost()):
+            return self._wanderer.choose(fingerprint(self._observer.labeller))
+        return None
 
     @property
     def _domains(self) -> Domains:
-        self._made = self._made or Domains(self._observer)
+        static = self._observer.operators.task.static_predicates
+        if self._made is None or self._made.static_predicates != static:
+            self._made = Domains(self._observer)
         return self._made
-
-    def _notice(self, is_new_episode: bool) -> None:
-        watch, recorder, simulator = self._watch, self._recorder, self._loop.simulator
-        watch.credit -= 1
-        state, known = recorder.state(), len(recorder.seen)
-        trial = recorder.look_back(state, is_new_episode)
-        if (trial and self._experimenter.note(trial)) or len(recorder.seen) > known:
-            watch.review_at = min(watch.review_at, simulator.steps + self._constants.patience)
-        if is_new_episode:
-            self._experimenter.stop()
-        is_curious = watch.hopeless or self._experimenter.doubts or self._experimenter.is_busy
-        if not (watch.steering or is_curious):
-            self._loop.most_idle_steps = self._constants.patience
-        elif simulator.running and not watch.steering:
-            self._experiment(simulator.steps, is_new_episode)
-        if watch.credit:
-            recorder.look_ahead(state)
-        else:
-            recorder.lose_track()
-
-    def _experiment(self, now: int, is_new_episode: bool) -> None:
-        watch, experimenter, constants = self._watch, self._experimenter, self._constants
-        attempt, is_lost = self._loop.executor.attempt, watch.hopeless and self._needs_a_plan()
-        if is_lost and is_new_episode:
-            experimenter.seek_novelty(now)
-        elif not (experimenter.is_busy or attempt.steps or attempt.operator == IDLE):
-            experimenter.probe(self._recorder.operator(), now)
-        longest = self._period() if is_lost else int(constants.overrun * constants.patience)
-        watch.steering = experimenter.steer(now, longest)
-        wanders = is_lost or (watch.steering and attempt.operator == IDLE)
-        self._loop.most_idle_steps = longest if wanders else constants.patience
-        if wanders:
-            watch.prepare_to_wander(self._loop.simulator.action_count)
 
     def _plan_with(self, repair: Repair) -> list[Atom] | None:
         start = Start(self._recorder.state(), self._recorder.goal())
         prospect = self._domains.prospect(in_order([*self.repairs, repair]))
         return prospect.plan(start, repair.operator)
 
+    def _is_lost(self) -> bool:
+        return not self._situation.has_plan and self._needs_a_plan()
+
     def _needs_a_plan(self) -> bool:
         """Whether a start with no plan means a mistake. It need not if objects come into sight."""
-        if not self._observer.groundings.model.objects_from_label:
+        if not self._objects_come:
             return True
-        is_late = self._loop.simulator.steps >= self._constants.patience**2
-        return is_late and not self._recorder.news_helps
+        return self._simulator.steps >= _WAIT_FOR_OBJECTS_STEPS and not self._recorder.news_helps
 
-    def _period(self) -> int:
-        """Reviews grow rarer as the domain stays the same."""
-        constants, age = self._constants, self._loop.simulator.steps - self._changed_at
-        return int(max(constants.overrun * constants.patience, age / constants.overrun))
+    def review(self) -> Domain | None:
+        schedule, now = self._schedule, self._simulator.steps
+        if now < schedule.review_at:
+            return None
+        was_surprised = schedule.surprises > 0
+        schedule.note_review(now, bool(self.repairs))
+        repairs = self._reviewed_repairs(was_surprised)
+        if repairs == self.repairs:
+            return None
+        made = [repair for repair in repairs if repair not in self.repairs]
+        self._ledger.write(made, [old for old in self.repairs if old not in repairs])
+        return self._follow_ledger()
 
-    def _restart_clock(self) -> None:
-        self._changed_at = self._reviewed_at = self._loop.simulator.steps
-        self._watch.review_at = self._changed_at + self._period()
-
-    def _review(self) -> None:
-        watch, evidence, now = self._watch, self._recorder.evidence, self._loop.simulator.steps
-        doubts, failing = self._experimenter.doubts, sorted(self._recorder.failing)
+    def _reviewed_repairs(self, was_surprised: bool) -> Repairs:
+        evidence, doubts = self._recorder.evidence, self._experimenter.doubts
+        failing, self._recorder.failing = sorted(self._recorder.failing), set()
         names = [n for n in failing if is_troubled(evidence.trials(n), doubts.get(n, Doubt()))]
         is_stuck = not all(evidence.starts.values()) and self._needs_a_plan()
-        is_wasteful = watch.wasted * self._constants.overrun >= now - self._reviewed_at
-        watch.review_at = now + max(self._period(), 0 if is_wasteful else now - self._changed_at)
-        # Where the label gives the objects, it shows only part of the world, and surprises abound.
-        surprises = 0 if self._observer.groundings.model.objects_from_label else watch.surprises
-        earned = watch.wasted + LEAST_WASTE * surprises + _MOST_CREDIT * len(self.repairs)
-        watch.credit = min(_MOST_CREDIT, _FIRST_CREDIT + earned)
-        self._reviewed_at, self._recorder.failing = now, set()
-        watch.wasted = watch.surprises = 0
-        if not (names or is_stuck or surprises or self.repairs):
-            return
+        if not (names or is_stuck or was_surprised or self.repairs):
+            return self.repairs
         draft = Draft(self._domains, evidence, self.repairs)
         recheck(draft)
         if is_stuck:
             find_way(draft, self._may_add_operators)
         for name in names:
             tries = max(skill.mean_tries(name) for skill in self._skills if name in skill.names)
-            doubts[name] = mend(draft, name, self._constants.patience, tries)
-        if surprises and not is_stuck and draft.repairs == self.repairs:
+            doubts[name] = mend(draft, name, tries)
+        if was_surprised and not is_stuck and draft.repairs == self.repairs:
             correct_effects(draft)
         if names or is_stuck:
             self._experimenter.measure_exposure(evidence)
-        if draft.repairs != self.repairs:
-            made = [repair for repair in draft.repairs if repair not in self.repairs]
-            self.ledger.write(made, [old for old in self.repairs if old not in draft.repairs])
-            self._follow_ledger()
+        return draft.repairs
 
-    def on_merged(self) -> None:
+    def parameters(self) -> tuple[Knowledge, ...]:
+        return (self._ledger.tallies,)
+
+    def on_merged(self) -> Domain | None:
         """Take up the repairs that other members of a group have made or withdrawn."""
-        if len(self.ledger.tallies.arrivals.drain()):
-            self._follow_ledger()
+        return self._follow_ledger() if len(self._ledger.tallies.arrivals.drain()) else None
 
-    def _follow_ledger(self, names: Sequence[str] = ()) -> None:
+    def _follow_ledger(self, names: Sequence[str] = ()) -> Domain | None:
         standing = [
             repair
-            for repair in self.ledger.standing()
+            for repair in self._ledger.standing()
             if self._may_add_operators or repair.kind != MISSING_OPERATOR
         ]
         # A repair that the user has since copied into the domain still names its skill's version.
@@ -181,22 +240,18 @@ class Repairer:
         names = [*(names or [*own, *possible_names(self._declared)]), *own]
         names = names if self._may_add_operators else own
         if not changed and list(dict.fromkeys(names)) == own:
-            return
-        static = self._observer.operators.task.static_predicates
-        self._reground(repaired(self._declared, self.repairs), new, names)
-        if static != self._observer.operators.task.static_predicates:
-            self._made = None
+            return None
         self._recorder.evidence.forget_attempts(changed)
+        self._recorder.lose_track()
         self._experimenter.doubts.clear()
         self._experimenter.stop()
-        self._recorder.lose_track()
-        self._watch.steering, self._watch.credit = False, _MOST_CREDIT
-        self._restart_clock()
+        self._situation.is_experimenting = False
+        self._schedule.note_new_domain(self._simulator.steps)
+        return Domain(repaired(self._declared, self.repairs), new, names)
 
     def check_planned_since(self, step: int) -> None:
-        """Raise UnsolvableError if there has been no plan since `step`."""
-        watch, now = self._watch, self._loop.simulator.steps
-        if not watch.hopeless or watch.planned_at > step or now == step:
+        situation, now = self._situation, self._simulator.steps
+        if situation.has_plan or situation.planned_at > step or now == step:
             return
         stuck = [
             start for start, has_plan in self._recorder.evidence.starts.items() if not has_plan
@@ -207,42 +262,48 @@ class Repairer:
         unseen = [to_pddl(atom) for atom in lacking if atom not in self._recorder.seen]
         derived = self._domains.logic.derived
         label = frozenset(item for item in stuck[-1].state if item[0] not in derived)
-        message = f"{self._plan_maker.no_plan_error(label)}; {now - step:,} steps found no way"
+        message = f"{no_plan_error(self._observer, label)}; {now - step:,} steps found no way"
         if unseen:
             named = " ".join(unseen[:_ATOMS_NAMED] + ["..."] * (len(unseen) > _ATOMS_NAMED))
             message += f", and {named} {'were' if unseen[1:] else 'was'} never seen to hold"
         raise UnsolvableError(message)
 
     def state_dict(self) -> NamedArrays:
-        notes = {
-            "recorder": self._recorder.to_json(),
-            "experiments": self._experimenter.to_json(),
-            "times": [self._changed_at, self._reviewed_at, self._loop.most_idle_steps],
-        }
         return {
             "names": to_json(self._observer.operators.names),
             "found": to_json([r.operator for r in self.repairs if r.kind == MISSING_OPERATOR]),
-            "notes": to_json(notes),
-            **fields(self._watch, _WATCH),
+            "notes": to_json({"recorder": self._recorder.to_json()}),
         }
 
-    def load_repairs(self, saved: Arrays) -> None:
-        """Move to the saved domain. The ledger has been loaded with the other tables."""
-        if len(self.ledger.tallies):
-            with reading(saved, "names") as listed:
-                names = list(map(str, listed))
-            self._follow_ledger(names)
+    def load_domain(self, saved: Arrays) -> Domain | None:
+        if not len(self._ledger.tallies):
+            return None
+        with reading(saved, "names") as listed:
+            names = list(map(str, listed))
+        return self._follow_ledger(names)
 
     def load_state_dict(self, saved: Arrays, same_task: bool) -> None:
-        """With a new episode comes a new start for the reviews, since the world may be another."""
-        self._restart_clock()
+        """Unless the run is resumed, the reviews start afresh, since the world may be another."""
+        self._schedule.restart(self._simulator.steps)
         with reading(saved, "notes") as notes:
             self._recorder.load_json(notes["recorder"], same_task)
-            if not self._loop.simulator.running:
-                return
-            self._experimenter.load_json(notes["experiments"])
-            times = map(int, notes["times"])
-            self._changed_at, self._reviewed_at, self._loop.most_idle_steps = times
-        if saved.raw("wanderings").size:
-            self._watch.prepare_to_wander(self._loop.simulator.action_count)
-        load_fields(self._watch, _WATCH, saved, limits={"credit": (0, _MOST_CREDIT + 1)})
+
+    def resume_state(self) -> NamedArrays:
+        notes = {
+            "recorder": self._recorder.resume_state(),
+            "experiments": self._experimenter.resume_state(),
+            "schedule": dataclasses.astuple(self._schedule),
+            "situation": dataclasses.astuple(self._situation),
+            "most idle steps": self.most_idle_steps,
+        }
+        return {"notes": to_json(notes), **in_folder("wandering", self._wanderer.resume_state())}
+
+    def resume(self, saved: Arrays) -> None:
+        with reading(saved, "notes") as notes:
+            self._recorder.resume(notes["recorder"])
+            self._experimenter.resume(notes["experiments"])
+            self._schedule = Schedule(*map(int, notes["schedule"]))
+            own = zip(dataclasses.astuple(self._situation), notes["situation"], strict=True)
+            self._situation = _Situation(*(type(old)(new) for old, new in own))
+            self.most_idle_steps = int(notes["most idle steps"])
+        self._wanderer.resume(saved.within("wandering"))

@@ -1,11 +1,11 @@
-"""A repair as a value, and what it makes of a domain. Repairs are kept as PDDL text."""
+"""What repairs make of a domain. Repairs are kept as PDDL text."""
 
 import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 
+from planrl.agents.planq.domain_learner import Repair
 from planrl.errors import InputError
 from planrl.planning.pddl.formulas import FormulaReader
 from planrl.planning.pddl.model import Formula, Problem, Schema
@@ -19,28 +19,6 @@ KINDS = MISSING_OPERATOR, WRONG_EFFECT, MISSING_EFFECT, MISSING_PRECONDITION = (
     "missing effect",
     "missing precondition",
 )
-
-
-@dataclass(frozen=True)
-class Repair:
-    """One change to the domain. Two are equal if they make the same change.
-
-    Attributes:
-        kind: "missing precondition", "wrong effect", "missing effect" or "missing operator".
-        operator: The name of the schema that it changes or adds.
-        pddl: The condition or the effect, over the schema's parameters; or the whole new action.
-        evidence: What had been seen when the repair was made.
-        keeps_skill: Whether the operator goes on with the skill that it had, or learns afresh.
-    """
-
-    kind: str
-    operator: str
-    pddl: str
-    evidence: str = field(default="", compare=False)
-    keeps_skill: bool = field(default=False, compare=False)
-
-    def __str__(self) -> str:
-        return f"{self.operator}: {self.kind} {' '.join(self.pddl.split())}: {self.evidence}"
 
 
 Repairs = tuple[Repair, ...]

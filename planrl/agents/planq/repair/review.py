@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
+from planrl.agents.planq.domain_learner import Repair
 from planrl.agents.planq.repair.discovery import discover
 from planrl.agents.planq.repair.draft import MOST_CHECKS, Draft
 from planrl.agents.planq.repair.evidence import Start, Trial
@@ -13,7 +14,6 @@ from planrl.agents.planq.repair.preconditions import Record
 from planrl.agents.planq.repair.repairs import (
     MISSING_EFFECT,
     MISSING_OPERATOR,
-    Repair,
     formula_of,
     in_order,
 )
@@ -22,6 +22,10 @@ from planrl.planning.pddl.model import Schema
 
 # A skill that has tried every action this often, and never succeeded, has nothing more to find.
 _ENOUGH_TRIES = 1.5
+# An operator that has never succeeded is in doubt after this many steps.
+_UNPROVEN_STEPS = 2500
+# From this many such steps on, each doubling is a bit of evidence that one of its effects is wrong.
+_STEPS_FOR_NO_EVIDENCE = 50
 
 
 class Doubt(NamedTuple):
@@ -58,20 +62,21 @@ def _recheck_operator(draft: Draft, repair: Repair) -> None:
         draft.repairs = rest
 
 
-def mend(draft: Draft, name: str, patience: int, mean_tries: float) -> Doubt:
+def mend(draft: Draft, name: str, mean_tries: float) -> Doubt:
     """Look for the mistake in a schema whose attempts go wrong, and repair one at most."""
     schema, trials = draft.explainer.schemas.get(name), Counter(draft.evidence.trials(name))
     if schema is None:
         return Doubt()
     record = Record(schema, draft.evidence, draft.explainer, draft.logic)
     spent = sum(leg.steps * n for leg, n in draft.legs.items() if leg.operator[:1] == (name,))
-    in_vain = 0 if record.successes or any(t.achieved for t in trials) else spent / patience
+    in_vain = 0 if record.successes or any(t.achieved for t in trials) else spent
 
     effects = draft.effects(schema, trials.total())
     failed = [Start(t.origin, t.goal) for t, _ in trials.most_common() if not t.went_well]
     for repair, surplus in effects.wrong():
         # A skill learns to avoid what would show the mistake, so its long failure counts too.
-        is_believed = Proposal(repair, surplus + math.log2(max(in_vain, 1))).is_believed
+        bits = math.log2(max(in_vain / _STEPS_FOR_NO_EVIDENCE, 1))
+        is_believed = Proposal(repair, surplus + bits).is_believed
         if is_believed and draft.adopt(repair, failed[0]):
             return Doubt()
 
@@ -93,7 +98,7 @@ def mend(draft: Draft, name: str, patience: int, mean_tries: float) -> Doubt:
     is_exhausted = in_vain > 0 and mean_tries >= _ENOUGH_TRIES
     return Doubt(
         tuple(proposal.repair.pddl for proposal in testable if not proposal.is_believed),
-        in_vain >= patience or is_exhausted,
+        in_vain >= _UNPROVEN_STEPS or is_exhausted,
         is_exhausted,
     )
 

@@ -2,17 +2,12 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from planrl.agents.archive import Arrays
-from planrl.agents.knowledge import Knowledge
-from planrl.agents.planq.skills.interface import Skill
-from planrl.agents.saved_tables import table_arrays
-
-_LOG = "memory/skill0/select/steps", "memory/skill0/select/pieces"
 
 
 @contextlib.contextmanager
@@ -33,17 +28,3 @@ def without_found_operators(signature: dict[str, Any], saved: Arrays) -> dict[st
         found = set(map(str, names))
     others = [each for each in signature["operators"].split() if each.split("/")[0] not in found]
     return signature | {"operators": " ".join(others)}
-
-
-def with_shared_log(saved: Arrays, skills: Sequence[Skill], tables: Sequence[Knowledge]) -> Arrays:
-    """The log that a found operator began is one of the agent's tables once that is declared."""
-    if f"{_LOG[0]}/events" not in saved or not skills or len(skills[0].parameters()) == 1:
-        return saved
-    folders = ["table0", *_LOG, *(f"table{number}" for number in range(1, len(tables)))]
-    return saved.updated(
-        {
-            f"table{number}/{name}": saved.raw(f"{folders[number]}/{name}")
-            for number, table in enumerate(tables)
-            for name in table_arrays(table)
-        }
-    )

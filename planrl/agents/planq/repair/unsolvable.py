@@ -3,17 +3,12 @@
 import contextlib
 from collections.abc import Iterator
 
+from planrl.agents.planq.domain_learner import Repair
 from planrl.agents.planq.repair.discovery import discover
 from planrl.agents.planq.repair.draft import MOST_CHECKS, Draft
 from planrl.agents.planq.repair.evidence import Start
 from planrl.agents.planq.repair.explanation import Explainer
-from planrl.agents.planq.repair.repairs import (
-    MISSING_OPERATOR,
-    WRONG_EFFECT,
-    Repair,
-    Repairs,
-    repair_of,
-)
+from planrl.agents.planq.repair.repairs import MISSING_OPERATOR, WRONG_EFFECT, Repairs, repair_of
 from planrl.agents.planq.repair.weighing import (
     LEAST_FAILURES,
     best_first,

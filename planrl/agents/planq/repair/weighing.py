@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from planrl.agents.planq.repair.repairs import Repair
+from planrl.agents.planq.domain_learner import Repair
 
 MARGIN_BITS = 4.0
 

@@ -1,9 +1,9 @@
 """Builds the skills that a model asks for, and no others."""
 
-from planrl.agents.hyperparameters import Hyperparameters
-from planrl.agents.planq.skills.classic import ClassicSkill
+from collections.abc import Callable
+
 from planrl.agents.planq.skills.interface import Context, Skill
-from planrl.agents.planq.skills.tabular import TableSkill
+from planrl.agents.planq.skills.interpreted import InterpretedSkill, SkillAdapter
 from planrl.agents.planq.skills.user import UserSkill
 from planrl.agents.symbolic.model import Model, SkillSpec, SymbolicModel
 from planrl.domains.adapter import action_range
@@ -11,9 +11,9 @@ from planrl.errors import InputError
 
 
 def build_skills(
-    model: Model, context: Context, classic: Hyperparameters | None, sees_one_number: bool
+    model: Model, context: Context, make_default: Callable[[list[str]], Skill]
 ) -> list[Skill]:
-    """Return the table, if any operator is left to it, and then the others in order of name."""
+    """Return the default skill, if any operator is left to it, and then the others by name."""
     given = model.skills if isinstance(model, SymbolicModel) else {}
     views = model.abstraction if isinstance(model, SymbolicModel) else {}
     _check_actions(context, [name for name in model.operator_names if name not in given])
@@ -23,16 +23,13 @@ def build_skills(
         if any(name in skill.names for skill in skills):
             continue
         if name in given:
-            skills.append(UserSkill(name, context, given[name]))
+            skills.append(SkillAdapter(UserSkill(name, context, given[name])))
         elif isinstance(spec := views.get(name), SkillSpec):
-            skills.append(spec.build(name, context))
+            built = spec.build(name, context)
+            skills.append(SkillAdapter(built) if isinstance(built, InterpretedSkill) else built)
         else:
             rest.append(name)
-    if not rest:
-        return skills
-    if classic:
-        return [ClassicSkill(rest, context, classic), *skills]
-    return [TableSkill(rest, context, sees_one_number), *skills]
+    return [make_default(rest), *skills] if rest else skills
 
 
 def _check_actions(context: Context, learned: list[str]) -> None:

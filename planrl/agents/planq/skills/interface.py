@@ -1,137 +1,170 @@
-"""All that plan execution knows of a skill, whatever its kind.
+"""All that the loop and plan execution know of a skill, whatever its kind.
 
-A `Skill` serves one or more operator schemas. It has one `Learner`, which acts while the agent
-learns, and makes a `Policy` for each greedy actor. Both are structs whose methods a kind of skill
-sets to its own kernels, so only the kinds that a model uses are compiled. `InterpretedSkill` does
-that for kinds that are written in plain Python. Costs are counted as `cost_scale` says.
+A `Skill` holds what has been learned about one or more operator schemas. A `SkillModel` is that
+knowledge as it stood at one moment. A `Policy` follows one stream of observations, and holds all
+that depends on the episode.
+
+Values are exp(-cost / horizon) for the cost-to-go, times a factor that is the same for all the values
+of one decision. So a higher value is better, and a death or a dead end is worth 0.
 """
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.base import Agent
 from planrl.agents.knowledge import Knowledge
-from planrl.agents.planq.constants import Constants
 from planrl.agents.planq.cost_scale import CostScale
+from planrl.agents.planq.skills.stepping import Stepper, take_step
+from planrl.agents.planq.symbols.events import Symbols
+from planrl.agents.planq.symbols.graph import State
+from planrl.agents.planq.transition import Transition
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.operators import Operators
 from planrl.agents.symbolic.renumbering import Renumbering
-from planrl.jit import COMPILED, Floats, Ints, Struct, kernel
-
-IDLE = -1
-"""In the place of an operator: the goal holds, or no plan reaches it."""
+from planrl.domains.simulator import Simulator
+from planrl.jit import Floats, entry_point
 
 UNKNOWN = -1.0
 """In the place of a cost: the skill cannot tell. One that knows of no way says infinity."""
 
-# An ending is a way in which an operator can succeed, by the skill's own numbering from 0.
-ANYWHERE, HERE = -1, -2
-_MOST_ENDINGS = 64
+DEFAULT_DEADLINE = 1000
+"""The steps that an attempt gets if nothing is known of its operator."""
 
 
-class Attempt(Struct):
-    """One operator's run, from being chosen until it ends or is replaced."""
+@dataclass(frozen=True)
+class Values:
+    """What it is worth to run one operator in one symbolic state. A skill may add its own table."""
+
+    typical: float  # from wherever the operator usually begins
+    success: float  # once its effects have come about, and nothing else has
+
+
+class Option(NamedTuple):
+    """An operator that could run in some symbolic state."""
 
     operator: int
-    steps: int
-    cost: float  # so far
-    waste: float  # the part of that since it stopped exploring, which a failure would have wasted
-    ending: int  # the one to aim for, or ANYWHERE
-    may_explore: bool  # if not, a learner is to take the best way that it knows
-
-    # A learner may set these when it chooses an action.
-    deadline: int  # the attempt is cut off after this many steps
-    exploring: bool  # the action is a trial, and so the operator is not to blame for its outcome
-    searching: bool  # the skill knows no way from here
-    began_searching: bool  # nor did it where the attempt began
+    values: Values
+    factor: float  # for the costs that its skill does not see, such as those that the PDDL declares
 
 
-class Transition(Struct):
-    """One step, judged. The labeller and the observer already show the observation after it.
+class CostToGo(Protocol):
+    """What a skill is told about the symbolic states to which an attempt may lead."""
 
-    Users' own skills get a copy in their own terms, which is `planrl.Transition`.
-    """
+    symbols: Symbols
+    horizon: float
 
-    operator: int  # the one that ran
-    action: int  # its number
-    penalty: float  # minus the reward
-    cost: float
-    status: int  # INTERRUPTED if the episode was won by other means
-    terminated: bool
-    won: bool  # the episode terminated at the goal
-    broke_plan: bool  # it changed atoms on which the rest of the plan relied
-    dropped: bool  # the plan has turned to another operator, though this one could have gone on
-    last: bool  # the attempt has ended, for whatever reason
+    def value(self, state: State | None) -> float:
+        """Return the value of a state, where nothing else is known. None stands for a death."""
 
+    def options(self, state: State) -> list[Option]:
+        """Return what could run in a state. There is nothing at the goal or beyond the envelope."""
 
-class Quote(Struct):
-    """A skill's estimate of an operator's cost for each ending that it can aim for, cheapest first.
+    def distance(self, state: State) -> float:
+        """Return what the goal costs from a state by the operators' usual costs, or infinity."""
 
-    The plan search asks for one from an origin: the present state, or another operator's ending.
-    """
-
-    endings: Ints
-    costs: Floats
-    count: int  # 0 stands for the operator's usual cost, and any ending
-    averaged: bool  # the start is not known exactly, so the true cost may be far higher
-    untried: bool  # the operator has never begun after that ending
-    work: int  # the nodes that were searched to find all this
-
-    def __init__(self) -> None:
-        super().__init__(endings=np.zeros(_MOST_ENDINGS), costs=np.zeros(_MOST_ENDINGS))
+    def measured(self, state: State, operator: int) -> Values:
+        """Return an operator's values by the exits of its past attempts, and their frequencies."""
 
 
-class Policy(Struct):
-    """Acts greedily on what its observer shows, and changes nothing that was learned.
+@dataclass
+class Attempt:
+    """One run of an operator, while it is under way."""
 
-    act(attempt): the action.
-    cost(operator, ending): the expected cost from here to that ending, or UNKNOWN.
-    quote(operator, origin, quote): fill in an empty quote, for a start from HERE, from an ending
-        of this skill, or from ANYWHERE.
-    """
+    operator: int
+    values: Values = Values(1.0, 1.0)
+    start: State | None = None
+    steps: int = 0
+    cost: float = 0.0
+    may_explore: bool = True
 
-    act: Annotated[Callable[[Self, Attempt], int], COMPILED]
-    cost: Annotated[Callable[[Self, int, int], float], COMPILED]
-    quote: Annotated[Callable[[Self, int, int, Quote], None], COMPILED]
-    scores: Floats  # by action, as `act` last ranked them; empty if it does not
-
-    def restart(self) -> bool:
-        """Forget any earlier observations, or return False to have a new policy made."""
-        return True
+    # A skill may set these while the agent learns.
+    deadline: int = DEFAULT_DEADLINE  # the attempt is cut off after this many steps
+    explored: bool = False  # it has left a known way in order to try an action
 
 
-class Learner(Struct):
-    """Chooses the actions while the agent learns, and sees every step, whichever skill took it.
+class SkillModel:
+    """What a skill knew at one moment. It stays the same while the skill goes on learning."""
 
-    begin_episode(attempt): called once the first operator is chosen.
-    choose(attempt, progress): the action, when `progress` of the planned steps are done.
-    learn(transition, attempt): `attempt` is the one that takes the next step.
-    """
+    work = 0
+    """About how many microseconds it has taken to make and to solve, counted and not timed."""
 
-    begin_episode: Annotated[Callable[[Self, Attempt], None], COMPILED]
-    choose: Annotated[Callable[[Self, Attempt, float], int], COMPILED]
-    learn: Annotated[Callable[[Self, Transition, Attempt], None], COMPILED]
-    discoveries: int  # counts what it has found out that may change the best plan
+    is_certain = False
+    """Whether each action has only ever had one outcome."""
+
+    def usual_costs(self, symbols: Symbols) -> Floats | None:
+        """Return by ground operator its cost wherever it starts, or None to measure the attempts."""
+        return None
+
+
+class Policy(ABC):
+    """Reads one observer, and changes nothing that was learned."""
+
+    foresees = False
+    """Whether its values depend on where the operator before it ended."""
+
+    is_cheap = False
+    """Whether `value` is quick enough to ask of every option at every step."""
+
+    def __init__(self, horizon: float) -> None:
+        self.horizon = horizon
+
+    @abstractmethod
+    def act(self, attempt: Attempt) -> int:
+        """Return the position of the greedy action. The attempt is new if it has taken no steps."""
+
+    def play(self, attempt: Attempt, simulator: Simulator, most_steps: int, repeats: int) -> int:
+        """Take greedy steps in compiled code until the label changes, or take none.
+
+        After a success it may go on with the applicable operator of the same schema, up to `repeats`
+        operators in all. Returns how many of them succeeded.
+        """
+        return 0
+
+    def scores(self) -> Floats:
+        """Return how the last `act` ranked the actions, or nothing if it did not."""
+        return np.zeros(0)
+
+    def cost(self, operator: int) -> float:
+        """Return the expected cost of succeeding from the present observation, or UNKNOWN."""
+        return UNKNOWN
+
+    def solve(self, state: State, operator: int, cost_to_go: CostToGo) -> Values:
+        """Value an operator in a symbolic state, where each exit is worth its cost-to-go."""
+        return cost_to_go.measured(state, operator)
+
+    def value(self, operator: int, values: Values) -> float:
+        """Return the value of running the operator from the present observation."""
+        cost = self.cost(operator)
+        return (
+            values.typical if cost == UNKNOWN else values.success * math.exp(-cost / self.horizon)
+        )
+
+    def situation(self) -> Hashable:
+        """Return a key of all that `solve` reads from the observation."""
+        return None
+
+    def begin_episode(self) -> None:  # noqa: B027 (most policies keep nothing across attempts)
+        """Forget the earlier observations."""
 
 
 @dataclass(frozen=True)
 class Context:
-    """What a skill is built from. `observer` and `transition` show the learning agent's step."""
+    """What a skill is built from. `observer` shows the learning agent's observations."""
 
     agent: Agent
     observer: Observer
-    transition: Transition
     scale: CostScale
-    constants: Constants
+    stepper: Stepper
 
     @property
     def operators(self) -> Operators:
-        """The learner's ground task, until it regrounds."""
+        """The learner's ground task, until it is ground again."""
         return self.observer.operators
 
 
@@ -148,28 +181,45 @@ class Skill(ABC):
 
     kind: str  # a word for the report
     names: list[str]
-    learner: Learner
+    context: Context
     takes_any_schema = False  # whether `reground` may find more `names` than it was built with
+    tries_every_action = False  # whether its learner does, in each state
+
+    def model(self, explores: bool) -> SkillModel:
+        """Return what is known now. One that `explores` is optimistic, and is for the learner.
+
+        Asking for one that does not explore has no effect on learning.
+        """
+        return SkillModel()
 
     @abstractmethod
-    def policy(self, observer: Observer, final: bool) -> Policy:
-        """Return a policy for `observer`. A `final` one is used only until more is learned.
+    def policy(self, model: SkillModel, observer: Observer) -> Policy:
+        """Return a policy that follows `observer`, which may be on another ground task."""
 
-        Its observer may be on another task than the learner's: see `SymbolicState.learned_as`.
+    def choose(self, attempt: Attempt, progress: float) -> int:
+        """Return the action to take while learning, when `progress` of the planned steps are done."""
+        raise NotImplementedError
+
+    def run(self, attempt: Attempt, most_steps: int, progress: float) -> None:
+        """Take one step or more. All but the last must leave the label as it is.
+
+        Only the last becomes a `Transition`, so the skill learns from the others by itself.
         """
+        entry_point(take_step)(self.context.stepper, self.choose(attempt, progress))
 
-    def usual_costs(self, final: bool) -> tuple[Floats, Ints] | None:
-        """Return by ground operator its cost wherever it starts, or UNKNOWN; and its cost class.
+    def begin_episode(self, symbols: Symbols, state: State) -> None:  # noqa: B027 (few need it)
+        """Take in the first observation of an episode that is learned from."""
 
-        A class is named by one of its operators. With None, the attempts are measured instead.
-        """
-        return None
+    @abstractmethod
+    def learn(self, transition: Transition, symbols: Symbols) -> None:
+        """Learn from a step, whichever skill took it. Its states are those of `symbols`."""
+
+    def discoveries(self) -> int:
+        """Count what it has found out that may change the values, so that they are solved sooner."""
+        return 0
 
     def reground(self, renumbering: Renumbering) -> None:  # noqa: B027 (few keep operators)
-        """Carry what is kept by ground operator to the learner's new task, perhaps in mid-step.
-
-        `names` has any new schemas already. A policy that is not `final` must go on working.
-        """
+        """Carry what is kept by ground operator to the learner's new task, perhaps in mid-step."""
 
     def parameters(self) -> tuple[Knowledge, ...]:
         """Return the tables that are saved, and shared in a group."""
@@ -202,26 +252,19 @@ class Skill(ABC):
         return ()
 
     def state_dict(self) -> NamedArrays:
-        """Return what a resumed run needs besides `parameters`."""
+        """Return what was learned besides `parameters`. Every later release must read it."""
         return {}
 
-    def load_state_dict(self, saved: Arrays, same_task: bool, running: Attempt | None) -> None:
-        """Take `state_dict` back.
+    def load_state_dict(self, saved: Arrays) -> None:  # noqa: B027 (as `state_dict`)
+        """Take `state_dict` back. The tables have been loaded."""
 
-        Operators have their old numbers only in the `same_task`. `running` is the attempt under
-        way if the saved episode goes on.
-        """
-        return
+    def resume_state(self) -> NamedArrays:
+        """Return what only an exact resume needs. A later release may discard it."""
+        return {}
 
+    def resume(self, saved: Arrays) -> SkillModel:
+        """Take `resume_state` back, and return the model with which the learner was exploring."""
+        return self.model(explores=True)
 
-@kernel
-def usual_quote(policy: Policy, operator: int, origin: int, quote: Quote) -> None:
-    """The `quote` of a skill that cannot choose where it ends."""
-    cost = policy.cost(policy, operator, ANYWHERE) if origin == HERE else UNKNOWN
-    if cost != UNKNOWN:
-        quote.endings[0], quote.costs[0], quote.count = ANYWHERE, cost, 1
-
-
-@kernel
-def ignore_episode(learner: Learner, attempt: Attempt) -> None:
-    """The `begin_episode` of a skill that needs no word of it."""
+    def resume_episode(self, symbols: Symbols, state: State, attempt: Attempt | None) -> None:  # noqa: B027
+        """Go on with the saved episode. `attempt` is the one under way, if it is this skill's."""

@@ -1,8 +1,13 @@
 """Skills over continuous variables, which learn by tile-coded SARSA(lambda).
 
-Success pays 1 and failure -1. A step of cost c discounts what follows by gamma^(c / pace), so the
-skill goes round what is dear, and failing early never pays. The pace is 1, unless even the cheapest
-success costs so much that its value would vanish; then it is that cost over gamma's horizon.
+A step of cost c discounts what follows by gamma^(c / pace), so the skill goes round what is dear.
+A setback s, by which the goal has become dearer than the operator's effects promised, counts as a
+cost too. So an attempt's end is worth gamma^(s / pace), which is 1 for a plain success. A failure
+is never worth more than staying in place, so failing early never pays. A death or a dead end is
+worth -1.
+
+The pace is 1, unless even the cheapest success costs so much that its value would vanish; then it
+is that cost over gamma's horizon.
 """
 
 import contextlib
@@ -17,15 +22,17 @@ from planrl.agents import sarsa_rule
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.hyperparameters import Hyperparameters
 from planrl.agents.knowledge import Knowledge
-from planrl.agents.planq.skills.interface import UNKNOWN, Attempt, Context, Policy, Transition
+from planrl.agents.planq.skills.interface import UNKNOWN, Context
 from planrl.agents.planq.skills.interpreted import InterpretedSkill
-from planrl.agents.saved_fields import fields, load_fields
+from planrl.agents.planq.transition import Transition
+from planrl.agents.saved_fields import check_range
 from planrl.agents.symbolic.model import Args, SkillSpec, View, check_discount
-from planrl.agents.symbolic.observer import Observer
-from planrl.agents.symbolic.symbolic_state import IN_PROGRESS, INTERRUPTED, SUCCEEDED, reward_for
+from planrl.agents.symbolic.symbolic_state import FAILED, IN_PROGRESS, INTERRUPTED, SUCCEEDED
 from planrl.agents.tiles import TileCoder
 from planrl.errors import InputError
-from planrl.jit import Floats, Struct
+from planrl.jit import Floats
+
+_DEATH = -1.0
 
 
 @dataclass(frozen=True)
@@ -67,16 +74,6 @@ class Tiled(SkillSpec):
         return TiledSkill(name, context, self)
 
 
-class _Pacing(Struct):
-    pace: float
-    successes: int
-    steps: int  # of the attempt under way
-    cost: float
-
-
-_PACING = "pace successes steps cost"
-
-
 class TiledSkill(InterpretedSkill):
     kind = "tiled"
 
@@ -89,44 +86,45 @@ class TiledSkill(InterpretedSkill):
         weight = 1.0 / len(tilings.starts)
         rates = Hyperparameters(spec.alpha, spec.epsilon, spec.gamma, spec.lambda_, weight)
         self._rule = sarsa_rule.SarsaRule(tilings, len(agent.actions), agent.rng, rates)
-        self._pacing = _Pacing(pace=1.0)
+        self._pace, self._successes = 1.0, 0
+        self._steps, self._cost = 0, 0.0  # of the attempt under way
 
     def act(self, observation: Any, args: Args) -> Any:
         return self._actions[self._greedy(observation, args)[0]]
 
-    def policy(self, observer: Observer, final: bool) -> Policy:
-        policy = super().policy(observer, final)
-        policy.scores = self._rule.values[: len(self._actions)]
-        return policy
+    def scores(self) -> Floats:
+        return self._rule.values.copy()
 
     def cost(self, observation: Any, args: Args) -> float:
         value = min(self._greedy(observation, args)[1], 1.0)
-        return self._pacing.pace * (1 + math.log(value, self._spec.gamma)) if value > 0 else UNKNOWN
+        return self._pace * (1 + math.log(value, self._spec.gamma)) if value > 0 else UNKNOWN
 
     def choose(self, observation: Any, args: Args, first_step: bool, progress: float) -> Any:
         self._rule.decay = 1.0 - progress
         if first_step:
-            self._pacing.steps, self._pacing.cost = 0, 0.0
+            self._steps, self._cost = 0, 0.0
             sarsa_rule.begin(self._rule, self._point(observation, args))
         return self._actions[self._rule.action]
 
     def learn(self, transition: Transition, next_observation: Any, args: Args) -> None:
         if transition.status == INTERRUPTED:
             return
-        pacing, gamma = self._pacing, self._spec.gamma
-        steps = transition.cost / pacing.pace
-        pacing.steps, pacing.cost = pacing.steps + 1, pacing.cost + transition.cost
+        rule, gamma = self._rule, self._spec.gamma
+        steps, setback = transition.cost / self._pace, max(transition.setback, 0.0) / self._pace
+        self._steps, self._cost = self._steps + 1, self._cost + transition.cost
         if transition.status == SUCCEEDED:
-            pace = max(1.0, pacing.cost / max(pacing.steps, 1 / (1 - gamma)))
-            pacing.pace = min(pacing.pace, pace) if pacing.successes else pace
-            pacing.successes += 1
-        self._rule.gamma = gamma**steps
-        if transition.status == IN_PROGRESS:
-            sarsa_rule.follow(self._rule, 0.0, self._point(next_observation, args), False)
-        else:
-            # Once the attempt has ended the view may make no sense, and its value is not needed.
-            reward = min(reward_for(transition.status), gamma ** max(steps - 1, 0))
-            sarsa_rule.follow(self._rule, reward, np.zeros(0), True)
+            pace = max(1.0, self._cost / max(self._steps, 1 / (1 - gamma)))
+            self._pace = min(self._pace, pace) if self._successes else pace
+            self._successes += 1
+        rule.gamma = gamma ** (steps + setback)
+        if transition.status == IN_PROGRESS and setback < math.inf:
+            sarsa_rule.follow(rule, 0.0, self._point(next_observation, args), False)
+            return
+        reward = gamma ** (max(steps - 1, 0) + setback) if setback < math.inf else _DEATH
+        if transition.status == FAILED:
+            reward = min(reward, gamma**steps * self._value_before())
+        # Once the attempt has ended the view may make no sense, and its value is not needed.
+        sarsa_rule.follow(rule, reward, np.zeros(0), True)
 
     def parameters(self) -> tuple[Knowledge, ...]:
         return (self._rule.estimates,)
@@ -135,12 +133,30 @@ class TiledSkill(InterpretedSkill):
         sarsa_rule.flush_traces(self._rule)
 
     def state_dict(self) -> NamedArrays:
-        return self._rule.state_dict() | fields(self._pacing, _PACING)
+        pacing = {"pace": np.array(self._pace), "successes": np.array(self._successes)}
+        return self._rule.saved_traces() | pacing
 
-    def load_state_dict(self, saved: Arrays, same_task: bool, running: Attempt | None) -> None:
-        self._rule.load_state_dict(saved)
-        limits = {"pace": (1, np.inf), "successes": (0, np.inf)}
-        load_fields(self._pacing, _PACING, saved, limits=limits)
+    def load_state_dict(self, saved: Arrays) -> None:
+        self._rule.load_traces(saved)
+        self._pace = saved.take("pace", np.float64).item()
+        check_range(saved, "pace", self._pace, 1, np.inf)
+        self._successes = saved.take("successes", np.int64, below=np.inf).item()
+
+    def resume_state(self) -> NamedArrays:
+        attempt = {"steps": np.array(self._steps), "cost": np.array(self._cost)}
+        return self._rule.saved_step() | attempt
+
+    def resume(self, saved: Arrays) -> None:
+        self._rule.load_step(saved)
+        self._steps = saved.take("steps", np.int64, below=np.inf).item()
+        self._cost = saved.take("cost", np.float64, below=np.inf).item()
+
+    def _value_before(self) -> float:
+        """Return the value of the best action at the point from which the last step was taken."""
+        rule = self._rule
+        slots = rule.tiles[:, None] * rule.action_count + np.arange(rule.action_count)
+        weights = rule.estimates.weights[slots] + rule.traces[slots] * rule.pending
+        return float(weights.sum(axis=0).max())
 
     def _greedy(self, observation: Any, args: Args) -> tuple[int, float]:
         point = self._point(observation, args)

@@ -4,7 +4,8 @@ import copy
 from dataclasses import dataclass
 from typing import Any
 
-from planrl.agents.planq.skills import interface
+from planrl.agents.planq import transition as loop
+from planrl.agents.planq.skills.interface import Context
 from planrl.agents.planq.skills.interpreted import InterpretedSkill
 from planrl.agents.symbolic.model import Args, Controller
 from planrl.agents.symbolic.symbolic_state import FAILED, SUCCEEDED
@@ -53,7 +54,7 @@ class UserSkill(InterpretedSkill):
 
     kind = "yours"
 
-    def __init__(self, name: str, context: interface.Context, controller: Controller) -> None:
+    def __init__(self, name: str, context: Context, controller: Controller) -> None:
         super().__init__(name, context)
         self._controller = controller
         self._explore = getattr(controller, "explore", controller)
@@ -75,7 +76,7 @@ class UserSkill(InterpretedSkill):
             self._observation, self._action = copy.deepcopy((observation, action))
         return action
 
-    def learn(self, transition: interface.Transition, next_observation: Any, args: Args) -> None:
+    def learn(self, transition: loop.Transition, next_observation: Any, args: Args) -> None:
         if self._teach:
             succeeded, failed = transition.status == SUCCEEDED, transition.status == FAILED
             self._teach(
@@ -83,11 +84,11 @@ class UserSkill(InterpretedSkill):
                     self._observation,
                     args,
                     self._action,
-                    -transition.penalty,
+                    transition.reward,
                     transition.cost,
                     copy.deepcopy(next_observation),
                     succeeded,
                     failed,
-                    transition.last and not (succeeded or failed),
+                    transition.ends_attempt and not (succeeded or failed),
                 )
             )

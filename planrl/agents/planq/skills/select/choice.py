@@ -1,4 +1,4 @@
-"""Gives each of a schema's variables its role, from the steps that were logged."""
+"""Gives each of a schema's variables its role, from the steps that were recorded."""
 
 from dataclasses import dataclass, replace
 
@@ -12,16 +12,16 @@ from planrl.agents.planq.skills.select.selection import (
     BINDING,
     DROPPED,
     KEPT,
-    MOST_PROBES,
+    MAX_PROBES,
     SCOUTED,
     Choice,
 )
 from planrl.jit import Ints
 
 # More controlled variables than this are the cells of a picture, and are kept or dropped together.
-_MOST_APART = 32
+_MAX_SEPARATE = 32
 # It takes about this many successes to show what they needed.
-_TELLING_SUCCESSES = 8
+_MIN_SUCCESSES = 8
 
 
 def choose(experience: Experience, kinds: Kinds, paired: list[int]) -> Choice:
@@ -29,14 +29,14 @@ def choose(experience: Experience, kinds: Kinds, paired: list[int]) -> Choice:
     roles = np.where(kinds.value_counts > 1, DROPPED, SCOUTED)
     roles[kinds.controlled] = SCOUTED
     variables = _Variables(roles, kinds.arguments)
-    if len(kinds.controlled) > _MOST_APART:
+    if len(kinds.controlled) > _MAX_SEPARATE:
         experience, kinds = _with_picture(experience, kinds)
     search = SubsetSearch.of(experience, kinds, paired)
     kept = search.deciding(kinds.arguments)
     kept += search.run([*ENDINGS, COSTS], kept)
     by_binding = {}
     # Until it is known what success takes, whatever the actions control may be part of it.
-    if experience.successes() < _TELLING_SUCCESSES:
+    if experience.successes() < _MIN_SUCCESSES:
         kept = sorted({*kept, *kinds.controlled})
     elif arguments := sorted(set(kept) & set(kinds.arguments)):
         by_binding = _by_binding(search, kept, arguments, kinds.controlled)
@@ -102,7 +102,7 @@ def _by_binding(
     by_binding, likely = {}, [variable for variable in kept if variable not in shared]
     for steps in np.split(order, np.flatnonzero(np.diff(bindings[order])) + 1):
         narrowed, own = search.narrowed(steps, likely), list(shared)
-        if is_random and narrowed.experience.successes() < _TELLING_SUCCESSES:
+        if is_random and narrowed.experience.successes() < _MIN_SUCCESSES:
             own = kept + controlled
         elif conflicted[sources[steps]].any():
             own += narrowed.run(ENDINGS, shared)
@@ -116,7 +116,7 @@ def _probes(experience: Experience, kinds: Kinds, kept: set[int]) -> list[tuple[
     """Return as many values of dropped variables as the scout takes, the few-valued first."""
     probes: list[tuple[int, int]] = []
     for variable in sorted(kinds.steady + kinds.restless, key=kinds.value_counts.__getitem__):
-        if variable not in kept and len(probes) + kinds.value_counts[variable] <= MOST_PROBES:
+        if variable not in kept and len(probes) + kinds.value_counts[variable] <= MAX_PROBES:
             values = np.unique(experience.values[:, variable]).tolist()
             probes += [(variable, value) for value in values]
     return sorted(probes)

@@ -10,13 +10,16 @@ from planrl.agents.planq.skills.select.experience import Experience
 from planrl.jit import Ints
 
 # The odds that actions move a variable must be its number of changes over this, since one that
-# seldom changes does little harm; and never less than _LEAST_ODDS.
-_FEW_CHANGES, _LEAST_ODDS = 8, 3.0
-# One with fewer changes, in so few places, gets the benefit of the doubt: a key is taken once, and
+# seldom changes does little harm.
+_CHANGES_PER_ODDS = 8
+_MIN_ODDS = 3.0
+# A variable with so few changes, in so few places, counts as controlled: a key is taken once, and
 # there is no telling that from chance. A bit that drifts soon shows itself by changing anywhere.
-_FEW_PLACES = 2
-# What moves a variable shows within so many steps, spread over the log.
-_MOST_STEPS = 4096
+_FEW_CHANGES, _FEW_PLACES = 8, 2
+# What moves a variable shows within a sample of this many steps.
+_MAX_SAMPLED_STEPS = 4096
+# The odds that actions push a continuous variable up or down, before the user is told so.
+_CONTINUOUS_ODDS = 1e6
 
 
 @dataclass(frozen=True)
@@ -59,18 +62,23 @@ def _controlled(moves: Experience, changes: dict[int, Ints]) -> list[int]:
     """Test each variable's next value, given its own, against the action and those found so far."""
     action = moves.values.shape[1]
     # Each step is made a situation of its own, in which the action is one more variable.
-    sample = moves.only(np.arange(0, len(moves.actions), 1 + len(moves.actions) // _MOST_STEPS))
+    sample = moves.only(
+        np.arange(0, len(moves.actions), 1 + len(moves.actions) // _MAX_SAMPLED_STEPS)
+    )
     count = len(sample.actions)
     values = np.column_stack(
         [sample.values[np.append(sample.sources, sample.results)], np.tile(sample.actions, 2)]
     )
     steps, idle = np.arange(count), np.zeros(count, np.int64)
-    sample = replace(sample, values=values, sources=steps, results=steps + count, actions=idle)
-    conflicts = {each: sample.conflicts(each, sample.cells([each])) for each in changes}
+    sample = replace(sample, values=values, sources=steps, results=steps + count)
+    conflicts = {
+        each: sample.conflicts(each, number(idle, values, steps, np.array([each])))
+        for each in changes
+    }
     counts = {each: moves.leading[changed].sum() for each, changed in changes.items()}
 
     def depends_on(variable: int, causes: list[int]) -> bool:
-        odds = max(counts[variable] / _FEW_CHANGES, _LEAST_ODDS)
+        odds = max(counts[variable] / _CHANGES_PER_ODDS, _MIN_ODDS)
         return bool(conflicts[variable]) and conflicts[variable].evidence(causes) >= math.log(odds)
 
     def places(variable: int) -> int:
@@ -103,6 +111,6 @@ def continuous_movers(experience: Experience, kinds: Kinds) -> list[int]:
                 amounts = np.where(whole, bits, fractions)
                 rises = (amounts[moves.results] > amounts[moves.sources]).astype(np.int64)
                 conflicts = Conflicts.among(actions, steps, 0 * steps, rises, moves.leading)
-                if conflicts and conflicts.evidence([0]) > math.log(1e6):
+                if conflicts and conflicts.evidence([0]) > math.log(_CONTINUOUS_ODDS):
                     found.append(variable)
     return found

@@ -1,85 +1,92 @@
-"""One schema's logged steps as arrays, and what a table of it has to predict."""
+"""One schema's recorded steps as arrays, and what a table of it has to predict."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from planrl.agents.planq.skills.select.evidence import Conflicts, number
-from planrl.agents.planq.skills.select.log import (
+from planrl.agents.planq.skills.select.pieces import ValueLists
+from planrl.agents.planq.skills.select.pooling import Conditions
+from planrl.agents.planq.skills.table.experience import (
     ACTION,
-    INACTIVE,
-    LEADING,
-    REMARKS,
-    SCHEMA,
-    SOURCE,
-    TARGET,
-    Log,
-)
-from planrl.agents.planq.skills.table.transition_model import (
+    CONTEXT,
     COUNT,
-    FAILURE,
+    EVENT,
+    FAILED,
+    LEADING,
+    MEASURED,
     PENALTIES,
+    SOURCE,
     SQUARES,
-    SUCCESS,
+    SUCCEEDED,
+    TARGET,
+    TableExperience,
 )
-from planrl.jit import Bools, Floats, Ints, IntTable
+from planrl.jit import Bools, Floats, FloatTable, Ints, IntTable
 
 # A target is one of these, or else the number of a variable, and then stands for its next value.
 SUCCEEDS, FAILS, COSTS = -1, -2, -3
 
 _SUCCEEDED, _FAILED = -1, -2
-_BY_STEP = "sources", "actions", "results", "counts", "leading", "penalties", "variances"
+_NOT_BY_STEP = "values", "conditions"
 
 
 @dataclass(frozen=True)
 class Experience:
-    """A situation is one list of values for the variables. All but `values` are by step."""
+    """A situation is one list of values for the variables. All but the first two are by step."""
 
     values: IntTable  # by situation and variable
+    conditions: Conditions
     sources: Ints  # situations
     actions: Ints
     results: Ints  # the next situation, _SUCCEEDED or _FAILED
+    events: Ints  # rows of `conditions`
+    contexts: Ints
     counts: Floats
-    # Several operators watch one step. Its chance outcomes must count as evidence only once.
+    # Several operators record one step. Its chance outcomes must count as evidence only once.
     leading: Floats
     penalties: Floats  # the mean
     variances: Floats
 
     @staticmethod
-    def of(log: Log, schema_key: int) -> "Experience":
-        """Leave out the steps that began where the invariant was false."""
-        steps, size = log.steps, len(log.steps)
-        events = steps.events[:size]
-        usable = events[:, REMARKS] & INACTIVE == 0
-        rows = np.flatnonzero(usable & (events[:, SCHEMA] == schema_key))
-        events, amounts = events[rows], steps.own[rows] + steps.others[rows]
-        targets = events[:, TARGET]
-        goes_on = (targets != SUCCESS) & (targets != FAILURE)
-        keys = np.append(events[:, SOURCE], np.where(goes_on, targets, events[:, SOURCE]))
+    def of(
+        steps: IntTable, amounts: FloatTable, lists: ValueLists, table: TableExperience
+    ) -> "Experience":
+        """Take rows of the table's steps, but for those whose lists of values are unknown."""
+        targets = steps[:, TARGET]
+        goes_on = (targets != SUCCEEDED) & (targets != FAILED)
+        keys = np.append(steps[:, SOURCE], np.where(goes_on, targets, steps[:, SOURCE]))
         keys, situations = np.unique(keys, return_inverse=True)
-        values, arrived = log.values_of(keys)
-        sources, results = (np.cumsum(arrived) - 1)[situations].reshape(2, -1)
-        counts = np.maximum(amounts[:, COUNT], 1)
-        penalties = amounts[:, PENALTIES] / counts
-        variances = amounts[:, SQUARES] / counts - penalties**2
+        values, is_known = lists.values_of(keys)
+        sources, results = (np.cumsum(is_known) - 1)[situations].reshape(2, -1)
+        event_keys, events = np.unique(steps[:, EVENT], return_inverse=True)
+        context_keys, contexts = np.unique(steps[:, CONTEXT], return_inverse=True)
+        measured = np.maximum(amounts[:, MEASURED], 1)
+        penalties = amounts[:, PENALTIES] / measured
+        variances = amounts[:, SQUARES] / measured - penalties**2
         return Experience(
             values,
+            Conditions.of(table, event_keys, context_keys),
             sources,
-            events[:, ACTION],
-            np.where(goes_on, results, np.where(targets == SUCCESS, _SUCCEEDED, _FAILED)),
-            counts,
+            steps[:, ACTION],
+            np.where(goes_on, results, np.where(targets == SUCCEEDED, _SUCCEEDED, _FAILED)),
+            events,
+            contexts,
+            amounts[:, COUNT],
             amounts[:, LEADING],
             penalties,
+            # Summing equal penalties leaves a variance that is only rounding.
             np.where(variances > 1e-9 * penalties**2, variances, 0.0),
-        ).only(arrived[situations].reshape(2, -1).all(axis=0) & (amounts[:, COUNT] > 0))
+        ).only(is_known[situations].reshape(2, -1).all(axis=0) & (amounts[:, COUNT] > 0))
 
     def only(self, steps: Bools | Ints) -> "Experience":
-        fields: dict[str, Any] = {name: getattr(self, name)[steps] for name in _BY_STEP}
-        return replace(self, **fields)
+        names = [field.name for field in fields(self) if field.name not in _NOT_BY_STEP]
+        chosen: dict[str, Any] = {name: getattr(self, name)[steps] for name in names}
+        return replace(self, **chosen)
 
     def for_each_operator(self) -> "Experience":
-        """Return the steps as evidence for every operator that watched them."""
+        """Return the steps as evidence for every operator that recorded them."""
         return replace(self, leading=self.counts)
 
     def successes(self) -> float:
@@ -90,7 +97,9 @@ class Experience:
         return self.only((self.results >= 0) & (self.leading > 0))
 
     def cells(self, variables: list[int]) -> Ints:
-        return number(self.actions, self.values, self.sources, np.array(variables, np.int64))
+        """Number the groups of steps that a table over these variables would pool."""
+        cells = number(self.actions, self.values, self.sources, np.array(variables, np.int64))
+        return self.conditions.split(cells, self.events, self.contexts)
 
     def conflicts(self, target: int, cells: Ints) -> Conflicts:
         """Return the conflicts in a target, given the cell of each step."""

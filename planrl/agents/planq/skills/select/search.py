@@ -18,10 +18,16 @@ from planrl.jit import Ints
 
 ENDINGS = [SUCCEEDS, FAILS]
 
-# The most odds that the evidence must give, for each candidate.
-_MOST_ODDS = 1000.0
+# The evidence for an argument or a controlled variable need never give higher odds than this.
+_MAX_LIKELY_ODDS = 1000.0
+# The odds that any other variable must give, for each candidate of its sort.
+_UNLIKELY_ODDS = 1000.0
+# So many likely variables are tried together, in case none gives enough evidence alone.
+_MAX_LIKELY_TOGETHER = 4
 # Pairs are tried among so many variables, and on so many steps, at most.
-_MOST_PAIRED, _MOST_PAIRED_STEPS = 32, 1024
+_MAX_PAIRED, _MAX_PAIRED_STEPS = 32, 1024
+# With fewer steps in conflict, no pair could give the evidence.
+_MIN_PAIRED_CONFLICTS = math.log(_UNLIKELY_ODDS)
 
 
 @dataclass(frozen=True)
@@ -121,7 +127,7 @@ class SubsetSearch:
             enough = _fewest_to_resolve(conflicts, likely + steady)
             if self._explains(conflicts, enough):
                 return enough
-        for count in range(1, min(len(likely), 4) + 1):
+        for count in range(1, min(len(likely), _MAX_LIKELY_TOGETHER) + 1):
             if self._explains(conflicts, likely[:count]):
                 return likely[:count]
         # A variable may matter only in some places, and so only together with what actions control.
@@ -132,9 +138,9 @@ class SubsetSearch:
         restless = ranked(self.restless)
         proposals = sorted([steady[:1], restless[:1]], key=conflicts.evidence, reverse=True)
         paired = [each for each in likely + steady + restless if each in self.paired]
-        if len(paired) > 1 and conflicts.size > math.log(_MOST_ODDS):
-            pairs = itertools.combinations(paired[:_MOST_PAIRED], 2)
-            sample = conflicts.first(_MOST_PAIRED_STEPS)
+        if len(paired) > 1 and conflicts.size > _MIN_PAIRED_CONFLICTS:
+            pairs = itertools.combinations(paired[:_MAX_PAIRED], 2)
+            sample = conflicts.first(_MAX_PAIRED_STEPS)
             proposals.append(max(map(list, pairs), key=sample.evidence, default=[]))
         return next((each for each in proposals if self._explains(conflicts, each)), [])
 
@@ -150,11 +156,13 @@ class SubsetSearch:
         candidates, threshold = len(self.steady) + len(self.restless), 0.0
         for variable in variables:
             if self._is_likely(variable):
-                odds = min(conflicts.size, _MOST_ODDS)
+                odds = min(conflicts.size, _MAX_LIKELY_ODDS)
             elif variable in self.steady and not conflicts.given(variables):
-                odds = min(conflicts.size * self.value_counts[variable], _MOST_ODDS) * candidates
+                odds = (
+                    min(conflicts.size * self.value_counts[variable], _UNLIKELY_ODDS) * candidates
+                )
             else:
-                odds = _MOST_ODDS * candidates
+                odds = _UNLIKELY_ODDS * candidates
             threshold += np.log(max(odds, 1.0))
         return conflicts.evidence(variables) >= threshold - 1e-9
 

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.keys import KeyIndex, find, insert
+from planrl.agents.saved_fields import check_range
 from planrl.jit import Ints, IntTable, Struct, kernel
 from planrl.jit.hashing import extend_key, sequence_key
 
 # A variable's role. BINDING is an argument that is kept, and SCOUTED is kept by the scout alone.
 KEPT, BINDING, SCOUTED, DROPPED = range(4)
 # The scout has a bit for each of these, and one more.
-MOST_PROBES = 62
+MAX_PROBES = 62
 
 
 @dataclass(frozen=True)
@@ -66,13 +68,26 @@ class Selection(Struct):
             probes[np.argsort(probes[:, 0], kind="stable")],
         )
 
-    def keeps_the_same(self, other: "Selection") -> bool:
-        return np.array_equal(self.keys(), other.keys()) and np.array_equal(
-            np.minimum(self.roles, SCOUTED), np.minimum(other.roles, SCOUTED)
-        )
+    def equals(self, other: "Selection") -> bool:
+        theirs = other.state_dict()
+        return all(np.array_equal(own, theirs[name]) for name, own in self.state_dict().items())
 
-    def scouts_the_same(self, other: "Selection") -> bool:
-        return np.array_equal(self.roles, other.roles) and np.array_equal(self.probes, other.probes)
+    def state_dict(self) -> NamedArrays:
+        return {
+            "keys": self.keys(),
+            "owners": self.owners,
+            "roles": self.roles,
+            "probes": self.probes,
+        }
+
+    @staticmethod
+    def load(saved: Arrays) -> "Selection":
+        keys = saved.take("keys", np.int64, (None,))
+        owners = saved.take("owners", np.int64, keys.shape)
+        roles = saved.take("roles", np.int64, (len(keys), None), below=DROPPED + 1)
+        probes = saved.take("probes", np.int64, (None, 3))
+        check_range(saved, "probes", probes[:, 1], 0, None)
+        return Selection(keys, owners, roles, probes)
 
     def kept(self, schema_key: int, count: int) -> list[int]:
         """Return those of a schema's first `count` variables that any of its operators keeps."""

@@ -13,12 +13,12 @@ from planrl.agents.planq.skills.spatial.graph import (
 )
 from planrl.agents.planq.skills.spatial.grid import Grid
 from planrl.agents.planq.skills.spatial.motion import (
-    DISCOUNT,
     NEXT_POSE,
     OFFSET,
     SURVIVAL,
     Motion,
     ask,
+    discount_of,
     write_chances,
 )
 from planrl.agents.planq.skills.spatial.novelty import MotionNovelty, trial_steps
@@ -45,6 +45,9 @@ class MapExpander(Struct):
     bans: int
     is_anchored: bool  # whether the agent must keep to its cell
     is_wary: bool  # whether kinds that no move has met count as shut
+    # As in `MapValues`. They count only if they have an entry for every state.
+    finish_factors: Floats
+    landing_factors: Floats
 
     graph: Graph
     queue: Queue
@@ -124,22 +127,23 @@ def _add_action(
         factor *= math.exp(-motion.step_cost / motion.horizon)
     first_edge, gain, stay, stay_chance, missed = graph.edges.count, 0.0, 0.0, 0.0, NONE
     best_discount = 0.0
+    has_factors = len(expander.finish_factors) == len(grid.kinds) * len(motion.poses)
     for index in range(motion.starts[row + 1] - motion.starts[row]):
         if expander.chances[index] == 0.0:
             continue
         move, chance = motion.moves[motion.starts[row] + index], expander.chances[index]
-        discount = (
-            factor
-            * ask(motion, grid, cell, move[SURVIVAL])
-            * ask(motion, grid, cell, move[DISCOUNT])
-        )
+        discount = factor * ask(motion, grid, cell, move[SURVIVAL])
+        discount *= discount_of(motion, grid, cell, move)
         next_cell = grid.wrapped[cell + grid.shifts[move[OFFSET]]]
         next_state = next_cell * len(motion.poses) + move[NEXT_POSE]
         success = 0.0
         if finishes:
             success = success_chance(expander, next_cell, move[NEXT_POSE] * motion.actions + action)
         is_away = next_state != graph.nodes.states[node]
-        gain += chance * discount * success
+        finish_factor = expander.finish_factors[next_state] if has_factors else 1.0
+        gain += chance * discount * success * finish_factor
+        if has_factors:
+            discount *= expander.landing_factors[next_state * motion.actions + action]
         if not is_away or (success > 0.0 and chance == 1.0):
             stay += chance * discount * (1.0 - success)
             stay_chance += chance * (1.0 - success)

@@ -10,10 +10,11 @@ from planrl.jit.hashing import extend_key
 
 # Columns of an event. A cell of the window is written as twice its kind. One in the margin has the
 # kind at the opposite edge, and 1 added.
-DIMENSIONS, POSE, ACTION, OFFSET, NEXT_POSE, DIED, CELLS = range(7)
-# Values of DIED besides 0. A jump out of the window is as bad, since nothing tells where it leads.
-ENDED, JUMPED = 1, 2
-# Columns of the amounts.
+DIMENSIONS, POSE, ACTION, OFFSET, NEXT_POSE, HARM, CELLS = range(7)
+# Values of HARM. ENDED is a death or a dead end. A jump out of the window is as bad, since nothing
+# tells where it leads. SET_BACK has made the goal dearer.
+UNHARMED, ENDED, JUMPED, SET_BACK = range(4)
+# Columns of the amounts. A row that was SET_BACK has the setbacks in the place of the penalties.
 COUNT, PENALTY = range(2)
 
 # An action that has been tried so often beside each of its neighbours adds no rows, which bounds

@@ -11,6 +11,9 @@ from planrl.agents.planq.skills.spatial.route import Route, follow, prepare
 from planrl.agents.planq.skills.spatial.targets import Clearing
 from planrl.jit import Struct, kernel
 
+# What a known way costs beyond this is mostly risk, which no trial is likely to remove.
+_DEAREST_TRIAL_STEPS = 50
+
 
 class MapExplorer(Struct):
     """A search for trials may cover the map, so each that finds none doubles the wait for the next.
@@ -24,9 +27,9 @@ class MapExplorer(Struct):
     is_under_way: bool
 
     def __init__(self, like: Route, experience: MotionExperience) -> None:
-        novelty = MotionNovelty(experience=experience, constants=like.constants, misses=Estimates())
+        novelty = MotionNovelty(experience=experience, misses=Estimates())
         # It clears no way, since a cleared cell would no longer be the kind that it wanted to try.
-        parts = like.grid, like.models, Clearing(), like.constants
+        parts = like.grid, like.models, Clearing()
         super().__init__(route=Route(*parts, novelty=novelty, wants_trials=True, is_wary=True))
 
 
@@ -40,8 +43,7 @@ def explore(explorer: MapExplorer, known_cost: float) -> int:
         note_miss(route.novelty, route.trial_key)
     prepare(route, EXPLORING)
     if known_cost < np.inf:
-        # What a dear way costs beyond this is mostly risk, which no trial is likely to remove.
-        known_cost = min(known_cost, route.constants.patience * route.motion.step_cost)
+        known_cost = min(known_cost, _DEAREST_TRIAL_STEPS * route.motion.step_cost)
     was_solved, route.most_cost = route.is_solved, known_cost
     follow(route)
     is_worth_it = route.action != NONE and (was_solved or route.cost < known_cost)

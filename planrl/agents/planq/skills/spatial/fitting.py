@@ -1,8 +1,8 @@
 """Fits a `Motion` to experience.
 
-Each of chance, survival and discount is one tree for all poses and actions, so that one step into
-lava tells of every way into lava. Each move then gets a copy without the questions that it answers
-itself, which leaves most moves with a single number.
+Each of chance, survival, cost and setback is one tree for all poses and actions, so that one step
+into lava tells of every way into lava. Each move then gets a copy without the questions that it
+answers itself, which leaves most moves with a single number.
 """
 
 import math
@@ -17,7 +17,7 @@ from planrl.agents.planq.skills.spatial.experience import COUNT, PENALTY, Motion
 from planrl.agents.planq.skills.spatial.grid import OUTSIDE, WINDOW, window
 from planrl.agents.planq.skills.spatial.motion import LEAF, Motion
 from planrl.agents.planq.skills.spatial.moves import Moves
-from planrl.agents.planq.skills.spatial.trees import Split, Tree, grow_tree
+from planrl.agents.planq.skills.spatial.trees import Split, Tree, grow_tree, last_feature, least_leaf, saved_nats
 from planrl.jit import Floats, Int32Table, Ints
 
 # The features. First come the kinds of the cells that `Moves.places` names, and of the landing as
@@ -42,13 +42,17 @@ def fit_motion(
     moves = Moves(events, counts, poses, actions, window(experience.dimensions() or 1))
     examples = _Examples(experience, moves)
 
-    every, lived = np.arange(len(events)), np.flatnonzero(events[:, event.DIED] == 0)
+    every, harms = np.arange(len(events)), events[:, event.HARM]
+    died, means = np.isin(harms, (event.ENDED, event.JUMPED)), amounts[:, PENALTY] / counts
+    plain, lived = np.flatnonzero(harms == event.UNHARMED), np.flatnonzero(~died)
     rows, candidates = moves.candidates()
-    costs = np.maximum(scale.floor, np.float32(amounts[:, PENALTY] / counts / scale.unit))
+    costs = np.maximum(scale.floor, np.float32(means / scale.unit))
+    setbacks = means * (harms == event.SET_BACK)
     trees = (
         examples.grow(rows, candidates, moves.taken[rows] == candidates, counts),
-        examples.grow(every, moves.taken, events[:, event.DIED] > 0, counts),
-        examples.grow(lived, moves.taken[lived], costs[lived], counts),
+        examples.grow(every, moves.taken, died, counts),
+        examples.grow(plain, moves.taken[plain], costs[plain], counts),
+        examples.grow(lived, moves.taken[lived], setbacks[lived], counts),
     )
 
     horizon = min(scale.horizon, _LONGEST_HORIZON)
@@ -56,10 +60,17 @@ def fit_motion(
     def discount(cost: float) -> float:
         return math.exp(-max(cost, scale.floor) / horizon)
 
+    # Setbacks that come wherever the agent goes are no reason to prefer any move.
+    unavoidable = least_leaf(trees[-1])
+
+    def setback_discount(setback: float) -> float:
+        return math.exp((unavoidable - setback) / horizon)
+
     questions = _Questions(moves, examples)
+    leaves = float, lambda death: 1.0 - death, discount, setback_discount
     roots = [
         [questions.add(tree, move, leaf) for move in range(len(moves.rows))]
-        for tree, leaf in zip(trees, (float, lambda death: 1.0 - death, discount), strict=True)
+        for tree, leaf in zip(trees, leaves, strict=True)
     ]
     best = np.array(questions.largest)[roots[1:]].prod(axis=0)
     with np.errstate(divide="ignore"):
@@ -78,8 +89,8 @@ def fit_motion(
         tried_kinds=examples.landings(
             np.append(rows, every), np.append(candidates, moves.taken), counts
         ),
-        fatal=np.bincount(moves.taken, events[:, event.DIED], len(moves.rows)) > 0,
-        has_jumps=np.any(events[:, event.DIED] == event.JUMPED),
+        fatal=np.bincount(moves.taken, died, len(moves.rows)) > 0,
+        has_jumps=np.any(harms == event.JUMPED),
         horizon=horizon,
         step_cost=np.median(np.minimum(least_costs, horizon)),
         least_costs=moves.least_per_cell(least_costs) * (not examples.wraps),
@@ -105,7 +116,13 @@ class _Examples:
         if not len(values) or np.all(values == values[0]):
             return float(values[0]) if len(values) else 0.0
         table = self._features(events, moves)
-        return grow_tree(table, values.astype(np.float64), counts[events], _PRICES)
+        examples = table, values.astype(np.float64), counts[events]
+        tree = grow_tree(*examples, _PRICES)
+        if values.dtype == bool and last_feature(tree) >= _MOVE_FROM:
+            # Growth is greedy, and one split on a later feature may beat the first of two plain
+            # ones that together explain more.
+            return max(grow_tree(*examples, _PRICES[:_MOVE_FROM]), tree, key=saved_nats)
+        return tree
 
     def landings(self, events: Ints, moves: Ints, counts: Floats) -> Ints:
         """Return the kinds at which these moves aimed, the commonest first."""

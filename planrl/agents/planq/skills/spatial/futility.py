@@ -12,6 +12,8 @@ from planrl.jit.hashing import extend_key
 # To stay in place is given up once the model gives that run of tries less than this chance. No try
 # counts for less than the second number, so to ask for an action twice changes no answer.
 _IMPLAUSIBLE, _LEAST_STAY_CHANCE = 1e-6, 0.1
+# Moves that were expected to finish are banned once more than this many have not.
+_MOST_MISSES = 5
 
 
 class Futility(Struct):
@@ -43,7 +45,7 @@ def review(futility: Futility, route: Route) -> bool:
     futility.plausibility = futility.plausibility * chance if has_stayed else 1.0
     futility.misses += has_missed
     is_futile = futility.plausibility < _IMPLAUSIBLE
-    is_futile |= has_missed and futility.misses > route.constants.overrun
+    is_futile |= has_missed and futility.misses > _MOST_MISSES
     if route.bans and (route.action == NONE or route.bans == len(route.banned)):
         route.bans = 0
     elif is_futile:

@@ -1,20 +1,16 @@
 """Acts while the agent learns, tallies each step, and decides when the models are out of date."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from planrl.agents.planq.cost_scale import CostScale
 from planrl.agents.planq.recency import recent_mean
-from planrl.agents.planq.skills.interface import (
-    Attempt,
-    Context,
-    Learner,
-    Transition,
-    ignore_episode,
-)
-from planrl.agents.planq.skills.spatial.experience import CELLS, DIED, NEXT_POSE, tally
+from planrl.agents.planq.skills.interface import Attempt, Context
+from planrl.agents.planq.skills.spatial.completion import Completion
+from planrl.agents.planq.skills.spatial.experience import CELLS, NEXT_POSE, tally
 from planrl.agents.planq.skills.spatial.explorer import MapExplorer, explore
+from planrl.agents.planq.skills.spatial.foresight import Aim
 from planrl.agents.planq.skills.spatial.graph import NONE
 from planrl.agents.planq.skills.spatial.grid import WINDOW
 from planrl.agents.planq.skills.spatial.models import (
@@ -26,24 +22,38 @@ from planrl.agents.planq.skills.spatial.models import (
 )
 from planrl.agents.planq.skills.spatial.motion import pose_number
 from planrl.agents.planq.skills.spatial.navigator import Navigator, act, find_way, look
-from planrl.agents.planq.skills.spatial.step import Step, begin_step, changed_neighbours, end_step
+from planrl.agents.planq.skills.spatial.step import (
+    Step,
+    begin_step,
+    changed_neighbours,
+    end_step,
+    has_died,
+)
 from planrl.agents.planq.skills.spatial.success import ACTION, CHANGED, MOVED, POSE, SCHEMA, TARGETS
-from planrl.agents.planq.skills.spatial.targets import targets_near
+from planrl.agents.planq.skills.spatial.targets import cells_near, targets_near
+from planrl.agents.planq.symbols.events import Symbols
+from planrl.agents.planq.transition import Transition
 from planrl.agents.symbolic.symbolic_state import INTERRUPTED, SUCCEEDED
-from planrl.jit import Ints, kernel
+from planrl.jit import Ints, Struct, entry_point, kernel
 
 # Past this many rows, a step notes only the targets next to it and those where a rule looks.
 _MOST_DETAILED_ROWS = 4096
+# An attempt that knows no way is cut off after this many steps, so that others get their turn.
+_SEARCHING_STEPS = 50
+# One that knows a way gets at least this many times the steps that it expects.
+_DEADLINE_FACTOR = 5.0
+# Each step pays for fitting the motion to this many rows.
+_FITTED_ROWS_PER_STEP = 128
 
 
-class SpatialLearner(Learner):
+class SpatialLearner(Struct):
     experience: SpatialModels
     navigator: Navigator
     explorer: MapExplorer
     scale: CostScale
     step: Step
-    is_stepping: bool  # whether the step under way is this skill's
-    shapes: int  # of the grid, when it began
+    shapes: int  # of the grid, when the step began
+    discoveries: int  # counts the successes that no rule foresaw
     offsets: Ints  # all of the window, the nearest first
     event: Ints  # scratch
 
@@ -58,9 +68,6 @@ class SpatialLearner(Learner):
     def __init__(self, navigator: Navigator, context: Context) -> None:
         models = navigator.models
         super().__init__(
-            begin_episode=ignore_episode,
-            choose=_choose,
-            learn=_learn,
             experience=models.experience,
             navigator=navigator,
             explorer=MapExplorer(navigator.route, models.experience.motion),
@@ -72,6 +79,47 @@ class SpatialLearner(Learner):
             forget=models.forget,
         )
 
+    def choose(self, attempt: Attempt) -> int:
+        action, is_trial, steps = entry_point(_choose)(self, attempt.operator, attempt.may_explore)
+        if steps == np.inf:
+            attempt.deadline = min(attempt.deadline, attempt.steps + _SEARCHING_STEPS)
+        elif attempt.steps == 0:
+            attempt.deadline = max(attempt.deadline, int(_DEADLINE_FACTOR * steps))
+        attempt.explored |= is_trial
+        return int(action)
+
+    def learn(self, transition: Transition, symbols: Symbols, aims: Mapping[int, Aim]) -> None:
+        """Learn from the last `choose`. Operators in `aims` learn from it too, off-policy."""
+        successors = symbols.graph.successors(transition.state) if aims else {}
+        others = [each for each in successors if each in aims and each != transition.operator]
+        done = [each for each in others if successors[each] == transition.next_state]
+        succeeded = transition.status == SUCCEEDED
+        # What another operator has done is due to its target, and not to the kinds of the cells.
+        setback = 0.0 if done and not transition.terminated else transition.setback
+        self.navigator.has_ended = transition.terminated
+        outcome = transition.cost, -transition.reward, setback, succeeded
+        if not entry_point(_learn_motion)(self, *outcome):
+            return
+        done += [transition.operator] * succeeded
+        credited = self._nearest(done, aims) if len(done) > 1 else done
+        if transition.status != INTERRUPTED:
+            entry_point(_learn_own_success)(self, transition.action, transition.operator in credited)
+        for other in others:
+            schema, cells = aims[other]
+            if len(cells):
+                completion = self.navigator.models.known_completion(schema)
+                outcome_of_other = transition.action, other in credited
+                entry_point(_learn_other_success)(
+                    self, schema, cells, completion, *outcome_of_other
+                )
+
+    def _nearest(self, operators: list[int], aims: Mapping[int, Aim]) -> list[int]:
+        """Of operators with the same effects, return those whose targets were nearest the step."""
+        places = self.navigator.grid.coordinates
+        offsets = [places[aims[each].cells] - places[self.step.landing] for each in operators]
+        gaps = [np.min((rows**2.0).sum(axis=1), initial=np.inf) for rows in offsets]
+        return [each for each, gap in zip(operators, gaps, strict=True) if gap == min(gaps)]
+
     def on_merged(self) -> None:
         """Take in what the others have counted. The motion waits for its next fit."""
         experience = self.experience
@@ -82,31 +130,23 @@ class SpatialLearner(Learner):
 
 
 @kernel
-def _choose(learner: SpatialLearner, attempt: Attempt, progress: float) -> int:
+def _choose(learner: SpatialLearner, operator: int, may_explore: bool) -> tuple[int, bool, float]:
+    """Return the action, whether it is a trial, and the steps of the best known way."""
     navigator = learner.navigator
     route, grid = navigator.route, navigator.grid
-    navigator.has_ended = False
     look(navigator)
     _fit_if_due(learner)
-    find_way(navigator, attempt.operator)
-    attempt.searching = route.action == NONE
-    if attempt.searching:
-        attempt.deadline = min(attempt.deadline, attempt.steps + route.constants.patience)
-    elif attempt.steps == 0:
-        steps = route.constants.overrun * route.cost / route.motion.step_cost
-        attempt.deadline = max(attempt.deadline, int(steps))
-    if attempt.steps == 0:
-        attempt.began_searching = attempt.searching
-    action = NONE
-    if attempt.may_explore or attempt.searching:
+    find_way(navigator, operator)
+    steps, action = route.cost / route.motion.step_cost, NONE
+    if may_explore or route.action == NONE:
         action = explore(learner.explorer, route.cost)
-    attempt.exploring = action != NONE or not route.completion.has_rules
+    is_trial = action != NONE or not route.completion.has_rules
     if action == NONE:
-        action = act(navigator, attempt)
+        action = act(navigator, operator)
     row = pose_number(route.motion, grid.pose) * route.motion.actions + action
     begin_step(learner.step, route.motion, grid, row)
-    learner.is_stepping, learner.shapes = True, grid.shapes
-    return action
+    learner.shapes = grid.shapes
+    return action, is_trial, steps
 
 
 @kernel
@@ -120,7 +160,7 @@ def _fit_if_due(learner: SpatialLearner) -> None:
     learner.steps_since_fit += 1
     is_rescaled = scale.unit != learner.unit_then or scale.horizon != learner.horizon_then
     is_stale = learner.step.is_surprising or experience.recorded > 2 * learner.recorded_then
-    earned = learner.steps_since_fit * navigator.route.constants.work_per_step
+    earned = learner.steps_since_fit * _FITTED_ROWS_PER_STEP
     is_earned = earned >= experience.tallies.index.count + len(motion.moves)
     if ((is_stale or is_rescaled) and is_earned) or pose_number(motion, pose) == NONE:
         learner.fit_motion(pose)
@@ -130,18 +170,17 @@ def _fit_if_due(learner: SpatialLearner) -> None:
 
 
 @kernel
-def _learn(learner: SpatialLearner, transition: Transition, attempt: Attempt) -> None:
-    if not learner.is_stepping:
-        return
-    navigator, learner.is_stepping = learner.navigator, False
-    succeeded = transition.status == SUCCEEDED
-    _note_cost(learner, transition.cost, succeeded)
-    navigator.has_ended = transition.terminated
+def _learn_motion(
+    learner: SpatialLearner, cost: float, penalty: float, setback: float, succeeded: bool
+) -> bool:
+    """Return whether the step also tells what completes an operator."""
+    navigator = learner.navigator
+    _note_cost(learner, cost, succeeded)
     look(navigator)
-    if navigator.grid.shapes == learner.shapes:
-        end_step(learner.step, navigator.route.motion, navigator.grid, transition)
-        if transition.status != INTERRUPTED and not learner.step.event[DIED]:
-            _learn_success(learner, transition.action, succeeded)
+    if navigator.grid.shapes != learner.shapes:
+        return False
+    end_step(learner.step, navigator.route.motion, navigator.grid, penalty, setback, succeeded)
+    return succeeded or not has_died(learner.step)
 
 
 @kernel
@@ -157,19 +196,48 @@ def _note_cost(learner: SpatialLearner, cost: float, succeeded: bool) -> None:
 
 
 @kernel
-def _learn_success(learner: SpatialLearner, action: int, succeeded: bool) -> None:
+def _learn_own_success(learner: SpatialLearner, action: int, succeeded: bool) -> None:
     """The route still has the targets from before the step."""
-    navigator, tallies, event = learner.navigator, learner.experience.successes, learner.event
-    route, grid, completion = navigator.route, navigator.grid, navigator.route.completion
+    navigator, route = learner.navigator, learner.navigator.route
+    offsets = learner.offsets[: len(navigator.grid.shifts)]
+    near = targets_near(route.targets, navigator.grid, learner.step.landing, offsets)
+    _learn_success(learner, navigator.schema, near, route.completion, action, succeeded)
+
+
+@kernel
+def _learn_other_success(
+    learner: SpatialLearner,
+    schema: int,
+    cells: Ints,
+    completion: Completion,
+    action: int,
+    succeeded: bool,
+) -> None:
+    near = cells_near(cells, learner.navigator.grid, learner.step.landing)
+    _learn_success(learner, schema, near, completion, action, succeeded)
+
+
+@kernel
+def _learn_success(
+    learner: SpatialLearner,
+    schema: int,
+    near: int,
+    completion: Completion,
+    action: int,
+    succeeded: bool,
+) -> None:
+    """`near` has a bit for each offset from the landing at which there was a target."""
+    tallies, event = learner.experience.successes, learner.event
+    route, grid = learner.navigator.route, learner.navigator.grid
     cell, pose_key = learner.step.landing, learner.step.event[NEXT_POSE]
-    is_detailed = tallies.index.count < _MOST_DETAILED_ROWS
-    nearest = learner.offsets[: len(grid.shifts) if is_detailed else grid.neighbours]
-    near = targets_near(route.targets, grid, cell, nearest)
-    if not is_detailed:
-        near |= targets_near(route.targets, grid, cell, completion.offsets)
+    if tallies.index.count >= _MOST_DETAILED_ROWS:
+        noted = (1 << grid.neighbours) - 1
+        for offset in completion.offsets:
+            noted |= 1 << offset
+        near &= noted
     if not near:
         return
-    event[SCHEMA], event[ACTION], event[POSE] = navigator.schema, action, pose_key
+    event[SCHEMA], event[ACTION], event[POSE] = schema, action, pose_key
     event[TARGETS], event[MOVED] = near, cell != learner.step.cell
     event[CHANGED] = changed_neighbours(learner.step, grid) if succeeded else 0
     tally(tallies, event, 1.0 * succeeded)
@@ -182,20 +250,20 @@ def _learn_success(learner: SpatialLearner, action: int, succeeded: bool) -> Non
             expected, chance = offset, completion.chances[row, offset]
     is_known = chance > 0.0 and completion.known[row, expected] > 0.0
     if succeeded and is_known and grid.cell == learner.step.cell:
-        _note_change(learner, expected)
+        _note_change(learner, schema, expected)
     completion.tries_left[row, expected] -= chance > 0.0
     is_discovery = succeeded and not is_known
     if is_discovery or (chance > 0.0 and completion.tries_left[row, expected] <= 0):
         learner.discoveries += is_discovery
-        learner.forget(navigator.schema)
+        learner.forget(schema)
 
 
 @kernel
-def _note_change(learner: SpatialLearner, offset: int) -> None:
+def _note_change(learner: SpatialLearner, schema: int, offset: int) -> None:
     """Count what became of the target that the success is credited to."""
     grid, changes, event = learner.navigator.grid, learner.experience.changes, learner.event
-    event[0], event[1] = learner.navigator.schema, learner.step.event[CELLS + offset] >> 1
+    event[0], event[1] = schema, learner.step.event[CELLS + offset] >> 1
     event[2], rows = grid.kinds[grid.cell + grid.shifts[offset]], changes.index.count
     tally(changes, event[:3], 0.0)
     if changes.index.count > rows:
-        learner.forget(learner.navigator.schema)
+        learner.forget(schema)

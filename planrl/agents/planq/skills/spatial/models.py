@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from planrl.agents.knowledge import Tallies
-from planrl.agents.planq.constants import Constants
 from planrl.agents.planq.cost_scale import CostScale
 from planrl.agents.planq.skills.spatial.completion import (
     Completion,
@@ -20,13 +19,14 @@ from planrl.agents.planq.skills.spatial.motion import Motion
 from planrl.agents.planq.skills.spatial.success import MOVED, SuccessModel
 from planrl.jit import Floats, FloatTable, Ints, Struct
 
-# A mood says how far a search counts on ways to succeed that have never been seen to work. A final
-# policy is SURE, and hardly does. A learner is CURIOUS, and does where they would take a few times
-# the tries of the best known way. Either becomes DESPERATE if it finds no way.
-SURE, CURIOUS, DESPERATE = range(3)
-MOODS = 3
-# The purpose of a search is schema * MOODS + mood, or one of these.
-EXPLORING, WANDERING = -1, -2
+# A search's optimism says how far it counts on ways to succeed that have never been seen to work.
+# A greedy policy has none, and a learner a little. Either takes the most if it finds no way.
+NO_OPTIMISM, LOW_OPTIMISM, HIGH_OPTIMISM = range(3)
+OPTIMISMS = 3
+# By optimism: an untried way counts if it would take at most so many times the best way's tries.
+_TRY_RATIOS = (1.0, 5.0, 50.0)
+# The purpose of a search is schema * OPTIMISMS + optimism, or one of these.
+EXPLORING, ARRIVING = -1, -2
 # Columns of `spent`: the cost since the last success, the successes, the recent mean cost of one,
 # and the usual cost, which is that mean with the cost since added to the next success.
 SINCE_SUCCESS, SUCCESS_COUNT, MEAN_COST, USUAL_COST = range(4)
@@ -49,6 +49,7 @@ class SpatialModels(Struct):
         )
         self.schema_count, self.actions = schema_count, actions
         self.pose_names: dict[int, str] = {}
+        self.steps = self.map_changes = 0  # which tell how long a map lasts
 
 
 @dataclass(frozen=True)
@@ -66,12 +67,13 @@ class Models(Struct):
     motion: Motion
     version: int  # counts the changes
 
-    def __init__(self, experience: SpatialModels, scale: CostScale, constants: Constants) -> None:
+    def __init__(self, experience: SpatialModels, scale: CostScale) -> None:
         super().__init__()
-        self.experience, self.scale, self._constants = experience, scale, constants
+        self.experience, self.scale = experience, scale
         self.dimensions, self._layout = 0, b""
         self._successes: dict[int, SuccessModel] = {}
         self._completions: dict[int, Completion] = {}
+        self._known: dict[int, Completion] = {}
         self._clearers: dict[int, Clearer] | None = None
         self.fit_motion()
 
@@ -91,12 +93,20 @@ class Models(Struct):
             self._layout = layout
             self.forget(*range(experience.schema_count))
 
+    def fit_the_rest(self) -> None:
+        """Fit every part now, so that later experience changes nothing."""
+        if self.dimensions:
+            for schema in range(self.experience.schema_count):
+                self.success(schema)
+            self.clearers()
+
     def forget(self, *schemas: int) -> None:
         """Note that there is more to know of what completes these."""
         for schema in schemas:
             self._successes.pop(schema, None)
+            self._known.pop(schema, None)
         self._completions = {
-            p: kept for p, kept in self._completions.items() if p // MOODS in self._successes
+            p: kept for p, kept in self._completions.items() if p // OPTIMISMS in self._successes
         }
         self._clearers, self.version = None, self.version + 1
 
@@ -111,16 +121,22 @@ class Models(Struct):
             self._completions[purpose] = self._complete(purpose)
         return self._completions[purpose]
 
+    def known_completion(self, schema: int) -> Completion:
+        """Return the chances under the schema's rules alone."""
+        if schema not in self._known:
+            model = self.success(schema)
+            known = model.known.reshape(-1, WINDOW)
+            self._known[schema] = Completion(known, known=known, tries_left=model.tries_left)
+        return self._known[schema]
+
     def _complete(self, purpose: int) -> Completion:
         if purpose < 0:
             chances = np.zeros((len(self.motion.aims), WINDOW))
-            chances[:, 0] = purpose == WANDERING
+            chances[:, 0] = purpose == ARRIVING
             return Completion(chances)
-        schema, mood = divmod(purpose, MOODS)
-        ratio = (1.0, self._constants.overrun, self._constants.patience)[mood]
-        return complete(
-            self.success(schema), self.motion.ahead, offset_prior(self.dimensions), ratio
-        )
+        schema, optimism = divmod(purpose, OPTIMISMS)
+        prior = offset_prior(self.dimensions)
+        return complete(self.success(schema), self.motion.ahead, prior, _TRY_RATIOS[optimism])
 
     def clearers(self) -> dict[int, Clearer]:
         """Return by schema those whose targets mostly change their kind."""

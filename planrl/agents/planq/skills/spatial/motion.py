@@ -1,16 +1,16 @@
 """What an action does, wherever on whichever map: a relocatable action model (Leffler et al. 2007).
 
 A move is one thing that an action can do in a pose: an offset and a next pose. Each move has a
-chance, a chance of surviving it and a discount exp(-cost / horizon), and each of the three is a
-small tree of questions about the cells nearby. An action's last move stays in place, and takes the
-chance that the others leave.
+chance, a chance of surviving it, a discount exp(-cost / horizon), and another for the setback that
+it brings to the plan. Each of the four is a small tree of questions about the cells nearby. An
+action's last move stays in place, and takes the chance that the others leave.
 """
 
 from planrl.agents.planq.skills.spatial.grid import OUTSIDE, Grid
 from planrl.jit import Bools, BoolTable, Floats, Ints, IntTable, Struct, kernel
 
-# Columns of `moves`. The last three are the roots of trees.
-OFFSET, NEXT_POSE, CHANCE, SURVIVAL, DISCOUNT = range(5)
+# Columns of `moves`. The last four are the roots of trees.
+OFFSET, NEXT_POSE, CHANCE, SURVIVAL, DISCOUNT, SETBACK = range(6)
 # Columns of `questions`. WRAPS says to look across the map's edge. A leaf has no PLACE.
 PLACE, WRAPS, KIND, EQUAL, OTHER = range(5)
 LEAF = -1
@@ -57,6 +57,12 @@ def ask(motion: Motion, grid: Grid, cell: int, root: int) -> float:
         kind = grid.kinds[grid.wrapped[place] if questions[at, WRAPS] else place]
         at = questions[at, EQUAL] if kind == questions[at, KIND] else questions[at, OTHER]
     return float(motion.leaves[at])
+
+
+@kernel(forceinline=True)
+def discount_of(motion: Motion, grid: Grid, cell: int, move: Ints) -> float:
+    """Return the discount of a move, for its cost and its setback together."""
+    return ask(motion, grid, cell, move[DISCOUNT]) * ask(motion, grid, cell, move[SETBACK])
 
 
 @kernel(forceinline=True)

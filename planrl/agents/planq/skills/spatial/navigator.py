@@ -1,19 +1,19 @@
-"""The greedy policy: it follows one stream of observations, and searches each operator's way."""
+"""Follows one stream of observations, and searches each operator's way on the latest map."""
 
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from planrl.agents.planq.skills.interface import Attempt, Context, Policy, Quote, usual_quote
+from planrl.agents.planq.skills.interface import Context
 from planrl.agents.planq.skills.spatial.futility import Futility, note_choice, review
 from planrl.agents.planq.skills.spatial.graph import NONE
 from planrl.agents.planq.skills.spatial.grid import Grid
 from planrl.agents.planq.skills.spatial.models import (
-    CURIOUS,
-    DESPERATE,
-    MOODS,
-    SURE,
-    WANDERING,
+    HIGH_OPTIMISM,
+    LOW_OPTIMISM,
+    NO_OPTIMISM,
+    OPTIMISMS,
+    ARRIVING,
     Models,
 )
 from planrl.agents.planq.skills.spatial.obstacles import Obstacles
@@ -22,12 +22,12 @@ from planrl.agents.planq.skills.spatial.scene import Scene, SceneReader, Targets
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.symbolic_state import SymbolicState
 from planrl.errors import InputError
-from planrl.jit import UInts, kernel
+from planrl.jit import Ints, Struct, UInts, kernel
 from planrl.jit.hashing import extend_key
 from planrl.jit.rng import integer
 
 
-class Navigator(Policy):
+class Navigator(Struct):
     """`targets` has the function of each of the skill's schemas, in their order."""
 
     symbolic: SymbolicState
@@ -36,12 +36,12 @@ class Navigator(Policy):
     route: Route
     wandering: Route
     rng: UInts
-    final: bool
+    explores: bool
 
     updates: int  # of the symbolic state, when the scene was read
     operator: int  # whose targets the route has, or NONE
     schema: int
-    mood: int
+    optimism: int
     own_target: int  # the last lone target, if it was the agent's own cell, or else 0
     has_ended: bool  # the last observation of an episode need not show the agent on a map
     obstacles_key: int  # of all that the marks of obstacles depend on
@@ -59,25 +59,23 @@ class Navigator(Policy):
         models: Models,
         context: Context,
         observer: Observer,
-        final: bool,
+        explores: bool,
     ) -> None:
-        pose_names = {} if final else models.experience.pose_names
+        pose_names = models.experience.pose_names if explores else {}
         self._reader = reader = SceneReader(scene, pose_names, models.take_dimensions)
-        self._observer, self._cells = observer, np.zeros(0, np.int64)
+        self.observer, self._cells = observer, np.zeros(0, np.int64)
+        self._seed = context.agent.seed % 2**63
         self._schemas = {name: (number, targets[name]) for number, name in enumerate(targets)}
         obstacles = Obstacles(observer, reader, targets)
-        parts = reader.grid, models, obstacles.clearing, context.constants
+        parts = reader.grid, models, obstacles.clearing
         super().__init__(
-            act=act,
-            cost=_cost,
-            quote=_quote,
             symbolic=observer.symbolic,
             grid=reader.grid,
             models=models,
             route=Route(*parts),
             wandering=Route(*parts),
-            rng=np.array([context.agent.seed % 2**63]) if final else context.agent.rng,
-            final=final,
+            rng=context.agent.rng if explores else np.array([self._seed]),
+            explores=explores,
             futility=Futility(),
             updates=NONE,
             schema=NONE,
@@ -86,26 +84,32 @@ class Navigator(Policy):
             mark_obstacles=lambda: obstacles.update(models.clearers()),
         )
 
-    def restart(self) -> bool:
-        return False  # Its routes, bans and visited cells all depend on what it has seen.
+    def restart(self) -> None:
+        """Forget the routes, bans and visited cells of a greedy navigator."""
+        self.updates = self.operator = self.schema = NONE
+        self.own_target, self.rng[0], self.wandering.are_marked = 0, self._seed, False
+
+    def targets_of(self, operator: int) -> tuple[int, Ints]:
+        """Return an operator's schema, and its targets on the map that was read last."""
+        name, args = self.observer.operator(operator)
+        schema, function = self._schemas[name]
+        return schema, self._reader.targets(function, self.observer.observation(), name, args)
 
     def _read_scene(self) -> None:
         try:
-            self._reader.read(self._observer.observation())
+            self._reader.read(self.observer.observation())
         except InputError:
             if not self.has_ended:
                 raise
 
     def _read_targets(self, operator: int) -> None:
-        name, args = self._observer.operator(operator)
-        schema, function = self._schemas[name]
-        cells = self._reader.targets(function, self._observer.observation(), name, args)
+        schema, cells = self.targets_of(operator)
         if cells is self._cells and schema == self.schema:
             return
         is_same = schema == self.schema and cells.tobytes() == self._cells.tobytes()
         self._cells = cells
         if not is_same:
-            self.schema, self.mood = schema, SURE if self.final else CURIOUS
+            self.schema, self.optimism = schema, LOW_OPTIMISM if self.explores else NO_OPTIMISM
             self.route.cells, self.route.are_marked, self.route.is_wary = cells, False, False
 
 
@@ -128,13 +132,13 @@ def find_way(navigator: Navigator, operator: int) -> None:
     _mark_obstacles(navigator)
     route = navigator.route
     while True:
-        prepare(route, navigator.schema * MOODS + navigator.mood)
+        prepare(route, navigator.schema * OPTIMISMS + navigator.optimism)
         follow(route)
-        if navigator.mood == DESPERATE:
+        if navigator.optimism == HIGH_OPTIMISM:
             return
         if route.action == NONE:
-            navigator.mood, route.is_wary = DESPERATE, False
-        elif navigator.final and enters_untried_kind(route):
+            navigator.optimism, route.is_wary = HIGH_OPTIMISM, False
+        elif not navigator.explores and enters_untried_kind(route):
             # Unseen cells change before the agent gets there. This kind is real, and may be deadly.
             route.is_wary, route.is_solved = True, False
             follow(route)
@@ -168,11 +172,11 @@ def _mark_obstacles(navigator: Navigator) -> None:
 
 
 @kernel
-def act(navigator: Navigator, attempt: Attempt) -> int:
+def act(navigator: Navigator, operator: int) -> int:
     route = navigator.route
-    find_way(navigator, attempt.operator)
+    find_way(navigator, operator)
     if review(navigator.futility, route):
-        find_way(navigator, attempt.operator)
+        find_way(navigator, operator)
     note_choice(navigator.futility, route)
     return route.action if route.action != NONE else _wander(navigator)
 
@@ -181,22 +185,10 @@ def act(navigator: Navigator, attempt: Attempt) -> int:
 def _wander(navigator: Navigator) -> int:
     """With no way to a target, or none in sight, go to the nearest cell that is not yet visited."""
     route = navigator.wandering
-    prepare(route, WANDERING)
+    prepare(route, ARRIVING)
     route.targets.marks[navigator.grid.cell], route.is_solved = 0, False
     follow(route)
     if route.action != NONE:
         return route.action
     route.are_marked = False
     return integer(navigator.rng, route.motion.actions)
-
-
-@kernel
-def _cost(navigator: Navigator, operator: int, ending: int) -> float:
-    find_way(navigator, operator)
-    return navigator.route.cost
-
-
-@kernel
-def _quote(navigator: Navigator, operator: int, origin: int, quote: Quote) -> None:
-    usual_quote(navigator, operator, origin, quote)
-    quote.averaged = quote.count == 0

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from planrl.agents.planq.constants import Constants
 from planrl.agents.planq.skills.spatial.graph import NONE, Graph
 from planrl.agents.planq.skills.spatial.grid import Grid
-from planrl.agents.planq.skills.spatial.models import WANDERING, Models
+from planrl.agents.planq.skills.spatial.models import ARRIVING, Models
 from planrl.agents.planq.skills.spatial.motion import is_tried, pose_number
 from planrl.agents.planq.skills.spatial.search import MapSearch, advise
 from planrl.agents.planq.skills.spatial.targets import Clearing, Targets, mark_targets
-from planrl.jit import Ints, kernel
+from planrl.jit import Floats, Ints, kernel
 from planrl.planning.budget import DEFAULT_BUDGET
 from planrl.planning.search.meter import Meter
 from planrl.planning.search.queue import Queue
 
 _MOST_BANS = 64
+_NO_FACTORS = np.zeros(0)
 
 
 class Route(MapSearch):
@@ -32,15 +32,13 @@ class Route(MapSearch):
     grid_version: int
     set_up: Callable[[int], None]
 
-    def __init__(
-        self, grid: Grid, models: Models, clearing: Clearing, constants: Constants, **fields: Any
-    ) -> None:
+    def __init__(self, grid: Grid, models: Models, clearing: Clearing, **fields: Any) -> None:
         self._meter = meter = Meter(DEFAULT_BUDGET)
+        self._factors = _NO_FACTORS
         super().__init__(
             grid=grid,
             models=models,
             clearing=clearing,
-            constants=constants,
             targets=Targets(),
             graph=Graph(meter),
             queue=Queue(meter),
@@ -50,10 +48,18 @@ class Route(MapSearch):
             **fields,
         )
 
+    def set_factors(self, finish_factors: Floats, landing_factors: Floats) -> None:
+        if finish_factors is not self._factors:
+            self.finish_factors = self._factors = finish_factors
+            self.landing_factors, self.is_solved = landing_factors, False
+
+    def clear_factors(self) -> None:
+        self.set_factors(_NO_FACTORS, _NO_FACTORS)
+
     def _set_up(self, purpose: int) -> None:
         grid, models = self.grid, self.models
         self.completion, self.purpose = models.completion(purpose), purpose
-        if purpose == WANDERING:
+        if purpose == ARRIVING:
             self.cells = grid.inner
         if self.shapes != grid.shapes:
             self.targets.resize(grid)

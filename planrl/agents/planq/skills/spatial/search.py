@@ -10,15 +10,17 @@ import math
 
 import numpy as np
 
-from planrl.agents.planq.constants import Constants
+from planrl.agents.planq.cost_scale import TOLERANCE
 from planrl.agents.planq.skills.spatial.expansion import MapExpander, expand, reach
 from planrl.agents.planq.skills.spatial.graph import NONE, clear_graph, node_of, sweep
 from planrl.jit import kernel
 from planrl.planning.search.queue import clear, pop, push
 
+# Value iteration stops after this many backups of an edge, whether or not it has converged.
+_MOST_BACKUPS = 1 << 26
+
 
 class MapSearch(MapExpander):
-    constants: Constants
     is_solved: bool  # set it false when the map, the targets or a model has changed
     most_cost: float  # no dearer way is wanted
     frontier: float  # the least cost of a way through a node that was not expanded
@@ -51,7 +53,7 @@ def _cost(search: MapSearch, node: int) -> float:
 def _needed_frontier(search: MapSearch, node: int) -> float:
     """Bad luck leads away from the best path, so a graph with chance in it reaches twice as far."""
     cost = _cost(search, node) * (2.0 if search.has_chance else 1.0)
-    return float(search.graph.nodes.path_costs[node] + cost - search.constants.tolerance)
+    return float(search.graph.nodes.path_costs[node] + cost - TOLERANCE)
 
 
 @kernel
@@ -60,10 +62,7 @@ def _is_settled(search: MapSearch, node: int) -> bool:
     if nodes.first_choices[node] == NONE or _needed_frontier(search, node) > search.frontier:
         return False
     # One sweep finds only the values along the cheapest paths from the start.
-    is_on_path = (
-        nodes.path_costs[node] + _cost(search, node)
-        <= _cost(search, 0) + search.constants.tolerance
-    )
+    is_on_path = nodes.path_costs[node] + _cost(search, node) <= _cost(search, 0) + TOLERANCE
     return bool(search.has_chance or is_on_path)
 
 
@@ -103,13 +102,9 @@ def _grow(search: MapSearch, radius: float, most_nodes: int) -> None:
 
 @kernel
 def _evaluate(search: MapSearch) -> None:
-    graph, constants = search.graph, search.constants
-    settled, sweeps = constants.tolerance / search.motion.horizon, 1
+    graph, settled, sweeps = search.graph, TOLERANCE / search.motion.horizon, 1
     sweep(graph, True)
-    while (
-        search.has_chance
-        and sweeps * graph.edges.count < constants.work_per_step * constants.most_work
-    ):
+    while search.has_chance and sweeps * graph.edges.count < _MOST_BACKUPS:
         sweeps += 2
         if max(sweep(graph, False), sweep(graph, True)) < settled:
             break

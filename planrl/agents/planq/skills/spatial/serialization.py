@@ -14,6 +14,7 @@ def state_dict(experience: SpatialModels) -> NamedArrays:
     names = "\0".join(experience.pose_names.values()).encode(errors="replace")
     return {
         "spent": experience.spent,
+        "map_lives": np.array([experience.steps, experience.map_changes]),
         "poses": np.array([*experience.pose_names], np.int64),
         "pose_names": np.frombuffer(names, np.uint8),
     }
@@ -24,6 +25,9 @@ def load_state_dict(experience: SpatialModels, saved: Arrays) -> None:
     experience.motion.absorb(loaded=True)
     experience.spent[:] = saved.take("spent", np.float64, experience.spent.shape, below=np.inf)
     check_range(saved, "spent", experience.spent, 0, None)
+    if "map_lives" in saved:
+        lives = saved.take("map_lives", np.int64, (2,), below=np.inf)
+        experience.steps, experience.map_changes = lives.tolist()
     names = saved.take("pose_names", np.uint8, (None,)).tobytes().decode(errors="replace")
     poses = saved.take("poses", np.int64, (None,)).tolist()
     experience.pose_names.update(zip(poses, names.split("\0"), strict=False))
@@ -40,7 +44,7 @@ def _check_tallies(experience: SpatialModels, saved: Arrays) -> None:
     for name, values, below in (
         ("actions", steps[:, motion.ACTION], experience.actions),
         ("offsets", steps[:, motion.OFFSET], offsets),
-        ("deaths", steps[:, motion.DIED], motion.JUMPED + 1),
+        ("harms", steps[:, motion.HARM], motion.SET_BACK + 1),
         ("windows", steps[:, motion.CELLS + offsets :], 1),
         ("schemas", np.append(tries[:, success.SCHEMA], changes[:, 0]), experience.schema_count),
         ("actions", tries[:, success.ACTION], experience.actions),

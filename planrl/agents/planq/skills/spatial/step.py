@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from planrl.agents.planq.skills.interface import Transition
+from planrl.agents.planq.cost_scale import TOLERANCE
 from planrl.agents.planq.skills.spatial import experience as column
 from planrl.agents.planq.skills.spatial.experience import MotionExperience, is_familiar, record
 from planrl.agents.planq.skills.spatial.grid import WINDOW, Grid, offset_between
@@ -17,7 +17,6 @@ from planrl.agents.planq.skills.spatial.motion import (
     is_tried,
     write_chances,
 )
-from planrl.agents.symbolic.symbolic_state import FAILED, SUCCEEDED
 from planrl.jit import Floats, Ints, Struct, kernel
 
 # The model is in doubt once a run of unlikely steps has less than this chance.
@@ -71,18 +70,18 @@ def begin_step(step: Step, motion: Motion, grid: Grid, row: int) -> None:
 
 
 @kernel
-def end_step(step: Step, motion: Motion, grid: Grid, transition: Transition) -> None:
+def end_step(
+    step: Step, motion: Motion, grid: Grid, penalty: float, setback: float, succeeded: bool
+) -> None:
+    """Record the step. `setback` is what the cells may be to blame for, as in `Transition`."""
     event, offset = step.event, offset_between(grid, step.cell, grid.cell)
-    event[column.DIED] = column.ENDED * (transition.terminated and transition.status == FAILED)
-    event[column.NEXT_POSE] = grid.pose
+    event[column.HARM], event[column.NEXT_POSE] = column.UNHARMED, grid.pose
+    if setback > TOLERANCE:
+        event[column.HARM] = column.SET_BACK if setback < np.inf else column.ENDED
     if offset < 0:
         # A jump that succeeds, as into a teleporter, is taken for the move that led into it.
-        has_succeeded = transition.status == SUCCEEDED
-        offset = motion.aims[step.row] * has_succeeded
-        event[column.DIED], event[column.NEXT_POSE] = (
-            column.JUMPED * (not has_succeeded),
-            event[column.POSE],
-        )
+        offset, event[column.NEXT_POSE] = motion.aims[step.row] * succeeded, event[column.POSE]
+        event[column.HARM] = column.UNHARMED if succeeded else column.JUMPED
     event[column.OFFSET], step.landing = offset, grid.wrapped[step.cell + grid.shifts[offset]]
     chance = _relative_chance(step, motion)
     step.plausibility = step.plausibility * chance if chance < 0.5 else 1.0
@@ -90,7 +89,12 @@ def end_step(step: Step, motion: Motion, grid: Grid, transition: Transition) -> 
         step.is_surprising, step.plausibility = True, 1.0
     elif is_familiar(step.experience, event, grid.neighbours, motion.aims[step.row]):
         return
-    record(step.experience, event, transition.penalty)
+    record(step.experience, event, setback if event[column.HARM] == column.SET_BACK else penalty)
+
+
+@kernel(forceinline=True)
+def has_died(step: Step) -> bool:
+    return bool(step.event[column.HARM] == column.ENDED or step.event[column.HARM] == column.JUMPED)
 
 
 @kernel
@@ -115,5 +119,5 @@ def _relative_chance(step: Step, motion: Motion) -> float:
             move[OFFSET] == event[column.OFFSET]
             and motion.poses[move[NEXT_POSE]] == event[column.NEXT_POSE]
         ):
-            chance = step.chances[index] * (1.0 - survival if event[column.DIED] else survival)
+            chance = step.chances[index] * (1.0 - survival if has_died(step) else survival)
     return float(chance / likeliest)

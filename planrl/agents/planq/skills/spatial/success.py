@@ -177,7 +177,8 @@ def _best_rule(
     """Return the pose, action and offset that save the most nats, or -1s if no success is left."""
     best, most = (-1, -1, -1), -np.inf
     for pose in range(sums.shape[1]):
-        for action in range(sums.shape[2]):
+        # ANY comes first, so that a rule names an action only if that tells more.
+        for action in range(ANY, sums.shape[2] - 1):
             for offset in range(WINDOW):
                 tries, successes = sums[:, pose, action, offset]
                 if successes > 0:
@@ -185,5 +186,5 @@ def _best_rule(
                     # A rule must do better than the rest, not just differently.
                     gain *= 1 if successes * all_tries >= all_successes * tries else -1
                     if gain - prices[pose, offset] > most:
-                        best, most = (pose, action, offset), gain - prices[pose, offset]
+                        best, most = (pose, action % sums.shape[2], offset), gain - prices[pose, offset]
     return best

@@ -63,6 +63,16 @@ def targets_near(targets: Targets, grid: Grid, cell: int, offsets: Ints) -> int:
     return bits
 
 
+@kernel
+def cells_near(cells: Ints, grid: Grid, cell: int) -> int:
+    """Return as bits the offsets from `cell` at which there is one of `cells`."""
+    bits = 0
+    for other in cells:
+        for offset, shift in enumerate(grid.shifts):
+            bits |= int(cell + shift == other) << offset
+    return bits
+
+
 class Clearing(Struct):
     """A clearer is a schema whose success changes its target's kind."""
 

@@ -6,7 +6,7 @@ Judging by that one bit, and not by variance, keeps a rare large value from earn
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Split:
     values: frozenset[int]
     among: "Tree"
     other: "Tree"  # has most of the examples, and so gets the values that none had
+    saved_nats: float = field(default=0.0, compare=False)  # by this split and those below it
 
 
 Tree = Split | float
@@ -39,20 +40,37 @@ def grow_tree(features: Int32Table, values: Floats, weights: Floats, prices: Flo
         if not len(own) or np.all(own == own[0]):
             return float(own[0]) if len(own) else 0.0
         mean = float(own @ weights[rows] / weights[rows].sum())
-        feature, chosen = _best_split(features, rows, weights, own > mean, prices, categories)
+        feature, chosen, saved = _best_split(features, rows, weights, own > mean, prices, categories)
         if feature < 0 or depth == _DEEPEST:
             return mean
         among = chosen[features[rows, feature]]
         branches = grow(rows[among], depth + 1), grow(rows[~among], depth + 1)
-        return Split(feature, frozenset(np.flatnonzero(chosen).tolist()), *branches)
+        saved += sum(map(saved_nats, branches))
+        return Split(feature, frozenset(np.flatnonzero(chosen).tolist()), *branches, saved)
 
     return grow(np.arange(len(values)), 0)
+
+
+def saved_nats(tree: Tree) -> float:
+    """Return by how much a tree of yes-or-no values shortens their description."""
+    return tree.saved_nats if isinstance(tree, Split) else 0.0
+
+
+def last_feature(tree: Tree) -> int:
+    """Return the highest feature that a tree asks about, or -1."""
+    if not isinstance(tree, Split):
+        return -1
+    return max(tree.feature, last_feature(tree.among), last_feature(tree.other))
+
+
+def least_leaf(tree: Tree) -> float:
+    return min(least_leaf(tree.among), least_leaf(tree.other)) if isinstance(tree, Split) else tree
 
 
 @kernel(allocates=True)
 def _best_split(
     features: Int32Table, rows: Ints, weights: Floats, above: Bools, prices: Floats, categories: int
-) -> tuple[int, Bools]:
+) -> tuple[int, Bools, float]:
     """The best set of values is a run, in the order of their rates (Breiman et al. 1984)."""
     counts = np.zeros((2, len(prices), categories))
     highs = total = 0.0
@@ -76,7 +94,7 @@ def _best_split(
                     chosen[value] = False
                 for position in range(present):
                     chosen[order[position]] = (position <= rank) == (2 * count <= total)
-    return best, chosen
+    return best, chosen, most
 
 
 @kernel

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from planrl.agents.planq.cost_scale import TOLERANCE
 from planrl.agents.planq.skills.spatial.grid import OUTSIDE, window
 from planrl.agents.planq.skills.spatial.models import Models
 from planrl.agents.planq.skills.spatial.motion import LEAF
@@ -81,11 +82,15 @@ class Narrator:
 
     def _terms(self, move: int, first: int, last: int) -> str:
         motion, scale = self._motion, self._models.scale
-        offset, _, chance, survival, discount = motion.moves[move].tolist()
+        offset, _, chance, survival, discount, setback = motion.moves[move].tolist()
 
         def penalty(discount: float) -> str:
             cost = -motion.horizon * math.log(discount)
             return " nothing" if math.isclose(cost, scale.floor) else f" {cost * scale.unit:.3g}"
+
+        def steps(discount: float) -> str:
+            cost = -motion.horizon * math.log(discount)
+            return f" {cost:.3g} steps" if cost > TOLERANCE else " nothing"
 
         terms = (
             " otherwise" * (first < last)
@@ -98,6 +103,9 @@ class Narrator:
         costs = self._cases(discount, offset, penalty)
         if costs.keys() != {" nothing"} and (offset or first == last):
             terms += f"; it costs{_say(costs)}"
+        setbacks = self._cases(setback, offset, steps)
+        if setbacks.keys() != {" nothing"} and (offset or first == last):
+            terms += f"; it sets the plan back by{_say(setbacks)}"
         return terms
 
     def _cases(self, root: int, landing: int, show: Callable[[float], str]) -> Cases:

@@ -7,55 +7,49 @@ state. If outcomes differ far more often between two observations than within on
 
 import numpy as np
 
-from planrl.agents.planq.skills.table.transition_model import ACTION, SOURCE, TransitionModel
-from planrl.jit import Bools, IntTable, Struct, kernel, resized
+from planrl.agents.planq.declared import DeclaredStruct, Field
+from planrl.jit import Bools, IntTable, kernel
 
-# Columns of `comparisons`, by schema.
+# Columns of `comparisons`.
 _SAME, _SAME_DIFFERED, _OTHER, _OTHER_DIFFERED = range(4)
+# Columns of `latest`. A pair's row is picked by its key, and another pair may take it over.
+_PAIR, _OBSERVATION, _TARGET = range(3)
+_ROWS = 4093
 
 
-class Aliasing(Struct):
+class Aliasing(DeclaredStruct):
     comparisons: IntTable
-    varies: Bools  # by state: whether one of its actions has had two outcomes
-    # By state and action.
-    last_source: IntTable  # a key of the observation and the ground operator
-    last_edge: IntTable  # edge + 1, or 0
-    surprises: IntTable  # how often another observation had another outcome
+    examples: IntTable  # the state's key and the action that last differed between observations
+    latest: IntTable
 
-    def __init__(self, action_count: int, schema_count: int) -> None:
-        super().__init__(comparisons=np.zeros((schema_count, 4)))
-        self.last_source = self.last_edge = self.surprises = np.zeros((0, action_count), np.int64)
+    FIELDS = {  # noqa: RUF012
+        "comparisons": Field("schemas", 4, least=0),
+        "examples": Field("schemas", 2),
+        "latest": Field("rows", 3, is_saved=False),
+    }
 
-    def resize(self, capacity: int) -> None:
-        for name in ("varies", "last_source", "last_edge", "surprises"):
-            setattr(self, name, resized(getattr(self, name), capacity))
+    def __init__(self, schema_count: int) -> None:
+        super().__init__()
+        self.allocate({"schemas": schema_count, "rows": _ROWS})
 
-    def clear(self) -> None:
-        for array in (self.comparisons, self.varies, self.last_edge, self.surprises):
-            array[:] = 0
+    def merges_states(self) -> Bools:
+        """Return the verdict by schema.
 
-
-@kernel
-def merges_states(aliasing: Aliasing, schema: int) -> bool:
-    """Return the verdict on a schema.
-
-    Were it all chance, outcomes would differ as often within one observation as between two. They
-    must do so less than half as often, by more than that count's standard deviation.
-    """
-    counts = aliasing.comparisons[schema]
-    expected = counts[_SAME] * counts[_OTHER_DIFFERED] / max(counts[_OTHER], 1)
-    return bool(counts[_SAME_DIFFERED] < expected / 2 - np.sqrt(expected))
+        Were it all chance, outcomes would differ as often within one observation as between two.
+        They must do so less than half as often, by more than that count's standard deviation.
+        """
+        counts = self.comparisons.T
+        expected = counts[_SAME] * counts[_OTHER_DIFFERED] / np.maximum(counts[_OTHER], 1)
+        return np.asarray(counts[_SAME_DIFFERED] < expected / 2 - np.sqrt(expected))
 
 
 @kernel
-def compare(aliasing: Aliasing, model: TransitionModel, edge: int, source: int) -> None:
-    """Weigh a transition that began at `source` against the last by its state and action."""
-    state, action = model.edges[edge, SOURCE], model.edges[edge, ACTION]
-    last_edge = aliasing.last_edge[state, action] - 1
-    if last_edge >= 0:
-        other, differed = aliasing.last_source[state, action] != source, last_edge != edge
-        counts = aliasing.comparisons[model.schemas[state]]
-        counts[_OTHER if other else _SAME] += 1
-        counts[_OTHER_DIFFERED if other else _SAME_DIFFERED] += differed
-        aliasing.surprises[state, action] += other and differed
-    aliasing.last_source[state, action], aliasing.last_edge[state, action] = source, edge + 1
+def compare(aliasing: Aliasing, schema: int, pair: int, observation: int, target: int) -> bool:
+    """Weigh a step against the last of its pair. Return whether another observation went elsewhere."""
+    latest, counts = aliasing.latest[pair % _ROWS], aliasing.comparisons[schema]
+    is_known = latest[_PAIR] == pair
+    other, differed = latest[_OBSERVATION] != observation, latest[_TARGET] != target
+    counts[_OTHER if other else _SAME] += is_known
+    counts[_OTHER_DIFFERED if other else _SAME_DIFFERED] += is_known and differed
+    latest[_PAIR], latest[_OBSERVATION], latest[_TARGET] = pair, observation, target
+    return bool(is_known and other and differed)

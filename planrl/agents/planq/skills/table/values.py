@@ -1,162 +1,114 @@
-"""Values of a transition model, kept up to date by sweeping backwards from each change.
+"""The values of a table's abstract states, for one operator in one symbolic state.
 
-With n the counts, c an edge's mean cost, H the cost scale's horizon, V(SUCCESS) = 1 and
-V(FAILURE) = 0:
+With n the counts of the edges, d = exp(-cost / horizon) and w an edge's worth:
 
-    Q(s, a) = sum_s' n(s, a, s') exp(-c / H) V(s') / n(s, a)        V(s) = max_a Q(s, a)
+    Q(x, a) = sum over edges of n d w V(x') / n(x, a)        V(x) = max over a of Q(x, a)
 
-So -H log V is the cost of the best way, with a charge for its risk, and V is 0 where no way is
-known. A failure is worth 0 and not the thesis' -1, under which an operator that is more likely to
-fail than to succeed would learn to dawdle for ever. This is prioritised sweeping (Moore and Atkeson
-1993) without the priorities: from V = 0, first in, first out is breadth-first, and so as quick.
+An exit has no x', and its worth is the value of where it leads. An edge on which the operator goes
+on is worth 1, or less if a side effect has made the goal dearer. An exit that does not bring the goal
+nearer is *capped*: it is worth no more than staying in x. Under a coarse view it could otherwise
+seem to pay to undo the plan, only because the state after that is an average.
+
+A learner is optimistic. It takes each action to succeed at once with a probability, its *hope*, that
+falls with the tries. Values are solved by sweeping backwards from V = 0, first in and first out
+(Moore and Atkeson 1993, without the priorities).
 """
 
-import math
+from planrl.jit import Bools, Floats, Ints, Struct, kernel
 
-import numpy as np
-
-from planrl.agents.planq.cost_scale import CostScale, cost_of
-from planrl.agents.planq.skills.table.transition_model import (
-    CUT_SHORT,
-    NEXT_ARRIVAL,
-    NEXT_OUTCOME,
-    NONE,
-    SOURCE,
-    SUCCESS,
-    TARGET,
-    TransitionModel,
-    chance_of_new_atoms,
-    penalty_of,
-)
-from planrl.jit import Bools, Floats, Ints, Struct, kernel, resized
+EXIT = -1
 
 
-class ValueFunction(Struct):
-    """V, and a linked queue of the states whose value may be out of date."""
+class Dynamics(Struct):
+    """The edges of the states from `first` on, which no edge leaves but by an exit.
 
-    model: TransitionModel
-    scale: CostScale
-    tolerance: float  # a change of cost below this is not passed on
-    values: Floats  # by state
-    discounts: Floats  # by edge: exp(-c / H)
-    side_effect_costs: Floats  # by schema
-    queued: Bools
-    next_in_queue: Ints
-    first_in_queue: int
-    last_in_queue: int
-
-    def __init__(
-        self, model: TransitionModel, scale: CostScale, tolerance: float, schema_count: int
-    ) -> None:
-        super().__init__(model=model, scale=scale, tolerance=tolerance, first_in_queue=NONE)
-        self.side_effect_costs = np.zeros(schema_count)
-
-    def resize(self, states: int, edges: int) -> None:
-        self.values, self.queued = resized(self.values, states), resized(self.queued, states)
-        self.next_in_queue = resized(self.next_in_queue, states)
-        self.discounts = resized(self.discounts, edges)
-        self.values[SUCCESS] = 1.0
-
-    def clear(self) -> None:
-        self.values[CUT_SHORT:], self.queued[:], self.first_in_queue = 0.0, False, NONE
-
-    def queue(self) -> list[int]:
-        states, state = [], self.first_in_queue
-        while state != NONE:
-            states.append(state)
-            state = int(self.next_in_queue[state])
-        return states
-
-
-@kernel(forceinline=True)
-def action_value(function: ValueFunction, state: int, action: int) -> float:
-    """Return Q(s, a), as if the action were repeated for as long as s stays the same.
-
-    A transition that was cut short says nothing, and is left out.
+    A pair is state * action_count + action. States and edges count from 0 here.
     """
-    model = function.model
-    onward, leaving = 0.0, model.tries[state, action]
-    edge = model.first_outcome[state, action]
-    while edge != NONE:
-        target, count = model.edges[edge, TARGET], model.counts[edge]
+
+    first: int
+    action_count: int
+    edge_starts: Ints  # by pair
+    targets: Ints  # by edge: a state, or EXIT
+    discounts: Floats  # by edge
+    step_discount: float  # that of an ordinary step
+    source_starts: Ints  # by state: where its predecessors are in `sources`
+    sources: Ints
+    is_ambiguous: Bools  # by state: whether its outcomes vary because the view hides something
+    tolerance: float  # a change of a value by less than this share is not passed on
+
+    # Scratch, by state.
+    queue: Ints
+    queued: Bools
+
+
+class Block(Struct):
+    """What `solve` is given, and its result."""
+
+    dynamics: Dynamics
+    counts: Floats  # by edge
+    worths: Floats  # by edge
+    capped: Bools  # by edge
+    tries: Floats  # by pair
+    hopes: Floats  # by pair; empty for none
+    success: float  # the value after an immediate success
+    values: Floats  # by state
+
+
+@kernel
+def action_value(block: Block, state: int, action: int, hope: float, repeats: bool) -> float:
+    """Return Q. If the action `repeats`, it is taken again for as long as the state stays."""
+    dynamics, pair = block.dynamics, state * block.dynamics.action_count + action
+    total = onward = staying = capped = capped_value = 0.0
+    for edge in range(dynamics.edge_starts[pair], dynamics.edge_starts[pair + 1]):
+        target, worth = dynamics.targets[edge], block.worths[edge]
+        weight = block.counts[edge] * dynamics.discounts[edge]
+        total += block.counts[edge]
         if target == state:
-            leaving -= count * function.discounts[edge]
-        elif target == CUT_SHORT:
-            leaving -= count
+            staying += weight * worth
+        elif target != EXIT:
+            onward += weight * worth * block.values[target]
+        elif block.capped[edge]:
+            capped, capped_value = capped + weight, capped_value + weight * worth
         else:
-            onward += count * function.discounts[edge] * function.values[target]
-        edge = model.edges[edge, NEXT_OUTCOME]
-    return float(onward / leaving) if onward > 0 else 0.0
-
-
-@kernel
-def one_step_value(function: ValueFunction, state: int, action: int) -> float:
-    """Return Q(s, a) for one try: an action that has changed nothing costs only its step."""
-    model = function.model
-    total = seen = 0.0
-    edge = model.first_outcome[state, action]
-    while edge != NONE:
-        target, count = model.edges[edge, TARGET], model.counts[edge]
-        seen += count * (target != CUT_SHORT)
-        total += count * function.discounts[edge] * function.values[target]
-        edge = model.edges[edge, NEXT_OUTCOME]
-    return total / seen if seen else 0.0
-
-
-@kernel
-def cost_of_value(function: ValueFunction, value: float) -> float:
-    return -function.scale.horizon * math.log(value) if value > 0 else math.inf
-
-
-@kernel
-def reprice(function: ValueFunction, edge: int) -> None:
-    """Take in an edge's latest counts, at the next `sweep`."""
-    model, scale = function.model, function.scale
-    source, cost = model.edges[edge, SOURCE], cost_of(scale, penalty_of(model, edge, scale.unit)[0])
-    if model.edges[edge, TARGET] > CUT_SHORT:
-        cost += function.side_effect_costs[model.schemas[source]] * chance_of_new_atoms(model, edge)
-    function.discounts[edge] = math.exp(-cost / scale.horizon)
-    enqueue(function, source)
+            onward += weight * worth
+    share = (1.0 - hope) / total if total else 0.0
+    onward = share * onward + hope * dynamics.step_discount * block.success
+    staying, capped, capped_value = share * staying, share * capped, share * capped_value
+    if not total:
+        staying = (1.0 - hope) * dynamics.step_discount
+    if repeats:
+        return float(
+            min((onward + capped_value) / (1.0 - staying), onward / (1.0 - staying - capped))
+        )
+    value = block.values[state]
+    return float(onward + staying * value + min(capped_value, capped * value))
 
 
 @kernel(forceinline=True)
-def enqueue(function: ValueFunction, state: int) -> None:
-    if function.queued[state]:
-        return
-    function.queued[state], function.next_in_queue[state] = True, NONE
-    if function.first_in_queue == NONE:
-        function.first_in_queue = state
-    else:
-        function.next_in_queue[function.last_in_queue] = state
-    function.last_in_queue = state
+def hope_of(block: Block, state: int, action: int) -> float:
+    return block.hopes[state * block.dynamics.action_count + action] if len(block.hopes) else 0.0
 
 
 @kernel
-def sweep(function: ValueFunction, budget: int) -> int:
-    """Back up at most `budget` states. Return what is left of the budget."""
-    model, tolerance = function.model, function.tolerance / function.scale.horizon
-    while function.first_in_queue != NONE and budget > 0:
-        budget -= 1
-        state, value = function.first_in_queue, 0.0
-        function.first_in_queue, function.queued[state] = function.next_in_queue[state], False
-        for action in range(model.tries.shape[1]):
-            value = max(value, action_value(function, state, action))
-        if abs(value - function.values[state]) > tolerance * value:
-            function.values[state] = value
-            edge = model.first_arrival[state]
-            while edge != NONE:
-                if model.edges[edge, SOURCE] != state:
-                    enqueue(function, model.edges[edge, SOURCE])
-                edge = model.edges[edge, NEXT_ARRIVAL]
-    return budget
-
-
-@kernel
-def solve(function: ValueFunction) -> None:
-    """Work every value out afresh from V = 0, since a value that must fall does so only slowly."""
-    model = function.model
-    for state in range(CUT_SHORT, model.states.count):
-        function.values[state] = 0.0
-    for edge in range(model.edge_count):
-        reprice(function, edge)
-    sweep(function, 1 << 62)
+def solve(block: Block) -> int:
+    """Fill in the values, which begin as zeros. Return the number of backups."""
+    dynamics, values, count = block.dynamics, block.values, len(block.values)
+    queue, queued = dynamics.queue, dynamics.queued
+    for state in range(count):
+        queue[state], queued[state] = state, True
+    head, size, backups = 0, count, 0
+    while size:
+        state, head, size, value = queue[head], (head + 1) % count, size - 1, 0.0
+        queued[state], backups = False, backups + 1
+        for action in range(dynamics.action_count):
+            value = max(
+                value, action_value(block, state, action, hope_of(block, state, action), True)
+            )
+        if value > values[state] * (1.0 + dynamics.tolerance):
+            values[state] = value
+            for index in range(dynamics.source_starts[state], dynamics.source_starts[state + 1]):
+                source = dynamics.sources[index]
+                if not queued[source]:
+                    queue[(head + size) % count], queued[source] = source, True
+                    size += 1
+    return backups

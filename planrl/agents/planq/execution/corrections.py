@@ -1,0 +1,45 @@
+"""Values that rise within an episode, where the same choice keeps going wrong (as in LRTA*; Korf 1990).
+
+The values already count the setbacks that learning has seen, at their frequencies. So a choice is
+corrected only once its setbacks are too many to be chance.
+"""
+
+from dataclasses import dataclass, field
+
+from planrl.agents.planq.symbols.graph import State
+from planrl.agents.planq.transition import AttemptResult, Ending
+
+# A run of setbacks is no chance once it is less probable than this. None counts as rarer than the
+# second number, so that a single one never is.
+_IMPLAUSIBLE, _LEAST_PROBABILITY = 1e-3, 0.01
+
+Choice = tuple[State, int]
+
+
+@dataclass
+class Corrections:
+    costs: dict[Choice, float] = field(default_factory=dict)  # what is added to each choice
+    probabilities: dict[Choice, float] = field(default_factory=dict)  # of its setbacks so far
+    # The choices since the last setback. To come back to one by successes alone is to go in a circle.
+    successes: set[Choice] = field(default_factory=set)
+
+    def note(self, state: State, result: AttemptResult, setback_rate: float) -> None:
+        """Take in an attempt that was last chosen in `state`."""
+        choice = state, result.operator
+        if result.ending == Ending.ACHIEVED and result.setback <= 0:
+            is_wrong = choice in self.successes
+            self.successes.add(choice)
+        else:
+            self.successes.clear()
+            is_wrong = result.ending == Ending.TIMED_OUT and not result.explored
+            if result.setback > 0 and not result.explored and result.ending != Ending.REPLACED:
+                probability = self.probabilities.get(choice, 1.0) * max(
+                    setback_rate, _LEAST_PROBABILITY
+                )
+                self.probabilities[choice], is_wrong = (
+                    probability,
+                    is_wrong or probability < _IMPLAUSIBLE,
+                )
+        if is_wrong:
+            # Doubling gets past an alternative of any cost in few rounds.
+            self.costs[choice] = 2 * self.costs.get(choice, 0.0) + max(result.cost, 1.0)

@@ -1,0 +1,138 @@
+"""Exact distances, for a task whose reachable states are few enough to list."""
+
+import math
+from collections.abc import Hashable
+
+import numpy as np
+
+from planrl.agents.planq.cost_scale import TOLERANCE
+from planrl.agents.planq.execution.distances import Distances
+from planrl.agents.planq.symbols.events import Symbols
+from planrl.agents.planq.symbols.graph import Goal, State, StateGraph
+from planrl.jit import Bools, Floats, Int32s, Ints, entry_point, kernel
+
+
+class ReachableStates:
+    """All states that operators lead to from those that were added, until there are too many."""
+
+    def __init__(self, graph: StateGraph, most_states: int) -> None:
+        self._graph, self._most_states, self.is_small = graph, most_states, most_states > 0
+        self.numbers: dict[State, int] = {}
+        self._edges: list[tuple[int, int, int]] = []
+        self._arrivals: tuple[int, Ints, Ints, Ints] | None = None
+
+    def add(self, root: State) -> bool:
+        """Return whether the state is listed now."""
+        if root in self.numbers or not self.is_small:
+            return root in self.numbers
+        known, fresh, edges = self.numbers, {root: len(self.numbers)}, []
+        for state in (queue := [root]):
+            for operator, successor in self._graph.successors(state).items():
+                if (number := known.get(successor, fresh.get(successor))) is None:
+                    number = fresh[successor] = len(known) + len(fresh)
+                    queue.append(successor)
+                edges.append((number, fresh[state], operator))
+            if len(known) + len(fresh) > self._most_states:
+                self.is_small = False
+                return False
+        known |= fresh
+        self._edges += edges
+        return True
+
+    def distances(self, goal: Goal, costs: Floats) -> list[float]:
+        """Return the distance of each state, by its number."""
+        count, wanted = len(self.numbers), self._graph.literals(goal)
+        if self._arrivals is None or self._arrivals[0] != count:
+            targets, sources, operators = np.array(sorted(self._edges), np.int64).reshape(-1, 3).T
+            starts = np.searchsorted(targets, np.arange(count + 1))
+            self._arrivals = count, starts, sources.copy(), operators.copy()
+        _, starts, sources, operators = self._arrivals
+        true, false = wanted
+        queued = np.array([true <= a and false.isdisjoint(a) for a, _ in self.numbers], np.bool_)
+        distances, queue = np.where(queued, 0.0, np.inf), np.argsort(~queued, kind="stable")
+        entry_point(_spread)(starts, sources, costs[operators], distances, queue, queued)
+        return distances.tolist()  # type: ignore[no-any-return]
+
+
+@kernel
+def _spread(
+    starts: Ints, sources: Ints, costs: Floats, distances: Floats, queue: Ints, queued: Bools
+) -> None:
+    """The Bellman-Ford algorithm, backwards from the `queued` states, which come first in `queue`."""
+    head = size = 0
+    for is_queued in queued:
+        size += is_queued
+    while size:
+        state, head, size = queue[head], (head + 1) % len(queue), size - 1
+        queued[state] = False
+        for edge in range(starts[state], starts[state + 1]):
+            source, distance = sources[edge], distances[state] + costs[edge]
+            if distance < distances[source]:
+                distances[source] = distance
+                if not queued[source]:
+                    queue[(head + size) % len(queue)], queued[source] = source, True
+                    size += 1
+
+
+class ExactDistances(Distances):
+    def __init__(
+        self, symbols: Symbols, goal: Goal, costs: Floats, states: ReachableStates
+    ) -> None:
+        super().__init__(symbols, goal, costs)
+        self._states, self._distances = states, states.distances(goal, costs)
+        self._next: dict[State, int] = {}
+
+    def of(self, state: State) -> float:
+        number = self._states.numbers.get(state)
+        if number is None or number >= len(self._distances):
+            if not self._states.add(state):
+                # The task has just proved too large. The next decision will ask the planner.
+                return max((each for each in self._distances if each < math.inf), default=math.inf)
+            self._distances = self._states.distances(self.goal, self.costs)
+            number = self._states.numbers[state]
+        return self._distances[number]
+
+    def plan(self, state: State) -> Int32s:
+        steps = []
+        while 0 < self.of(state) < math.inf and state in self._states.numbers:
+            successors = self.graph.successors(state)
+            if state not in self._next:
+                self._next[state] = min(
+                    successors, key=lambda each: self.costs[each] + self.of(successors[each])
+                )
+            steps.append(self._next[state])
+            state = successors[steps[-1]]
+        return np.array(steps, np.int32)
+
+    def choices(self, state: State) -> list[int]:
+        """Leave out the operators into dead ends, and those that the plan after them does not need."""
+        distance, found = self.of(state), []
+        for operator, successor in self.graph.successors(state).items():
+            after = self.of(successor)
+            if after < distance - TOLERANCE / 2 or (
+                after < math.inf and not self._works(state, self.plan(successor))
+            ):
+                found.append(operator)
+        return found
+
+    def surroundings(self, state: State, is_certain: bool) -> Hashable:
+        distance, costs = self.of(state), self.costs
+        changes = [
+            (each, self.of(s) - distance) for each, s in self.graph.successors(state).items()
+        ]
+        if is_certain:
+            return tuple([change < -costs[operator] / 2 for operator, change in changes])
+        return tuple([round(min(change, 1e9)) for _, change in changes])
+
+    def repeats(self, state: State, operator: int) -> int:
+        schemas, count = self.symbols.operators.schemas, 0
+        while True:
+            successors = self.graph.successors(state)
+            step = next((each for each in successors if schemas[each] == schemas[operator]), None)
+            if step is None or self.of(state) - self.of(successors[step]) <= self.costs[step] / 2:
+                return count
+            state, count = successors[step], count + 1
+
+    def _works(self, state: State, steps: Int32s) -> bool:
+        end = self.graph.follow(state, steps.tolist())
+        return end is not None and self.graph.meets(end, self.goal)

@@ -1,0 +1,6 @@
+def upgrade(loop, saved):
+    return saved
+
+
+def load_by_operator(loop, saved, same):
+    pass

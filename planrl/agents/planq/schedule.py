@@ -1,0 +1,44 @@
+"""Decides when a learner solves its values afresh, and how large its envelopes may be.
+
+Work is counted and not timed, so that one seed gives one run.
+"""
+
+from dataclasses import dataclass
+
+from planrl.agents.planq.execution.value_function import MOST_OPTIONS, ValueFunction
+
+# Values are solved afresh once the steps have grown by the first share, or by the second if no skill
+# has found anything new. They last for so many steps at least.
+_GROWTH, _QUIET_GROWTH, _LEAST_WAIT = 1 / 8, 1 / 2, 16
+# Each step pays for so many microseconds of modelling and solving, and for so many options.
+_WORK_PER_STEP, _OPTIONS_PER_STEP = 50, 0.5
+
+
+@dataclass
+class SolvingSchedule:
+    solved_at: int = 0  # a step
+    discoveries: int = 0  # of the skills, by then
+    options_spent: int = 0  # by the value functions before the present one
+    is_forced: bool = False  # the domain has changed
+
+    def is_due(self, now: int, discoveries: int, values: ValueFunction) -> bool:
+        """Tell whether to solve afresh now, and if so take it that this is done."""
+        waited, growth = (
+            now - self.solved_at,
+            _QUIET_GROWTH if discoveries == self.discoveries else _GROWTH,
+        )
+        if not self.is_forced:
+            if waited < max(_LEAST_WAIT, growth * self.solved_at):
+                return False
+            work = sum(model.work for model in values.snapshot.models)
+            if waited < min(work / _WORK_PER_STEP, self.solved_at):
+                return False
+        spent = self.options_spent + values.options_solved
+        self.options_spent = max(spent, int(_OPTIONS_PER_STEP * now) - 4 * MOST_OPTIONS)
+        self.solved_at, self.discoveries, self.is_forced = now, discoveries, False
+        return True
+
+    def most_options(self, now: int, values: ValueFunction) -> int:
+        return min(
+            int(_OPTIONS_PER_STEP * now) - self.options_spent - values.options_solved, MOST_OPTIONS
+        )

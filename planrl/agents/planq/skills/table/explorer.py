@@ -1,0 +1,165 @@
+"""Chooses a table's actions while it learns, and takes the steps that leave the label as it is.
+
+An attempt explores for a while: it tries what is untried, and otherwise follows optimistic values.
+Then it follows the plain values, so that later operators have their turn.
+"""
+
+import math
+
+import numpy as np
+
+from planrl.agents.planq.declared import DeclaredStruct, Field
+from planrl.agents.planq.skills.interface import Attempt
+from planrl.agents.planq.skills.stepping import take_step
+from planrl.agents.planq.skills.table.choice import Chooser, best_known_action, block_for
+from planrl.agents.planq.skills.table.model import TableModel
+from planrl.agents.planq.skills.table.policy import block_of
+from planrl.agents.planq.skills.table.recorder import (
+    FINE_SLOT,
+    OPERATOR,
+    PROBES,
+    SLOT,
+    Recorder,
+    record_step,
+)
+from planrl.agents.planq.skills.table.scout import NONE, scouting_action
+from planrl.agents.planq.skills.table.values import Block, action_value
+from planrl.jit import Floats, entry_point, kernel
+
+# An attempt explores for this many steps beyond those that it is expected to need.
+_EXPLORING_STEPS = 50
+# The best known way has failed once it has taken this many times its expected steps.
+_DEADLINE_FACTOR = 5
+# Each step pays for so many microseconds of solving a block again, and so many can be saved up.
+_WORK_PER_STEP, _MOST_CREDIT = 4, 20_000
+
+
+class Explorer(DeclaredStruct):
+    recorder: Recorder
+    chooser: Chooser
+    greedy: Block  # the model's, which tells whether a way is known
+    # By pair of the chooser's block: the recent tries that its hopes take in. Empty for none.
+    counted: Floats
+    explores_until: int  # in steps of the attempt
+    explores: bool
+    explored: bool  # an action has been taken for the sake of what it might show
+    credit: int
+    credited_at: int  # in steps of the stepper
+
+    FIELDS = {  # noqa: RUF012
+        "explores_until": Field(least=0),
+        "explores": Field(),
+        "credit": Field(),
+        "credited_at": Field(),
+    }
+
+    def follow(self, model: TableModel) -> None:
+        """Explore by a new model from the next attempt on."""
+        self.model, self.greedy, self._values = model, model.greedy, None
+        self._plain: dict[Block, Block] = {}
+
+    def run(self, attempt: Attempt, watcher: int, most_steps: int) -> None:
+        """Take steps for the operator in that row of the watchers. The last is not yet recorded."""
+        if attempt.steps == 0:
+            self.chooser.trail_length, self._values = 0, None
+            expected = self._expected_steps(watcher)
+            self.explores = attempt.may_explore or expected == math.inf
+            self.explores_until = self.explores * (
+                _EXPLORING_STEPS + int(expected if expected < math.inf else 0)
+            )
+            attempt.deadline = self.explores_until + 1
+        if (
+            attempt.steps == self.explores_until
+            and (expected := self._expected_steps(watcher)) < math.inf
+        ):
+            self.explores, self._values, attempt.explored = False, None, False
+            attempt.deadline = attempt.steps + int(_DEADLINE_FACTOR * (expected + 1))
+        if attempt.values is not self._values:
+            self.take_up(attempt, np.zeros(0))
+        last_step = self.explores_until if attempt.steps < self.explores_until else attempt.deadline
+        stepper = self.recorder.stepper
+        end, self.explored = stepper.steps + min(most_steps, last_step - attempt.steps), False
+        while not entry_point(_take_steps)(self, watcher, end):
+            self._solve_again(attempt)
+        attempt.explored |= self.explored
+
+    def take_up(self, attempt: Attempt, counted: Floats) -> None:
+        """Choose by the attempt's values, with hopes that take in these recent tries."""
+        model, block = self.model, block_of(attempt, self.model)
+        self._values, self.counted = attempt.values, counted
+        if not self.explores:
+            if block not in self._plain:
+                self._plain[block] = model.solved(block, None)
+            block = self._plain[block]
+        elif len(counted):
+            block = model.solved(block, counted)
+        self.chooser.block, self.chooser.fallback = (
+            block,
+            model.fallback if self.explores else model.greedy,
+        )
+
+    def _solve_again(self, attempt: Attempt) -> None:
+        """An action's tries have doubled since its hope was set. With no time to spare, stop exploring."""
+        steps, block, work = self.recorder.stepper.steps, self.chooser.block, self.model.work
+        self.credit = min(self.credit + _WORK_PER_STEP * (steps - self.credited_at), _MOST_CREDIT)
+        self.explores, self.credited_at, first = self.credit >= 0, steps, block.dynamics.first
+        self.take_up(
+            attempt, self.recorder.recent_tries[first : first + len(block.values)].flatten()
+        )
+        self.credit -= (self.model.work - work) * self.explores
+
+    def _expected_steps(self, watcher: int) -> float:
+        state, values = self.recorder.watchers[watcher, SLOT], self.greedy.values
+        return (
+            -self.model.horizon * math.log(values[state])
+            if state < len(values) and values[state]
+            else math.inf
+        )
+
+
+@kernel
+def _take_steps(explorer: Explorer, watcher: int, end: int) -> bool:
+    """Return true after a step that needs the loop, or false if the hopes are out of date."""
+    recorder, stepper = explorer.recorder, explorer.recorder.stepper
+    labeller = stepper.symbolic.labeller
+    while True:
+        action = _choose(explorer, watcher)
+        if action == NONE:
+            return False
+        take_step(stepper, action)
+        is_quiet = stepper.simulator.running and not (
+            labeller.atoms_changed or labeller.goal_changed
+        )
+        if stepper.steps >= end or not is_quiet:
+            return True
+        record_step(recorder, recorder.watchers[watcher, OPERATOR])
+
+
+@kernel(forceinline=True)
+def _choose(explorer: Explorer, index: int) -> int:
+    recorder, chooser, rng = explorer.recorder, explorer.chooser, explorer.recorder.stepper.rng
+    watcher, known = recorder.watchers[index], explorer.greedy.values
+    state = watcher[SLOT]
+    if explorer.explores or state >= len(known) or known[state] == 0:
+        action = scouting_action(recorder.scout, state, 1, rng)
+        if action == NONE and watcher[FINE_SLOT] != NONE:
+            action = scouting_action(recorder.fine_scout, watcher[FINE_SLOT], watcher[PROBES], rng)
+        explorer.explored |= action != NONE or state >= len(known) or known[state] == 0
+        if action != NONE:
+            return action
+    action, block = best_known_action(chooser, state, rng), block_for(chooser, state)
+    place = state - block.dynamics.first
+    if not explorer.explores or state >= len(known):
+        return action
+    # The action is a trial if its hope is what makes it the best.
+    plain = action_value(block, place, action, 0.0, False)
+    if plain >= block.values[place] * math.sqrt(math.sqrt(block.dynamics.step_discount)):
+        return action
+    explorer.explored, pair = True, place * len(chooser.scores) + action
+    if block.dynamics.first != chooser.block.dynamics.first or len(block.values) != len(
+        chooser.block.values
+    ):
+        return action
+    counted = explorer.counted[pair] if len(explorer.counted) else 0.0
+    is_stale = recorder.recent_tries[state, action] - counted > (block.tries[pair] + counted) / 2
+    return NONE if is_stale else action

@@ -1,0 +1,210 @@
+"""A table's experience as a graph over its present abstract states, as it stood at one moment.
+
+An edge is a state, an action, the next state or an exit, and an event. States are numbered by
+*family*: those that edges connect, or in which one ground operator has begun. So an operator need
+only solve its own family.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from planrl.agents.keys import KeyIndex
+from planrl.agents.planq.cost_scale import CostScale
+from planrl.agents.planq.skills.table import experience as column
+from planrl.agents.planq.skills.table.abstraction import Abstraction, Projection
+from planrl.agents.planq.skills.table.experience import TableExperience, rows_of
+from planrl.agents.planq.skills.table.values import EXIT
+from planrl.agents.planq.symbols.events import conditions
+from planrl.jit import Floats, FloatTable, Ints, IntTable
+from planrl.planning.task import positions_in
+
+
+class Rows(NamedTuple):
+    """The events and the amounts of a table's tallies."""
+
+    steps: tuple[IntTable, FloatTable]
+    entries: tuple[IntTable, FloatTable]
+    handovers: tuple[IntTable, FloatTable]
+
+    @staticmethod
+    def of(experience: TableExperience) -> "Rows":
+        return Rows(*map(rows_of, experience.tables()[:3]))
+
+
+class Transitions:
+    """Edges are sorted by pair, which is state * action_count + action."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        experience: TableExperience,
+        abstraction: Abstraction,
+        scale: CostScale,
+        actions: int,
+    ) -> None:
+        (steps, amounts), (entries, entry_counts), (handovers, handover_counts) = rows
+        self.rows, self.action_count, self._experience = rows, actions, experience
+        recorded = [
+            (steps, column.SCHEMA, column.SOURCE),
+            (steps, column.SCHEMA, column.TARGET),
+            (entries, column.SCHEMA, column.SOURCE),
+            (handovers, column.SCHEMA, column.SOURCE),
+            (handovers, column.NEXT_SCHEMA, column.NEXT_STATE),
+        ]
+        schemas, keys = (np.concatenate([part[0][:, part[n]] for part in recorded]) for n in (1, 2))
+        projection = abstraction.project(schemas, keys)
+        ends = np.cumsum([len(table) for table, _, _ in recorded])[:-1]
+        self.fine_sources, self.fine_targets = (
+            Projection(*(array[part] for array in projection))
+            for part in (slice(ends[0]), slice(ends[0], ends[1]))
+        )
+        numbers = self._number_states(
+            schemas, projection.keys, ends, entries[:, column.GROUND_NAME]
+        )
+        sources, targets, self.entry_states, origins, self.handover_states = np.split(numbers, ends)
+        self.entry_names, self.entry_counts = entries[:, column.GROUND_NAME], entry_counts[:, 0]
+        self._list_edges(sources * actions + steps[:, column.ACTION], targets, scale)
+        exits = self._edge_codes(
+            origins * actions + handovers[:, column.ACTION], EXIT, handovers[:, column.EVENT]
+        )
+        self.handover_edges = positions_of(exits, self._codes)
+        self.handover_names, self.handover_counts = (
+            handovers[:, column.NEXT_NAME],
+            handover_counts[:, 0],
+        )
+        self._list_conditions()
+        self.pooled = functools.cache(self._pooled)
+        """Returns the counts by edge and the tries by pair, where these conditions are present."""
+
+    def _number_states(self, schemas: Ints, keys: Ints, ends: Ints, entry_names: Ints) -> Ints:
+        is_state = (keys != column.FAILED) & (keys != column.SUCCEEDED)
+        distinct, firsts, found = np.unique(keys[is_state], return_index=True, return_inverse=True)
+        numbers = np.full(len(keys), EXIT)
+        numbers[is_state], self.state_count = found, len(distinct)
+        sources, targets, entered, _, _ = np.split(numbers, ends)
+        goes_on = targets != EXIT
+        families = components(
+            len(distinct),
+            np.append(sources[goes_on], entered),
+            np.append(targets[goes_on], entered[first_alike(entry_names)]),
+        )
+        order = np.argsort(families, kind="stable")
+        self.family_starts = np.append(
+            np.flatnonzero(np.diff(families[order], prepend=-1)), len(order)
+        )
+        self.schemas, self.index = schemas[is_state][firsts[order]], index_of(distinct[order])
+        return np.append(np.argsort(order), EXIT)[numbers]
+
+    def _list_edges(self, pairs: Ints, targets: Ints, scale: CostScale) -> None:
+        steps, amounts = self.rows.steps
+        self.event_keys = np.unique(steps[:, column.EVENT])
+        self.events = [self._experience.event(key) for key in self.event_keys.tolist()]
+        codes = self._edge_codes(pairs, targets, steps[:, column.EVENT])
+        self._codes, firsts, self._row_edges = np.unique(
+            codes, return_index=True, return_inverse=True
+        )
+        self.pairs, self.targets = pairs[firsts], targets[firsts]
+        self.edge_events = self._codes % max(len(self.events), 1)
+        pair_count = self.state_count * self.action_count
+        self.edge_starts = np.searchsorted(self.pairs, np.arange(pair_count + 1))
+        self.counts, measured, penalties, squares, distinct = (
+            np.bincount(self._row_edges, amounts[:, each], len(firsts))
+            for each in range(column.LEADING)
+        )
+        means = np.where(measured > 0, penalties / np.maximum(measured, 1), scale.unit)
+        self.discounts = np.exp(-scale.costs(means) / scale.horizon)
+        # Summing equal penalties leaves a variance that is only rounding.
+        is_noisy = squares / np.maximum(measured, 1) > (1 + 1e-6) * means**2
+        self.tries = self._tries(distinct, self.counts)
+        # Several outcomes in one context are chance. In different ones the PDDL may explain them.
+        cells = first_alike(pairs * 1_000_003 + steps[:, column.CONTEXT])
+        self.varies = np.zeros(pair_count, np.bool_)
+        self.varies[np.append(pairs[targets != targets[cells]], self.pairs[is_noisy])] = True
+
+    def _edge_codes(self, pairs: Ints, targets: Ints | int, event_keys: Ints) -> Ints:
+        codes = (pairs * (self.state_count + 1) + targets - EXIT) * len(self.events)
+        return np.asarray(codes + np.searchsorted(self.event_keys, event_keys))
+
+    def _tries(self, distinct: Floats, counts: Floats) -> Floats:
+        size = self.state_count * self.action_count
+        return np.maximum(
+            np.bincount(self.pairs, distinct, size), np.bincount(self.pairs, counts, size) > 0
+        )
+
+    def _list_conditions(self) -> None:
+        """Note for each step whether its context had each condition of the events at its pair."""
+        by_event = [conditions(event) for event in self.events]
+        self.conditions = frozenset().union(*by_event)
+        self._names = np.array(sorted(self.conditions), np.int64)
+        if not self.conditions:
+            return
+        starts = np.cumsum([0, *map(len, by_event)])
+        edges, positions = positions_in(starts, self.edge_events)
+        names = np.searchsorted(self._names, [name for names in by_event for name in names])
+        pairs, names = np.divmod(
+            np.unique(self.pairs[edges] * len(self._names) + names[positions]), len(self._names)
+        )
+        starts = np.searchsorted(pairs, np.arange(len(self.tries) + 1))
+        rows, positions = positions_in(starts, self.pairs[self._row_edges])
+        contexts = self.rows.steps[0][rows, column.CONTEXT]
+        # A step whose context was not recorded counts in every context.
+        self._rows, self._asked = rows[contexts != 0], names[positions[contexts != 0]]
+        self._was_present = self._experience.are_in(
+            self._names[self._asked], contexts[contexts != 0]
+        )
+
+    def _pooled(self, present: frozenset[int]) -> tuple[Floats, Floats]:
+        if not self.conditions:
+            return self.counts, self.tries
+        amounts, is_present = (
+            self.rows.steps[1],
+            np.array([n in present for n in self._names.tolist()]),
+        )
+        agrees = np.ones(len(amounts))
+        agrees[self._rows[is_present[self._asked] != self._was_present]] = 0.0
+        counts, distinct = (
+            np.bincount(self._row_edges, agrees * amounts[:, each], len(self.pairs))
+            for each in (column.COUNT, column.DISTINCT)
+        )
+        tries = self._tries(distinct, counts)
+        # An action that was never tried in such a context is expected to do as it did in others.
+        return np.where(tries[self.pairs] > 0, counts, self.counts), tries
+
+
+def components(count: int, ends: Ints, other_ends: Ints) -> Ints:
+    """Return for each of `count` items the least one that these links connect it to."""
+    heads = np.arange(count)
+    while len(ends):
+        first, second = heads[ends], heads[other_ends]
+        apart = first != second
+        ends, other_ends = ends[apart], other_ends[apart]
+        np.minimum.at(heads, np.maximum(first, second), np.minimum(first, second))
+        while not np.array_equal(heads, higher := heads[heads]):
+            heads = higher
+    return heads
+
+
+def first_alike(values: Ints) -> Ints:
+    """Return for each value the position at which it first occurs."""
+    _, firsts, numbers = np.unique(values, return_index=True, return_inverse=True)
+    return firsts[numbers]
+
+
+def positions_of(values: Ints, among: Ints) -> Ints:
+    """Return where each value is in a sorted array, or -1."""
+    positions = np.searchsorted(among, values)
+    return (
+        np.where(np.append(among, 0)[positions] == values, positions, -1)
+        if len(among)
+        else positions - 1
+    )
+
+
+def index_of(keys: Ints, spare: int = 1) -> KeyIndex:
+    """Return an index in which each key's slot is its position."""
+    index = KeyIndex()
+    index.keys, index.count = keys, len(keys)
+    index.resize(len(keys) + spare)
+    return index

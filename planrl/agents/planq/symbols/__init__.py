@@ -1,0 +1,1 @@
+"""Symbolic states as values, and names for their changes that carry over between states."""

@@ -1,0 +1,59 @@
+"""Keeps one observer's `ValueFunction` in step with what is learned, and with the task that it is on."""
+
+import functools
+from collections.abc import Callable
+
+from planrl.agents.planq.engine import PlanningEffort
+from planrl.agents.planq.execution.prices import Snapshot
+from planrl.agents.planq.execution.value_function import Task, ValueFunction
+from planrl.agents.planq.skills.interface import Policy
+from planrl.agents.symbolic.groundings import REMEMBERED_TASKS
+from planrl.agents.symbolic.observer import Observer
+from planrl.agents.symbolic.operators import Operators
+
+Tasks = Callable[[Operators], Task]
+
+
+def remembered_tasks(planner: str, objects_from_label: bool) -> Tasks:
+    """Return a function that gives what is known of a ground task, and keeps the latest."""
+    make = functools.partial(Task, planner=planner, objects_from_label=objects_from_label)
+    return functools.lru_cache(REMEMBERED_TASKS)(make)
+
+
+class Valuation:
+    def __init__(
+        self,
+        observer: Observer,
+        tasks: Tasks,
+        effort: PlanningEffort,
+        shares_envelopes: bool = True,
+    ) -> None:
+        self._observer, self._tasks, self._effort = observer, tasks, effort
+        self._shares_envelopes = shares_envelopes
+        self.snapshot: Snapshot | None = None
+        self.policies: list[Policy] = []
+        self._function: ValueFunction | None = None
+
+    def adopt(self, snapshot: Snapshot) -> None:
+        pairs = zip(snapshot.skills, snapshot.models, strict=True)
+        self.policies = [skill.policy(model, self._observer) for skill, model in pairs]
+        self.snapshot, self._function = snapshot, None
+
+    def invalidate(self, *_: object) -> None:
+        """Note that the observer has another task, or other names for its objects."""
+        self._function = None
+
+    def current(self) -> ValueFunction:
+        if self._function is None:
+            assert self.snapshot
+            task, observer = self._tasks(self._observer.operators), self._observer
+            parts = (
+                self.snapshot,
+                task,
+                observer,
+                self.policies,
+                self._effort,
+                self._shares_envelopes,
+            )
+            self._function = ValueFunction(*parts)
+        return self._function
