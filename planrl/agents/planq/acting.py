@@ -14,7 +14,7 @@ from planrl.agents.planq.execution.flicker import FlickerFilter
 from planrl.agents.planq.execution.planner import no_plan_error
 from planrl.agents.planq.execution.prices import Snapshot
 from planrl.agents.planq.execution.routes import Hint
-from planrl.agents.planq.execution.value_function import ValueFunction
+from planrl.agents.planq.execution.value_function import Question, ValueFunction
 from planrl.agents.planq.loop import Loop
 from planrl.agents.planq.skills.interface import DEFAULT_DEADLINE, Attempt
 from planrl.agents.planq.skills.stepping import random_action
@@ -208,7 +208,7 @@ class GreedyActor(Actor):
         elif not (observer.groundings.model.objects_from_label or observer.operators.variable_ids):
             if (
                 start is None
-                or values.distances(start, executor.goal, Hint()).of(start) == math.inf
+                or values.distances(Question(start, executor.goal)).of(start) == math.inf
             ):
                 self._is_new_episode = True
                 raise no_plan_error(observer)

@@ -7,7 +7,7 @@ import numpy as np
 from planrl.agents.archive import Arrays, NamedArrays, in_folder
 from planrl.agents.base import Agent
 from planrl.agents.knowledge import Knowledge
-from planrl.agents.planq import migration, resuming
+from planrl.agents.planq import resuming
 from planrl.agents.planq.acting import GreedyActor
 from planrl.agents.planq.cost_scale import CostScale
 from planrl.agents.planq.domain_learner import DomainLearner
@@ -17,11 +17,13 @@ from planrl.agents.planq.execution.flicker import Losses
 from planrl.agents.planq.execution.prices import Prices, Snapshot, key_of
 from planrl.agents.planq.execution.records import Records
 from planrl.agents.planq.loop import Loop
+from planrl.agents.planq.migration.conversion import convert
+from planrl.agents.planq.migration.layout import upgrade
 from planrl.agents.planq.saved_task import load_task, reading, task_state
 from planrl.agents.planq.skills.building import build_skills
 from planrl.agents.planq.skills.interface import Context, Skill
 from planrl.agents.planq.skills.stepping import Stepper
-from planrl.agents.planq.valuation import remembered_tasks
+from planrl.agents.planq.valuation import ActingTasks, remembered_tasks
 from planrl.agents.symbolic.grounded import GroundModel
 from planrl.agents.symbolic.scope import to_json
 from planrl.agents.symbolic.symbolic_state import update_symbolic_state
@@ -52,8 +54,9 @@ class DefaultEngine(Engine):
             context, self.skills, self.domain_learner, planner, EpisodeStarts(ground.starts)
         )
         self.attempts, self._acting_effort = loop.attempts, PlanningEffort()
-        # Actors list states apart from the learner, so that acting changes nothing of what it does.
-        self._acting_tasks = remembered_tasks(planner, model.objects_from_label)
+        self._acting_tasks = ActingTasks(
+            loop.valuation, remembered_tasks(planner, model.objects_from_label)
+        )
         self._learned: tuple[object, Snapshot] | None = None
 
     @property
@@ -141,9 +144,9 @@ class DefaultEngine(Engine):
                 {str(name): Losses(**each) for name, each in losses.items()}
             )
         self.domain_learner.load_state_dict(saved.within("repair"), self._is_same_task)
+        convert(saved, loop)
         for number, skill in enumerate(self.skills):
             skill.load_state_dict(saved.within(f"skill{number}"))
-        migration.load_by_operator(loop, saved, self._is_same_task)
         simulator.running = is_running and self._is_same_task
 
     def resume_state(self) -> NamedArrays:
@@ -154,4 +157,4 @@ class DefaultEngine(Engine):
             resuming.resume(self.loop, saved)
 
     def upgrade(self, saved: Arrays) -> Arrays:
-        return migration.upgrade(self.loop, saved)
+        return upgrade(saved, self)

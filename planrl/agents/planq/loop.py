@@ -31,6 +31,8 @@ _BLAMED_FACTOR = 2
 
 
 class Loop:
+    RESUMED = "schedule", "idle_steps", "has_plan", "solvable_start"
+
     def __init__(
         self,
         context: Context,

@@ -9,7 +9,7 @@ from planrl.agents.planq.execution.value_function import MOST_OPTIONS, ValueFunc
 
 # Values are solved afresh once the steps have grown by the first share, or by the second if no skill
 # has found anything new. They last for so many steps at least.
-_GROWTH, _QUIET_GROWTH, _LEAST_WAIT = 1 / 8, 1 / 2, 16
+_GROWTH, _QUIET_GROWTH, _LEAST_WAIT = 1 / 4, 1, 16
 # Each step pays for so many microseconds of modelling and solving, and for so many options.
 _WORK_PER_STEP, _OPTIONS_PER_STEP = 50, 0.5
 

@@ -20,6 +20,23 @@ def remembered_tasks(planner: str, objects_from_label: bool) -> Tasks:
     return functools.lru_cache(REMEMBERED_TASKS)(make)
 
 
+class ActingTasks:
+    """Gives actors copies of the learner's tasks, so that acting changes nothing of what it does."""
+
+    def __init__(self, learner: "Valuation", new_task: Callable[[Operators], Task]) -> None:
+        self._learner, self._new_task = learner, new_task
+        self._copy = functools.lru_cache(REMEMBERED_TASKS)(self._make)
+
+    def __call__(self, operators: Operators) -> Task:
+        return self._copy(operators)
+
+    def _make(self, operators: Operators) -> Task:
+        learner = self._learner
+        if learner.observer.operators is operators:
+            return learner.tasks(operators).copy()
+        return self._new_task(operators)
+
+
 class Valuation:
     def __init__(
         self,
@@ -28,7 +45,7 @@ class Valuation:
         effort: PlanningEffort,
         shares_envelopes: bool = True,
     ) -> None:
-        self._observer, self._tasks, self._effort = observer, tasks, effort
+        self.observer, self.tasks, self._effort = observer, tasks, effort
         self._shares_envelopes = shares_envelopes
         self.snapshot: Snapshot | None = None
         self.policies: list[Policy] = []
@@ -36,7 +53,7 @@ class Valuation:
 
     def adopt(self, snapshot: Snapshot) -> None:
         pairs = zip(snapshot.skills, snapshot.models, strict=True)
-        self.policies = [skill.policy(model, self._observer) for skill, model in pairs]
+        self.policies = [skill.policy(model, self.observer) for skill, model in pairs]
         self.snapshot, self._function = snapshot, None
 
     def invalidate(self, *_: object) -> None:
@@ -46,7 +63,7 @@ class Valuation:
     def current(self) -> ValueFunction:
         if self._function is None:
             assert self.snapshot
-            task, observer = self._tasks(self._observer.operators), self._observer
+            task, observer = self.tasks(self.observer.operators), self.observer
             parts = (
                 self.snapshot,
                 task,

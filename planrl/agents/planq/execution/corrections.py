@@ -4,6 +4,7 @@ The values already count the setbacks that learning has seen, at their frequenci
 corrected only once its setbacks are too many to be chance.
 """
 
+import math
 from dataclasses import dataclass, field
 
 from planrl.agents.planq.symbols.graph import State
@@ -13,18 +14,27 @@ from planrl.agents.planq.transition import AttemptResult, Ending
 # second number, so that a single one never is.
 _IMPLAUSIBLE, _LEAST_PROBABILITY = 1e-3, 0.01
 
+_LARGEST_COST = 1e4
+
 Choice = tuple[State, int]
 
 
 @dataclass
 class Corrections:
-    costs: dict[Choice, float] = field(default_factory=dict)  # what is added to each choice
+    costs: dict[int, float] = field(default_factory=dict)  # what is added to each operator's
+    corrected: set[Choice] = field(default_factory=set)  # where that was earned
     probabilities: dict[Choice, float] = field(default_factory=dict)  # of its setbacks so far
     # The choices since the last setback. To come back to one by successes alone is to go in a circle.
     successes: set[Choice] = field(default_factory=set)
 
-    def note(self, state: State, result: AttemptResult, setback_rate: float) -> None:
-        """Take in an attempt that was last chosen in `state`."""
+    def extra_cost(self, state: State, operator: int) -> float:
+        """A correction counts twice where it was earned, so that even a planner that is blind to
+        costs is made to try the operator from another state.
+        """
+        return self.costs[operator] if (state, operator) in self.corrected else 0.0
+
+    def note(self, state: State, result: AttemptResult, setback_rate: float) -> bool:
+        """Take in an attempt that was last chosen in `state`. Return whether a cost has risen."""
         choice = state, result.operator
         if result.ending == Ending.ACHIEVED and result.setback <= 0:
             is_wrong = choice in self.successes
@@ -42,4 +52,9 @@ class Corrections:
                 )
         if is_wrong:
             # Doubling gets past an alternative of any cost in few rounds.
-            self.costs[choice] = 2 * self.costs.get(choice, 0.0) + max(result.cost, 1.0)
+            self.corrected.add(choice)
+            lost = max(result.cost, 1.0) + (result.setback if result.setback < math.inf else 0.0)
+            self.costs[result.operator] = min(
+                2 * self.costs.get(result.operator, 0.0) + lost, _LARGEST_COST
+            )
+        return is_wrong

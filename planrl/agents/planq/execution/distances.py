@@ -4,6 +4,7 @@ A small task has all its states listed, and exact distances (`enumeration.py`). 
 planner (`routes.py`).
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 
@@ -48,6 +49,20 @@ class Distances(ABC):
     def route(self, state: State) -> Int32s | None:
         """Return a plan that is worth keeping for the next decision, since it was dear to find."""
         return None
+
+    def is_needed(self, state: State, operator: int) -> bool:
+        """Whether the plan after an operator exists, and misses the goal without it.
+
+        Steps that no longer apply are skipped (action elimination; Nakhost and Müller 2010), so an
+        operator is not needed merely because a later one undoes it.
+        """
+        graph = self.graph
+        if self.after(state, operator) == math.inf:
+            return False
+        for step in self.plan(graph.apply(state, operator)).tolist():
+            if graph.preconditions(step).hold_in(state):
+                state = graph.apply(state, step)
+        return not graph.meets(state, self.goal)
 
     def is_on_the_way(self, state: State, operator: int) -> bool:
         """Whether most of an operator's cost comes off the distance."""

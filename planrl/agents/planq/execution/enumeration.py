@@ -1,5 +1,6 @@
 """Exact distances, for a task whose reachable states are few enough to list."""
 
+import copy
 import math
 from collections.abc import Hashable
 
@@ -9,6 +10,7 @@ from planrl.agents.planq.cost_scale import TOLERANCE
 from planrl.agents.planq.execution.distances import Distances
 from planrl.agents.planq.symbols.events import Symbols
 from planrl.agents.planq.symbols.graph import Goal, State, StateGraph
+from planrl.garbage import collector_paused
 from planrl.jit import Bools, Floats, Int32s, Ints, entry_point, kernel
 
 
@@ -18,40 +20,61 @@ class ReachableStates:
     def __init__(self, graph: StateGraph, most_states: int) -> None:
         self._graph, self._most_states, self.is_small = graph, most_states, most_states > 0
         self.numbers: dict[State, int] = {}
-        self._edges: list[tuple[int, int, int]] = []
-        self._arrivals: tuple[int, Ints, Ints, Ints] | None = None
+        self.roots: list[State] = []  # those that brought new states
+        self._edges: list[int] = []  # the target, the source and the operator of each
+        self._truths: dict[int, Bools] = {}
+        self._arrivals: tuple[Ints, Ints, Ints] | None = None
 
     def add(self, root: State) -> bool:
         """Return whether the state is listed now."""
         if root in self.numbers or not self.is_small:
             return root in self.numbers
+        self.roots = [*self.roots, root]
         known, fresh, edges = self.numbers, {root: len(self.numbers)}, []
-        for state in (queue := [root]):
-            for operator, successor in self._graph.successors(state).items():
-                if (number := known.get(successor, fresh.get(successor))) is None:
-                    number = fresh[successor] = len(known) + len(fresh)
-                    queue.append(successor)
-                edges.append((number, fresh[state], operator))
-            if len(known) + len(fresh) > self._most_states:
-                self.is_small = False
-                return False
+        with collector_paused():
+            for source, state in enumerate(queue := [root], len(known)):
+                for operator, successor in self._graph.successors(state).items():
+                    if (number := fresh.get(successor)) is None and (
+                        number := known.get(successor)
+                    ) is None:
+                        number = fresh[successor] = len(known) + len(fresh)
+                        queue.append(successor)
+                    edges += number, source, operator
+                if len(known) + len(fresh) > self._most_states:
+                    self.is_small = False
+                    return False
         known |= fresh
         self._edges += edges
         return True
 
     def distances(self, goal: Goal, costs: Floats) -> list[float]:
         """Return the distance of each state, by its number."""
-        count, wanted = len(self.numbers), self._graph.literals(goal)
-        if self._arrivals is None or self._arrivals[0] != count:
-            targets, sources, operators = np.array(sorted(self._edges), np.int64).reshape(-1, 3).T
-            starts = np.searchsorted(targets, np.arange(count + 1))
-            self._arrivals = count, starts, sources.copy(), operators.copy()
-        _, starts, sources, operators = self._arrivals
-        true, false = wanted
-        queued = np.array([true <= a and false.isdisjoint(a) for a, _ in self.numbers], np.bool_)
+        count, (true, false) = len(self.numbers), self._graph.literals(goal)
+        if self._arrivals is None or len(self._arrivals[0]) != count + 1:
+            edges = np.array(self._edges, np.int64).reshape(-1, 3)
+            targets, sources, operators = edges[np.argsort(edges[:, 0], kind="stable")].T.copy()
+            self._arrivals = np.searchsorted(targets, np.arange(count + 1)), sources, operators
+        starts, sources, operators = self._arrivals
+        queued = np.ones(count, np.bool_)
+        for atom in true | false:
+            queued &= self._holds(atom) == (atom in true)
         distances, queue = np.where(queued, 0.0, np.inf), np.argsort(~queued, kind="stable")
         entry_point(_spread)(starts, sources, costs[operators], distances, queue, queued)
         return distances.tolist()  # type: ignore[no-any-return]
+
+    def copy(self) -> "ReachableStates":
+        other = copy.copy(self)
+        other.numbers, other._edges, other._truths = (
+            dict(self.numbers),
+            self._edges[:],
+            dict(self._truths),
+        )
+        return other
+
+    def _holds(self, atom: int) -> Bools:
+        if len(self._truths.get(atom, ())) != len(self.numbers):
+            self._truths[atom] = np.array([atom in atoms for atoms, _ in self.numbers], np.bool_)
+        return self._truths[atom]
 
 
 @kernel
@@ -108,10 +131,7 @@ class ExactDistances(Distances):
         """Leave out the operators into dead ends, and those that the plan after them does not need."""
         distance, found = self.of(state), []
         for operator, successor in self.graph.successors(state).items():
-            after = self.of(successor)
-            if after < distance - TOLERANCE / 2 or (
-                after < math.inf and not self._works(state, self.plan(successor))
-            ):
+            if self.of(successor) < distance - TOLERANCE / 2 or self.is_needed(state, operator):
                 found.append(operator)
         return found
 
@@ -132,7 +152,3 @@ class ExactDistances(Distances):
             if step is None or self.of(state) - self.of(successors[step]) <= self.costs[step] / 2:
                 return count
             state, count = successors[step], count + 1
-
-    def _works(self, state: State, steps: Int32s) -> bool:
-        end = self.graph.follow(state, steps.tolist())
-        return end is not None and self.graph.meets(end, self.goal)

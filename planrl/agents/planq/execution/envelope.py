@@ -73,6 +73,7 @@ class Envelope:
         prices: Prices,
         policy_of: Callable[[int], Policy],
         horizon: float,
+        most_options: int,
     ) -> None:
         self.symbols, self.horizon, self.distance = distances.symbols, horizon, distances.of
         self._prices, self._options = prices, dict[State, list[Option]]()
@@ -81,22 +82,26 @@ class Envelope:
         # Which states have read each one's value, and so must be solved again when it changes.
         self._readers, self._solving = defaultdict[State, set[State]](set), root
         self.solved = 0
-        nearest_first, stale = sorted(choices, key=distances.of), set(choices)
+        self._distances, self.choices, self._stale = distances, choices, set(choices)
+        self._room = most_options - sum(map(len, choices.values()))
         for _ in range(_MOST_PASSES):
-            for state in nearest_first:
-                if state in stale:
-                    stale.remove(state)
+            for state in sorted(choices, key=distances.of) if self._stale else ():
+                if state in self._stale:
+                    self._stale.remove(state)
                     self._solving, self.solved = state, self.solved + len(choices[state])
                     options = [
                         self._option(state, each, policy_of(each)) for each in choices[state]
                     ]
                     if options != self._options.get(state):
                         self._options[state] = options
-                        stale |= self._readers[state]
-            if not stale:
-                break
+                        self._stale |= self._readers[state]
 
     def options(self, state: State) -> list[Option]:
+        """A state to which only an accident leads joins the envelope, if there is room."""
+        if self._room > 0 and state not in self.choices and 0 < self.distance(state) < math.inf:
+            self.choices[state] = self._distances.choices(state)
+            self._room -= len(self.choices[state])
+            self._stale.add(state)
         self._readers[state].add(self._solving)
         return self._options.get(state, [])
 

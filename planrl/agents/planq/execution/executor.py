@@ -57,6 +57,10 @@ class Verdict(NamedTuple):
 class Executor:
     """Holds the episode's state. What has been learned is given to each call, as `values`."""
 
+    RESUMED = (
+        "attempt corrections state goal question is_dead_end is_experiment rest route looks".split()
+    )  # noqa: RUF012, SIM905
+
     def __init__(self, observer: Observer, flicker: FlickerFilter) -> None:
         self.observer, self.flicker, self._symbolic = observer, flicker, observer.symbolic
         self.attempt, self.corrections = Attempt(IDLE), Corrections()
@@ -64,6 +68,7 @@ class Executor:
         """What the label gave last, but for any flicker that is being ignored."""
         self.goal: Goal = frozenset()
         self.decision: Decision | None = None
+        self.question: Question | None = None  # to which that was the answer
         self.is_dead_end = self.is_experiment = self._has_skipped = False
         # The way to the goal once the running operator has had its effects.
         self.rest, self.route = 0.0, None  # type: tuple[float, Int32s | None]
@@ -130,11 +135,13 @@ class Executor:
             may_be_flicker
             and not is_same
             and self.flicker.ignores(
-                values.symbols, before, state, operator, self.goal, step.action
+                values.symbols, before, state, self._lost(values, state, status), step.action
             )
         ):
             return self._ignore_flicker()
         setback = 0.0 if is_planned else self._setback(decision, option, state, is_same)
+        if setback > 0:
+            self.corrections.successes.clear()  # What has been undone may be done again.
         verdict = (
             Verdict(status, setback)
             if is_same
@@ -152,7 +159,7 @@ class Executor:
     def reconsider(self, values: ValueFunction) -> None:
         """Turn to another option if that is better from the present observation."""
         if self.decision and not self.flicker.grace:
-            option = self._best(values, self.state, self.decision.options, self.attempt.operator)
+            option = self._best(values, self.decision, self.attempt.operator)
             if option and option.operator != self.attempt.operator:
                 self._adopt(self.decision, option, self.state, True)
 
@@ -166,6 +173,15 @@ class Executor:
         is_known = is_on_route and self.route is not None
         self.route = self.route[successes - 1 :] if is_known else None  # type: ignore[index]
         self.attempt, self.decision, self._has_skipped = Attempt(IDLE), None, True
+
+    def recall_decision(self, values: ValueFunction) -> None:
+        """Ask the last question again, in a run that is resumed."""
+        self.decision = values.decide(self.question) if self.question else None
+        for option in self.decision.options if self.decision and not self.is_experiment else ():
+            if option.operator == self.attempt.operator:
+                self.attempt.values = option.values
+        if self.flicker.grace:
+            self._ignore_flicker()
 
     def plan(self, values: ValueFunction) -> list[int]:
         """Return the running operator and those that are expected to follow it."""
@@ -200,7 +216,7 @@ class Executor:
     def reground(self, renumbering: Renumbering) -> None:
         """Follow the observer to a new task, perhaps in the middle of reading a label."""
         self.attempt.operator = int(renumbering.renumber(self.attempt.operator))
-        self.attempt.start, self.decision = None, None
+        self.attempt.start = self.decision = self.question = None
         self.state, self.corrections = StateGraph.present(self._symbolic), Corrections()
         self.goal = frozenset(self._symbolic.labeller.goal.get().tolist())
         self.route = None if self.route is None else renumbering.survivors(self.route)
@@ -216,6 +232,14 @@ class Executor:
             return IN_PROGRESS
         status = entry_point(outcome)(self._symbolic, self.attempt.operator, step.terminated)
         return INTERRUPTED if step.won and status == FAILED else status
+
+    def _lost(self, values: ValueFunction, observed: State, status: int) -> frozenset[int]:
+        """Return the atoms whose change has ended the attempt, or has made another operator better."""
+        true, false = values.symbols.graph.preconditions(self.attempt.operator)
+        changed = self.state.atoms ^ observed.atoms
+        if status == FAILED:
+            return changed & (true | false) or changed
+        return self.state.atoms - observed.atoms - true
 
     def _ignore_flicker(self) -> Verdict:
         self._symbolic.active_in[self.attempt.operator] = self._symbolic.revision
@@ -238,7 +262,14 @@ class Executor:
         """`running` is an operator that could go on, or IDLE."""
         graph = values.symbols.graph
         goes_on_alone = running != IDLE and not graph.preconditions(running).hold_in(state)
-        question = Question(state, self.goal, hint, (running,) * goes_on_alone, most_options)
+        question = Question(
+            state,
+            self.goal,
+            hint,
+            (running,) * goes_on_alone,
+            most_options,
+            tuple(self.corrections.costs.items()),
+        )
         decision = values.decide(question)
         if (
             not decision.options
@@ -246,43 +277,38 @@ class Executor:
             and (resumed := self._resumable())
         ):
             decision = values.decide(question._replace(outlasting=resumed))
-        best = self._best(values, state, decision.options, running)
-        if not values.task.states.is_small and (
-            avoided := self._doubted(values, state, decision, best)
-        ):
-            # The planner has offered only a few of the operators, so it is asked for another.
+        best = self._best(values, decision, running)
+        if avoided := self._doubted(values, decision, best):
+            # Only the likely operators were offered, so the others are asked for.
             decision = values.decide(question._replace(hint=hint._replace(avoided=avoided)))
-            best = self._best(values, state, decision.options, running)
+            best = self._best(values, decision, running)
         return decision, best
 
-    def _best(
-        self, values: ValueFunction, state: State, options: list[Option], running: int
-    ) -> Option | None:
-        usable = [option for option in options if self._may_run(option.operator)]
+    def _best(self, values: ValueFunction, decision: Decision, running: int) -> Option | None:
+        usable = [option for option in decision.options if self._may_run(option.operator)]
         if len(usable) < 2:
             return usable[0] if usable else None
-        return min(
-            usable,
-            key=lambda option: (
-                self._cost(values, state, option) - _LEAST_GAIN * (option.operator == running)
-            ),
-        )
 
-    def _cost(self, values: ValueFunction, state: State, option: Option) -> float:
+        def cost(option: Option) -> float:
+            extra = self.corrections.extra_cost(decision.question.state, option.operator)
+            return self._cost(values, option) + extra - _LEAST_GAIN * (option.operator == running)
+
+        return min(usable, key=cost)
+
+    def _cost(self, values: ValueFunction, option: Option) -> float:
         """Return the cost-to-go by an option, less a constant. One that knows no way comes last."""
         operator, horizon = option.operator, values.snapshot.horizon
         value = option.factor * values.policy_of(operator).value(operator, option.values)
-        cost = -horizon * math.log(max(value, 1e-30 * option.values.success, 1e-300))
-        return cost + self.corrections.costs.get((state, operator), 0.0)
+        return -horizon * math.log(max(value, 1e-30 * option.values.success, 1e-300))
 
     def _doubted(
-        self, values: ValueFunction, state: State, decision: Decision, best: Option | None
+        self, values: ValueFunction, decision: Decision, best: Option | None
     ) -> tuple[int, ...]:
-        """Return the options that cannot run, know no way or were corrected, if the best is one."""
+        """Return the options that cannot run or know no way, if the best is one."""
 
         def is_doubted(option: Option) -> bool:
             operator = option.operator
-            if (state, operator) in self.corrections.costs or not self._may_run(operator):
+            if not self._may_run(operator):
                 return True
             return (
                 not decision.may_repeat
@@ -340,21 +366,20 @@ class Executor:
             ending = Ending.TIMED_OUT if is_cut_off else Ending.REPLACED
         result = AttemptResult(
             attempt.operator, ending, attempt.steps, attempt.cost, attempt.start, state, setback,
-            self.rest, attempt.explored,
+            self.rest, attempt.explored, attempt.searched,
         )  # fmt: skip
         return Verdict(status, setback, result)
 
     def _correct(self, values: ValueFunction, result: AttemptResult) -> bool:
-        """Return whether there are corrections, which the next choice must then take into account."""
+        """Return whether the attempt has raised its operator's cost for this episode."""
         record = values.prices.record(result.operator) if result.setback else None
-        self.corrections.note(
+        return self.corrections.note(
             self.state, result, record.setbacks / record.weight if record else 0.0
         )
-        return bool(self.corrections.costs)
 
     def _adopt(self, decision: Decision, option: Option | None, state: State, is_new: bool) -> None:
         distances, self.state, self.decision = decision.distances, state, decision
-        self.is_experiment = self._has_skipped = False
+        self.question, self.is_experiment, self._has_skipped = decision.question, False, False
         self.is_dead_end = option is None and distances.of(state) > 0
         if option is None:
             self.rest, self.route = 0.0, None

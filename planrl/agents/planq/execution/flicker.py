@@ -10,7 +10,7 @@ import math
 from dataclasses import dataclass, field
 
 from planrl.agents.planq.symbols.events import Kind, Symbols
-from planrl.agents.planq.symbols.graph import Goal, State
+from planrl.agents.planq.symbols.graph import State
 
 # An atom has come straight back if it took at most this many steps, and it must have so often.
 _QUICK_STEPS, _LEAST_RETURNS = 2, 3
@@ -55,6 +55,8 @@ class Losses:
 class FlickerFilter:
     """Follows one stream. Only one that `learns` adds to `losses`, which are by predicate."""
 
+    RESUMED = "lost", "held", "predicates", "waited", "grace"
+
     losses: dict[str, Losses]
     learns: bool
     # The loss that is being waited out: the atoms, and those of them that held before.
@@ -85,20 +87,14 @@ class FlickerFilter:
         symbols: Symbols,
         state: State,
         observed: State,
-        operator: int,
-        goal: Goal,
+        lost: frozenset[int],
         action: int | None,
     ) -> bool:
-        """Take in a change that would end an operator's attempt, and tell whether to ignore it.
+        """Take in a change of the `lost` atoms that would end an attempt, and tell whether to ignore it.
 
         `action` is the one before it, or None if the skill does not try others.
         """
-        graph, changed = symbols.graph, state.atoms ^ observed.atoms
-        needed = [graph.preconditions(operator), graph.literals(goal)]
-        lost = frozenset().union(
-            *(true & state.atoms | false - state.atoms for true, false in needed)
-        )
-        lost = lost & changed or changed
+        graph = symbols.graph
         events = symbols.explain(state, observed), symbols.explain(observed, state)
         unexplained = {
             c.name for event in events for c in event if c.kind in (Kind.ADD, Kind.DELETE)

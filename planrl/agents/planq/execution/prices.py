@@ -5,6 +5,7 @@ it was clumsy. With n attempts and k = _OPTIMISM * log(all attempts), it charges
 cost, as if k further attempts had been free.
 """
 
+import copy
 import functools
 import math
 from typing import NamedTuple
@@ -19,10 +20,16 @@ from planrl.agents.symbolic.observer import Observer
 from planrl.jit import Floats
 
 _OPTIMISM = 3.0
+# Each operator costs this much more, so that of two plans that cost the same the shorter is taken.
+_TIE_BREAKER = 3 * TOLERANCE
 # One timeout may be bad luck.
 _TIMEOUTS_TO_CHARGE = 2
 # A learner tries an operator again once the steps since its last timeout are this many times its waste.
 _WAIT_PER_WASTE = 50
+
+
+Raises = tuple[tuple[int, float], ...]
+"""Operators, and how much more each costs."""
 
 
 class Snapshot(NamedTuple):
@@ -50,19 +57,29 @@ class Prices:
         self._free = _OPTIMISM * math.log(2 + attempts) if snapshot.explores else 0.0
         pooled = [records.get((key, None)) for key in operators.schema_keys.tolist()]
         costs = np.array([self._measured_cost(record) for record in pooled])[schemas]
-        self.surcharges = operators.declared_costs * operators.problem.minimises_cost
+        self.surcharges = operators.declared_costs * operators.problem.minimises_cost + _TIE_BREAKER
         for operator, record in self._own_records(operators.schema_keys.tolist()):
             costs[operator] = self._measured_cost(record)
             self.surcharges[operator] += record.waste * self._is_distrusted(record)
         for skill, model in zip(snapshot.skills, snapshot.models, strict=True):
             if (said := model.usual_costs(symbols)) is not None:
                 np.copyto(costs, said, where=operators.of_schemas(skill.names))
-        self.costs = np.maximum(costs + self.surcharges, TOLERANCE)
+        self.costs = costs + self.surcharges
 
     @functools.cached_property
     def for_planner(self) -> Floats:
         """Whole steps, since noise in the fractions would bend straight plans into zigzags."""
         return np.where(self.costs < 1, self.costs, np.rint(self.costs))
+
+    def raised(self, corrections: Raises) -> "Prices":
+        """Return these prices, with more added for some operators."""
+        raised = copy.copy(self)
+        raised.costs, raised.surcharges = self.costs.copy(), self.surcharges.copy()
+        vars(raised).pop("for_planner", None)
+        for operator, cost in corrections:
+            raised.costs[operator] += cost
+            raised.surcharges[operator] += cost
+        return raised
 
     def record(self, operator: int) -> Record | None:
         return self._snapshot.records.nearest(key_of(self._observer, operator))

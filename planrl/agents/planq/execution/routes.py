@@ -48,7 +48,10 @@ class PlannedDistances(Distances):
         self._planner, self._root, self._avoided = planner, root, hint.avoided
         self._schemas, self._distances = symbols.operators.schemas, dict[State, float]()
         self.searches = 0
-        kept = hint.steps if hint.is_valid else self._still_useful(root, hint.steps)
+        kept = hint.steps if hint.is_valid else None
+        # Searching again among interchangeable operators is quicker than checking a long route.
+        if not (hint.is_valid or symbols.names.are_interchangeable):
+            kept = self._still_useful(root, hint.steps)
         if kept is None or hint.avoided or (len(kept) <= SHORT_PLAN and not hint.is_valid):
             found = self._search(root)
             if kept is None or (found is not None and self._rank(found) < self._rank(kept)):
@@ -103,11 +106,18 @@ class PlannedDistances(Distances):
                 and (self._schemas[each] in schemas or added & self.graph.effects(each).true)
             ]
             alike.sort(key=self.costs.item)
-            found += [each for each in alike[:_MOST_ALTERNATIVES] if self._is_needed(state, each)]
+            found += [each for each in alike[:_MOST_ALTERNATIVES] if self.is_needed(state, each)]
         return found
 
     def surroundings(self, state: State, is_certain: bool) -> Hashable:
-        return np.unique(self._schemas[self.plan(state)]).tobytes() if is_certain else None
+        schemas = np.bincount(self._schemas[self.plan(state)]).nonzero()[0].tobytes()
+        if is_certain:
+            return schemas
+        successors = self.graph.successors
+        has_ways_back = all(
+            state in successors(each).values() for each in successors(state).values()
+        )
+        return schemas if has_ways_back else None
 
     def repeats(self, state: State, operator: int) -> int:
         self.after(state, operator)
@@ -117,12 +127,6 @@ class PlannedDistances(Distances):
     @property
     def _only_reorders(self) -> bool:
         return self.is_long and not self.symbols.names.are_interchangeable
-
-    def _is_needed(self, state: State, operator: int) -> bool:
-        if self.after(state, operator) == math.inf:
-            return False
-        end = self.graph.follow(state, self.plan(self.graph.apply(state, operator)).tolist())
-        return end is None or not self.graph.meets(end, self.goal)
 
     def _without(self, state: State, operator: int) -> Int32s | None:
         """Return the rest of a state's route, if one of its steps can be brought forward."""

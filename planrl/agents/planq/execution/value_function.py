@@ -1,5 +1,6 @@
 """Gives the options in any symbolic state, from envelopes that are solved on demand and kept."""
 
+import copy
 import math
 import time
 from collections.abc import Hashable
@@ -15,7 +16,7 @@ from planrl.agents.planq.execution.envelope import (
     one_of_each_schema,
 )
 from planrl.agents.planq.execution.planner import replanners
-from planrl.agents.planq.execution.prices import Prices, Snapshot
+from planrl.agents.planq.execution.prices import Prices, Raises, Snapshot
 from planrl.agents.planq.execution.routes import Hint, PlannedDistances
 from planrl.agents.planq.skills.interface import Option, Policy
 from planrl.agents.planq.symbols.events import Symbols
@@ -39,12 +40,22 @@ class Task:
 
     def __init__(self, operators: Operators, planner: str, objects_from_label: bool) -> None:
         check_planner_name(planner)
-        self.symbols, self.replanner = Symbols(operators), replanners(planner)
+        self.symbols, self._planner, self.replanner = (
+            Symbols(operators),
+            planner,
+            replanners(planner),
+        )
         most_states = _MOST_LABELLED_STATES if objects_from_label else _MOST_STATES
         may_list = planner == "auto" and len(operators.schemas) <= _MOST_OPERATORS
         self.states = ReachableStates(self.symbols.graph, most_states * may_list)
         if not may_list:
             self.replanner(operators)  # A planner that does not suit the task says so now.
+
+    def copy(self) -> "Task":
+        """Return a task that lists further states, and asks the planner, apart from this one."""
+        other = copy.copy(self)
+        other.states, other.replanner = self.states.copy(), replanners(self._planner)
+        return other
 
     def planned(self, goal: Goal, prices: Prices, root: State, hint: Hint) -> PlannedDistances:
         planner = self.replanner(self.symbols.operators)
@@ -58,9 +69,11 @@ class Question(NamedTuple):
     # Operators that may run though their preconditions do not hold, since their invariants do.
     outlasting: tuple[int, ...] = ()
     most_options: int = MOST_OPTIONS
+    corrections: Raises = ()
 
 
 class Decision(NamedTuple):
+    question: Question
     options: list[Option]
     distances: Distances
     may_repeat: bool = False  # the best option stays so for as long as its schema is on the way
@@ -89,12 +102,27 @@ class ValueFunction:
         self._schemas, operators = task.symbols.operators.schemas, task.symbols.operators
         self._skills = [skills.get(name, 0) for name in operators.names]
         self.is_certain = all(model.is_certain for model in snapshot.models)
-        self._exact: dict[Goal, ExactDistances] = {}
+        self._exact: dict[tuple[Goal, Raises], ExactDistances] = {}
         self._known: dict[Hashable, list[Option]] = {}
         self._situation: list[Hashable] = []
         self.solved: list[Question] = []
         """The questions whose envelopes are kept. Asked again in order, they give the same ones."""
         self.options_solved = 0
+
+    def goals(self) -> list[tuple[Goal, Raises]]:
+        """Return those whose exact distances are kept."""
+        return list(self._exact)
+
+    def replay(
+        self, roots: list[State], goals: list[tuple[Goal, Raises]], questions: list[Question]
+    ) -> None:
+        """Come to keep what another function of the same snapshot did."""
+        for root in roots:
+            self.task.states.add(root)
+        for goal, corrections in goals:
+            self._keep_exact(goal, corrections)
+        for question in questions:
+            self.decide(question)
 
     def skill_of(self, operator: int) -> int:
         return self._skills[self._schemas[operator]]
@@ -102,44 +130,59 @@ class ValueFunction:
     def policy_of(self, operator: int) -> Policy:
         return self.policies[self._skills[self._schemas[operator]]]
 
-    def distances(self, state: State, goal: Goal, hint: Hint) -> Distances:
-        states = self.task.states
+    def distances(self, question: Question) -> Distances:
+        state, goal, corrections, states = (
+            question.state,
+            question.goal,
+            question.corrections,
+            self.task.states,
+        )
         if states.add(state) and states.is_small:
-            if goal not in self._exact:
-                if len(self._exact) == _MOST_ENVELOPES:
-                    self._exact.clear()
-                started, costs = time.perf_counter(), self.prices.costs
-                self._exact[goal] = ExactDistances(self.symbols, goal, costs, states)
+            if (goal, corrections) not in self._exact:
+                started = time.perf_counter()
+                self._keep_exact(goal, corrections)
                 self._effort.note(1, started)
-            return self._exact[goal]
+            return self._exact[goal, corrections]
         self.task.replanner(self.symbols.operators)  # It must not compile on the clock.
         started = time.perf_counter()
-        distances = self.task.planned(goal, self.prices, state, hint)
+        distances = self.task.planned(goal, self._prices(corrections), state, question.hint)
         self._effort.note(distances.searches, started)
         return distances
 
     def decide(self, question: Question) -> Decision:
         """Return the options in a state. There are none at the goal, or in a dead end."""
-        state, goal, hint, outlasting, _ = question
-        distances = self.distances(state, goal, hint)
-        if distances.of(state) == 0 or (distances.of(state) == math.inf and not outlasting):
-            return Decision([], distances)
+        state, goal, hint, outlasting, _, corrections = question
+        distances = self.distances(question)
+        if (distance := distances.of(state)) == 0 or (distance == math.inf and not outlasting):
+            return Decision(question, [], distances)
         situation = [policy.situation() for policy in self.policies]
         if situation != self._situation or len(self.solved) == _MOST_ENVELOPES:
             self._situation, self._known, self.solved = situation, {}, []
-        states = self.task.states
+        states, is_in_doubt = self.task.states, bool(hint.avoided or corrections)
         is_whole = states.is_small and len(states.numbers) <= _FEW_STATES
-        if self.symbols.names.are_interchangeable and not (is_whole or outlasting or hint.avoided):
+        if self.symbols.names.are_interchangeable and not (is_whole or outlasting or is_in_doubt):
             return self._decide_by_surroundings(question, distances)
-        key = state, goal, outlasting, hint.avoided
+        key = state, goal, outlasting, hint.avoided, corrections
         if key not in self._known:
-            first = [each for each in outlasting if distances.after(state, each) < math.inf]
-            first += [each for each in distances.choices(state) if each not in first]
-            choices = nearby_states(
-                distances, state, first, self._budget(question, distances, first)
+            # When the best options have failed, any operator may be the way out.
+            others = (
+                list(self.symbols.applicable(state))[:_MOST_PLANNED_OPTIONS] if is_in_doubt else []
             )
-            self._known[key] = self._solve(question, distances, choices) if first else []
-        return Decision(self._known[key], distances)
+            wanted = dict.fromkeys([*outlasting, *distances.choices(state), *others])
+            first = [each for each in wanted if distances.after(state, each) < math.inf]
+            budget = self._budget(question, distances, first)
+            choices = nearby_states(distances, state, first, budget)
+            self._known[key] = self._solve(question, distances, choices, budget) if first else []
+        return Decision(question, self._known[key], distances)
+
+    def _keep_exact(self, goal: Goal, corrections: Raises) -> None:
+        if len(self._exact) == _MOST_ENVELOPES:
+            self._exact.clear()
+        costs = self._prices(corrections).costs
+        self._exact[goal, corrections] = ExactDistances(self.symbols, goal, costs, self.task.states)
+
+    def _prices(self, corrections: Raises) -> Prices:
+        return self.prices.raised(corrections) if corrections else self.prices
 
     def _decide_by_surroundings(self, question: Question, distances: Distances) -> Decision:
         """Along a long plan of interchangeable operators, most states have the same values."""
@@ -148,14 +191,14 @@ class ValueFunction:
         key = (state, question.goal) if surroundings is None else (surroundings, *names.values())
         if key not in self._known:
             self._known[key] = self._solve(
-                question, distances, one_of_each_schema(distances, state)
+                question, distances, one_of_each_schema(distances, state), 0
             )
         by_schema = {self._schemas[operator]: operator for operator in names}
         options = [
             Option(by_schema[self._schemas[operator]], values, factor)
             for operator, values, factor in self._known[key]
         ]
-        return Decision(options, distances, self.is_certain)
+        return Decision(question, options, distances, self.is_certain)
 
     def _budget(self, question: Question, distances: Distances, first: list[int]) -> int:
         if not isinstance(distances, PlannedDistances):
@@ -165,8 +208,17 @@ class ValueFunction:
         most = 2 * len(first) + 1 if distances.is_long else _MOST_PLANNED_OPTIONS
         return min(most, question.most_options)
 
-    def _solve(self, question: Question, distances: Distances, choices: Choices) -> list[Option]:
-        envelope = Envelope(distances, choices, self.prices, self.policy_of, self.snapshot.horizon)
+    def _solve(
+        self, question: Question, distances: Distances, choices: Choices, budget: int
+    ) -> list[Option]:
+        envelope = Envelope(
+            distances,
+            choices,
+            self._prices(question.corrections),
+            self.policy_of,
+            self.snapshot.horizon,
+            budget,
+        )
         self.solved.append(question)
         self.options_solved += envelope.solved
         if (
@@ -177,5 +229,8 @@ class ValueFunction:
             for state, operators in choices.items():
                 after = [distances.graph.apply(state, operator) for operator in operators]
                 if all(each in choices or distances.of(each) == 0 for each in after):
-                    self._known.setdefault((state, question.goal, (), ()), envelope.options(state))
+                    self._known.setdefault(
+                        (state, question.goal, (), (), question.corrections),
+                        envelope.options(state),
+                    )
         return envelope.options(question.state)

@@ -11,7 +11,7 @@ of one decision. So a higher value is better, and a death or a dead end is worth
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -77,7 +77,7 @@ class Attempt:
     """One run of an operator, while it is under way."""
 
     operator: int
-    values: Values = Values(1.0, 1.0)
+    values: Values = field(default=Values(1.0, 1.0), compare=False)
     start: State | None = None
     steps: int = 0
     cost: float = 0.0
@@ -86,6 +86,7 @@ class Attempt:
     # A skill may set these while the agent learns.
     deadline: int = DEFAULT_DEADLINE  # the attempt is cut off after this many steps
     explored: bool = False  # it has left a known way in order to try an action
+    searched: bool = False  # the skill knew no way where it began
 
 
 class SkillModel:
@@ -266,5 +267,5 @@ class Skill(ABC):
         """Take `resume_state` back, and return the model with which the learner was exploring."""
         return self.model(explores=True)
 
-    def resume_episode(self, symbols: Symbols, state: State, attempt: Attempt | None) -> None:  # noqa: B027
+    def resume_episode(self, saved: Arrays, attempt: Attempt | None) -> None:  # noqa: B027
         """Go on with the saved episode. `attempt` is the one under way, if it is this skill's."""

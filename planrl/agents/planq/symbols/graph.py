@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from planrl.agents.planq.symbols.single_valued import single_valued_predicates
 from planrl.agents.symbolic.operators import Operators
 from planrl.agents.symbolic.symbolic_state import SymbolicState
 from planrl.jit import Int32s, Ints, entry_point
 from planrl.planning import replanning
+from planrl.planning.pddl.model import Atom
 from planrl.planning.search.transitions import START, Transitions, transit
 
 REMEMBERED_STATES = 1 << 14
@@ -44,11 +46,15 @@ class StateGraph:
             self._strips.positive_count,
             self._strips.complement,
         )
-        extension = operators.task.extension
+        self._single_valued, extension = (
+            single_valued_predicates(operators.problem),
+            operators.task.extension,
+        )
         self._transitions = Transitions(extension) if extension else None
         remembered = functools.lru_cache(REMEMBERED_STATES)
         self.successors = remembered(self._successors)
         """Returns, for each applicable operator that changes a state, the state after it."""
+        self.apply = remembered(self._apply_anywhere)
         self.preconditions, self.effects = (
             remembered(self._preconditions),
             remembered(self._effects),
@@ -65,8 +71,26 @@ class StateGraph:
     def meets(self, state: State, goal: Goal) -> bool:
         return self.literals(goal).hold_in(state)
 
-    def apply(self, state: State, operator: int) -> State:
-        """Return `state` with the operator's effects, whether or not its preconditions hold."""
+    def _apply_anywhere(self, state: State, operator: int) -> State:
+        """Return `state` with the operator's effects, whether or not its preconditions hold.
+
+        If they do not, a single-valued atom that it adds replaces any other value that holds.
+        """
+        if not self.preconditions(operator).hold_in(state):
+            replaced = {self._variable(atom) for atom in self.effects(operator).true} - {None}
+            atoms = frozenset(
+                [atom for atom in state.atoms if self._variable(atom) not in replaced]
+            )
+            state = State(atoms, state.numbers)
+        return self._apply(state, operator)
+
+    def _variable(self, atom: int) -> Atom | None:
+        """Return a single-valued atom without its value."""
+        parts = self.operators.task.atoms[atom]
+        position = self._single_valued.get(parts[0])
+        return None if position is None else parts[:position] + parts[position + 1 :]
+
+    def _apply(self, state: State, operator: int) -> State:
         if self._transitions is None:
             added, deleted = self.effects(operator)
             return State(state.atoms - deleted | added)
@@ -80,7 +104,7 @@ class StateGraph:
         for operator in steps:
             if not self.preconditions(operator).hold_in(state):
                 return None
-            state = self.apply(state, operator)
+            state = self._apply(state, operator)
         return state
 
     def completed(self, state: State) -> State:
@@ -106,15 +130,20 @@ class StateGraph:
         return replanning.State(atoms, np.frombuffer(state.numbers))
 
     def _successors(self, state: State) -> dict[int, State]:
-        found = {}
-        for trigger in (*state.atoms, self._positive_count):
-            for operator in self._triggered(trigger):
-                if self.preconditions(operator).hold_in(state):
-                    found[operator] = self.apply(state, operator)
-        return {operator: found[operator] for operator in sorted(found) if found[operator] != state}
+        atoms, found = state.atoms, []
+        for trigger in (*atoms, self._positive_count):
+            for operator, (true, false) in self._triggered(trigger):
+                if (
+                    true <= atoms
+                    and false.isdisjoint(atoms)
+                    and (after := self._apply(state, operator)) != state
+                ):
+                    found.append((operator, after))
+        return dict(sorted(found))
 
-    def _triggered_by(self, atom: int) -> list[int]:
-        return _row(self.operators.trigger_starts, self.operators.triggered, atom)
+    def _triggered_by(self, atom: int) -> list[tuple[int, Literals]]:
+        operators = _row(self.operators.trigger_starts, self.operators.triggered, atom)
+        return [(operator, self.preconditions(operator)) for operator in operators]
 
     def _preconditions(self, operator: int) -> Literals:
         strips = self._strips

@@ -10,10 +10,11 @@ from collections import Counter
 
 import numpy as np
 
+from planrl.agents.planq.symbols.single_valued import single_valued_predicates
 from planrl.agents.symbolic.operators import Operators
 from planrl.jit import IntTable
 from planrl.jit.hashing import text_key
-from planrl.planning.pddl.model import Atom, Formula, Literal, Problem, Schema
+from planrl.planning.pddl.model import Literal
 
 
 class OperatorNames:
@@ -78,31 +79,6 @@ class OperatorNames:
                 kept.remove(position)
                 free.remove(position)
         return free
-
-
-def single_valued_predicates(problem: Problem) -> dict[str, int]:
-    """Return the predicates with an argument that operators only ever replace, and its position."""
-    replaced: dict[str, set[int]] = {}
-    for schema in problem.schemas:
-        for atom in _atoms(schema.effects, True):
-            positions = _replaced_positions(schema, atom)
-            replaced[atom[0]] = replaced.get(atom[0], positions) & positions
-    return {predicate: max(positions) for predicate, positions in replaced.items() if positions}
-
-
-def _replaced_positions(schema: Schema, added: Atom) -> set[int]:
-    return {
-        position
-        for deleted in _atoms(schema.effects, False)
-        for position in range(1, len(added))
-        if deleted[:position] + deleted[position + 1 :] == added[:position] + added[position + 1 :]
-    }
-
-
-def _atoms(formulas: tuple[Formula, ...], positive: bool) -> list[Atom]:
-    return [
-        part.atom for part in formulas if isinstance(part, Literal) and part.positive == positive
-    ]
 
 
 def _count_distinct(rows: IntTable, columns: list[int]) -> int:

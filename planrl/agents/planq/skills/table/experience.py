@@ -6,11 +6,11 @@ variables, which `Abstraction.project` turns into the key of those that are kept
 
 import numpy as np
 
-from planrl.agents.keys import note
+from planrl.agents.keys import find, note
 from planrl.agents.knowledge import Tallies, row_of
 from planrl.agents.planq.symbols.events import Change, Event
 from planrl.jit import Bools, FloatTable, Ints, IntTable, kernel
-from planrl.jit.hashing import bytes_key
+from planrl.jit.hashing import bytes_key, sequence_key
 
 # Columns of a step. Its event and its context are keys of definitions, and 0 if they are empty.
 SCHEMA, SOURCE, ACTION, TARGET, EVENT, CONTEXT = range(6)
@@ -25,7 +25,9 @@ AMOUNTS = COUNT, MEASURED, PENALTIES, SQUARES, DISTINCT, LEADING = range(6)
 # episode began. Its columns are SCHEMA, SOURCE, and the operator's full and short names.
 GROUND_NAME, NAME = 2, 3
 
-# A handover is an entry that followed an exit. Its columns are SCHEMA, SOURCE, ACTION, and these.
+# A handover is an entry that followed an exit. Its columns are SCHEMA, SOURCE, ACTION, EVENT and these.
+# NEXT_NAME extends the first operator's short name by the next one's, or is just the latter if the
+# first is not known.
 NEXT_STATE, _, NEXT_SCHEMA, NEXT_NAME = range(TARGET, TARGET + 4)
 
 
@@ -52,7 +54,8 @@ class TableExperience:
             rows[:, -1] = np.array([change.amount for change in changes]).view(np.int64)  # type: ignore[union-attr]
             rows[:, 0] = self._keys[defined] = bytes_key(rows.tobytes())
             for row in rows:
-                tally(self.definitions, row)
+                if find(self.definitions.index, sequence_key(0, row)) < 0:
+                    tally(self.definitions, row)
         return self._keys[defined]
 
     def event(self, key: int) -> Event:

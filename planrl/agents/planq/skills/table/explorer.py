@@ -34,6 +34,10 @@ _DEADLINE_FACTOR = 5
 _WORK_PER_STEP, _MOST_CREDIT = 4, 20_000
 
 
+_TRIAL_SHARE = 0.25
+_NO_TRIES = np.zeros(0)
+
+
 class Explorer(DeclaredStruct):
     recorder: Recorder
     chooser: Chooser
@@ -57,13 +61,17 @@ class Explorer(DeclaredStruct):
         """Explore by a new model from the next attempt on."""
         self.model, self.greedy, self._values = model, model.greedy, None
         self._plain: dict[Block, Block] = {}
+        # Fields are slow to set, so these tell whether they need to be.
+        self._blocks: tuple[Block, ...] = ()
+        self._counted: Floats | None = None
 
     def run(self, attempt: Attempt, watcher: int, most_steps: int) -> None:
         """Take steps for the operator in that row of the watchers. The last is not yet recorded."""
         if attempt.steps == 0:
             self.chooser.trail_length, self._values = 0, None
             expected = self._expected_steps(watcher)
-            self.explores = attempt.may_explore or expected == math.inf
+            attempt.searched = expected == math.inf
+            self.explores = attempt.may_explore or attempt.searched
             self.explores_until = self.explores * (
                 _EXPLORING_STEPS + int(expected if expected < math.inf else 0)
             )
@@ -75,7 +83,7 @@ class Explorer(DeclaredStruct):
             self.explores, self._values, attempt.explored = False, None, False
             attempt.deadline = attempt.steps + int(_DEADLINE_FACTOR * (expected + 1))
         if attempt.values is not self._values:
-            self.take_up(attempt, np.zeros(0))
+            self.take_up(attempt, _NO_TRIES)
         last_step = self.explores_until if attempt.steps < self.explores_until else attempt.deadline
         stepper = self.recorder.stepper
         end, self.explored = stepper.steps + min(most_steps, last_step - attempt.steps), False
@@ -86,27 +94,27 @@ class Explorer(DeclaredStruct):
     def take_up(self, attempt: Attempt, counted: Floats) -> None:
         """Choose by the attempt's values, with hopes that take in these recent tries."""
         model, block = self.model, block_of(attempt, self.model)
-        self._values, self.counted = attempt.values, counted
+        self._values = attempt.values
+        if counted is not self._counted:
+            self.counted = self._counted = counted
         if not self.explores:
             if block not in self._plain:
                 self._plain[block] = model.solved(block, None)
             block = self._plain[block]
         elif len(counted):
             block = model.solved(block, counted)
-        self.chooser.block, self.chooser.fallback = (
-            block,
-            model.fallback if self.explores else model.greedy,
-        )
+        if (blocks := (block, model.fallback if self.explores else model.greedy)) != self._blocks:
+            self._blocks = self.chooser.block, self.chooser.fallback = blocks
 
     def _solve_again(self, attempt: Attempt) -> None:
         """An action's tries have doubled since its hope was set. With no time to spare, stop exploring."""
-        steps, block, work = self.recorder.stepper.steps, self.chooser.block, self.model.work
+        steps, block = self.recorder.stepper.steps, self.chooser.block
         self.credit = min(self.credit + _WORK_PER_STEP * (steps - self.credited_at), _MOST_CREDIT)
         self.explores, self.credited_at, first = self.credit >= 0, steps, block.dynamics.first
         self.take_up(
             attempt, self.recorder.recent_tries[first : first + len(block.values)].flatten()
         )
-        self.credit -= (self.model.work - work) * self.explores
+        self.credit -= self.chooser.block.work * self.explores
 
     def _expected_steps(self, watcher: int) -> float:
         state, values = self.recorder.watchers[watcher, SLOT], self.greedy.values
@@ -151,11 +159,16 @@ def _choose(explorer: Explorer, index: int) -> int:
     place = state - block.dynamics.first
     if not explorer.explores or state >= len(known):
         return action
-    # The action is a trial if its hope is what makes it the best.
-    plain = action_value(block, place, action, 0.0, False)
-    if plain >= block.values[place] * math.sqrt(math.sqrt(block.dynamics.step_discount)):
+    # The action is a trial if its hope is worth a good part of its cost.
+    dynamics, pair = block.dynamics, place * len(chooser.scores) + action
+    edge = dynamics.edge_starts[pair]
+    discount = dynamics.discounts[edge] if edge < dynamics.edge_starts[pair + 1] else 1.0
+    if (
+        action_value(block, place, action, 0.0, False)
+        >= block.values[place] * discount**_TRIAL_SHARE
+    ):
         return action
-    explorer.explored, pair = True, place * len(chooser.scores) + action
+    explorer.explored = True
     if block.dynamics.first != chooser.block.dynamics.first or len(block.values) != len(
         chooser.block.values
     ):

@@ -3,6 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from planrl.agents.planq.skills.table.transitions import (
 from planrl.agents.planq.skills.table.values import EXIT, Block, Dynamics, solve
 from planrl.agents.planq.symbols.events import DEATH, Event, Kind, Symbols, is_success
 from planrl.agents.planq.symbols.graph import State
+from planrl.jit.hashing import extend_key
 from planrl.jit import Bools, Floats, Ints, entry_point
 
 NO_WAY = 10.0
@@ -26,12 +28,24 @@ NO_WAY = 10.0
 # actions that have shown chance, plus the second, and grows with the mean tries.
 _CHANCE_HOPE, _LEAST_HOPE = 1.0, 0.1
 _HOPE_POWER = 2.0
+# The worth of an exit whose event cannot happen, and which so is worth as much as staying.
+_UNLIMITED = 1e250
 _BACKUPS_PER_MICROSECOND, _ROWS_PER_MICROSECOND, _MICROSECONDS_PER_BLOCK = 30, 2, 40
 
 
 @dataclass(frozen=True)
 class TableValues(Values):
     block: Block | None = None
+
+
+class Handovers(NamedTuple):
+    """Where an operator has begun after some origins: each a state, an action and an event."""
+
+    origins: Ints
+    states: Ints
+    probabilities: Floats
+    is_unseen: Bools  # by origin: whether the operator never has
+    origins_by_edge: Ints
 
 
 class Family:
@@ -57,6 +71,7 @@ class Family:
             step_discount=math.exp(-1 / model.horizon),
             source_starts=np.searchsorted(arrivals, np.arange(end - first + 1)),
             sources=origins,
+            order=np.argsort(-model.nearness[first:end], kind="stable"),
             is_ambiguous=model.is_ambiguous[first:end],
             tolerance=TOLERANCE / model.horizon,
             queue=np.zeros(end - first, np.int64),
@@ -75,23 +90,28 @@ class Family:
             (e, leaves, np.flatnonzero(self._kinds == k)) for e, leaves, k in found if e or leaves
         ]
 
-    def _handovers(
-        self, group: int, name: int, first: int, end: int
-    ) -> tuple[Ints, Ints, Floats, Bools]:
-        """Say in which states from `first` up to `end` an operator has begun after a group's edges.
+    def are_likely(self, edges: Ints, counts: Floats) -> Bools:
+        """Tell whether each edge has most of its pair's count."""
+        pairs = self._graph.pairs[self.edges] - self.pairs.start
+        return np.asarray(2 * counts[edges] > np.bincount(pairs, counts)[pairs[edges]])
 
-        Returns the edge, the state and the probability of each, and which edges have none.
-        """
+    def _handovers(self, group: int, names: tuple[int, int], first: int, end: int) -> Handovers:
+        """Say in which states from `first` up to `end` an operator has begun after a group's edges."""
         graph, edges = self._graph, self.groups[group][2]
-        rows = np.flatnonzero(graph.handover_names == name)
-        places, states = (
-            positions_of(graph.handover_edges[rows], edges + self.edges.start),
+        origins, places = np.unique(
+            graph.edge_origins[edges + self.edges.start], return_inverse=True
+        )
+        rows = np.flatnonzero(
+            (graph.handover_names == extend_key(*names)) | (graph.handover_names == names[1])
+        )
+        found, states = (
+            positions_of(graph.handover_origins[rows], origins),
             graph.handover_states[rows],
         )
-        kept = (places >= 0) & (first <= states) & (states < end)
-        places, counts = places[kept], graph.handover_counts[rows[kept]]
-        totals = np.bincount(places, counts, len(edges))
-        return places, states[kept] - first, counts / totals[places], totals == 0
+        kept = (found >= 0) & (first <= states) & (states < end)
+        found, counts = found[kept], graph.handover_counts[rows[kept]]
+        totals = np.bincount(found, counts, len(origins))
+        return Handovers(found, states[kept] - first, counts / totals[found], totals == 0, places)
 
 
 class TableModel(SkillModel):
@@ -110,14 +130,18 @@ class TableModel(SkillModel):
             10 * _MICROSECONDS_PER_BLOCK + len(transitions.rows.steps[0]) // _ROWS_PER_MICROSECOND
         )
         tried, retried = transitions.tries > 0, transitions.tries > 1
-        chance = transitions.varies.sum() / max(retried.sum(), 1)
+        chance = (transitions.varies | transitions.is_noisy).sum() / max(retried.sum(), 1)
         self._optimism = (_CHANCE_HOPE * chance + _LEAST_HOPE) * (
             transitions.tries[tried].mean() if tried.any() else 1
         )
         self._family, self._blocks = functools.cache(self._make_family), dict[object, TableValues]()
+        self.nearness = np.zeros(transitions.state_count)
         self.greedy = self._alone(False)
         """Every state's value if only a success counts, with no optimism."""
+        self.nearness = self.greedy.values
+        self.greedy.dynamics.order = np.argsort(-self.nearness, kind="stable")
         self.fallback = self._alone(True) if explores else self.greedy
+        self.work += self.greedy.work + self.fallback.work
         self._list_classes()
 
     def hopes(self, tries: Floats) -> Floats:
@@ -128,37 +152,36 @@ class TableModel(SkillModel):
     def solved(self, like: Block, more_tries: Floats | None) -> Block:
         """Return a block like another, with the hopes that more tries leave, or with none."""
         hopes = like.tries[:0] if more_tries is None else self.hopes(like.tries + more_tries)
-        self.work += _MICROSECONDS_PER_BLOCK
         return self._solved(
             like.dynamics, like.counts, like.worths, like.capped, like.tries, hopes, like.success
         )
 
     def usual_costs(self, symbols: Symbols) -> Floats:
         operators = symbols.operators
-        by_schema = [self._schema_cost(symbols, schema) for schema in range(len(operators.names))]
-        classes = np.append(self._classes, -1)[positions_of(operators.keys, self._names)]
-        return np.where(
-            classes < 0,
-            np.array(by_schema)[operators.schemas],
-            np.append(self._class_costs, 0)[classes],
-        )
+        by_schema = np.array([self._schema_cost(key) for key in operators.schema_keys.tolist()])
+        costs, known = by_schema[operators.schemas], positions_of(operators.keys, self._names)
+        for operator in np.flatnonzero(known < 0).tolist() if self._followers else ():
+            costs[operator] *= symbols.names.of(operator) not in self._followers
+        costs[known >= 0] = self._class_costs[self._classes[known[known >= 0]]]
+        return np.asarray(costs)
 
     def solve(self, state: State, operator: int, cost_to_go: CostToGo) -> TableValues:
         symbols = cost_to_go.symbols
         success = cost_to_go.value(symbols.graph.apply(state, operator))
-        schema = int(symbols.operators.schemas[operator])
+        schema_key = int(symbols.operators.schema_keys[symbols.operators.schemas[operator]])
         own_class = self._class_of.get(symbols.names.ground(operator))
         if own_class is None and symbols.names.are_interchangeable:
-            own_class = self._commonest_class(int(symbols.operators.schema_keys[schema]))
+            own_class = self._commonest_class(schema_key)
         if own_class is None:
-            return TableValues(
-                success * math.exp(-self._schema_cost(symbols, schema) / self.horizon), success
+            cost = self._schema_cost(schema_key) * (
+                symbols.names.of(operator) not in self._followers
             )
+            return TableValues(success * math.exp(-cost / self.horizon), success)
         family, entries, weights = self._entries(own_class)
         present = symbols.context(state) & self.transitions.conditions
         counts, tries = self.transitions.pooled(present)
         counts, tries = counts[family.edges], tries[family.pairs]
-        worths, capped = self._worths(family, state, operator, cost_to_go)
+        worths, capped = self._worths(family, counts, state, operator, cost_to_go)
         # Exits whose values differ by less than the tolerance give the same block.
         rounded = np.rint(np.log(np.append(worths, success) + 1e-300) * (self.horizon / TOLERANCE))
         key = own_class, present, rounded.tobytes(), capped.tobytes()
@@ -168,57 +191,75 @@ class TableModel(SkillModel):
                 family.dynamics, counts, worths, capped, tries, self.hopes(tries), success
             )
             typical = self._typical(block.values[entries], weights) or success * math.exp(-NO_WAY)
-            self._blocks[key] = TableValues(typical, success, block)
+            self._blocks[key], self.work = (
+                TableValues(typical, success, block),
+                self.work + block.work,
+            )
         return self._blocks[key]
 
     def _worths(
-        self, family: Family, state: State, operator: int, cost_to_go: CostToGo
+        self, family: Family, counts: Floats, state: State, operator: int, cost_to_go: CostToGo
     ) -> tuple[Floats, Bools]:
         symbols, distance = cost_to_go.symbols, cost_to_go.distance
-        worths, capped = (
-            np.ones(len(family.dynamics.targets)),
-            np.zeros(len(family.dynamics.targets), np.bool_),
-        )
+        size = len(family.dynamics.targets)
+        worths, capped = np.full(size, np.inf), np.zeros(size, np.bool_)
         for group, (event, is_exit, edges) in enumerate(family.groups):
             after = symbols.replay(
                 state, event if is_exit else symbols.without_gains(event), operator
             )
             if after is None:
                 worths[edges] = 0.0
-            elif after == state and not is_success(event):
-                worths[edges], capped[edges] = (1e200 if is_exit else 1.0), is_exit
-            elif not is_exit:
-                # The attempt goes on. No gain counts, since that is for another operator to aim at.
-                with_it, without = (
-                    distance(symbols.graph.apply(s, operator)) for s in (after, state)
-                )
-                if with_it > without:
-                    worths[edges] = math.exp((without - with_it) / self.horizon)
+                continue
+            if after == state and not is_success(event):
+                # The event cannot happen here. Where its edges lead instead is known only by trying.
+                if is_exit or (
+                    event[0].kind == Kind.OPERATOR and event[0].name != symbols.names.of(operator)
+                ):
+                    worths[edges], capped[edges] = _UNLIMITED, True
+                continue
+            if not is_exit:
+                done = symbols.graph.apply(after, operator)
+                if distance(done) <= distance(symbols.graph.apply(state, operator)) + TOLERANCE:
+                    continue
+                if (
+                    distance(after) == math.inf
+                ):  # Only this operator's invariant leads on from there.
+                    worths[edges] = cost_to_go.value(done)
+                    continue
+            if options := cost_to_go.options(after):
+                values = [
+                    self._after(family, group, operator, after, each, symbols) for each in options
+                ]
+                worths[edges] = functools.reduce(np.maximum, values)
             else:
-                options = cost_to_go.options(after)
-                worths[edges] = (
-                    functools.reduce(
-                        np.maximum, [self._after(family, group, after, o, symbols) for o in options]
-                    )
-                    if options
-                    else cost_to_go.value(after)
+                worths[edges] = cost_to_go.value(after)
+            if not is_exit:
+                capped[edges] = not options
+            elif not is_success(event):
+                capped[edges] = distance(after) >= distance(state) or (
+                    event[0].kind == Kind.OPERATOR and family.are_likely(edges, counts)
                 )
-                capped[edges] = not is_success(event) and distance(after) >= distance(state)
         return worths, capped
 
     def _after(
-        self, family: Family, group: int, state: State, option: Option, symbols: Symbols
+        self,
+        family: Family,
+        group: int,
+        operator: int,
+        state: State,
+        option: Option,
+        symbols: Symbols,
     ) -> Floats | float:
         """Return an option's value after each exit of a group, by where it has begun after those."""
         values, name = option.values, symbols.applicable(state).get(option.operator)
         if not isinstance(values, TableValues) or values.block is None or name is None:
             return option.factor * values.typical
         first, known = values.block.dynamics.first, values.block.values
-        places, states, probabilities, is_unseen = family.handovers(
-            group, name, first, first + len(known)
+        origins, states, probabilities, is_unseen, by_edge = family.handovers(
+            group, (symbols.names.of(operator), name), first, first + len(known)
         )
-        expected = np.bincount(places, probabilities * known[states], len(is_unseen))
-        return option.factor * np.where(is_unseen, values.typical, expected)
+        expected = np.bincount(origins, probabilities * known[states], len(is_unseen))
+        return option.factor * np.where(is_unseen, values.typical, expected)[by_edge]
 
     def _typical(self, values: Floats, weights: Floats) -> float:
         """A learner hopes for the best entry. Those with no known way are left out."""
@@ -240,7 +281,7 @@ class TableModel(SkillModel):
             dynamics=dynamics, counts=counts, worths=worths, capped=capped, tries=tries, hopes=hopes, success=success,
             values=np.zeros(len(dynamics.queue)),
         )  # fmt: skip
-        self.work += entry_point(solve)(block) // _BACKUPS_PER_MICROSECOND
+        block.work = _MICROSECONDS_PER_BLOCK + entry_point(solve)(block) // _BACKUPS_PER_MICROSECOND
         return block
 
     def _alone(self, is_optimistic: bool) -> Block:
@@ -251,8 +292,10 @@ class TableModel(SkillModel):
             for test in (DEATH.__eq__, is_success)
         )
         hopes = self.hopes(graph.tries) if is_optimistic else np.zeros(0)
+        is_exit = graph.targets == EXIT
+        worths = np.where(is_exit, 1.0 - dies, np.inf)
         return self._solved(
-            dynamics, graph.counts, 1.0 - dies, ~(dies | succeeds), graph.tries, hopes, 1.0
+            dynamics, graph.counts, worths, is_exit & ~(dies | succeeds), graph.tries, hopes, 1.0
         )
 
     def _make_family(self, first: int, end: int) -> Family:
@@ -278,7 +321,14 @@ class TableModel(SkillModel):
         self._class_costs = np.where(
             weights > 0, costs / np.maximum(weights, 1e-9), NO_WAY * self.horizon
         )
-        self._entries, self._schema_costs = functools.cache(self._entries_of), dict[int, float]()
+        self._entries, self._schema_cost = (
+            functools.cache(self._entries_of),
+            functools.cache(self._mean_cost_of),
+        )
+        # An operator that was never applicable, and whose effects come with others', takes no steps.
+        self._followers = {
+            c.name for event in graph.events for c in event if c.kind == Kind.FOLLOWER
+        }
         self._commonest_class = functools.cache(self._commonest_class_of)
 
     def _entries_of(self, own_class: int) -> tuple[Family, Ints, Floats]:
@@ -294,22 +344,9 @@ class TableModel(SkillModel):
         ]
         return int(np.bincount(classes).argmax()) if len(classes) else None
 
-    def _schema_cost(self, symbols: Symbols, schema: int) -> float:
+    def _mean_cost_of(self, schema_key: int) -> float:
         """Return the cost of an operator that has never been applicable, by its schema's."""
-        graph, operators = self.transitions, symbols.operators
-        if (key := int(operators.schema_keys[schema])) not in self._schema_costs:
-            rows = graph.schemas[graph.entry_states] == key
-            if weight := self._entry_weights[rows].sum():
-                cost = self._entry_costs[rows].sum() / weight
-            else:
-                # One whose effects have only ever come with another's takes no steps of its own.
-                followers = {
-                    c.name for event in graph.events for c in event if c.kind == Kind.FOLLOWER
-                }
-                own = np.flatnonzero(operators.schemas == schema).tolist() if followers else []
-                is_free = not rows.any() and any(
-                    symbols.names.of(each) in followers for each in own
-                )
-                cost = 0.0 if is_free else 1.0 if self.explores else NO_WAY * self.horizon
-            self._schema_costs[key] = float(cost)
-        return self._schema_costs[key]
+        rows = self.transitions.schemas[self.transitions.entry_states] == schema_key
+        if weight := self._entry_weights[rows].sum():
+            return float(self._entry_costs[rows].sum() / weight)
+        return 1.0 if self.explores else NO_WAY * self.horizon

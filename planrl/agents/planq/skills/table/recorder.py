@@ -1,6 +1,5 @@
 """Records each step for every operator that could be running, whichever took it (off-policy)."""
 
-
 from planrl.agents.knowledge import Tallies
 from planrl.agents.planq.declared import DeclaredStruct, Field
 from planrl.agents.planq.skills.stepping import Stepper
@@ -14,12 +13,12 @@ from planrl.agents.symbolic.symbolic_state import IN_PROGRESS, SUCCEEDED, is_act
 from planrl.jit import Bools, FloatTable, Ints, IntTable, kernel
 from planrl.jit.hashing import extend_key
 
-# Columns of `watchers`. Python gives the first five: the operator, its names or 0 if it is not
-# applicable, and the key of the next step's event. The rest describe its abstract state.
+# Columns of `watchers`. Python gives the first four: the operator, its full name or 0 if it is not
+# applicable, its short name, and the key of the next step's event. The rest are its abstract state.
 OPERATOR, GROUND_NAME, NAME, EVENT = range(4)
 RECORDED, SLOT, FINE_SLOT, PROBES = range(4, 8)
 # Columns of `exits`.
-_SCHEMA, _SOURCE, _ACTION, _EVENT, _IS_WANTED = range(5)
+_SCHEMA, _SOURCE, _ACTION, _EVENT, _NAME, _IS_WANTED = range(6)
 # Beyond so many handovers at one step, only those after a success or the running operator count.
 _MOST_HANDOVERS = 256
 
@@ -122,13 +121,15 @@ def record_step(recorder: Recorder, running: int) -> None:
             _compare(recorder, slot, extend_key(observation, operator), schema, watcher[SLOT])
         number = tally(recorder.steps, row[: column.CONTEXT + 1])
         amounts = recorder.steps.own[number]
-        amounts[column.MEASURED] += 1.0
-        amounts[column.PENALTIES] += penalty
-        amounts[column.SQUARES] += penalty * penalty
+        # A bonus for winning pays for this goal, and would make the step look free under any other.
+        if not (stepper.won and penalty < 0):
+            amounts[column.MEASURED] += 1.0
+            amounts[column.PENALTIES] += penalty
+            amounts[column.SQUARES] += penalty * penalty
         amounts[column.DISTINCT] += is_distinct
         amounts[column.LEADING] += operator == running or not recorder.has_led[schema]
         recorder.has_led[schema] = True
-        if status != IN_PROGRESS:
+        if status != IN_PROGRESS or row[column.EVENT]:
             found, recorder.exit_count = (
                 recorder.exits[recorder.exit_count],
                 recorder.exit_count + 1,
@@ -138,6 +139,7 @@ def record_step(recorder: Recorder, running: int) -> None:
                 row[column.SOURCE],
                 action,
             )
+            found[_NAME] = watcher[NAME]
             found[_EVENT], found[_IS_WANTED] = (
                 row[column.EVENT],
                 status == SUCCEEDED or operator == running,
@@ -162,18 +164,18 @@ def record_entries(recorder: Recorder) -> None:
     for index in range(recorder.count):
         locate(recorder, index)
         watcher = recorder.watchers[index]
-        if not watcher[NAME]:
+        if not watcher[GROUND_NAME]:
             continue
         schema_key = operators.schema_keys[operators.schemas[watcher[OPERATOR]]]
         row[column.SCHEMA], row[column.SOURCE] = schema_key, watcher[RECORDED]
         row[column.GROUND_NAME], row[column.NAME] = watcher[GROUND_NAME], watcher[NAME]
         tally(recorder.entries, row[: column.NAME + 1])
-        row[column.NEXT_SCHEMA], row[column.NEXT_NAME] = schema_key, watcher[NAME]
-        row[column.NEXT_STATE] = watcher[RECORDED]
+        row[column.NEXT_SCHEMA], row[column.NEXT_STATE] = schema_key, watcher[RECORDED]
         for number in range(recorder.exit_count):
             found = recorder.exits[number]
             if wants_all or found[_IS_WANTED]:
                 row[column.SCHEMA], row[column.SOURCE] = found[_SCHEMA], found[_SOURCE]
                 row[column.ACTION], row[column.EVENT] = found[_ACTION], found[_EVENT]
+                row[column.NEXT_NAME] = extend_key(found[_NAME], watcher[NAME])
                 tally(recorder.handovers, row)
     recorder.exit_count = 0

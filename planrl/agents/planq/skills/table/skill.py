@@ -170,6 +170,7 @@ class TableSkill(Skill):
         }
         arrays |= {"scale": np.array([scale.unit, scale.floor, scale.horizon]), "aliased": aliased}
         arrays |= {"counted": explorer.counted, "latest": self._aliasing.latest}
+        arrays |= self._watchers.resume_state()
         for part in (explorer, explorer.chooser, recorder):
             arrays |= part.state_dict()
         arrays |= in_folder("scout", recorder.scout.saved()) | in_folder(
@@ -193,13 +194,13 @@ class TableSkill(Skill):
         recorder.scout, recorder.fine_scout = (
             Scout.load(saved.within(n), self._actions) for n in ("scout", "fine")
         )
-        self._counted = saved.take("counted", np.float64, (None,), below=np.inf)
         return model
 
-    def resume_episode(self, symbols: Symbols, state: State, attempt: Attempt | None) -> None:
-        self._watchers.enter(symbols, state, counts=False)
+    def resume_episode(self, saved: Arrays, attempt: Attempt | None) -> None:
+        self._watchers.resume(saved)
+        self._explorer.counted = saved.take("counted", np.float64, (None,), below=np.inf)
         if attempt and attempt.steps:
-            self._explorer.take_up(attempt, self._counted)
+            self._explorer.take_up(attempt, self._explorer.counted)
 
     def _model_of(self, rows: Rows, scale: CostScale, aliased: Ints, explores: bool) -> TableModel:
         transitions = Transitions(rows, self.experience, self._abstraction, scale, self._actions)

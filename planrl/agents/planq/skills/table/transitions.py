@@ -66,10 +66,11 @@ class Transitions:
         sources, targets, self.entry_states, origins, self.handover_states = np.split(numbers, ends)
         self.entry_names, self.entry_counts = entries[:, column.GROUND_NAME], entry_counts[:, 0]
         self._list_edges(sources * actions + steps[:, column.ACTION], targets, scale)
-        exits = self._edge_codes(
+        # A handover is of all the edges with its state, action and event.
+        self.handover_origins = self._edge_codes(
             origins * actions + handovers[:, column.ACTION], EXIT, handovers[:, column.EVENT]
         )
-        self.handover_edges = positions_of(exits, self._codes)
+        self.edge_origins = self._edge_codes(self.pairs, EXIT, self.event_keys[self.edge_events])
         self.handover_names, self.handover_counts = (
             handovers[:, column.NEXT_NAME],
             handover_counts[:, 0],
@@ -102,11 +103,9 @@ class Transitions:
         self.event_keys = np.unique(steps[:, column.EVENT])
         self.events = [self._experience.event(key) for key in self.event_keys.tolist()]
         codes = self._edge_codes(pairs, targets, steps[:, column.EVENT])
-        self._codes, firsts, self._row_edges = np.unique(
-            codes, return_index=True, return_inverse=True
-        )
+        _, firsts, self._row_edges = np.unique(codes, return_index=True, return_inverse=True)
         self.pairs, self.targets = pairs[firsts], targets[firsts]
-        self.edge_events = self._codes % max(len(self.events), 1)
+        self.edge_events = codes[firsts] % max(len(self.events), 1)
         pair_count = self.state_count * self.action_count
         self.edge_starts = np.searchsorted(self.pairs, np.arange(pair_count + 1))
         self.counts, measured, penalties, squares, distinct = (
@@ -116,12 +115,13 @@ class Transitions:
         means = np.where(measured > 0, penalties / np.maximum(measured, 1), scale.unit)
         self.discounts = np.exp(-scale.costs(means) / scale.horizon)
         # Summing equal penalties leaves a variance that is only rounding.
-        is_noisy = squares / np.maximum(measured, 1) > (1 + 1e-6) * means**2
+        is_noisy = (means > 0) & (squares / np.maximum(measured, 1) > (1 + 1e-6) * means**2)
+        self.is_noisy = np.bincount(self.pairs, is_noisy, pair_count) > 0
         self.tries = self._tries(distinct, self.counts)
         # Several outcomes in one context are chance. In different ones the PDDL may explain them.
         cells = first_alike(pairs * 1_000_003 + steps[:, column.CONTEXT])
         self.varies = np.zeros(pair_count, np.bool_)
-        self.varies[np.append(pairs[targets != targets[cells]], self.pairs[is_noisy])] = True
+        self.varies[pairs[targets != targets[cells]]] = True
 
     def _edge_codes(self, pairs: Ints, targets: Ints | int, event_keys: Ints) -> Ints:
         codes = (pairs * (self.state_count + 1) + targets - EXIT) * len(self.events)

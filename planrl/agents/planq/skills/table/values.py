@@ -1,18 +1,25 @@
 """The values of a table's abstract states, for one operator in one symbolic state.
 
-With n the counts of the edges, d = exp(-cost / horizon) and w an edge's worth:
+With n the counts of the edges, d = exp(-cost / horizon), and w an edge's worth, which is the value
+of the symbolic state to which its event leads:
 
-    Q(x, a) = sum over edges of n d w V(x') / n(x, a)        V(x) = max over a of Q(x, a)
+    Q(x, a) = sum over edges of n d U / n(x, a)        V(x) = max over a of Q(x, a)
 
-An exit has no x', and its worth is the value of where it leads. An edge on which the operator goes
-on is worth 1, or less if a side effect has made the goal dearer. An exit that does not bring the goal
-nearer is *capped*: it is worth no more than staying in x. Under a coarse view it could otherwise
-seem to pay to undo the plan, only because the state after that is an average.
+    U = w               for an exit
+    U = min(w, V(x'))   for an edge on which the operator goes on; w is infinite if it does no harm
+    U = min(w, V(x))    for a *capped* edge
+
+An operator so counts on no gain from a side effect, which is for another operator to aim at. An exit
+is capped unless it brings the goal nearer. Under a coarse view it could otherwise seem to pay to undo
+the plan, only because the value after that is an average. An action that most likely amounts to
+another operator is capped for the first reason too.
 
 A learner is optimistic. It takes each action to succeed at once with a probability, its *hope*, that
 falls with the tries. Values are solved by sweeping backwards from V = 0, first in and first out
 (Moore and Atkeson 1993, without the priorities).
 """
+
+import math
 
 from planrl.jit import Bools, Floats, Ints, Struct, kernel
 
@@ -33,6 +40,7 @@ class Dynamics(Struct):
     step_discount: float  # that of an ordinary step
     source_starts: Ints  # by state: where its predecessors are in `sources`
     sources: Ints
+    order: Ints  # the states, as they are first backed up
     is_ambiguous: Bools  # by state: whether its outcomes vary because the view hides something
     tolerance: float  # a change of a value by less than this share is not passed on
 
@@ -52,6 +60,7 @@ class Block(Struct):
     hopes: Floats  # by pair; empty for none
     success: float  # the value after an immediate success
     values: Floats  # by state
+    work: int  # about how many microseconds it took to solve
 
 
 @kernel
@@ -63,14 +72,12 @@ def action_value(block: Block, state: int, action: int, hope: float, repeats: bo
         target, worth = dynamics.targets[edge], block.worths[edge]
         weight = block.counts[edge] * dynamics.discounts[edge]
         total += block.counts[edge]
-        if target == state:
-            staying += weight * worth
-        elif target != EXIT:
-            onward += weight * worth * block.values[target]
-        elif block.capped[edge]:
+        if block.capped[edge] or (target == state and worth < math.inf):
             capped, capped_value = capped + weight, capped_value + weight * worth
+        elif target == state:
+            staying += weight
         else:
-            onward += weight * worth
+            onward += weight * (worth if target == EXIT else min(worth, block.values[target]))
     share = (1.0 - hope) / total if total else 0.0
     onward = share * onward + hope * dynamics.step_discount * block.success
     staying, capped, capped_value = share * staying, share * capped, share * capped_value
@@ -95,7 +102,7 @@ def solve(block: Block) -> int:
     dynamics, values, count = block.dynamics, block.values, len(block.values)
     queue, queued = dynamics.queue, dynamics.queued
     for state in range(count):
-        queue[state], queued[state] = state, True
+        queue[state], queued[state] = dynamics.order[state], True
     head, size, backups = 0, count, 0
     while size:
         state, head, size, value = queue[head], (head + 1) % count, size - 1, 0.0

@@ -4,6 +4,8 @@ import functools
 
 import numpy as np
 
+from planrl.agents.archive import Arrays, NamedArrays
+from planrl.agents.saved_fields import check_range
 from planrl.agents.planq.skills.table import recorder as column
 from planrl.agents.planq.skills.table.experience import TableExperience
 from planrl.agents.planq.skills.table.recorder import Recorder, locate, record_entries, record_step
@@ -59,18 +61,32 @@ class Watchers:
                 symbols, next_state, IDLE if transition.ends_attempt else transition.operator
             )
 
-    def enter(
-        self, symbols: Symbols, state: State, running: int = IDLE, counts: bool = True
-    ) -> None:
+    def enter(self, symbols: Symbols, state: State, running: int = IDLE) -> None:
         """List the watchers of a symbolic state, among which is any `running` one."""
         rows, self._recorder.context = self._applicable(symbols, state)
         if self._representatives or self._symbolic.labeller.in_python:
-            rows = self._with_invariants(rows, running)
+            rows = self._with_invariants(symbols, rows, running)
         self._set(rows)
-        if counts:
-            entry_point(record_entries)(self._recorder)
-        else:
-            self.relocate()
+        entry_point(record_entries)(self._recorder)
+
+    def resume_state(self) -> NamedArrays:
+        recorder = self._recorder
+        return {
+            "watchers": recorder.watchers[: recorder.count, : column.EVENT],
+            "context": np.array(recorder.context),
+            "representatives": np.array([*self._representatives.values()], np.int64),
+        }
+
+    def resume(self, saved: Arrays) -> None:
+        rows, count = saved.take("watchers", np.int64, (None, column.EVENT)), len(self._serves)
+        check_range(saved, "watchers", rows[:, column.OPERATOR], 0, count)
+        chosen = saved.take("representatives", np.int64, (None,), below=count).tolist()
+        self._representatives |= {
+            self._groups[each]: each for each in chosen if each in self._groups
+        }
+        self._recorder.context = int(saved.take("context", np.int64))
+        self._set(rows)
+        self.relocate()
 
     def relocate(self) -> None:
         self._recorder.observation = 0
@@ -115,7 +131,7 @@ class Watchers:
         context = self._experience.key_of(symbols.context(state)) if rows or self._groups else 0
         return np.array(rows, np.int64).reshape(-1, column.EVENT + 1), context
 
-    def _with_invariants(self, rows: IntTable, running: int) -> IntTable:
+    def _with_invariants(self, symbols: Symbols, rows: IntTable, running: int) -> IntTable:
         """While a flicker is ignored, an operator may seem applicable that the label rules out."""
         applicable = rows[:, column.OPERATOR].tolist()
         self._representatives |= {
@@ -127,7 +143,7 @@ class Watchers:
         ]
         others = [each for each in dict.fromkeys(wanted) if each not in applicable]
         if others:
-            rows = np.vstack([rows, np.outer(others, np.eye(1, column.EVENT + 1, dtype=np.int64))])
+            rows = np.vstack([rows, [(each, 0, symbols.names.of(each), 0) for each in others]])
         are_active = [entry_point(is_active)(self._symbolic, each) for each in applicable + others]
         return rows if all(are_active) else rows[are_active]
 
