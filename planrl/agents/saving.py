@@ -104,8 +104,8 @@ def snapshot(agent: Saveable) -> tuple[Header, NamedArrays]:
     return header, arrays
 
 
-def restore(agent: Saveable, header: Header, arrays: Arrays | NamedArrays) -> None:
-    """Put a snapshot into a new agent that was made with the same settings."""
+def restore(agent: Saveable, header: Header, arrays: Arrays | NamedArrays) -> Arrays:
+    """Put a snapshot into a new agent with the same settings. Return it in today's format."""
     saved = arrays if isinstance(arrays, Arrays) else Arrays(arrays, "the snapshot")
     check_header(header, saved)
     _check_task(header, agent, saved)
@@ -127,6 +127,7 @@ def restore(agent: Saveable, header: Header, arrays: Arrays | NamedArrays) -> No
             "series_start", np.int64, below=agent.simulator.steps + 1
         ).item()
     _restore_statistics(agent.env, saved.within("normalization"))
+    return saved
 
 
 def with_resume_part(saved: Arrays) -> Arrays:

@@ -4,6 +4,7 @@ from planrl.agents.archive import Arrays, Header, NamedArrays, in_folder
 from planrl.agents.base import Agent
 from planrl.agents.saving import restore, snapshot
 from planrl.parallel.endpoint import Endpoint
+from planrl.parallel.moved_tables import follow_tables
 from planrl.parallel.protocols import Protocol, make_trackers, protocol_class
 from planrl.parallel.settings import GroupConfig
 from planrl.parallel.step_budget import StepBudget
@@ -34,7 +35,8 @@ class Worker:
 
     def load_state_dict(self, header: Header, saved: Arrays) -> None:
         """Undo `state_dict`, in a worker that has not learned yet."""
-        restore(self.agent, header["agent"], saved.within("agent"))
+        upgraded = restore(self.agent, header["agent"], saved.within("agent"))
+        saved = follow_tables(saved, self.agent.parameters(), upgraded)
         for number, tracker in enumerate(self.trackers):
             tracker.load_state_dict(saved.within(f"share{number}"))
         self.endpoint.load_state_dict(saved.within("port"))
