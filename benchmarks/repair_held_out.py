@@ -1,4 +1,4 @@
-"""Three more tasks for the repair benchmark, of other shapes than those that it was tuned on."""
+"""Three more tasks for the repair benchmark, with types, labelled objects and chance."""
 
 import gymnasium
 from gymnasium.spaces import Discrete, MultiDiscrete

@@ -31,7 +31,7 @@ class Trial(NamedTuple):
     """A finished attempt, other than one that failed because it explored."""
 
     operator: Atom
-    origin: State
+    origin: State  # where it began or, if it went well with no invariant, where its effects came
     goal: Goal
     achieved: bool
     upset: bool

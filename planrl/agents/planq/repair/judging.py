@@ -22,8 +22,9 @@ def judge(transition: Transition, result: AttemptResult | None, graph: StateGrap
     if operator == IDLE:
         return Outcome()
     ending = result.ending if result else None
-    # Exploration can end an attempt early, but is no excuse for running out of time.
-    is_excused = result is not None and result.explored and ending != Ending.TIMED_OUT
+    # Leaving a known way can end an attempt early, but is no excuse for running out of time.
+    left_known_way = result is not None and result.explored and not result.searched
+    is_excused = left_known_way and ending != Ending.TIMED_OUT
     if transition.status == SUCCEEDED:
         surprised = unpredicted = graph.apply(state, operator).atoms != next_state.atoms
     else:

@@ -79,8 +79,12 @@ class EvidenceRecorder:
         return len(self.seen) > known
 
     def begin_attempt(self, operator: int, now: int) -> None:
-        state = self.state()
-        self._running = _Running(self.name_of(operator), state, False, False, state, now)
+        state, name = self.state(), self.name_of(operator)
+        # An operator that is taken up again under its invariant has no origin to judge it by.
+        is_guarded = bool(name) and self._is_guarded(name[0])
+        if is_guarded and operator not in self._observer.symbolic.applicable.get():
+            name = ()
+        self._running = _Running(name, state, False, False, state, now)
 
     def record(self, outcome: Outcome, now: int) -> Trial | None:
         """Record the steps since the last event. Return the trial that they end, if any."""
@@ -95,11 +99,19 @@ class EvidenceRecorder:
         failed = outcome.failed and not has_news
         if not (operator and outcome.ended and (outcome.achieved or failed or upset)):
             return None
+        # A skill may learn to meet a missing precondition on its way, and then did not
+        # succeed without it.
+        if outcome.achieved and not upset and not self._is_guarded(operator[0]):
+            origin = before
         trial = Trial(operator, origin, self.goal(), outcome.achieved, upset)
         self.evidence.events.append(trial)
         if not trial.went_well:
             self.failing.add(operator[0])
         return trial
+
+    def _is_guarded(self, name: str) -> bool:
+        operators = self._observer.operators
+        return bool(operators.has_invariant[operators.names.index(name)])
 
     def _has_news(self) -> bool:
         had_news = self._running is not None and self._running.has_news

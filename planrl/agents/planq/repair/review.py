@@ -81,11 +81,8 @@ def mend(draft: Draft, name: str, mean_tries: float) -> Doubt:
             return Doubt()
 
     suspects = sorted(record.suspects(), key=lambda each: -each.proposal.surplus)[:MOST_CHECKS]
-    # An operator that was found sees the whole observation, so its skill has not been misled.
-    is_found = all(name != declared.name for declared in draft.domains.declared.schemas)
     for proposal, ruled_out, _ in suspects:
-        repair = dataclasses.replace(proposal.repair, keeps_skill=is_found)
-        if proposal.is_believed and draft.adopt(repair, ruled_out):
+        if proposal.is_believed and draft.adopt(proposal.repair, ruled_out):
             return Doubt()
 
     for proposal in best_first(effects.harmful())[:MOST_CHECKS]:
