@@ -199,7 +199,7 @@ def measure(name, world, domain, names, steps=20_000):
     acting = own_microseconds(act)
     print(
         f"{name}: {first:.1f} us a step in the first {steps // 4:,}, then {later:.1f}; acting "
-        f"{acting:.1f}. {len(agent.trainer.operators.schemas):,} operators; a plan every "
+        f"{acting:.1f}. {len(agent.engine.observer.operators.schemas):,} operators; a plan every "
         f"{agent.steps / agent.planning.plans:.1f} steps; episodes of {scores[0].mean_length:.0f}"
         f" steps, {scores[0].terminated.mean():.0%} won"
     )

@@ -63,7 +63,7 @@ class Loop:
         self.idle_steps, self.has_plan = 0, True
         self.solvable_start: State | None = None
         """A state from which the present task has had a plan."""
-        observer.on_reground, observer.on_renaming = self._on_reground, self.valuation.invalidate
+        observer.on_reground, observer.on_renaming = self._on_reground, self._on_renaming
 
     def advance(self, steps: int, total: int) -> None:
         simulator, end = self.simulator, self.simulator.steps + steps
@@ -113,7 +113,7 @@ class Loop:
 
     def _enter_state(self) -> None:
         values, executor = self.valuation.current(), self.executor
-        executor.begin_episode(values, self.schedule.most_options(self.simulator.steps, values))
+        executor.begin_episode(values, self.schedule.allowance(self.simulator.steps, values))
         self._note_plan(is_new_goal=True)
         for skill in self.skills:
             skill.begin_episode(values.symbols, executor.state)
@@ -128,7 +128,7 @@ class Loop:
             self.valuation.adopt(self.snapshot(explores=True))
             values = self.valuation.current()
             if not executor.is_dead_end:
-                executor.restart(values, executor.hint(), self.schedule.most_options(now, values))
+                executor.restart(values, executor.hint(), self.schedule.allowance(now, values))
         if experiment := self.domain_learner.experiment(executor.attempt.operator):
             executor.run_experiment(
                 Attempt(
@@ -168,7 +168,7 @@ class Loop:
         values, state, terminated = self.valuation.current(), executor.state, simulator.terminated
         step = Step(terminated, not (terminated or simulator.running), stepper.won, action)
         status, setback, result = executor.after_step(
-            values, step, self.schedule.most_options(simulator.steps, values)
+            values, step, self.schedule.allowance(simulator.steps, values)
         )
         transition = Transition(
             attempt.operator, stepper.action, simulator.reward, stepper.cost, state, executor.state,
@@ -256,6 +256,13 @@ class Loop:
                 self.solvable_start = executor.state
         elif is_new_goal:
             self.has_plan = False
+
+    def _on_renaming(self, slots: list[str]) -> None:
+        observer = self.observer
+        self.records.keep_only(
+            {*observer.roster.names.values(), *observer.groundings.problem.objects}
+        )
+        self.valuation.invalidate()
 
     def _on_reground(self, renumbering: Renumbering) -> None:
         if added := [name for name in renumbering.new.names if name not in renumbering.old.names]:

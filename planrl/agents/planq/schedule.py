@@ -3,15 +3,18 @@
 Work is counted and not timed, so that one seed gives one run.
 """
 
+import math
 from dataclasses import dataclass
 
-from planrl.agents.planq.execution.value_function import MOST_OPTIONS, ValueFunction
+from planrl.agents.planq.execution.value_function import FULL_ALLOWANCE, ValueFunction
 
 # Values are solved afresh once the steps have grown by the first share, or by the second if no skill
 # has found anything new. They last for so many steps at least.
 _GROWTH, _QUIET_GROWTH, _LEAST_WAIT = 1 / 4, 1, 16
-# Each step pays for so many microseconds of modelling and solving, and for so many options.
-_WORK_PER_STEP, _OPTIONS_PER_STEP = 50, 0.5
+# Each step pays for so many microseconds of modelling and solving.
+_WORK_PER_STEP = 20
+# In n steps, envelopes may have this many times the square root of n options in all.
+_OPTIONS_PER_ROOT_STEP = 30
 
 
 @dataclass
@@ -33,12 +36,14 @@ class SolvingSchedule:
             work = sum(model.work for model in values.snapshot.models)
             if waited < min(work / _WORK_PER_STEP, self.solved_at):
                 return False
-        spent = self.options_spent + values.options_solved
-        self.options_spent = max(spent, int(_OPTIONS_PER_STEP * now) - 4 * MOST_OPTIONS)
+        self.options_spent = min(
+            self.options_spent + values.options_solved,
+            int(_OPTIONS_PER_ROOT_STEP * math.sqrt(self.solved_at)),
+        )
         self.solved_at, self.discoveries, self.is_forced = now, discoveries, False
         return True
 
-    def most_options(self, now: int, values: ValueFunction) -> int:
-        return min(
-            int(_OPTIONS_PER_STEP * now) - self.options_spent - values.options_solved, MOST_OPTIONS
-        )
+    def allowance(self, now: int, values: ValueFunction) -> int:
+        """Return how many options the next envelope may have. Its root's are solved in any case."""
+        earned = int(_OPTIONS_PER_ROOT_STEP * math.sqrt(now))
+        return min(earned - self.options_spent - values.options_solved, FULL_ALLOWANCE)

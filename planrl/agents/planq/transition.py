@@ -53,3 +53,4 @@ class AttemptResult(NamedTuple):
     setback: float  # as in its last `Transition`
     rest: float  # the cost-to-go that its effects were expected to leave
     explored: bool  # it left a known way in order to try an action, which excuses a failure
+    searched: bool = False  # its skill knew no way where it began, and so had none to leave

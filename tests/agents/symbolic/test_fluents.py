@@ -146,8 +146,8 @@ def test_goals_compare_and_derive(goal, plan):
 
 def test_bounds_that_never_recur_need_one_task():
     agent = camp_agent(goal=lambda state: {(">", ("wood",), state["time"] / 1000)})
-    task = agent.learn(1).trainer.operators
-    assert agent.learn(60).trainer.operators is task
+    task = agent.learn(1).engine.observer.operators
+    assert agent.learn(60).engine.observer.operators is task
 
 
 ENDLESS = Text(

@@ -110,10 +110,10 @@ def lengths(agent, most=3):
 
 
 def test_skills_carry_over_to_more_objects_than_were_ever_seen(postman):
-    before, task = postman.state_dict(), postman.trainer.operators
+    before, task = postman.state_dict(), postman.engine.observer.operators
     # No trip to a parcel or a house is longer than the street.
     assert max(lengths(postman, most=12)) <= 12 * 2 * Street.LENGTH
-    assert postman.trainer.operators is task
+    assert postman.engine.observer.operators is task
     assert all(np.array_equal(before[name], array) for name, array in postman.state_dict().items())
 
 
@@ -185,9 +185,9 @@ def test_memory_does_not_grow_with_the_names(postman, monkeypatch):
     monkeypatch.setattr("planrl.agents.symbolic.facts._REMEMBERED_FACTS", 16)
     monkeypatch.setattr("planrl.agents.planq.repair.recorder._REMEMBERED_STATES", 4)
     agent = copy.deepcopy(postman).learn(200)
-    task, episodes = agent.trainer.operators, len(agent.history)
+    task, episodes = agent.engine.observer.operators, len(agent.history)
     names_met = 4 * (len(agent.learn(2_000).history) - episodes)  # at the least
-    assert agent.trainer.operators is task
+    assert agent.engine.observer.operators is task
     assert 0 < len(names_held_by(agent)) < names_met / 2
 
 
@@ -236,7 +236,7 @@ def test_a_large_network_is_ground_by_its_roads_alone(monkeypatch):
     agent = planrl.PlanQ(
         env, road_model(lambda t: env.roads | {("at", t)}, 0, skills=skills), seed=0
     )
-    sizes = [len(agent.learn(5).trainer.operators.schemas) for _ in range(14)]
+    sizes = [len(agent.learn(5).engine.observer.operators.schemas) for _ in range(14)]
     assert max(sizes) < 1_300
     assert sizes != sorted(sizes)
     assert agent.report().operators["drive"].success_rate == 1
@@ -258,7 +258,7 @@ def test_types_are_stated_or_follow_from_the_predicates():
     facts = ("free",), ("waiting", "a"), ("heavy", "a"), ("letter", "B"), ("seen", "b"), ("seen", 7)
     agent, plan = plan_for(*facts, ("waiting", "b"), wanted=[("carrying", "b")])
     assert plan == ["(take b)"]
-    observer = agent.trainer.observer
+    observer = agent.engine.observer
     observer.show(set(facts))
     observer.python.labeller.python_read()
     assert set(observer.roster.seats) == {("a", "crate"), ("b", "letter"), ("7", "object")}

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import planrl
+from planrl.agents.planq.domain_learner import Domain
 from planrl.planning import Text, read
 from tests.agents.planq.worlds import Corridor, Roads, atoms, simple_model
 
@@ -17,26 +18,29 @@ def driver(env):
     return {"drive": lambda place, args: env.towns.index(args[1])}
 
 
+def reground(agent, problem, versions=None):
+    agent.engine.loop.adopt(Domain(problem, versions or {}))
+
+
 def without_road(agent, road):
-    problem = agent.trainer.problem
+    problem = agent.engine.observer.groundings.problem
     facts = [atom for atom in problem.initial if atom != ("road", *road)]
     return dataclasses.replace(problem, initial=facts)
 
 
-@pytest.mark.parametrize("classic", [False, True])
-def test_records_carry_over_by_name_and_actors_follow(classic):
+def test_records_carry_over_by_name_and_actors_follow():
     env = Roads(ROADS)
-    agent = planrl.PlanQ(env, env.model(), seed=0, classic=classic).learn(2_000)
-    whole, costs, report = agent.trainer.problem, agent.costs(), agent.report()
+    agent = planrl.PlanQ(env, env.model(), seed=0).learn(2_000)
+    whole, costs, report = agent.engine.observer.groundings.problem, agent.costs(), agent.report()
 
-    agent.trainer.reground(without_road(agent, "ag"))
+    reground(agent, without_road(agent, "ag"))
     assert agent.costs() == {name: costs[name] for name in ("(drive s a)", "(drive s g)")}
     assert agent.report().operators["drive"].tries == report.operators["drive"].tries
     assert env.route_of(agent) == "sg"
 
-    agent.trainer.reground(whole)
+    reground(agent, whole)
     agent.learn(300)
-    assert env.route_of(agent) == ("sg" if classic else "sag")
+    assert env.route_of(agent) == "sag"
 
 
 def test_moving_to_the_same_problem_at_every_step_leaves_the_episodes_whole():
@@ -44,7 +48,7 @@ def test_moving_to_the_same_problem_at_every_step_leaves_the_episodes_whole():
     agent = planrl.PlanQ(env, env.model(skills=driver(env)), seed=0).learn(3)
     episodes = agent.simulator.episodes
     for _ in range(40):
-        agent.trainer.reground(dataclasses.replace(agent.trainer.problem))
+        reground(agent, dataclasses.replace(agent.engine.observer.groundings.problem))
         agent.learn(1)
     assert agent.simulator.episodes - episodes == 5
 
@@ -52,8 +56,8 @@ def test_moving_to_the_same_problem_at_every_step_leaves_the_episodes_whole():
 def test_a_running_operator_may_vanish():
     env = Roads({"sa": 9, "ag": 1, "sg": 20})
     agent = planrl.PlanQ(env, env.model(skills=driver(env)), seed=0).learn(3)
-    running = agent.trainer.observer.operator(agent.trainer.loop.executor.attempt.operator)
-    agent.trainer.reground(without_road(agent, running[1]))
+    running = agent.engine.observer.operator(agent.engine.loop.executor.attempt.operator)
+    reground(agent, without_road(agent, running[1]))
     assert agent.learn(200).report().operators["drive"].tries > 0
     assert running[1][1] not in env.route_of(agent)[1]
 
@@ -68,14 +72,14 @@ APPROACH = "(:action approach :effect (safe))"
 
 def test_a_schema_that_is_added_is_learned_and_may_go_again():
     agent = planrl.PlanQ(Corridor(6), corridor_model("(:action finish :effect (done))"), seed=0)
-    first, task = agent.learn(300).trainer.problem, agent.signature()
-    agent.trainer.reground(corridor_model(FINISH + APPROACH).problem, {"finish": " 2"})
+    first, task = agent.learn(300).engine.observer.groundings.problem, agent.signature()
+    reground(agent, corridor_model(FINISH + APPROACH).problem, {"finish": " 2"})
     assert agent.report().operators["finish"].tries == 0
     assert agent.learn(500).plan(0) == ["(approach)", "(finish)"]
     assert planrl.evaluate(agent).mean_length == 6
     assert agent.signature() == task
 
-    agent.trainer.reground(first)
+    reground(agent, first)
     assert agent.plan(0) == ["(finish)"]
     assert planrl.evaluate(agent).mean_length == 6
 
@@ -84,7 +88,7 @@ def test_a_schema_that_no_skill_can_learn_is_refused_and_nothing_changes():
     model = corridor_model("(:action finish :effect (done))", skills={"finish": lambda *_: 1})
     agent = planrl.PlanQ(Corridor(6), model, seed=0).learn(20)
     with pytest.raises(planrl.InputError, match="no skill of this model can learn approach"):
-        agent.trainer.reground(corridor_model(FINISH + APPROACH).problem)
+        reground(agent, corridor_model(FINISH + APPROACH).problem)
     assert agent.learn(20).plan(0) == ["(finish)"]
 
 
@@ -101,12 +105,12 @@ def test_a_goal_may_name_an_atom_that_only_the_label_gives():
 def test_ctrl_c_waits_until_the_move_is_whole():
     env = Roads(ROADS)
     agent = planrl.PlanQ(env, env.model(), seed=0).learn(500)
-    skill = agent.trainer.skills[0]
+    skill = agent.engine.skills[0]
     carry = skill.reground
     skill.reground = lambda renumbering: (signal.raise_signal(signal.SIGINT), carry(renumbering))
     with pytest.raises(KeyboardInterrupt):
-        agent.trainer.reground(without_road(agent, "ag"))
-    assert np.shape(agent.trainer.loop.attempts.endings)[0] == 2
+        reground(agent, without_road(agent, "ag"))
+    assert np.shape(agent.engine.loop.attempts.endings)[0] == 2
     assert env.route_of(agent.learn(100)) == "sg"
 
 

@@ -11,7 +11,7 @@ from planrl.agents.planq.execution.corrections import Corrections
 from planrl.agents.planq.execution.flicker import FlickerFilter
 from planrl.agents.planq.execution.routes import Hint
 from planrl.agents.planq.execution.value_function import (
-    MOST_OPTIONS,
+    FULL_ALLOWANCE,
     Decision,
     Question,
     ValueFunction,
@@ -75,7 +75,7 @@ class Executor:
         self.looks: Counter[tuple[str, Args]] = Counter()
 
     def begin_episode(
-        self, values: ValueFunction, most_options: int = MOST_OPTIONS, running: int = IDLE
+        self, values: ValueFunction, allowance: int = FULL_ALLOWANCE, running: int = IDLE
     ) -> None:
         """Choose the first operator for the observation that was read last. One may be `running`."""
         self.flicker.forget()
@@ -86,17 +86,15 @@ class Executor:
         )
         self._take_goal()
         running = running if running != IDLE and self._may_run(running) else IDLE
-        self._adopt(
-            *self._choose(values, self.state, Hint(), most_options, running), self.state, True
-        )
+        self._adopt(*self._choose(values, self.state, Hint(), allowance, running), self.state, True)
 
-    def restart(self, values: ValueFunction, hint: Hint, most_options: int = MOST_OPTIONS) -> None:
+    def restart(self, values: ValueFunction, hint: Hint, allowance: int = FULL_ALLOWANCE) -> None:
         """Choose an operator afresh, and begin a new attempt."""
-        decision, option = self._choose(values, self.state, hint, most_options, IDLE)
+        decision, option = self._choose(values, self.state, hint, allowance, IDLE)
         self._adopt(decision, option, self.state, True)
 
     def after_step(
-        self, values: ValueFunction, step: Step, most_options: int = MOST_OPTIONS
+        self, values: ValueFunction, step: Step, allowance: int = FULL_ALLOWANCE
     ) -> Verdict:
         """Judge the step that led to the observation that was read last, and choose what follows."""
         attempt, before, labeller = self.attempt, self.state, self._symbolic.labeller
@@ -128,7 +126,7 @@ class Executor:
         is_planned = status == SUCCEEDED and state == values.symbols.graph.apply(before, operator)
         hint = self._hint(status, is_planned)
         decision, option = self._choose(
-            values, state, hint, most_options, operator if goes_on else IDLE
+            values, state, hint, allowance, operator if goes_on else IDLE
         )
         is_same = goes_on and (option.operator == operator if option else self.is_dead_end)
         if (
@@ -152,7 +150,7 @@ class Executor:
             and not (labeller.goal_changed or is_over)
             and self._correct(values, verdict.result)
         ):
-            decision, option = self._choose(values, state, hint, most_options, IDLE)
+            decision, option = self._choose(values, state, hint, allowance, IDLE)
         self._adopt(decision, option, state, not is_same)
         return verdict
 
@@ -257,7 +255,7 @@ class Executor:
         return Hint(np.insert(self.route, 0, self.attempt.operator))
 
     def _choose(
-        self, values: ValueFunction, state: State, hint: Hint, most_options: int, running: int
+        self, values: ValueFunction, state: State, hint: Hint, allowance: int, running: int
     ) -> tuple[Decision, Option | None]:
         """`running` is an operator that could go on, or IDLE."""
         graph = values.symbols.graph
@@ -267,7 +265,7 @@ class Executor:
             self.goal,
             hint,
             (running,) * goes_on_alone,
-            most_options,
+            allowance,
             tuple(self.corrections.costs.items()),
         )
         decision = values.decide(question)

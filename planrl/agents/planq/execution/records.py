@@ -5,6 +5,7 @@ The nth attempt weighs n, so that early clumsiness fades.
 
 import dataclasses
 import math
+from collections.abc import Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,8 +15,6 @@ from planrl.agents.symbolic.model import Args
 
 # An operator's exits beyond so many count as plain successes or failures.
 _MOST_EXITS = 8
-# Beyond so many operators, the least recently run is known only by its schema's record.
-_MOST_RECORDS = 4096
 
 OperatorKey = tuple[int, Args | None]
 """A schema's key, and the names of the arguments or None for all the schema's operators."""
@@ -83,7 +82,7 @@ class Record:
 
 
 class Records(dict[OperatorKey, Record]):
-    """The latest to have run comes last."""
+    """The record of each operator that has run, and of each schema."""
 
     def add(
         self, key: OperatorKey, result: AttemptResult, event: Event, way_back: float, now: int
@@ -91,10 +90,13 @@ class Records(dict[OperatorKey, Record]):
         # A schema's record holds no exits that name the objects of one operator.
         plain = SUCCESS if is_success(event) else NOTHING
         for each, exit_event in ((key, event), ((key[0], None), plain)):
-            record = self[each] = self.pop(each, None) or Record()
+            record = self.setdefault(each, Record())
             record.add(result, exit_event, way_back, now)
-        if len(self) > _MOST_RECORDS:
-            del self[next(each for each in self if each[1] is not None)]
+
+    def keep_only(self, names: Set[str]) -> None:
+        """Leave the operators of any other objects to their schemas' records."""
+        for key in [key for key in self if key[1] and not names >= set(key[1])]:
+            del self[key]
 
     def nearest(self, key: OperatorKey) -> Record | None:
         """Return an operator's own record, or else its schema's."""

@@ -29,7 +29,9 @@ from planrl.planning.planners import check_planner_name
 # states seldom recur, and so fewer are worth listing.
 _MOST_STATES, _MOST_LABELLED_STATES, _MOST_OPERATORS = 5000, 500, 20_000
 # An envelope has at most so many options, and far fewer where each costs a call of the planner.
-MOST_OPTIONS, _MOST_PLANNED_OPTIONS = 400, 32
+_MOST_OPTIONS, _MOST_PLANNED_OPTIONS = 400, 32
+FULL_ALLOWANCE = 800
+"""One decision takes at most about as long as it does to solve so many usual options."""
 # A task of interchangeable operators is still solved whole up to so many states.
 _FEW_STATES = 32
 _MOST_ENVELOPES = 1024
@@ -68,7 +70,7 @@ class Question(NamedTuple):
     hint: Hint = Hint()
     # Operators that may run though their preconditions do not hold, since their invariants do.
     outlasting: tuple[int, ...] = ()
-    most_options: int = MOST_OPTIONS
+    allowance: int = FULL_ALLOWANCE
     corrections: Raises = ()
 
 
@@ -102,6 +104,7 @@ class ValueFunction:
         self._schemas, operators = task.symbols.operators.schemas, task.symbols.operators
         self._skills = [skills.get(name, 0) for name in operators.names]
         self.is_certain = all(model.is_certain for model in snapshot.models)
+        self._option_weight = max([1.0, *(model.option_weight for model in snapshot.models)])
         self._exact: dict[tuple[Goal, Raises], ExactDistances] = {}
         self._known: dict[Hashable, list[Option]] = {}
         self._situation: list[Hashable] = []
@@ -166,7 +169,7 @@ class ValueFunction:
         if key not in self._known:
             # When the best options have failed, any operator may be the way out.
             others = (
-                list(self.symbols.applicable(state))[:_MOST_PLANNED_OPTIONS] if is_in_doubt else []
+                list(self.symbols.applicable(state))[:_MOST_PLANNED_OPTIONS] if corrections else []
             )
             wanted = dict.fromkeys([*outlasting, *distances.choices(state), *others])
             first = [each for each in wanted if distances.after(state, each) < math.inf]
@@ -201,12 +204,12 @@ class ValueFunction:
         return Decision(question, options, distances, self.is_certain)
 
     def _budget(self, question: Question, distances: Distances, first: list[int]) -> int:
+        most = min(int(question.allowance / self._option_weight), _MOST_OPTIONS)
         if not isinstance(distances, PlannedDistances):
-            return question.most_options
+            return most
         if not any(policy.foresees for policy in self.policies):
             return 0
-        most = 2 * len(first) + 1 if distances.is_long else _MOST_PLANNED_OPTIONS
-        return min(most, question.most_options)
+        return min(most, 2 * len(first) + 1 if distances.is_long else _MOST_PLANNED_OPTIONS)
 
     def _solve(
         self, question: Question, distances: Distances, choices: Choices, budget: int
@@ -220,7 +223,7 @@ class ValueFunction:
             budget,
         )
         self.solved.append(question)
-        self.options_solved += envelope.solved
+        self.options_solved += int(envelope.solved * self._option_weight)
         if (
             self._shares_envelopes
             and isinstance(distances, ExactDistances)

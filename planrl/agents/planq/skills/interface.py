@@ -95,6 +95,9 @@ class SkillModel:
     work = 0
     """About how many microseconds it has taken to make and to solve, counted and not timed."""
 
+    option_weight = 1.0
+    """How many times longer than is usual it takes to solve one operator in one symbolic state."""
+
     is_certain = False
     """Whether each action has only ever had one outcome."""
 

@@ -6,7 +6,8 @@ import pytest
 import planrl
 from benchmarks.planq_quality import episodes
 from benchmarks.planq_worlds import Signposted, random_terrain, reach_model
-from planrl.agents.planq.skills.table.transition_model import FAILURE, SUCCESS
+from planrl.agents.planq.skills.table.experience import FAILED as FAILURE
+from planrl.agents.planq.skills.table.experience import SUCCEEDED as SUCCESS
 from planrl.agents.symbolic.value_keys import value_key
 from tests.agents.planq.worlds import Corridor, Lottery
 
@@ -19,7 +20,7 @@ def test_the_cost_of_the_start_equals_value_iteration_on_the_same_counts(seed):
     events, amounts = tallies.events[: len(tallies)], tallies.own[: len(tallies)]
     keys = list(dict.fromkeys([FAILURE, SUCCESS, *events[:, 1], *events[:, 3]]))
     counts, penalties = np.zeros((2, len(keys), 4, len(keys)))
-    for (_, state, action, target), (count, _, penalty, *_) in zip(events, amounts, strict=True):
+    for (_, state, action, target, *_), (count, _, penalty, *_) in zip(events, amounts, strict=True):
         edge = keys.index(state), action, keys.index(target)
         counts[edge], penalties[edge] = count, penalty / count
     assert counts.sum() == 5000

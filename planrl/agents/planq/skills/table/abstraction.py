@@ -15,7 +15,7 @@ from planrl.agents.symbolic.labelling import view_key
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.agents.symbolic.symbolic_state import SymbolicState
-from planrl.jit import COMPILED, Ints, Struct, kernel
+from planrl.jit import COMPILED, Bools, Ints, IntTable, Struct, kernel
 
 
 class Locator(Struct):
@@ -50,6 +50,10 @@ class Abstraction:
     def project(self, schemas: Ints, recorded: Ints) -> Projection:
         """Project recorded states, given their schemas' keys. FAILED and SUCCEEDED stay as they are."""
         return Projection(recorded, recorded, np.zeros(len(recorded), np.int64))
+
+    def awaits_target(self, steps: IntTable) -> Bools:
+        """Tell which steps lead to a state whose description has yet to arrive from the group."""
+        return np.zeros(len(steps), np.bool_)
 
     def review(self) -> bool:
         """Choose the abstract states anew, if that is due. Return whether `project` has changed."""

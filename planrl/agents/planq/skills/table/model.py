@@ -24,13 +24,14 @@ from planrl.jit import Bools, Floats, Ints, entry_point
 NO_WAY = 10.0
 """An operator that knows no way costs this many horizons, and so is a last resort."""
 
-# After n tries an action's hope is k / (k + n^2). k is the first number times the share of retried
-# actions that have shown chance, plus the second, and grows with the mean tries.
-_CHANCE_HOPE, _LEAST_HOPE = 1.0, 0.1
-_HOPE_POWER = 2.0
+# After n tries an action's hope is k / (k + n^_HOPE_POWER). k is the mean tries, times a share: the
+# first number times the share of retried actions that have shown chance, plus the second.
+_CHANCE_HOPE, _LEAST_HOPE = 0.3, 0.1
+_HOPE_POWER = 1.5
 # The worth of an exit whose event cannot happen, and which so is worth as much as staying.
 _UNLIMITED = 1e250
 _BACKUPS_PER_MICROSECOND, _ROWS_PER_MICROSECOND, _MICROSECONDS_PER_BLOCK = 30, 2, 40
+_USUAL_BLOCK_MICROSECONDS = 100
 
 
 @dataclass(frozen=True)
@@ -90,10 +91,13 @@ class Family:
             (e, leaves, np.flatnonzero(self._kinds == k)) for e, leaves, k in found if e or leaves
         ]
 
-    def are_likely(self, edges: Ints, counts: Floats) -> Bools:
-        """Tell whether each edge has most of its pair's count."""
-        pairs = self._graph.pairs[self.edges] - self.pairs.start
-        return np.asarray(2 * counts[edges] > np.bincount(pairs, counts)[pairs[edges]])
+    def could_be_aimed_at(self, edges: Ints, counts: Floats) -> Bools:
+        """Tell whether each edge has half its pair's count, or could be waited for by retrying."""
+        dynamics, pairs = self.dynamics, self._graph.pairs[self.edges] - self.pairs.start
+        states = pairs // dynamics.action_count
+        may_stay = np.bincount(pairs, dynamics.targets == states)[pairs[edges]] > 0
+        is_likely = 2.1 * counts[edges] > np.bincount(pairs, counts)[pairs[edges]]
+        return np.asarray(may_stay | is_likely | dynamics.is_ambiguous[states[edges]])
 
     def _handovers(self, group: int, names: tuple[int, int], first: int, end: int) -> Handovers:
         """Say in which states from `first` up to `end` an operator has begun after a group's edges."""
@@ -142,6 +146,10 @@ class TableModel(SkillModel):
         self.greedy.dynamics.order = np.argsort(-self.nearness, kind="stable")
         self.fallback = self._alone(True) if explores else self.greedy
         self.work += self.greedy.work + self.fallback.work
+        sizes = np.diff(transitions.family_starts) / max(transitions.state_count, 1)
+        self.option_weight = max(
+            1.0, self.fallback.work * (sizes @ sizes) / _USUAL_BLOCK_MICROSECONDS
+        )
         self._list_classes()
 
     def hopes(self, tries: Floats) -> Floats:
@@ -237,7 +245,7 @@ class TableModel(SkillModel):
                 capped[edges] = not options
             elif not is_success(event):
                 capped[edges] = distance(after) >= distance(state) or (
-                    event[0].kind == Kind.OPERATOR and family.are_likely(edges, counts)
+                    event[0].kind == Kind.OPERATOR and family.could_be_aimed_at(edges, counts)
                 )
         return worths, capped
 

@@ -81,14 +81,14 @@ class TableSkill(Skill):
             if self._abstraction.review():
                 self._aliasing.comparisons[:] = 0
             return self._explore_by(
-                Rows.of(self.experience), self.context.scale.measured_now(), self._aliased()
+                self._usable_rows(), self.context.scale.measured_now(), self._aliased()
             )
         now = self.context.stepper.steps, *map(len, self.parameters())
         if self._last_model is None or self._last_model[0] != now:
             scale = self.context.scale.measured_now()
             self._last_model = (
                 now,
-                self._model_of(Rows.of(self.experience), scale, self._aliased(), False),
+                self._model_of(self._usable_rows(), scale, self._aliased(), False),
             )
         return self._last_model[1]
 
@@ -166,7 +166,7 @@ class TableSkill(Skill):
         explorer, recorder, (scale, aliased) = self._explorer, self._recorder, self._made_from
         arrays = {
             name: amounts
-            for name, (_, amounts) in explorer.model.transitions.rows._asdict().items()
+            for name, (_, amounts) in explorer.model.transitions.given._asdict().items()
         }
         arrays |= {"scale": np.array([scale.unit, scale.floor, scale.horizon]), "aliased": aliased}
         arrays |= {"counted": explorer.counted, "latest": self._aliasing.latest}
@@ -202,6 +202,12 @@ class TableSkill(Skill):
         if attempt and attempt.steps:
             self._explorer.take_up(attempt, self._explorer.counted)
 
+    def _usable_rows(self) -> Rows:
+        """A step whose next state is still unknown would look like a dead end, so it counts 0."""
+        rows = Rows.of(self.experience)
+        rows.steps[1][self._abstraction.awaits_target(rows.steps[0])] = 0.0
+        return rows
+
     def _model_of(self, rows: Rows, scale: CostScale, aliased: Ints, explores: bool) -> TableModel:
         transitions = Transitions(rows, self.experience, self._abstraction, scale, self._actions)
         return TableModel(transitions, scale, aliased, explores)
@@ -213,7 +219,8 @@ class TableSkill(Skill):
             self._recorder,
             (scale, aliased),
         )
-        graph, actions, (steps, amounts) = model.transitions, self._actions, rows.steps
+        graph, actions = model.transitions, self._actions
+        steps, amounts = graph.rows.steps
         recorder.scout = Scout(graph.index.keys[: graph.state_count], actions)
         recorder.scout.note_tries(graph.pairs, graph.targets, graph.counts, 1)
         sources, targets = graph.fine_sources, graph.fine_targets

@@ -21,6 +21,9 @@ from planrl.jit import Floats, FloatTable, Ints, IntTable
 from planrl.planning.task import positions_in
 
 
+_PRIOR_WEIGHT = 0.01
+
+
 class Rows(NamedTuple):
     """The events and the amounts of a table's tallies."""
 
@@ -44,6 +47,9 @@ class Transitions:
         scale: CostScale,
         actions: int,
     ) -> None:
+        self.given, counted = rows, rows.steps[1][:, column.COUNT] > 0
+        if not counted.all():
+            rows = rows._replace(steps=(rows.steps[0][counted], rows.steps[1][counted]))
         (steps, amounts), (entries, entry_counts), (handovers, handover_counts) = rows
         self.rows, self.action_count, self._experience = rows, actions, experience
         recorded = [
@@ -169,8 +175,9 @@ class Transitions:
             for each in (column.COUNT, column.DISTINCT)
         )
         tries = self._tries(distinct, counts)
-        # An action that was never tried in such a context is expected to do as it did in others.
-        return np.where(tries[self.pairs] > 0, counts, self.counts), tries
+        # The steps in all contexts are the prior, and all there is if none in this one was tried.
+        totals = np.bincount(self.pairs, self.counts)[self.pairs]
+        return counts + _PRIOR_WEIGHT * self.counts / totals, tries
 
 
 def components(count: int, ends: Ints, other_ends: Ints) -> Ints:
