@@ -21,15 +21,17 @@ def judge(transition: Transition, result: AttemptResult | None, graph: StateGrap
     operator, state, next_state = transition.operator, transition.state, transition.next_state
     if operator == IDLE:
         return Outcome()
-    ending = result.ending if result else None
+    status, ending = transition.status, result.ending if result else None
     # Leaving a known way can end an attempt early, but is no excuse for running out of time.
     left_known_way = result is not None and result.explored and not result.searched
     is_excused = left_known_way and ending != Ending.TIMED_OUT
-    if transition.status == SUCCEEDED:
+    # A dead end fails an attempt, whether or not the operator's effects came about.
+    is_dead_end = ending == Ending.DEAD_END
+    if status == SUCCEEDED or (is_dead_end and graph.effects(operator).hold_in(next_state)):
         surprised = unpredicted = graph.apply(state, operator).atoms != next_state.atoms
     else:
-        surprised, unpredicted = False, transition.status == IN_PROGRESS and state != next_state
+        goes_on = status == IN_PROGRESS or is_dead_end
+        surprised, unpredicted = False, goes_on and state != next_state and not is_excused
     upset = unpredicted and transition.setback > 0 and not transition.won
     failed = ending not in (None, Ending.ACHIEVED, Ending.REPLACED) and not is_excused
-    achieved = ending == Ending.ACHIEVED
-    return Outcome(result is not None, achieved, failed, surprised, upset and not is_excused)
+    return Outcome(result is not None, ending == Ending.ACHIEVED, failed, surprised, upset)

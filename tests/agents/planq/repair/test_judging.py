@@ -1,5 +1,7 @@
 """What one step says of the attempt that took it."""
 
+import math
+
 import pytest
 
 from benchmarks.repair_worlds import Vault
@@ -28,6 +30,15 @@ def unlock(after, status, setback=0.0, ending=None, explored=False, searched=Fal
 def test_a_success_upsets_the_plan_only_by_a_costly_surprise(after, setback, surprised, upset):
     outcome = unlock(after, SUCCEEDED, setback, Ending.ACHIEVED)
     assert outcome == Outcome(ended=True, achieved=True, surprised=surprised, upset=upset)
+
+
+def test_exploration_is_no_excuse_for_what_comes_with_the_effects():
+    assert unlock("open", SUCCEEDED, 3.0, Ending.ACHIEVED, explored=True).upset
+
+
+def test_effects_that_come_with_a_dead_end_are_a_surprise_and_a_failure():
+    outcome = unlock("open", FAILED, math.inf, Ending.DEAD_END)
+    assert outcome == Outcome(ended=True, failed=True, surprised=True, upset=True)
 
 
 def test_a_costly_change_on_the_way_upsets_the_plan_without_ending_the_attempt():

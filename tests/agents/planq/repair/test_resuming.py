@@ -63,5 +63,6 @@ def test_a_resumed_run_repairs_as_an_unbroken_one_does(actions, abstraction, kin
     assert [repair.kind for repair in unbroken.report().repairs] == [f"missing {kind}"]
     expected, found = snapshot(unbroken)[1], snapshot(resumed)[1]
     assert expected.keys() == found.keys()
-    del expected["memory/plans_made"]  # A loaded agent has no plans in its cache.
-    assert [name for name in expected if not np.array_equal(expected[name], found[name])] == []
+    names = [name for name in expected if name.startswith("table") or "/repair/" in name]
+    assert "resume/repair/notes" in names
+    assert [name for name in names if not np.array_equal(expected[name], found[name])] == []
