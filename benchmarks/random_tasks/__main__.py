@@ -3,6 +3,7 @@
     python -m benchmarks.random_tasks
     python -m benchmarks.random_tasks --families rooms --skills view --first 7 --count 1 --json
     python -m benchmarks.random_tasks --steps 10000 100000
+    python -m benchmarks.random_tasks --families courier workshop places --count 60
 
 The gap is a policy's excess cost as a share of the optimal cost. A task is named
 family/skill/number. CPU seconds cover learning and scoring at all the budgets, and any compiling.
@@ -16,7 +17,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
-from benchmarks.random_tasks.families import FAMILIES
+from benchmarks.random_tasks.families import DEFAULT_FAMILIES, FAMILIES
 from benchmarks.random_tasks.scoring import numbered_tasks, score
 from benchmarks.random_tasks.summary import summary_lines
 
@@ -27,7 +28,8 @@ def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--families", nargs="+", choices=list(FAMILIES), default=list(FAMILIES))
+    defaults = [family.family for family in DEFAULT_FAMILIES]
+    parser.add_argument("--families", nargs="+", choices=list(FAMILIES), default=defaults)
     parser.add_argument("--skills", nargs="+", choices=SKILLS, default=SKILLS)
     parser.add_argument("--first", type=int, default=0, help="the first task number of each row")
     parser.add_argument("--count", type=int, default=400, help="tasks in all, spread over the rows")

@@ -19,8 +19,6 @@ Args = tuple[str, ...]
 
 # The cost-to-go of a dead end is infinite, so value iteration stops raising a value here.
 DEAD_END_COST = 1000.0
-# A task is drawn again if any reachable state costs this much.
-MAX_COST_TO_GO = 200.0
 MAX_SWEEPS = 1500
 CONVERGED_CHANGE = 1e-9
 
@@ -49,6 +47,10 @@ class Task(ABC):
     # With "select" there is no abstraction, "view" uses `view`, and "spatial" uses `spatial`.
     skills: ClassVar[tuple[str, ...]] = ("select", "view")
     step_limit: ClassVar[int] = 300
+    # A task is drawn again if any reachable state costs this much.
+    max_cost_to_go: ClassVar[float] = 200.0
+    # The invariant of these schemas is always true, so they go on when a precondition is lost.
+    unconditional_schemas: ClassVar[tuple[str, ...]] = ()
 
     action_count: int
     sizes: list[int]  # The number of values of each entry of a state.
@@ -73,6 +75,9 @@ class Task(ABC):
     @abstractmethod
     def label(self, state: State) -> Atoms: ...
 
+    def is_terminal(self, state: State) -> bool:
+        return self.is_goal(state)
+
     def view(self, state: State, args: Args) -> tuple[Any, ...]:
         return (*map(int, state), *args)
 
@@ -85,7 +90,7 @@ class Task(ABC):
         rng = np.random.default_rng([number, len(cls.family)])
         while True:
             task = cls(rng)
-            if task.starts and max(task.solution.values.values()) < MAX_COST_TO_GO:
+            if task.starts and max(task.solution.values.values()) < cls.max_cost_to_go:
                 return task
 
     def model(self, skill: str) -> planrl.SymbolicModel:
@@ -96,17 +101,20 @@ class Task(ABC):
         elif skill == "spatial":
             abstraction = {schema: self.spatial(schema) for schema in self.schemas}
         sources = Text("domain", self.domain), Text("problem", self.problem)
-        return planrl.SymbolicModel(*sources, self.label, self.goal, abstraction=abstraction)
+        invariant = dict.fromkeys(self.unconditional_schemas, lambda atoms, args: True)
+        return planrl.SymbolicModel(
+            *sources, self.label, self.goal, abstraction=abstraction, invariant=invariant
+        )
 
     @cached_property
     def transitions(self) -> dict[State, list[list[Outcome]]]:
-        """The outcomes of each action in each reachable state. A goal state has no actions."""
+        """The outcomes of each action in each reachable state. A terminal state has none."""
         transitions: dict[State, list[list[Outcome]]] = {}
         frontier = list(self.starts)
         while frontier:
             state = frontier.pop()
             if state not in transitions:
-                actions = range(0 if self.is_goal(state) else self.action_count)
+                actions = range(0 if self.is_terminal(state) else self.action_count)
                 transitions[state] = [self.outcomes(state, action) for action in actions]
                 for outcomes in transitions[state]:
                     frontier += [outcome.next_state for outcome in outcomes]
@@ -158,5 +166,6 @@ class TaskEnv(gymnasium.Env[Any, Any]):
             if remaining < 0:
                 break
         self.state, self.steps = outcome.next_state, self.steps + 1
-        terminated, truncated = self.task.is_goal(self.state), self.steps >= self.task.step_limit
+        terminated = self.task.is_terminal(self.state)
+        truncated = self.steps >= self.task.step_limit
         return np.array(self.state), -outcome.cost, terminated, truncated, {}

@@ -3,12 +3,23 @@
 A task is known by its family and number, so the order of a family's random draws must not change.
 """
 
+from benchmarks.random_tasks.families.assembly import Assembly
+from benchmarks.random_tasks.families.courier import Courier
 from benchmarks.random_tasks.families.errands import Lifted, Sites, Touch
+from benchmarks.random_tasks.families.ferries import Ferries
 from benchmarks.random_tasks.families.graph import Graph
 from benchmarks.random_tasks.families.numeric import Numeric
+from benchmarks.random_tasks.families.places import Places
 from benchmarks.random_tasks.families.rooms import Rooms
+from benchmarks.random_tasks.families.workshop import Workshop
 from benchmarks.random_tasks.task import Task
 
+DEFAULT_FAMILIES: tuple[type[Task], ...] = (Graph, Sites, Touch, Lifted, Rooms, Numeric)
+# In the other families an operator can end in several ways, whose costs-to-go differ. They run
+# only when they are named. No setting or rule of an agent may be chosen by the held-out ones.
+DEVELOPMENT_FAMILIES: tuple[type[Task], ...] = (Courier, Workshop, Places)
+HELD_OUT_FAMILIES: tuple[type[Task], ...] = (Ferries, Assembly)
+
 FAMILIES: dict[str, type[Task]] = {
-    kind.family: kind for kind in (Graph, Sites, Touch, Lifted, Rooms, Numeric)
+    kind.family: kind for kind in (*DEFAULT_FAMILIES, *DEVELOPMENT_FAMILIES, *HELD_OUT_FAMILIES)
 }
