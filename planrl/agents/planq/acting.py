@@ -13,7 +13,6 @@ from planrl.agents.planq.execution.executor import Executor, Step
 from planrl.agents.planq.execution.flicker import FlickerFilter
 from planrl.agents.planq.execution.planner import no_plan_error
 from planrl.agents.planq.execution.prices import Snapshot
-from planrl.agents.planq.execution.routes import Hint
 from planrl.agents.planq.execution.value_function import Question, ValueFunction
 from planrl.agents.planq.loop import Loop
 from planrl.agents.planq.skills.interface import DEFAULT_DEADLINE, Attempt
@@ -53,7 +52,7 @@ class GreedyActor(Actor):
         self._begin_on(loop.observer)
 
     def reset(self) -> None:
-        self._is_told, self._is_new_episode = True, True
+        self._is_told, self._is_new_episode, self._last_action = True, True, None
 
     def act(self, observation: Any, mask: Any = None) -> Any:
         agent = self._agent
@@ -73,7 +72,8 @@ class GreedyActor(Actor):
     def play(self, simulator: Simulator, steps: int) -> None:
         self._catch_up()
         self._observer.watch(simulator)
-        self._is_new_episode |= simulator.episode_steps == 0
+        if simulator.episode_steps == 0:
+            self.reset()
         end = simulator.steps + steps
         while simulator.running and simulator.steps < end:
             if not self._has_read:
@@ -113,6 +113,7 @@ class GreedyActor(Actor):
         self._solvable_start = (
             self._loop.solvable_start if like.operators is learner.operators else None
         )
+        self._last_action: int | None = None
         self._rng = np.array([self._agent.seed % 2**63], np.uint64)
         self._is_new_episode, self._has_read, self._last_value, self._best_value = (
             True,
@@ -217,10 +218,19 @@ class GreedyActor(Actor):
         """Return the position of the running operator's action or, if that is forbidden, the next best."""
         attempt = self._executor.attempt
         if attempt.operator == IDLE:
-            action = random_action(self._agent, self._observer, self._rng)
+            # At the goal the last action is kept up, since the label may have spoken too soon.
+            is_held = self._last_action is not None and not self._executor.is_dead_end
+            action = self._last_action if is_held else None
+            action = (
+                random_action(self._agent, self._observer, self._rng) if action is None else action
+            )
         else:
             action = self._valuation.current().policy_of(attempt.operator).act(attempt)
-            attempt.steps, attempt.cost = attempt.steps + 1, attempt.cost + 1.0
+            attempt.steps, attempt.cost, self._last_action = (
+                attempt.steps + 1,
+                attempt.cost + 1.0,
+                action,
+            )
         if mask is not None and mask.is_given and forbids(mask, action):
             apply_mask(scores := self._scores(action), mask)
             return best_action(scores, self._rng)
@@ -289,6 +299,7 @@ class GreedyActor(Actor):
             None,
             self._agent.seed % 2**63,
         )
+        asked._last_action = None
         asked._observer.show(observation)
         asked._read()
         values, executor = asked._valuation.current(), asked._executor

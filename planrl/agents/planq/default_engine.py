@@ -65,6 +65,8 @@ class DefaultEngine(Engine):
         return PlanningEffort(learning.plans, max(learning.slowest_seconds, acting.slowest_seconds))
 
     def advance(self, steps: int, total: int) -> None:
+        if steps == 0 and self.loop.valuation.snapshot is None:
+            self.loop.compile()
         self.loop.advance(steps, total)
 
     def learned(self) -> Snapshot:
@@ -93,9 +95,7 @@ class DefaultEngine(Engine):
 
     def flickering(self) -> dict[str, int]:
         losses = self.loop.executor.flicker.losses
-        return {
-            name: each.ignored_returns for name, each in sorted(losses.items()) if each.is_confirmed
-        }
+        return {name: each.returns for name, each in sorted(losses.items()) if each.flickers}
 
     def parameters(self) -> tuple[Knowledge, ...]:
         return *super().parameters(), *self.domain_learner.parameters()

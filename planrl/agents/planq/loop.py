@@ -19,7 +19,7 @@ from planrl.agents.planq.symbols.graph import State
 from planrl.agents.planq.transition import IDLE, AttemptResult, Ending, Transition
 from planrl.agents.planq.valuation import Valuation, remembered_tasks
 from planrl.agents.symbolic.renumbering import ABSENT, Renumbering
-from planrl.agents.symbolic.symbolic_state import update_symbolic_state
+from planrl.agents.symbolic.symbolic_state import begin_attempt, outcome, update_symbolic_state
 from planrl.domains.simulator import reset
 from planrl.errors import InputError
 from planrl.jit import entry_point
@@ -72,7 +72,20 @@ class Loop:
                 self._begin_episode()
             if self.executor.attempt.steps == 0:
                 self._prepare_attempt()
-            self._step(end - simulator.steps, min(1.0, simulator.steps / total))
+            try:
+                self._step(end - simulator.steps, min(1.0, simulator.steps / total))
+            except Exception:
+                # The user's functions need not work where their operator's preconditions are false.
+                if not self.executor.flicker.gives_up_trial():
+                    raise
+                simulator.running = False
+
+    def compile(self) -> None:
+        """Compile what learning needs, so that no timed run waits for it."""
+        for each in (reset, outcome, begin_attempt, attempts.count_ending, attempts.note_effects):
+            entry_point(each)
+        for part in (*self.skills, self.tasks(self.observer.operators)):
+            part.compile()
 
     def snapshot(self, explores: bool) -> Snapshot:
         """Return all that has been learned so far."""

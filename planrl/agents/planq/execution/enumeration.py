@@ -59,7 +59,7 @@ class ReachableStates:
         for atom in true | false:
             queued &= self._holds(atom) == (atom in true)
         distances, queue = np.where(queued, 0.0, np.inf), np.argsort(~queued, kind="stable")
-        entry_point(_spread)(starts, sources, costs[operators], distances, queue, queued)
+        entry_point(spread_distances)(starts, sources, costs[operators], distances, queue, queued)
         return distances.tolist()  # type: ignore[no-any-return]
 
     def copy(self) -> "ReachableStates":
@@ -78,7 +78,7 @@ class ReachableStates:
 
 
 @kernel
-def _spread(
+def spread_distances(
     starts: Ints, sources: Ints, costs: Floats, distances: Floats, queue: Ints, queued: Bools
 ) -> None:
     """The Bellman-Ford algorithm, backwards from the `queued` states, which come first in `queue`."""

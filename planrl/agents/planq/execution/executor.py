@@ -104,12 +104,12 @@ class Executor:
         if not (has_changed or is_over or is_late or self.flicker.lost):
             return Verdict()
         state, status = StateGraph.present(self._symbolic), self._status(step)
-        may_be_flicker = not (is_over or is_late or labeller.goal_changed or status == SUCCEEDED)
-        may_be_flicker &= operator != IDLE and not self.flicker.grace
-        if self.flicker.goes_on_ignoring(state) and not (
-            is_over or labeller.goal_changed or status == SUCCEEDED
-        ):
+        must_end = is_over or is_late or labeller.goal_changed or status == SUCCEEDED
+        has_returned = self.flicker.wait(state) if self.flicker.lost else True
+        if has_returned is None and not must_end:
             return self._ignore_flicker()
+        self.flicker.forget()
+        may_be_flicker = has_returned and operator != IDLE and not must_end
         if labeller.goal_changed:
             self._take_goal()
         goes_on = operator != IDLE and status == IN_PROGRESS and not (is_over or is_late)
@@ -137,7 +137,7 @@ class Executor:
             )
         ):
             return self._ignore_flicker()
-        setback = 0.0 if is_planned else self._setback(decision, option, state, is_same)
+        setback = 0.0 if is_planned else self._setback(decision, option, state, status, is_same)
         if setback > 0:
             self.corrections.successes.clear()  # What has been undone may be done again.
         verdict = (
@@ -156,7 +156,7 @@ class Executor:
 
     def reconsider(self, values: ValueFunction) -> None:
         """Turn to another option if that is better from the present observation."""
-        if self.decision and not self.flicker.grace:
+        if self.decision and not self.flicker.lost:
             option = self._best(values, self.decision, self.attempt.operator)
             if option and option.operator != self.attempt.operator:
                 self._adopt(self.decision, option, self.state, True)
@@ -178,7 +178,7 @@ class Executor:
         for option in self.decision.options if self.decision and not self.is_experiment else ():
             if option.operator == self.attempt.operator:
                 self.attempt.values = option.values
-        if self.flicker.grace:
+        if self.flicker.lost:
             self._ignore_flicker()
 
     def plan(self, values: ValueFunction) -> list[int]:
@@ -331,7 +331,7 @@ class Executor:
         return tuple(found.values())
 
     def _setback(
-        self, decision: Decision, option: Option | None, state: State, goes_on: bool
+        self, decision: Decision, option: Option | None, state: State, status: int, goes_on: bool
     ) -> float:
         distances, symbolic = decision.distances, self._symbolic
         if self.attempt.operator == IDLE or self.is_dead_end or symbolic.labeller.goal_changed:
@@ -340,7 +340,10 @@ class Executor:
             distance = distances.after(state, self.attempt.operator)
         elif (distance := distances.of(state)) == math.inf and option:
             distance = distances.costs[option.operator] + distances.after(state, option.operator)
-        if symbolic.has_news or (self.is_experiment and distance < math.inf):
+        # News corrects what was believed and is no setback, unless it both fails the operator and
+        # leaves no plan.
+        is_excused = symbolic.has_news and not (status == FAILED and distance == math.inf)
+        if is_excused or (self.is_experiment and distance < math.inf):
             return 0.0
         return float(distance - self.rest) if distance - self.rest > TOLERANCE else 0.0
 

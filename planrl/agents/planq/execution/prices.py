@@ -57,6 +57,10 @@ class Prices:
         self._free = _OPTIMISM * math.log(2 + attempts) if snapshot.explores else 0.0
         pooled = [records.get((key, None)) for key in operators.schema_keys.tolist()]
         costs = np.array([self._measured_cost(record) for record in pooled])[schemas]
+        # A learner must try each operator, unless new objects keep bringing more of them.
+        self._tries_each = snapshot.explores and not observer.groundings.model.objects_from_label
+        if self._tries_each:
+            costs /= 1.0 + self._free
         self.surcharges = operators.declared_costs * operators.problem.minimises_cost + _TIE_BREAKER
         for operator, record in self._own_records(operators.schema_keys.tolist()):
             costs[operator] = self._measured_cost(record)
@@ -82,7 +86,8 @@ class Prices:
         return raised
 
     def record(self, operator: int) -> Record | None:
-        return self._snapshot.records.nearest(key_of(self._observer, operator))
+        records, key = self._snapshot.records, key_of(self._observer, operator)
+        return records.get(key) if self._tries_each else records.nearest(key)
 
     def trust(self, record: Record) -> float:
         """Return the share of a measured cost that is charged."""

@@ -71,11 +71,9 @@ class Record:
         if result.ending == Ending.ACHIEVED:
             self.timeouts, self.waste = 0, 0.0
         elif result.ending == Ending.TIMED_OUT and not result.explored:
-            self.timeouts, self.waste, self.wasted_at = (
-                self.timeouts + 1,
-                self.waste + result.cost,
-                now,
-            )
+            self.timeouts += 1
+            self.waste += result.cost
+            self.wasted_at = now
 
     def copy(self) -> "Record":
         return dataclasses.replace(self, weights=dict(self.weights), costs=dict(self.costs))
@@ -125,11 +123,8 @@ class Records(dict[OperatorKey, Record]):
             costs = dict(zip(exits, fields["costs"], strict=True))
             record = Record(**{**fields, "weights": weights, "costs": costs})
             numbers = [*weights.values(), *costs.values(), *dataclasses.astuple(record)[3:]]
-            if not (
-                record.attempts > 0
-                and record.weight > 0
-                and 0 <= min(numbers) <= max(numbers) < math.inf
-            ):
+            are_sums = all(0 <= number < math.inf for number in numbers)
+            if not (are_sums and record.attempts > 0 and record.weight > 0):
                 raise ValueError(fields)
             records[int(schema), None if args is None else tuple(map(str, args))] = record
         return records

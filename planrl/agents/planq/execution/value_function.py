@@ -8,7 +8,11 @@ from typing import NamedTuple
 
 from planrl.agents.planq.engine import PlanningEffort
 from planrl.agents.planq.execution.distances import Distances
-from planrl.agents.planq.execution.enumeration import ExactDistances, ReachableStates
+from planrl.agents.planq.execution.enumeration import (
+    ExactDistances,
+    ReachableStates,
+    spread_distances,
+)
 from planrl.agents.planq.execution.envelope import (
     Choices,
     Envelope,
@@ -23,6 +27,7 @@ from planrl.agents.planq.symbols.events import Symbols
 from planrl.agents.planq.symbols.graph import Goal, State
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.operators import Operators
+from planrl.jit import entry_point
 from planrl.planning.planners import check_planner_name
 
 # A task is listed whole up to so many states and operators. Where the label gives the objects its
@@ -58,6 +63,14 @@ class Task:
         other = copy.copy(self)
         other.states, other.replanner = self.states.copy(), replanners(self._planner)
         return other
+
+    def compile(self) -> None:
+        """Compile the search that a start in the problem's initial state would need."""
+        operators = self.symbols.operators
+        initial = operators.task.initial[operators.task.initial < operators.strips.positive_count]
+        if operators.variable_ids or not self.states.copy().add(State(frozenset(initial.tolist()))):
+            self.replanner(operators)
+        entry_point(spread_distances)
 
     def planned(self, goal: Goal, prices: Prices, root: State, hint: Hint) -> PlannedDistances:
         planner = self.replanner(self.symbols.operators)

@@ -211,6 +211,9 @@ class Skill(ABC):
         """
         entry_point(take_step)(self.context.stepper, self.choose(attempt, progress))
 
+    def compile(self) -> None:
+        """Compile the kernels that learning needs, so that no timed run waits for them."""
+
     def begin_episode(self, symbols: Symbols, state: State) -> None:  # noqa: B027 (few need it)
         """Take in the first observation of an episode that is learned from."""
 

@@ -20,7 +20,6 @@ from planrl.agents.planq.skills.table.recorder import (
     PROBES,
     SLOT,
     Recorder,
-    record_step,
 )
 from planrl.agents.planq.skills.table.scout import NONE, scouting_action
 from planrl.agents.planq.skills.table.values import Block, action_value
@@ -87,7 +86,7 @@ class Explorer(DeclaredStruct):
         last_step = self.explores_until if attempt.steps < self.explores_until else attempt.deadline
         stepper = self.recorder.stepper
         end, self.explored = stepper.steps + min(most_steps, last_step - attempt.steps), False
-        while not entry_point(_take_steps)(self, watcher, end):
+        while not entry_point(take_steps)(self, watcher, end):
             self._solve_again(attempt)
         attempt.explored |= self.explored
 
@@ -126,7 +125,7 @@ class Explorer(DeclaredStruct):
 
 
 @kernel
-def _take_steps(explorer: Explorer, watcher: int, end: int) -> bool:
+def take_steps(explorer: Explorer, watcher: int, end: int) -> bool:
     """Return true after a step that needs the loop, or false if the hopes are out of date."""
     recorder, stepper = explorer.recorder, explorer.recorder.stepper
     labeller = stepper.symbolic.labeller
@@ -140,7 +139,7 @@ def _take_steps(explorer: Explorer, watcher: int, end: int) -> bool:
         )
         if stepper.steps >= end or not is_quiet:
             return True
-        record_step(recorder, recorder.watchers[watcher, OPERATOR])
+        recorder.record_step(recorder, recorder.watchers[watcher, OPERATOR])
 
 
 @kernel(forceinline=True)

@@ -18,8 +18,8 @@ from planrl.agents.planq.skills.table.transitions import (
 from planrl.agents.planq.skills.table.values import EXIT, Block, Dynamics, solve
 from planrl.agents.planq.symbols.events import DEATH, Event, Kind, Symbols, is_success
 from planrl.agents.planq.symbols.graph import State
-from planrl.jit.hashing import extend_key
 from planrl.jit import Bools, Floats, Ints, entry_point
+from planrl.jit.hashing import extend_key
 
 NO_WAY = 10.0
 """An operator that knows no way costs this many horizons, and so is a last resort."""

@@ -56,11 +56,11 @@ class TablePolicy(Policy):
         return self._model.solve(state, operator, cost_to_go)
 
     def cost(self, operator: int) -> float:
-        state, values = entry_point(_look_up)(self._cursor, operator), self._model.greedy.values
+        state, values = entry_point(look_up)(self._cursor, operator), self._model.greedy.values
         return -self.horizon * math.log(values[state]) if state >= 0 and values[state] else math.inf
 
     def value(self, operator: int, values: Values) -> float:
-        state, model = entry_point(_look_up)(self._cursor, operator), self._model
+        state, model = entry_point(look_up)(self._cursor, operator), self._model
         if isinstance(values, TableValues) and (block := values.block):
             if 0 <= (place := state - block.dynamics.first) < len(block.values):
                 return float(block.values[place])
@@ -92,7 +92,7 @@ def block_of(attempt: Attempt, model: TableModel) -> Block:
 
 
 @kernel
-def _look_up(cursor: _Cursor, operator: int) -> int:
+def look_up(cursor: _Cursor, operator: int) -> int:
     """Return the number of an operator's abstract state, or -1 if the model lacks it."""
     locator = cursor.locator
     if cursor.operator != operator or cursor.updates != locator.symbolic.updates:
@@ -105,7 +105,7 @@ def _look_up(cursor: _Cursor, operator: int) -> int:
 @kernel
 def _act(cursor: _Cursor, operator: int) -> int:
     """Ties break by a hash, so that a state has one action. Where no way is known, that could loop."""
-    state = _look_up(cursor, operator)
+    state = look_up(cursor, operator)
     block = block_for(cursor.chooser, state)
     knows_a_way = state >= 0 and block.values[state - block.dynamics.first] > 0
     salt = 0 if knows_a_way else cursor.updates

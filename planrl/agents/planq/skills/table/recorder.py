@@ -1,5 +1,8 @@
 """Records each step for every operator that could be running, whichever took it (off-policy)."""
 
+from collections.abc import Callable
+from typing import Annotated, Self
+
 from planrl.agents.knowledge import Tallies
 from planrl.agents.planq.declared import DeclaredStruct, Field
 from planrl.agents.planq.skills.stepping import Stepper
@@ -10,7 +13,7 @@ from planrl.agents.planq.skills.table.experience import tally
 from planrl.agents.planq.skills.table.scout import NONE, Scout, note_try, slot_of
 from planrl.agents.symbolic.labelling import fingerprint
 from planrl.agents.symbolic.symbolic_state import IN_PROGRESS, SUCCEEDED, is_active, outcome
-from planrl.jit import Bools, FloatTable, Ints, IntTable, kernel
+from planrl.jit import COMPILED, Bools, FloatTable, Ints, IntTable, kernel
 from planrl.jit.hashing import extend_key
 
 # Columns of `watchers`. Python gives the first four: the operator, its full name or 0 if it is not
@@ -46,6 +49,10 @@ class Recorder(DeclaredStruct):
     has_led: Bools  # scratch, by schema
     row: Ints  # scratch
 
+    # Kernels call these by address, so that each compiles once.
+    locate: Annotated[Callable[[Self, int], None], COMPILED]
+    record_step: Annotated[Callable[[Self, int], None], COMPILED]
+
     FIELDS = {  # noqa: RUF012
         "watchers": Field("watchers", PROBES + 1, is_saved=False),
         "exits": Field("watchers", _IS_WANTED + 1, is_saved=False),
@@ -53,6 +60,9 @@ class Recorder(DeclaredStruct):
         "row": Field("columns", is_saved=False),
         "recent_tries": Field("states", "actions", least=0),
     }
+
+    def __init__(self, **fields: object) -> None:
+        super().__init__(locate=locate, record_step=record_step, **fields)
 
 
 @kernel
@@ -106,7 +116,7 @@ def record_step(recorder: Recorder, running: int) -> None:
         )
         watcher[SLOT] = watcher[FINE_SLOT] = NONE
         if status == IN_PROGRESS:
-            locate(recorder, index)
+            recorder.locate(recorder, index)
             row[column.TARGET] = watcher[RECORDED]
         note_try(recorder.scout, slot, 1, action, watcher[SLOT])
         if fine_slot != NONE:
@@ -162,7 +172,7 @@ def record_entries(recorder: Recorder) -> None:
     operators, row, recorder.observation = recorder.stepper.symbolic.operators, recorder.row, 0
     wants_all = recorder.count * recorder.exit_count <= _MOST_HANDOVERS
     for index in range(recorder.count):
-        locate(recorder, index)
+        recorder.locate(recorder, index)
         watcher = recorder.watchers[index]
         if not watcher[GROUND_NAME]:
             continue

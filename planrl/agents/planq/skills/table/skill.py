@@ -21,12 +21,13 @@ from planrl.agents.planq.skills.table.abstraction import Abstraction
 from planrl.agents.planq.skills.table.aliasing import Aliasing
 from planrl.agents.planq.skills.table.choice import Chooser
 from planrl.agents.planq.skills.table.experience import TableExperience
-from planrl.agents.planq.skills.table.explorer import Explorer
+from planrl.agents.planq.skills.table.explorer import Explorer, take_steps
 from planrl.agents.planq.skills.table.model import TableModel
-from planrl.agents.planq.skills.table.policy import TablePolicy
-from planrl.agents.planq.skills.table.recorder import Recorder
+from planrl.agents.planq.skills.table.policy import TablePolicy, look_up
+from planrl.agents.planq.skills.table.recorder import Recorder, record_entries
 from planrl.agents.planq.skills.table.scout import NONE, Scout
 from planrl.agents.planq.skills.table.transitions import Rows, Transitions, positions_of
+from planrl.agents.planq.skills.table.values import solve
 from planrl.agents.planq.skills.table.watchers import Watchers
 from planrl.agents.planq.symbols.events import Symbols
 from planrl.agents.planq.symbols.graph import State
@@ -34,7 +35,7 @@ from planrl.agents.planq.transition import Transition
 from planrl.agents.saved_fields import check_range
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.renumbering import Renumbering
-from planrl.jit import FloatTable, Ints
+from planrl.jit import FloatTable, Ints, entry_point
 
 # Nine steps in ten in a new abstract state mean that nothing is learned twice.
 _STEPS_TO_RECUR, _NEW_SHARE = 1000, 0.9
@@ -97,6 +98,10 @@ class TableSkill(Skill):
         return TablePolicy(
             model, self._abstraction.locator(observer, records=False), self.context.agent.seed
         )
+
+    def compile(self) -> None:
+        for each in (take_steps, record_entries, look_up, solve):
+            entry_point(each)
 
     def begin_episode(self, symbols: Symbols, state: State) -> None:
         self._recorder.exit_count = 0

@@ -20,7 +20,6 @@ from planrl.agents.planq.symbols.events import conditions
 from planrl.jit import Floats, FloatTable, Ints, IntTable
 from planrl.planning.task import positions_in
 
-
 _PRIOR_WEIGHT = 0.01
 
 

@@ -67,28 +67,30 @@ class Block(Struct):
 def action_value(block: Block, state: int, action: int, hope: float, repeats: bool) -> float:
     """Return Q. If the action `repeats`, it is taken again for as long as the state stays."""
     dynamics, pair = block.dynamics, state * block.dynamics.action_count + action
-    total = onward = staying = capped = capped_value = 0.0
-    for edge in range(dynamics.edge_starts[pair], dynamics.edge_starts[pair + 1]):
-        target, worth = dynamics.targets[edge], block.worths[edge]
-        weight = block.counts[edge] * dynamics.discounts[edge]
-        total += block.counts[edge]
-        if block.capped[edge] or (target == state and worth < math.inf):
-            capped, capped_value = capped + weight, capped_value + weight * worth
-        elif target == state:
-            staying += weight
-        else:
-            onward += weight * (worth if target == EXIT else min(worth, block.values[target]))
-    share = (1.0 - hope) / total if total else 0.0
-    onward = share * onward + hope * dynamics.step_discount * block.success
-    staying, capped, capped_value = share * staying, share * capped, share * capped_value
-    if not total:
-        staying = (1.0 - hope) * dynamics.step_discount
-    if repeats:
-        return float(
-            min((onward + capped_value) / (1.0 - staying), onward / (1.0 - staying - capped))
-        )
-    value = block.values[state]
-    return float(onward + staying * value + min(capped_value, capped * value))
+    # An action that repeats has V(x) = Q. That is found from above, since each pass caps fewer edges.
+    value = math.inf if repeats else block.values[state]
+    while True:
+        total = onward = staying = 0.0
+        highest_loss = -1.0  # the highest worth that is taken in place of V(x)
+        for edge in range(dynamics.edge_starts[pair], dynamics.edge_starts[pair + 1]):
+            target, worth = dynamics.targets[edge], block.worths[edge]
+            weight = block.counts[edge] * dynamics.discounts[edge]
+            total += block.counts[edge]
+            if not (block.capped[edge] or target == state):
+                onward += weight * (worth if target == EXIT else min(worth, block.values[target]))
+            elif worth < value:
+                onward += weight * worth
+                highest_loss = max(highest_loss, worth)
+            else:
+                staying += weight
+        share = (1.0 - hope) / total if total else 0.0
+        onward = share * onward + hope * dynamics.step_discount * block.success
+        staying = share * staying if total else (1.0 - hope) * dynamics.step_discount
+        if not repeats:
+            return float(onward + staying * value)
+        value = onward / (1.0 - staying)
+        if highest_loss < value:
+            return float(value)
 
 
 @kernel(forceinline=True)

@@ -5,13 +5,13 @@ import functools
 import numpy as np
 
 from planrl.agents.archive import Arrays, NamedArrays
-from planrl.agents.saved_fields import check_range
 from planrl.agents.planq.skills.table import recorder as column
 from planrl.agents.planq.skills.table.experience import TableExperience
 from planrl.agents.planq.skills.table.recorder import Recorder, locate, record_entries, record_step
 from planrl.agents.planq.symbols.events import DEATH, Symbols
 from planrl.agents.planq.symbols.graph import REMEMBERED_STATES, State
 from planrl.agents.planq.transition import IDLE, Transition
+from planrl.agents.saved_fields import check_range
 from planrl.agents.symbolic.renumbering import ABSENT, Renumbering
 from planrl.agents.symbolic.symbolic_state import SUCCEEDED, is_active, outcome
 from planrl.jit import IntTable, entry_point
