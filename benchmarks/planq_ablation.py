@@ -1,15 +1,11 @@
 """Varies each of PlanQ's constants, on tasks that played no part in choosing them.
 
 python benchmarks/planq_ablation.py [--seeds N] [CONSTANT ...]
-python benchmarks/planq_ablation.py --select [--seeds N] [CONSTANT ...]
 
 A figure is the optimal cost over the policy's, as a mean over the seeds, so 1 is the best.
-`--select` varies the thresholds by which variables are selected, on tasks of planq_selection.py. A
-figure there is the geometric mean of the steps needed, where a run that fails counts as 16,000.
 """
 
 import argparse
-import dataclasses
 import importlib
 import sys
 import time
@@ -28,7 +24,6 @@ from planrl.agents.planq.constants import DEFAULTS
 sys.path.insert(0, str(Path(__file__).parents[1]))
 worlds = importlib.import_module("benchmarks.planq_worlds")
 quality = importlib.import_module("benchmarks.planq_quality")
-selection = importlib.import_module("benchmarks.planq_selection")
 fixtures = importlib.import_module("tests.agents.planq.worlds")
 
 VARIANTS = {
@@ -45,18 +40,6 @@ VARIANTS = {
     "longest_plan": (1, 64),
     "tolerance": (1e-6, 0.5),
 }
-# By module and name within `skills/select`.
-SELECT_VARIANTS = {
-    "choice._TELLING_SUCCESSES": (1, 64),
-    "choice.MOST_PROBES": (0,),
-    "control._FEW_CHANGES": (1, 64),
-    "control._FEW_PLACES": (0, 8),
-    "control._LEAST_ODDS": (0.001,),
-    "search._MOST_ODDS": (3.0, 1e6),
-    "search._MOST_PAIRED": (0,),
-    "selector._HASTE": (1.0,),
-}
-SELECT_TASKS = "lever", "key", "slippery-key", "gate", "two-lights", "kitchen", "taxi+3"
 
 
 def terrain(seed, kinds, steps, **options):
@@ -123,38 +106,22 @@ def mean_scores(seeds):
     return [f"{np.mean([task(seed) for seed in range(seeds)]):.2f}" for task in TASKS.values()]
 
 
-def mean_steps(seeds):
-    cases = (dataclasses.replace(selection.CASES[name], most_steps=8000) for name in SELECT_TASKS)
-    steps = [[min(case.run(seed, True)[0], 16_000) for seed in range(seeds)] for case in cases]
-    return [f"{mean:,.0f}" for mean in np.exp(np.log(steps).mean(axis=1)).round(-1)]
-
-
-def changed(name, value):
-    if name in DEFAULTS:
-        return mock.patch.dict(DEFAULTS, {name: value})
-    return mock.patch(f"planrl.agents.planq.skills.select.{name}", value)
-
-
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("constants", nargs="*", metavar="CONSTANT", help=", ".join(VARIANTS))
     parser.add_argument("--seeds", type=int, default=4)
-    parser.add_argument("--select", action="store_true")
     options = parser.parse_args(arguments)
-    variants, tasks, measure = VARIANTS, TASKS, mean_scores
-    if options.select:
-        variants, tasks, measure = SELECT_VARIANTS, SELECT_TASKS, mean_steps
 
     def print_row(title):
-        started, figures = time.process_time(), " | ".join(measure(options.seeds))
+        started, figures = time.process_time(), " | ".join(mean_scores(options.seeds))
         print(f"| {title} | {figures} | {time.process_time() - started:.0f} |", flush=True)
 
-    measure(1)  # So that no row pays for compiling.
-    print(f"| Setting | {' | '.join(tasks)} | Seconds |\n|{'---|' * (len(tasks) + 2)}")
+    mean_scores(1)  # So that no row pays for compiling.
+    print(f"| Setting | {' | '.join(TASKS)} | Seconds |\n|{'---|' * (len(TASKS) + 2)}")
     print_row("the defaults")
-    for name in options.constants or variants:
-        for value in variants[name]:
-            with changed(name, value):
+    for name in options.constants or VARIANTS:
+        for value in VARIANTS[name]:
+            with mock.patch.dict(DEFAULTS, {name: value}):
                 print_row(f"`{name}` {value:g}")
 
 

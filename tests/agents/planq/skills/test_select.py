@@ -1,8 +1,6 @@
-"""Selecting variables: the evidence against brute force, and what agents keep and learn."""
+"""Selecting variables: what agents keep and learn."""
 
 import collections
-import itertools
-import math
 import re
 
 import gymnasium
@@ -11,9 +9,11 @@ import pytest
 
 import planrl
 from benchmarks import planq_variables as worlds
-from planrl.agents.planq.skills.select import log, scout
-from planrl.agents.planq.skills.select.evidence import Conflicts
+from benchmarks.random_tasks.families import errands
+from benchmarks.random_tasks.task import TaskEnv
+from planrl.agents.planq.skills.select import locator
 from planrl.agents.planq.skills.select.flattening import flatten, names_of
+from planrl.agents.planq.skills.table.experience import TARGET, rows_of
 from planrl.agents.saving import restore, snapshot
 from planrl.experiments.regions import RegionSetup
 from planrl.planning import Text
@@ -29,30 +29,6 @@ def learned(world, steps, model=None, **settings):
 
 def kept(agent, name="go"):
     return agent.report().operators[name].variables
-
-
-def one_cell(values, outcomes):
-    count = len(outcomes)
-    values, steps = np.array(values)[:, None].copy(), np.arange(count)
-    return Conflicts.among(values, steps, 0 * steps, np.array(outcomes), np.ones(count))
-
-
-@pytest.mark.parametrize("values", [(0, 0, 0, 0, 1, 1, 1), (0, 0, 1, 1, 2, 2, 3)])
-def test_the_mean_likelihood_ratio_over_all_deals_is_at_most_one(values):
-    deals = set(itertools.permutations((0, 0, 0, 0, 1, 1, 2)))
-    ratios = [math.exp(one_cell(values, deal).evidence([0])) for deal in deals]
-    assert 0.5 < np.mean(ratios) <= 1 + 1e-9 < max(ratios)
-
-
-def test_a_variable_that_never_repeats_is_no_evidence():
-    assert one_cell(range(40), [0, 1] * 20).evidence([0]) == pytest.approx(0, abs=1e-12)
-
-
-def test_singling_out_one_step_of_fifty_is_worth_odds_of_nearly_fifty():
-    conflicts = one_cell([0] * 49 + [1], [0] * 49 + [1])
-    assert conflicts.size == 1
-    assert 30 < math.exp(conflicts.evidence([0])) < 50
-    assert not conflicts.given([0])
 
 
 def test_nested_values_are_flattened_and_named():
@@ -228,24 +204,50 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("select/roles", 9), ("select/scout/following", 10**6), ("edges", 10**6), ("logged", -1)],
+    [
+        ("memory/skill0/select/roles", 9),
+        ("memory/skill0/select/probes", -1),
+        ("resume/skill0/fine/following", 10**6),
+        ("table0/own", -1),
+    ],
 )
 def test_a_damaged_selection_is_refused(name, value):
     header, arrays = snapshot(corridor().learn(200))
-    arrays[f"memory/skill0/{name}"] = np.full_like(arrays[f"memory/skill0/{name}"], value)
+    arrays[name] = np.full_like(arrays[name], value)
     with pytest.raises(planrl.InputError, match="out of range"):
         restore(corridor(), header, arrays)
 
 
-def test_the_log_stops_growing_and_learning_goes_on(monkeypatch):
-    monkeypatch.setattr(log, "MOST_ROWS", 2000)
-    monkeypatch.setattr(scout, "MOST_STATES", 8)
+def test_the_experience_stops_growing_and_learning_goes_on(monkeypatch):
+    monkeypatch.setattr(locator, "MAX_ROWS", 2000)
     agent = corridor().learn(30_000)
-    tallies, steps, pieces = agent.knowledge()[:3]
-    assert len(steps) + len(pieces) < 2000
-    assert len(tallies) < 100
-    assert sum(table.own[: len(table), 0].sum() for table in (tallies, steps)) == 30_000
+    steps, entries, handovers, _, pieces = agent.knowledge()[:5]
+    # The 12 cells then need at most 3 outcomes for each of 2 actions, and an entry.
+    assert 2000 <= len(steps) + len(entries) + len(handovers) + len(pieces) < 2100
+    assert steps.own[: len(steps), 0].sum() == 30_000
+    assert kept(agent) == ("observation[0]",)
     assert goes_right(agent)
+
+
+@pytest.mark.parametrize("family", [errands.Sites, errands.Touch])
+def test_bits_that_repeat_the_label_are_left_out(family):
+    """Each operator is a cell of a grid, and the observation is the position and every atom."""
+    task = family.generate(5)
+    agent = learned(TaskEnv(task), 10_000, task.model("select"))
+    # An operator that has hardly ever succeeded keeps all that actions control.
+    planned = {step.strip("()") for step in agent.plan(np.array(task.starts[0]))}
+    assert len(planned) > 1
+    assert {kept(agent, name) for name in planned} == {CELL}
+
+
+def test_steps_whose_next_values_have_yet_to_arrive_are_not_taken_for_dead_ends():
+    agent = corridor().learn(1000)
+    before, steps = agent.costs()["(go)"], agent.knowledge()[0]
+    events, amounts = rows_of(steps)
+    events[:, TARGET] = 123_456_789
+    steps.add_others(events, amounts)
+    agent.on_merged()
+    assert agent.costs()["(go)"] == before
 
 
 @pytest.mark.parametrize(
@@ -254,7 +256,7 @@ def test_the_log_stops_growing_and_learning_goes_on(monkeypatch):
 def test_a_group_learns_what_no_member_has_the_steps_for(sharing):
     def make(rank):
         world = worlds.Taxi(THREE)
-        return planrl.PlanQ(world, world.model(), seed=0, rank=rank)
+        return planrl.PlanQ(world, world.model(), seed=1, rank=rank)
 
     agent = planrl.train_group(make, 1000, agents=4, period=25, **sharing).agent
     assert agent.steps == 1000

@@ -32,6 +32,15 @@ _SUCCEEDED, _FAILED = -1, -2
 _NOT_BY_STEP = "values", "conditions"
 
 
+def penalty_moments(amounts: FloatTable) -> tuple[Floats, Floats]:
+    """Return the mean and the variance of the penalty, for each row of a step's amounts."""
+    measured = np.maximum(amounts[:, MEASURED], 1)
+    means = amounts[:, PENALTIES] / measured
+    variances = amounts[:, SQUARES] / measured - means**2
+    # Summing equal penalties leaves a variance that is only rounding.
+    return means, np.where(variances > 1e-9 * means**2, variances, 0.0)
+
+
 @dataclass(frozen=True)
 class Experience:
     """A situation is one list of values for the variables. All but the first two are by step."""
@@ -62,9 +71,6 @@ class Experience:
         sources, results = (np.cumsum(is_known) - 1)[situations].reshape(2, -1)
         event_keys, events = np.unique(steps[:, EVENT], return_inverse=True)
         context_keys, contexts = np.unique(steps[:, CONTEXT], return_inverse=True)
-        measured = np.maximum(amounts[:, MEASURED], 1)
-        penalties = amounts[:, PENALTIES] / measured
-        variances = amounts[:, SQUARES] / measured - penalties**2
         return Experience(
             values,
             Conditions.of(table, event_keys, context_keys),
@@ -75,9 +81,7 @@ class Experience:
             contexts,
             amounts[:, COUNT],
             amounts[:, LEADING],
-            penalties,
-            # Summing equal penalties leaves a variance that is only rounding.
-            np.where(variances > 1e-9 * penalties**2, variances, 0.0),
+            *penalty_moments(amounts),
         ).only(is_known[situations].reshape(2, -1).all(axis=0) & (amounts[:, COUNT] > 0))
 
     def only(self, steps: Bools | Ints) -> "Experience":
@@ -111,10 +115,21 @@ class Experience:
             outcomes = number(cells[steps], self.values, self.results[steps], np.array([target]))
         else:
             steps = np.flatnonzero(weights)
-            ending = _SUCCEEDED if target == SUCCEEDS else _FAILED
-            outcomes = 2 * cells[steps] + (self.results[steps] == ending)
+            ends = self.results == _SUCCEEDED if target == SUCCEEDS else self._may_fail()
+            outcomes = 2 * cells[steps] + ends[steps]
         sources = self.sources[steps]
         return Conflicts.among(self.values, sources, cells[steps], outcomes, weights[steps])
+
+    def _may_fail(self) -> Bools:
+        """Tell which steps failed, or had an event that has made the operator fail elsewhere.
+
+        Whether another operator's effects end this one follows from the symbolic state. So the
+        variables need only predict that those effects come.
+        """
+        failed = self.results == _FAILED
+        is_harmful = np.zeros(len(self.conditions.of_events), np.bool_)
+        is_harmful[self.events[failed & self.conditions.is_explained(self.events)]] = True
+        return np.asarray(failed | is_harmful[self.events])
 
     def _conflicts_of_cost(self, cells: Ints) -> Conflicts:
         """A step is dearer than its cell's mean, or not. Noisy penalties are some of each.

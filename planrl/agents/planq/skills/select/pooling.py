@@ -11,7 +11,7 @@ import numpy as np
 from planrl.agents.planq.skills.select.evidence import number
 from planrl.agents.planq.skills.table.experience import TableExperience
 from planrl.agents.planq.symbols.events import conditions
-from planrl.jit import Ints, IntTable, kernel
+from planrl.jit import Bools, Ints, IntTable, kernel
 
 _BITS_PER_WORD = 63
 
@@ -30,6 +30,10 @@ class Conditions:
         bits = {name: bit for bit, name in enumerate(sorted(set().union(*needed)))}
         present = [list(experience.context(key) & bits.keys()) for key in contexts.tolist()]
         return Conditions(_as_words(needed, bits), _as_words(present, bits))
+
+    def is_explained(self, events: Ints) -> Bools:
+        """Tell whether each event has a condition, so that the PDDL says where it can happen."""
+        return np.asarray(self.of_events[events].any(axis=1))
 
     def split(self, cells: Ints, events: Ints, contexts: Ints) -> Ints:
         """Split each cell by which conditions of its steps' events are in a step's context."""

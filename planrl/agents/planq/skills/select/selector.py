@@ -17,10 +17,11 @@ from planrl.agents.planq.skills.select.warm_up import compile_review
 from planrl.agents.planq.skills.table.abstraction import Abstraction, Locator, Projection
 from planrl.agents.planq.skills.table.experience import (
     ACTION,
-    COUNT,
+    FAILED,
     LEADING,
     SCHEMA,
     SOURCE,
+    SUCCEEDED,
     TARGET,
     TableExperience,
     rows_of,
@@ -29,7 +30,7 @@ from planrl.agents.symbolic.model import CompiledModel, SymbolicModel
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.errors import InputError
-from planrl.jit import FloatTable, Ints, IntTable
+from planrl.jit import Bools, FloatTable, Ints, IntTable
 
 _MAX_VARIABLES_IN_ERROR = 4
 
@@ -68,6 +69,14 @@ class Selector(Abstraction):
         if not len(self._lists.pieces):
             return super().project(schemas, recorded)
         return project(self._lists, self._selection, schemas, recorded)
+
+    def awaits_target(self, steps: IntTable) -> Bools:
+        if not (len(self._lists.pieces) and self._experience.steps.others.any()):
+            return super().awaits_target(steps)
+        # Only a state whose list is known has probes.
+        source_is_known, target_is_known = self._project_ends(steps).probes.reshape(-1, 2).T != 0
+        goes_on = ~np.isin(steps[:, TARGET], (FAILED, SUCCEEDED))
+        return np.asarray(source_is_known & goes_on & ~target_is_known)
 
     def review(self) -> bool:
         # A state that was recorded by the table's key would be lost under another selection.
@@ -168,11 +177,15 @@ class Selector(Abstraction):
             if len(experience.actions):
                 self._choose(name, key, experience, is_thorough)
             level = self._conflict_level(steps, amounts)
-            self._schedules[key] = schedule.after_review(count, level)
+            self._schedules[key] = Schedule.after_review(count, level)
 
     def _conflict_level(self, steps: IntTable, amounts: FloatTable) -> int:
-        ends = self.project(np.repeat(steps[:, SCHEMA], 2), steps[:, [SOURCE, TARGET]].ravel()).keys
-        return conflict_level(ends[::2], steps[:, ACTION], ends[1::2], amounts[:, COUNT])
+        ends = self._project_ends(steps).keys
+        return conflict_level(ends[::2], steps[:, ACTION], ends[1::2], amounts)
+
+    def _project_ends(self, steps: IntTable) -> Projection:
+        """Project the source of each step and then its target, by turns."""
+        return self.project(np.repeat(steps[:, SCHEMA], 2), steps[:, [SOURCE, TARGET]].ravel())
 
     def _choose(self, name: str, key: int, experience: Experience, is_thorough: bool) -> None:
         kinds = Kinds.of(experience, len(self._arguments(name)))
