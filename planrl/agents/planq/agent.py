@@ -31,14 +31,19 @@ _CLASSIC_RATES = {"alpha": 0.1, "epsilon": 1.0, "gamma": 0.9}
 
 
 class PlanQ(Agent):
-    """Plans with the model's operators, and learns to carry each out at the least cost.
+    """Plans with the model's operators, and learns to carry each out at the least cost to the goal.
+
+    Every way out of an operator is worth the cost-to-go from where it leads. To play episodes, call
+    `reset` before each and `act` at each step, or use `predict`.
 
     Args:
         env: A Gymnasium environment. Its actions must be discrete, unless all skills are yours.
         model: A `SymbolicModel` or a `CompiledModel` of it.
         seed: Fixes the agent and the environment. By default a random one.
         rank: The agent's place in a group.
-        planner: The name of a planner, as for `planrl.plan`.
+        planner: The name of a planner, as for `planrl.plan`. With "auto", the default learner
+            solves a task of up to 5,000 symbolic states exactly (500 if the label gives the
+            objects), and calls the planner only for a larger one. Any other is always called.
         classic: Use the thesis' Q-learner, which ignores rewards and the present state's costs.
         alpha, epsilon: The classic learner's step size (0.1) and first exploration rate (1).
         gamma: Sets what a risk of failure is worth: at 0.996, an even chance costs as much as 173
