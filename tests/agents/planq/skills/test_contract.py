@@ -1,32 +1,25 @@
 """Drives each kind of skill through `skills/interface.py` alone, with no planner or executor."""
 
+import math
+
 import gymnasium
 import numpy as np
 import pytest
 
 import planrl
 from benchmarks.planq_worlds import reach_model
-from planrl.agents.planq.constants import Constants
-from planrl.agents.planq.cost_scale import CostScale, cost_of, note_penalty
-from planrl.agents.planq.skills.building import build_skills
-from planrl.agents.planq.skills.interface import (
-    ANYWHERE,
-    HERE,
-    UNKNOWN,
-    Attempt,
-    Context,
-    Quote,
-    Transition,
-)
-from planrl.agents.symbolic.grounded import GroundModel
+from planrl.agents.planq.skills.interface import Attempt, Values
+from planrl.agents.planq.skills.stepping import take_step
+from planrl.agents.planq.symbols.events import Symbols
+from planrl.agents.planq.symbols.graph import StateGraph
+from planrl.agents.planq.transition import Transition
 from planrl.agents.symbolic.symbolic_state import (
     SUCCEEDED,
     begin_attempt,
     outcome,
     update_symbolic_state,
 )
-from planrl.domains.simulator import reset, try_step
-from planrl.jit import kernel
+from planrl.domains.simulator import reset
 
 GOAL, START = 5, 1
 
@@ -58,32 +51,29 @@ def scene(seen):
 KINDS = {
     "table": {"view": cell},
     "select": {},
-    "classic": {"view": cell},
     "tiled": {"view": planrl.Tiled(cell, planrl.TileCoder([-0.5], [5.5], tiles=6))},
     "spatial": {"view": planrl.Spatial(scene, lambda seen, args: [(GOAL,)])},
     "yours": {"skills": {"go": lambda seen, args: 1}},
 }
 
 
-@kernel
-def call_begin_episode(learner, attempt):
-    learner.begin_episode(learner, attempt)
+class GoalIsAll:
+    """The cost-to-go of a task that is over once its one operator has succeeded."""
 
+    def __init__(self, symbols, horizon):
+        self.symbols, self.horizon = symbols, horizon
 
-@kernel
-def call_choose(learner, attempt, progress):
-    return learner.choose(learner, attempt, progress)
+    def value(self, state):
+        return float(state is not None and bool(state.atoms))
 
+    def options(self, state):
+        return []
 
-@kernel
-def call_learn(learner, transition, attempt):
-    learner.learn(learner, transition, attempt)
+    def distance(self, state):
+        return 0.0 if state.atoms else 1.0
 
-
-@kernel
-def call_policy(policy, attempt, quote):
-    policy.quote(policy, attempt.operator, HERE, quote)
-    return policy.act(policy, attempt), policy.cost(policy, attempt.operator, ANYWHERE)
+    def measured(self, state, operator):
+        return Values(1.0, 1.0)
 
 
 class Bench:
@@ -91,54 +81,57 @@ class Bench:
 
     def __init__(self, kind):
         model = reach_model(lambda seen: seen[0] == GOAL, **KINDS[kind])
-        # The skill takes only its actions, seed and simulator from this agent.
-        self.agent = agent = planrl.PlanQ(Row(), model, seed=0)
-        ground, constants = GroundModel(model, agent.env), Constants()
-        self.observer = ground.observer()
-        self.observer.watch(agent.simulator)
-        scale = CostScale(0.99, constants)
-        self.context = Context(agent, self.observer, Transition(), scale, constants)
-        rates = planrl.PlanQ(Row(), model, classic=True).rates if kind == "classic" else None
-        (self.skill,) = build_skills(model, self.context, rates, sees_one_number=False)
+        # The agent only builds the skill, and never runs.
+        agent = planrl.PlanQ(Row(), model, seed=0)
+        (self.skill,) = agent.engine.skills
+        self.observer, self.stepper = self.skill.context.observer, self.skill.context.stepper
+        self.simulator, self.symbols = agent.simulator, Symbols(self.observer.operators)
 
     def begin(self):
         symbolic = self.observer.symbolic
-        reset(self.agent.simulator)
+        reset(self.simulator)
         symbolic.continuing = False
         update_symbolic_state(symbolic)
         begin_attempt(symbolic, 0)
-        return Attempt(operator=0, ending=ANYWHERE, may_explore=True, deadline=10**6)
+        return Attempt(operator=0, start=StateGraph.present(symbolic))
 
-    def step(self, attempt, action):
-        simulator, transition, scale = (
-            self.agent.simulator,
-            self.context.transition,
-            self.context.scale,
-        )
-        transition.action = try_step(simulator, action, self.agent.rng)
-        update_symbolic_state(self.observer.symbolic)
-        note_penalty(scale, -simulator.reward)
-        transition.penalty, transition.cost = -simulator.reward, cost_of(scale, -simulator.reward)
-        transition.status = outcome(self.observer.symbolic, 0, simulator.terminated)
-        transition.terminated = transition.won = simulator.terminated
-        transition.last, attempt.steps = not simulator.running, attempt.steps + 1
+    def status(self):
+        return outcome(self.observer.symbolic, 0, self.simulator.terminated)
 
     def learn(self, episodes):
-        learner = self.skill.learner
+        simulator, stepper = self.simulator, self.stepper
         for episode in range(episodes):
-            call_begin_episode(learner, attempt := self.begin())
-            while self.agent.simulator.running:
-                self.step(attempt, call_choose(learner, attempt, episode / episodes))
-                call_learn(learner, self.context.transition, attempt)
+            self.skill.policy(self.skill.model(explores=True), self.observer)
+            attempt = self.begin()
+            self.skill.begin_episode(self.symbols, attempt.start)
+            while simulator.running:
+                self.skill.run(attempt, 1, episode / episodes)
+                attempt.steps += 1
+                transition = Transition(
+                    operator=0,
+                    action=stepper.action,
+                    reward=simulator.reward,
+                    cost=stepper.cost,
+                    state=attempt.start,
+                    next_state=StateGraph.present(self.observer.symbolic),
+                    status=self.status(),
+                    terminated=simulator.terminated,
+                    won=stepper.won,
+                    setback=0.0,
+                    ends_attempt=not simulator.running,
+                )
+                self.skill.learn(transition, self.symbols)
 
     def play(self):
-        """Return the action, the expected cost and the quote at each step of a greedy attempt."""
+        """Return the action and the expected cost at each step of a greedy attempt."""
         attempt, steps = self.begin(), []
-        policy = self.skill.policy(self.observer, final=True)
-        while self.agent.simulator.running:
-            action, cost = call_policy(policy, attempt, quote := Quote())
-            steps.append((action, cost, quote.costs[: quote.count].tolist()))
-            self.step(attempt, action)
+        policy = self.skill.policy(self.skill.model(explores=False), self.observer)
+        attempt.values = policy.solve(attempt.start, 0, GoalIsAll(self.symbols, policy.horizon))
+        while self.simulator.running:
+            action, value = policy.act(attempt), policy.value(0, attempt.values)
+            steps.append((action, -policy.horizon * math.log(value)))
+            take_step(self.stepper, action)
+            attempt.steps += 1
         return steps
 
     def knowledge(self):
@@ -154,12 +147,10 @@ def test_a_skill_learns_the_shortest_way_and_prices_it(kind):
     bench = Bench(kind)
     bench.learn(60)
     learned = bench.knowledge()
-    actions, costs, quotes = zip(*bench.play(), strict=True)
+    actions, costs = zip(*bench.play(), strict=True)
     assert actions == (1, 1, 1, 1)
-    assert bench.context.transition.status == SUCCEEDED
+    assert bench.status() == SUCCEEDED
     if kind in ("table", "select", "spatial"):
         assert costs == pytest.approx((4, 3, 2, 1), abs=0.1)
-    for cost, quoted in zip(costs, quotes, strict=True):
-        assert quoted[:1] == ([] if cost == UNKNOWN else [pytest.approx(cost)])
     assert all(map(np.array_equal, learned, bench.knowledge()))
     assert bool(learned) == (kind != "yours")

@@ -7,8 +7,9 @@ import pytest
 import planrl
 from benchmarks.planq_worlds import reach_model
 from planrl.agents.planq.skills.interpreted import InterpretedSkill
+from planrl.agents.planq.transition import Transition
 from planrl.agents.symbolic.model import SkillSpec
-from planrl.agents.symbolic.symbolic_state import SUCCEEDED
+from planrl.agents.symbolic.symbolic_state import FAILED, IN_PROGRESS, SUCCEEDED
 from tests.agents.planq.worlds import Corridor, Roads, atoms, example, simple_model
 
 LEGS = "(:action out :effect (safe)) (:action on :precondition (safe) :effect (done))"
@@ -36,7 +37,9 @@ def test_given_skills_mix_with_learned_ones_and_survive_saving(classic, tmp_path
     assert planrl.evaluate(agent, episodes=1).lengths == [5]
     out, on = agent.report().operators.values()
     assert {out.skill, on.skill} == {"yours", "classic" if classic else "table"}
-    assert agent.costs() == ({"(out)": 1, "(on)": 1} if classic else {"(out)": 2, "(on)": 3})
+    # While `on` explores it sometimes steps back, and `out` then begins one step from its end.
+    expected = {"(out)": 1, "(on)": 1} if classic else {"(out)": 2, "(on)": 3}
+    assert agent.costs() == pytest.approx(expected, abs=0.05)
     with pytest.raises(planrl.InputError, match="out to be a skill of your own"):
         planrl.load(tmp_path / "agent", Corridor(5), model=legs())
 
@@ -153,7 +156,7 @@ class RepeatSkill(InterpretedSkill):
         return self.action
 
     def learn(self, transition, next_observation, args):
-        if transition.last and transition.status != SUCCEEDED:
+        if transition.ends_attempt and transition.status != SUCCEEDED:
             self.action = (self.action + 1) % len(self.context.agent.actions)
 
 
@@ -206,3 +209,28 @@ def test_a_controller_is_told_when_each_attempt_begins():
     agent = planrl.PlanQ(env, env.model(skills={"drive": Driver()}), seed=0).learn(10)
     assert env.route_of(agent) == "sag"
     assert begun == [("s", "a"), ("a", "g")] * 3
+
+
+@pytest.mark.parametrize(
+    ("status", "setback", "value"),
+    [
+        (SUCCEEDED, 0.0, 1.0),
+        (SUCCEEDED, 2.0, 0.25),
+        (FAILED, 3.0, 0.125),
+        (FAILED, 0.0, 0.5),  # no more than a step in place
+        (FAILED, np.inf, -1.0),
+        (IN_PROGRESS, 0.0, 0.5),
+        (IN_PROGRESS, 2.0, 0.125),
+    ],
+)
+def test_a_tiled_skill_values_a_step_by_its_setback(status, setback, value):
+    coder = planrl.TileCoder([-0.5], [5.5], tiles=6, tilings=8)
+    tiled = planrl.Tiled(lambda cell, args: [cell], coder, alpha=1.0, gamma=0.5, lambda_=0.0)
+    agent = planrl.PlanQ(Corridor(5), reach_model(lambda cell: cell == 5, view=tiled), seed=0)
+    skill = agent.engine.skills[0].inner
+    # Every value starts at 1, and a step size of 1 replaces it with the target.
+    action = skill.choose(0, (), first_step=True, progress=0.0)
+    step = Transition(0, action, -1.0, 1.0, None, None, status, False, False, setback, False)
+    skill.learn(step, 4, ())
+    skill.act(0, ())
+    assert skill.scores()[action] == pytest.approx(value)

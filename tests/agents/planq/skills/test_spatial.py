@@ -27,6 +27,7 @@ def errand_with(scene=scene, targets=exits):
 def play(agent, env, seed):
     """Return an episode's cost, and whether it terminated."""
     (observation, _), cost = env.reset(seed=seed), 0.0
+    agent.reset()
     while True:
         observation, reward, terminated, truncated, _ = env.step(agent.act(observation))
         cost -= reward
@@ -361,3 +362,116 @@ def test_the_report_gives_the_chance_of_a_bump_without_the_steps_that_arrive():
     rules = [line for line in lessons if "succeeds" in line]
     assert len(rules) == 4
     assert all("succeeds if it does not move" in line for line in rules)
+
+
+class Village(gymnasium.Env):
+    """Actions 0 to 3 walk, and `rule(facts, position, action)` gives the facts after a step."""
+
+    action_space = gymnasium.spaces.Discrete(5)
+
+    def __init__(self, cells, start, rule):
+        self.cells, self.start, self.rule = np.array(cells), start, rule
+        self.observation_space = map_space(self.cells.shape)
+
+    def reset(self, *, seed=None, options=None):
+        self.position, self.facts, self.steps = self.start, frozenset(), 0
+        return self.see(), {}
+
+    def step(self, action):
+        if action < 4:
+            self.position = walk(self.cells, self.position, SIDES[action])
+        self.facts = frozenset(self.rule(self.facts, self.position, action))
+        self.steps += 1
+        return self.see(), -1.0, "done" in self.facts, self.steps == 100, {}
+
+    def see(self):
+        return {"cells": self.cells, "position": self.position, "facts": self.facts}
+
+    def cost_after_learning(self, actions, **targets):
+        domain = f"(define (domain village) (:predicates (a) (b) (done)) {actions})"
+        model = planrl.SymbolicModel(
+            Text("village", domain),
+            label=lambda seen: {(fact,) for fact in seen["facts"]},
+            goal=lambda seen: {("done",)},
+            abstraction={
+                name: planrl.Spatial(scene, cells if callable(cells) else lambda *_, c=cells: c)
+                for name, cells in targets.items()
+            },
+        )
+        self.agent = planrl.PlanQ(self, model, seed=0).learn(3_000)
+        return play(self.agent, self, seed=0)[0]
+
+
+FETCH_AND_FINISH = "(:action fetch :effect (a)) (:action finish :precondition (a) :effect (done))"
+
+
+def fetch_and_finish(sources, end):
+    def rule(facts, position, action):
+        if action == 4 and position in sources:
+            return facts | {"a"}
+        return facts | {"done"} if action == 4 and position == end and "a" in facts else facts
+
+    return rule
+
+
+def test_errands_are_ordered_by_where_each_one_ends():
+    def rule(facts, position, action):
+        found = {(0, 3): "a", (0, 0): "b", (0, 6): "done" * (facts >= {"a", "b"})}.get(position)
+        return facts | {found} if found and action == 4 else facts
+
+    actions = """(:action near :effect (a)) (:action far :effect (b))
+        (:action finish :precondition (and (a) (b)) :effect (done))"""
+    village = Village(np.zeros((2, 7), int), (0, 2), rule)
+    # The nearer errand is on the way from the other. To do it first would take 10 + 3 steps.
+    assert village.cost_after_learning(actions, near=[(0, 3)], far=[(0, 0)], finish=[(0, 6)]) == 11
+
+
+def test_of_several_targets_it_takes_the_best_for_what_follows():
+    sources = [(0, 0), (0, 5)]
+    village = Village(np.zeros((2, 7), int), (0, 1), fetch_and_finish(sources, (0, 6)))
+    assert village.cost_after_learning(FETCH_AND_FINISH, fetch=sources, finish=[(0, 6)]) == 5 + 2
+
+
+def test_targets_need_only_be_known_once_the_operator_applies():
+    def end(seen, args):
+        return {frozenset("a"): [(0, 6)]}[seen["facts"]]
+
+    village = Village(np.zeros((2, 7), int), (0, 1), fetch_and_finish([(0, 0)], (0, 6)))
+    assert village.cost_after_learning(FETCH_AND_FINISH, fetch=[(0, 0)], finish=end) == 7 + 2
+
+
+def test_it_walks_round_the_target_of_an_operator_that_would_undo_the_plan():
+    def rule(facts, position, action):
+        if position == (0, 3) and "a" in facts:
+            return facts - {"a"} | {"b"}
+        return fetch_and_finish([(0, 0)], (0, 6))(facts, position, action)
+
+    actions = FETCH_AND_FINISH + "(:action trade :precondition (a) :effect (and (b) (not (a))))"
+    village = Village(np.zeros((2, 7), int), (0, 1), rule)
+    cost = village.cost_after_learning(actions, fetch=[(0, 0)], finish=[(0, 6)], trade=[(0, 3)])
+    assert cost == 7 + 2 + 2
+    assert "sets the plan back" not in str(village.agent.report())
+
+
+def test_it_walks_round_a_kind_of_cell_that_sets_the_plan_back():
+    def rule(facts, position, action):
+        return (
+            () if cells[position] else fetch_and_finish([(0, 0)], (0, 6))(facts, position, action)
+        )
+
+    cells = np.zeros((2, 7), int)
+    cells[0, 3] = 7
+    village = Village(cells, (0, 1), rule)
+    assert village.cost_after_learning(FETCH_AND_FINISH, fetch=[(0, 0)], finish=[(0, 6)]) == 11
+    assert "steps if that cell is of kind 7" in str(village.agent.report())
+
+
+def test_a_dead_end_is_a_death_though_the_episode_goes_on():
+    def rule(facts, position, action):
+        return facts or ({"b"} if cells[position] else {"done"} if position == (0, 4) else ())
+
+    cells = np.zeros((3, 5), int)
+    cells[:2, 2] = 7
+    village = Village(cells, (0, 0), rule)
+    actions = "(:action go :precondition (not (b)) :effect (done))"
+    assert village.cost_after_learning(actions, go=[(0, 4)]) == 4 + 2 + 2

@@ -54,8 +54,10 @@ def complete(model: SuccessModel, ahead: BoolTable, prior: Floats, ratio: float)
     # the standard where there is no rule, since other hopes may be for what can never be tried.
     arrival = hopes[ANY, ANY, 0]
     hopes, best = hopes[:ANY, :ANY], model.known.max() or arrival
-    # A rule may be a fluke, as in looking for something, so arriving stays while it is plausible.
-    arrival *= arrival * max(ratio, _ARRIVAL_RATIO) >= best
+    # A rule may be a fluke, as in looking for something, so arriving stays while it is plausible,
+    # which it is at least until it has been tried.
+    if model.tries[ANY, ANY, 0]:
+        arrival *= arrival * max(ratio, _ARRIVAL_RATIO) >= best
     hopes = np.maximum(hopes * (hopes * ratio >= best), np.eye(1, WINDOW)[0] * arrival)
     chances = np.where(model.known > 0, model.known, hopes)
     if ratio > 1 and model.hints.any():

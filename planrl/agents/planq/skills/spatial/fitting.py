@@ -17,7 +17,13 @@ from planrl.agents.planq.skills.spatial.experience import COUNT, PENALTY, Motion
 from planrl.agents.planq.skills.spatial.grid import OUTSIDE, WINDOW, window
 from planrl.agents.planq.skills.spatial.motion import LEAF, Motion
 from planrl.agents.planq.skills.spatial.moves import Moves
-from planrl.agents.planq.skills.spatial.trees import Split, Tree, grow_tree, last_feature, least_leaf, saved_nats
+from planrl.agents.planq.skills.spatial.trees import (
+    Split,
+    Tree,
+    grow_tree,
+    last_feature,
+    saved_nats,
+)
 from planrl.jit import Floats, Int32Table, Ints
 
 # The features. First come the kinds of the cells that `Moves.places` names, and of the landing as
@@ -52,26 +58,20 @@ def fit_motion(
         examples.grow(rows, candidates, moves.taken[rows] == candidates, counts),
         examples.grow(every, moves.taken, died, counts),
         examples.grow(plain, moves.taken[plain], costs[plain], counts),
-        examples.grow(lived, moves.taken[lived], setbacks[lived], counts),
     )
+    setback_tree = examples.grow(lived, moves.taken[lived], setbacks[lived], counts)
 
     horizon = min(scale.horizon, _LONGEST_HORIZON)
 
     def discount(cost: float) -> float:
         return math.exp(-max(cost, scale.floor) / horizon)
 
-    # Setbacks that come wherever the agent goes are no reason to prefer any move.
-    unavoidable = least_leaf(trees[-1])
-
-    def setback_discount(setback: float) -> float:
-        return math.exp((unavoidable - setback) / horizon)
-
-    questions = _Questions(moves, examples)
-    leaves = float, lambda death: 1.0 - death, discount, setback_discount
+    questions, numbers = _Questions(moves, examples), range(len(moves.rows))
     roots = [
-        [questions.add(tree, move, leaf) for move in range(len(moves.rows))]
-        for tree, leaf in zip(trees, leaves, strict=True)
+        [questions.add(tree, move, leaf) for move in numbers]
+        for tree, leaf in zip(trees, (float, lambda death: 1.0 - death, discount), strict=True)
     ]
+    roots.append([questions.add_excess(setback_tree, move, horizon) for move in numbers])
     best = np.array(questions.largest)[roots[1:]].prod(axis=0)
     with np.errstate(divide="ignore"):
         least_costs = -horizon * np.log(best)
@@ -157,9 +157,7 @@ class _Questions:
         """Return the root. `leaf` turns a prediction into the value to store."""
 
         def add(tree: Tree, possible: dict[tuple[int, bool], frozenset[int]]) -> int:
-            while isinstance(tree, Split) and _FACTS <= tree.feature < _MOVE_FROM:
-                holds = self._facts[move][tree.feature - _FACTS] in tree.values
-                tree = tree.among if holds else tree.other
+            tree = self._past_facts(tree, move)
             if not isinstance(tree, Split):
                 return self._number((LEAF, 0, 0, 0, 0), leaf(tree), leaf(tree))
             place, values = self._question(tree, move)
@@ -177,6 +175,23 @@ class _Questions:
             return root
 
         return add(tree, {(0, False): frozenset(self._stood_on)})
+
+    def add_excess(self, tree: Tree, move: int, horizon: float) -> int:
+        """Add the discount for as much of a cost as depends on the cells, and return the root."""
+
+        def least(tree: Tree) -> float:
+            tree = self._past_facts(tree, move)
+            return min(least(tree.among), least(tree.other)) if isinstance(tree, Split) else tree
+
+        unavoidable = least(tree)
+        return self.add(tree, move, lambda cost: math.exp((unavoidable - cost) / horizon))
+
+    def _past_facts(self, tree: Tree, move: int) -> Tree:
+        """Skip the first splits, as long as the move itself answers them."""
+        while isinstance(tree, Split) and _FACTS <= tree.feature < _MOVE_FROM:
+            holds = self._facts[move][tree.feature - _FACTS] in tree.values
+            tree = tree.among if holds else tree.other
+        return tree
 
     def _question(self, split: Split, move: int) -> tuple[tuple[int, bool], frozenset[int]]:
         """Return the place that a split asks about, whether it wraps, and the kinds it asks for."""

@@ -61,7 +61,9 @@ class Foresight:
         self._whole: WholeMap | None = None
         self._finishes: dict[int, tuple[Completion, _Finishes]] = {}
 
-    def solve(self, state: State, operator: int, cost_to_go: CostToGo, presumed: Set[int]) -> Values:
+    def solve(
+        self, state: State, operator: int, cost_to_go: CostToGo, presumed: Set[int]
+    ) -> Values:
         """A schema with no rule is valued by its untried ways to succeed.
 
         One that is `presumed` to work is valued as if it were enough to arrive at a target.
@@ -75,14 +77,7 @@ class Foresight:
             finishes = self._finishes_by(self._models.completion(purpose), cells)
         whole, graph = self._whole_map(cost_to_go.horizon), cost_to_go.symbols.graph
         after = self._values_of(graph.apply(state, operator), cost_to_go)
-        strays, aside = np.zeros((2, len(finishes.chances)))
-        for other, next_state in graph.successors(state).items():
-            if other != operator and other in self.aims and len(self.aims[other].cells):
-                chances, _, landings = self._known_finishes(other)
-                if len(landings):
-                    strays[landings] = chances[landings]
-                    values = self._values_of(next_state, cost_to_go)
-                    aside[landings] = values[landings // whole.actions]
+        strays, aside = self._other_exits(state, operator, cost_to_go, len(finishes.chances))
         values = np.zeros(len(after))
         self.backups += entry_point(iterate_values)(
             whole, finishes.chances, after, strays, aside, values
@@ -107,6 +102,29 @@ class Foresight:
             finish_factors=np.minimum(after / best, 1.0) ** power,
             landing_factors=(1.0 - strays * (1.0 - kept)) ** power,
         )
+
+    def _other_exits(
+        self, state: State, operator: int, cost_to_go: CostToGo, landings: int
+    ) -> tuple[Floats, Floats]:
+        """Return by landing the chance that it completes another operator, and its value then."""
+        strays, aside = np.zeros((2, landings))
+        for other, next_state in cost_to_go.symbols.graph.successors(state).items():
+            if other == operator or other not in self.aims or not len(self.aims[other].cells):
+                continue
+            chances, _, passed = self._known_finishes(other)
+            if not len(passed):
+                continue
+            if cost_to_go.options(next_state):
+                values = self._values_of(next_state, cost_to_go)
+                strays[passed], aside[passed] = (
+                    chances[passed],
+                    values[passed // self._motion.actions],
+                )
+            elif (setback := cost_to_go.distance(next_state) - cost_to_go.distance(state)) > 0:
+                # Usual costs do not compare with the values of places, but their differences do.
+                strays[passed] = -chances[passed] * math.expm1(-setback / cost_to_go.horizon)
+                aside[passed] = 0.0
+        return strays, aside
 
     def _values_of(self, state: State, cost_to_go: CostToGo) -> Floats:
         """Return by place the value of a symbolic state."""

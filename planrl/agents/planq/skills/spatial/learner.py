@@ -12,7 +12,6 @@ from planrl.agents.planq.skills.spatial.experience import CELLS, NEXT_POSE, tall
 from planrl.agents.planq.skills.spatial.explorer import MapExplorer, explore
 from planrl.agents.planq.skills.spatial.foresight import Aim
 from planrl.agents.planq.skills.spatial.graph import NONE
-from planrl.agents.planq.skills.spatial.grid import WINDOW
 from planrl.agents.planq.skills.spatial.models import (
     MEAN_COST,
     SINCE_SUCCESS,
@@ -30,11 +29,11 @@ from planrl.agents.planq.skills.spatial.step import (
     has_died,
 )
 from planrl.agents.planq.skills.spatial.success import ACTION, CHANGED, MOVED, POSE, SCHEMA, TARGETS
-from planrl.agents.planq.skills.spatial.targets import cells_near, targets_near
+from planrl.agents.planq.skills.spatial.targets import cells_near
 from planrl.agents.planq.symbols.events import Symbols
 from planrl.agents.planq.transition import Transition
 from planrl.agents.symbolic.symbolic_state import INTERRUPTED, SUCCEEDED
-from planrl.jit import Ints, Struct, entry_point, kernel
+from planrl.jit import Floats, Ints, Struct, entry_point, kernel
 
 # Past this many rows, a step notes only the targets next to it and those where a rule looks.
 _MOST_DETAILED_ROWS = 4096
@@ -54,7 +53,6 @@ class SpatialLearner(Struct):
     step: Step
     shapes: int  # of the grid, when the step began
     discoveries: int  # counts the successes that no rule foresaw
-    offsets: Ints  # all of the window, the nearest first
     event: Ints  # scratch
 
     # The motion's last fit.
@@ -73,7 +71,6 @@ class SpatialLearner(Struct):
             explorer=MapExplorer(navigator.route, models.experience.motion),
             scale=context.scale,
             step=Step(models.experience.motion),
-            offsets=np.arange(WINDOW),
             event=np.zeros(MOVED + 1),
             fit_motion=models.fit_motion,
             forget=models.forget,
@@ -86,32 +83,34 @@ class SpatialLearner(Struct):
         elif attempt.steps == 0:
             attempt.deadline = max(attempt.deadline, int(_DEADLINE_FACTOR * steps))
         attempt.explored |= is_trial
+        # The navigator may price other operators before the step is learned from.
+        route = self.navigator.route
+        self._running = self.navigator.schema, route.cells, route.completion
         return int(action)
 
     def learn(self, transition: Transition, symbols: Symbols, aims: Mapping[int, Aim]) -> None:
         """Learn from the last `choose`. Operators in `aims` learn from it too, off-policy."""
+        running, succeeded = transition.operator, transition.status == SUCCEEDED
         successors = symbols.graph.successors(transition.state) if aims else {}
-        others = [each for each in successors if each in aims and each != transition.operator]
+        others = [each for each in successors if each in aims and each != running]
         done = [each for each in others if successors[each] == transition.next_state]
-        succeeded = transition.status == SUCCEEDED
         # What another operator has done is due to its target, and not to the kinds of the cells.
         setback = 0.0 if done and not transition.terminated else transition.setback
         self.navigator.has_ended = transition.terminated
+        schema, cells, completion = self._running
         outcome = transition.cost, -transition.reward, setback, succeeded
-        if not entry_point(_learn_motion)(self, *outcome):
+        if not entry_point(_learn_motion)(self, schema, *outcome):
             return
-        done += [transition.operator] * succeeded
+        done += [running] * succeeded
         credited = self._nearest(done, aims) if len(done) > 1 else done
+        learn, action = entry_point(_learn_success), transition.action
         if transition.status != INTERRUPTED:
-            entry_point(_learn_own_success)(self, transition.action, transition.operator in credited)
+            learn(self, schema, cells, completion, action, running in credited)
         for other in others:
             schema, cells = aims[other]
             if len(cells):
                 completion = self.navigator.models.known_completion(schema)
-                outcome_of_other = transition.action, other in credited
-                entry_point(_learn_other_success)(
-                    self, schema, cells, completion, *outcome_of_other
-                )
+                learn(self, schema, cells, completion, action, other in credited)
 
     def _nearest(self, operators: list[int], aims: Mapping[int, Aim]) -> list[int]:
         """Of operators with the same effects, return those whose targets were nearest the step."""
@@ -171,11 +170,16 @@ def _fit_if_due(learner: SpatialLearner) -> None:
 
 @kernel
 def _learn_motion(
-    learner: SpatialLearner, cost: float, penalty: float, setback: float, succeeded: bool
+    learner: SpatialLearner,
+    schema: int,
+    cost: float,
+    penalty: float,
+    setback: float,
+    succeeded: bool,
 ) -> bool:
     """Return whether the step also tells what completes an operator."""
     navigator = learner.navigator
-    _note_cost(learner, cost, succeeded)
+    _note_cost(learner.experience.spent[schema], cost, succeeded)
     look(navigator)
     if navigator.grid.shapes != learner.shapes:
         return False
@@ -184,11 +188,13 @@ def _learn_motion(
 
 
 @kernel
-def _note_cost(learner: SpatialLearner, cost: float, succeeded: bool) -> None:
-    spent = learner.experience.spent[learner.navigator.schema]
+def _note_cost(spent: Floats, cost: float, succeeded: bool) -> None:
     spent[SINCE_SUCCESS] += cost
     mean, count = spent[MEAN_COST], spent[SUCCESS_COUNT] + 1.0
     if succeeded:
+        if count == 1.0:
+            # The steps until the first success went on finding out how, and will not recur.
+            spent[SINCE_SUCCESS] = cost
         spent[MEAN_COST] = spent[USUAL_COST] = recent_mean(mean, spent[SINCE_SUCCESS], count, 1.0)
         spent[SINCE_SUCCESS], spent[SUCCESS_COUNT] = 0.0, count
     else:
@@ -196,40 +202,18 @@ def _note_cost(learner: SpatialLearner, cost: float, succeeded: bool) -> None:
 
 
 @kernel
-def _learn_own_success(learner: SpatialLearner, action: int, succeeded: bool) -> None:
-    """The route still has the targets from before the step."""
-    navigator, route = learner.navigator, learner.navigator.route
-    offsets = learner.offsets[: len(navigator.grid.shifts)]
-    near = targets_near(route.targets, navigator.grid, learner.step.landing, offsets)
-    _learn_success(learner, navigator.schema, near, route.completion, action, succeeded)
-
-
-@kernel
-def _learn_other_success(
-    learner: SpatialLearner,
-    schema: int,
-    cells: Ints,
-    completion: Completion,
-    action: int,
-    succeeded: bool,
-) -> None:
-    near = cells_near(cells, learner.navigator.grid, learner.step.landing)
-    _learn_success(learner, schema, near, completion, action, succeeded)
-
-
-@kernel
 def _learn_success(
     learner: SpatialLearner,
     schema: int,
-    near: int,
+    targets: Ints,
     completion: Completion,
     action: int,
     succeeded: bool,
 ) -> None:
-    """`near` has a bit for each offset from the landing at which there was a target."""
     tallies, event = learner.experience.successes, learner.event
     route, grid = learner.navigator.route, learner.navigator.grid
     cell, pose_key = learner.step.landing, learner.step.event[NEXT_POSE]
+    near = cells_near(targets, grid, cell)
     if tallies.index.count >= _MOST_DETAILED_ROWS:
         noted = (1 << grid.neighbours) - 1
         for offset in completion.offsets:

@@ -9,11 +9,11 @@ from planrl.agents.planq.skills.spatial.futility import Futility, note_choice, r
 from planrl.agents.planq.skills.spatial.graph import NONE
 from planrl.agents.planq.skills.spatial.grid import Grid
 from planrl.agents.planq.skills.spatial.models import (
+    ARRIVING,
     HIGH_OPTIMISM,
     LOW_OPTIMISM,
     NO_OPTIMISM,
     OPTIMISMS,
-    ARRIVING,
     Models,
 )
 from planrl.agents.planq.skills.spatial.obstacles import Obstacles

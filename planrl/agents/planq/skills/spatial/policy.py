@@ -16,7 +16,12 @@ from planrl.agents.planq.skills.interface import (
 )
 from planrl.agents.planq.skills.spatial.foresight import Aim, Foresight, MapValues
 from planrl.agents.planq.skills.spatial.graph import NONE
-from planrl.agents.planq.skills.spatial.models import SINCE_SUCCESS, USUAL_COST, Models
+from planrl.agents.planq.skills.spatial.models import (
+    SINCE_SUCCESS,
+    SUCCESS_COUNT,
+    USUAL_COST,
+    Models,
+)
 from planrl.agents.planq.skills.spatial.motion import pose_number
 from planrl.agents.planq.skills.spatial.navigator import Navigator, act, find_way, look
 from planrl.agents.planq.symbols.events import Symbols
@@ -33,12 +38,14 @@ _BACKUPS_PER_MICROSECOND = 200
 # A learner that foresees expects a schema to work until it has failed for so many steps, plus this
 # share of all steps. Otherwise one that is better than those it knows might never be learned.
 _TRIAL_STEPS, _TRIAL_SHARE = 100, 0.03
+# It prices such a schema as if it had had so many more successes, at no cost.
+_FREE_SUCCESSES = 3
 
 
 class SpatialModel(SkillModel):
     """The `models` of one that `explores` are the learner's own, and keep up with it."""
 
-    def __init__(self, models: Models, names: list[str], explores: bool) -> None:
+    def __init__(self, models: Models, names: list[str], explores: bool, foresees: bool) -> None:
         self.models, self.names, self.explores = models, names, explores
         experience = models.experience
         self._usual_costs = experience.spent[:, USUAL_COST].copy()
@@ -51,6 +58,12 @@ class SpatialModel(SkillModel):
             if explores and spent < allowed * models.motion.step_cost
         }
         """The schemas that the learner expects to work, even with no rule or no way."""
+        if foresees:
+            # Usual costs decide which operators are compared at all, so they are optimistic too.
+            for schema in self.presumed:
+                successes = experience.spent[schema, SUCCESS_COUNT]
+                least, trust = models.motion.step_cost, successes / (successes + _FREE_SUCCESSES)
+                self._usual_costs[schema] = max(least, trust * self._usual_costs[schema])
 
     def usual_costs(self, symbols: Symbols) -> Floats:
         """Operators of one schema differ only in where their targets are, which changes."""
@@ -72,6 +85,8 @@ class SpatialPolicy(Policy):
         self._operators: list[int] = []  # the skill's own, in that task
         self._foresight: Foresight | None = None
         self._read_at: tuple[object, ...] = ()
+        self._priced_at: tuple[object, ...] = ()
+        self._costs: dict[int, float] = {}
 
     def act(self, attempt: Attempt) -> int:
         self.aim(attempt)
@@ -85,18 +100,21 @@ class SpatialPolicy(Policy):
             self.navigator.route.clear_factors()
 
     def cost(self, operator: int) -> float:
-        navigator = self.navigator
-        if self.foresight():
-            # Options are then priced at every step, which must not disturb the running search.
-            navigator = self._pricer = self._pricer or self._new_navigator()
-        navigator.route.clear_factors()
-        entry_point(find_way)(navigator, operator)
-        return navigator.route.cost
+        navigator, models = self.navigator, self._model.models
+        now = navigator.symbolic.updates, navigator.observer.operators, models.version
+        if now != self._priced_at:
+            self._priced_at, self._costs = now, {}
+        if operator not in self._costs:
+            self._costs[operator] = self._search_cost(operator)
+        return self._costs[operator]
 
     def solve(self, state: State, operator: int, cost_to_go: CostToGo) -> Values:
         if (foresight := self.foresight()) is None:
             return cost_to_go.measured(state, operator)
-        before, values = foresight.backups, foresight.solve(state, operator, cost_to_go, self._model.presumed)
+        before, values = (
+            foresight.backups,
+            foresight.solve(state, operator, cost_to_go, self._model.presumed),
+        )
         self._model.work += (foresight.backups - before) // _BACKUPS_PER_MICROSECOND
         return values
 
@@ -128,6 +146,17 @@ class SpatialPolicy(Policy):
             self._read_at = now
             self.foresees = self.is_cheap = self._foresight is not None
         return self._foresight
+
+    def _search_cost(self, operator: int) -> float:
+        navigator = self.navigator
+        if self.foresight():
+            # Options are then priced at every step, which must not disturb the running search.
+            navigator = self._pricer = self._pricer or self._new_navigator()
+        navigator.route.clear_factors()
+        entry_point(find_way)(navigator, operator)
+        # Nothing is known of a pose until the skill has acted in it.
+        pose = entry_point(pose_number)(navigator.models.motion, navigator.grid.pose)
+        return UNKNOWN if pose == NONE else navigator.route.cost
 
     def _hold(self, values: Values, operator: int) -> TypeGuard[MapValues]:
         if not isinstance(values, MapValues):

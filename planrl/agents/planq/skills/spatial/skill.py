@@ -32,16 +32,15 @@ class SpatialSkill(Skill):
         self._greedy: tuple[int, Models] | None = None
         navigator = Navigator(scene, targets, self._models, context, context.observer, True)
         self._learner = SpatialLearner(navigator, context)
-        self._policy = self.policy(self.model(explores=True), context.observer)
 
         self._is_stepping = False  # whether the step under way is this skill's
         self._foresight: Foresight | None = None  # when it began
         self._map: Hashable = None
+        self._policy = self.policy(self.model(explores=True), context.observer)
 
     def model(self, explores: bool) -> SpatialModel:
-        return SpatialModel(
-            self._models if explores else self._greedy_models(), self.names, explores
-        )
+        models = self._models if explores else self._greedy_models()
+        return SpatialModel(models, self.names, explores, foresees=self._foresight is not None)
 
     def policy(self, model: SkillModel, observer: Observer) -> SpatialPolicy:
         assert isinstance(model, SpatialModel)

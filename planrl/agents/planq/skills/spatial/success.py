@@ -186,5 +186,8 @@ def _best_rule(
                     # A rule must do better than the rest, not just differently.
                     gain *= 1 if successes * all_tries >= all_successes * tries else -1
                     if gain - prices[pose, offset] > most:
-                        best, most = (pose, action % sums.shape[2], offset), gain - prices[pose, offset]
+                        best, most = (
+                            (pose, action % sums.shape[2], offset),
+                            gain - prices[pose, offset],
+                        )
     return best

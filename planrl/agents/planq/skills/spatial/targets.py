@@ -66,10 +66,13 @@ def targets_near(targets: Targets, grid: Grid, cell: int, offsets: Ints) -> int:
 @kernel
 def cells_near(cells: Ints, grid: Grid, cell: int) -> int:
     """Return as bits the offsets from `cell` at which there is one of `cells`."""
-    bits = 0
+    bits = furthest = 0
+    for shift in grid.shifts:
+        furthest = max(furthest, shift)
     for other in cells:
-        for offset, shift in enumerate(grid.shifts):
-            bits |= int(cell + shift == other) << offset
+        if abs(other - cell) <= furthest:
+            for offset, shift in enumerate(grid.shifts):
+                bits |= int(cell + shift == other) << offset
     return bits
 
 

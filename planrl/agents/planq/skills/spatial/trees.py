@@ -40,7 +40,9 @@ def grow_tree(features: Int32Table, values: Floats, weights: Floats, prices: Flo
         if not len(own) or np.all(own == own[0]):
             return float(own[0]) if len(own) else 0.0
         mean = float(own @ weights[rows] / weights[rows].sum())
-        feature, chosen, saved = _best_split(features, rows, weights, own > mean, prices, categories)
+        feature, chosen, saved = _best_split(
+            features, rows, weights, own > mean, prices, categories
+        )
         if feature < 0 or depth == _DEEPEST:
             return mean
         among = chosen[features[rows, feature]]
@@ -61,10 +63,6 @@ def last_feature(tree: Tree) -> int:
     if not isinstance(tree, Split):
         return -1
     return max(tree.feature, last_feature(tree.among), last_feature(tree.other))
-
-
-def least_leaf(tree: Tree) -> float:
-    return min(least_leaf(tree.among), least_leaf(tree.other)) if isinstance(tree, Split) else tree
 
 
 @kernel(allocates=True)
