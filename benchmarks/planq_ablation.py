@@ -1,4 +1,4 @@
-"""Varies each of PlanQ's constants, on tasks that played no part in choosing them.
+"""Varies the constants that steer PlanQ's learning.
 
 python benchmarks/planq_ablation.py [--seeds N] [CONSTANT ...]
 
@@ -19,26 +19,20 @@ from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from gymnasium.wrappers import TimeLimit
 
 import planrl
-from planrl.agents.planq.constants import DEFAULTS
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 worlds = importlib.import_module("benchmarks.planq_worlds")
 quality = importlib.import_module("benchmarks.planq_quality")
 fixtures = importlib.import_module("tests.agents.planq.worlds")
 
+# Each has its module under planrl.agents.planq. Constants that kernels read cannot be varied here.
 VARIANTS = {
-    "cost_floor": (1e-6, 1.0),
-    "patience": (5, 1000),
-    "overrun": (1.0, 100.0),
-    "failed_trials": (1, 100),
-    "surprise_prior": (1e-12, 0.1),
-    "least_gain": (1e-9, 100.0),
-    "gain_decay": (0.0, 0.99),
-    "optimism": (0.0, 100.0),
-    "work_per_step": (4, 16384),
-    "most_work": (1 << 10, 1 << 23),
-    "longest_plan": (1, 64),
-    "tolerance": (1e-6, 0.5),
+    "_EXPLORING_STEPS": ("skills.table.explorer", (5, 1000)),
+    "_CHANCE_HOPE": ("skills.table.model", (0.0, 3.0)),
+    "_LEAST_HOPE": ("skills.table.model", (0.001, 1.0)),
+    "_OPTIMISM": ("execution.prices", (0.0, 100.0)),
+    "_MOST_OPTIONS": ("execution.value_function", (0,)),
+    "_GROWTH": ("schedule", (1.0,)),
 }
 
 
@@ -120,8 +114,9 @@ def main(arguments=()):
     print(f"| Setting | {' | '.join(TASKS)} | Seconds |\n|{'---|' * (len(TASKS) + 2)}")
     print_row("the defaults")
     for name in options.constants or VARIANTS:
-        for value in VARIANTS[name]:
-            with mock.patch.dict(DEFAULTS, {name: value}):
+        module, values = VARIANTS[name]
+        for value in values:
+            with mock.patch(f"planrl.agents.planq.{module}.{name}", value):
                 print_row(f"`{name}` {value:g}")
 
 

@@ -74,9 +74,11 @@ class PlanQ(Agent):
         self.model, self.planner, self.classic = model, planner, bool(classic)
         self._defaults = _CLASSIC_RATES if classic else _DEFAULT_RATES
         self.rates = _rates(self._defaults, alpha=alpha, epsilon=epsilon, gamma=gamma)
-        self._ground, self._repairer = GroundModel(model, env), None  # type: tuple[GroundModel, Repairer | None]
+        self._ground = GroundModel(model, env)
+        self._repairer: Repairer | None = None
         self.engine = self._classic_engine() if classic else self._default_engine()
-        self._by_thread, self._player = threading.local(), None  # type: tuple[threading.local, tuple[Simulator, Actor] | None]
+        self._by_thread = threading.local()
+        self._player: tuple[Simulator, Actor] | None = None
 
     def _classic_engine(self) -> Engine:
         from planrl.agents.planq.classic.engine import ClassicEngine

@@ -44,7 +44,7 @@ class Field(NamedTuple):
 class DeclaredStruct(Struct):
     """A struct whose `FIELDS` say what its fields are indexed by."""
 
-    FIELDS = dict[str, Field]()
+    FIELDS = dict[str, Field]()  # noqa: RUF012
 
     def allocate(self, lengths: Mapping[str, int]) -> None:
         """Give every array its first rows. `lengths` has the length of each axis."""

@@ -44,19 +44,20 @@ class DefaultEngine(Engine):
         observer.watch(agent.simulator)
         model, self.scale = observer.groundings.model, CostScale(gamma)
         stepper = Stepper(
-            simulator=agent.simulator, symbolic=observer.symbolic, update=update_symbolic_state,
-            scale=self.scale, rng=agent.rng,
-        )  # fmt: skip
+            simulator=agent.simulator,
+            symbolic=observer.symbolic,
+            update=update_symbolic_state,
+            scale=self.scale,
+            rng=agent.rng,
+        )
         context = Context(agent, observer, self.scale, stepper)
         self.skills = build_skills(model, context, lambda names: make_table(names, context))
         self.domain_learner = make_domain_learner(context, self.skills)
-        self.loop = loop = Loop(
-            context, self.skills, self.domain_learner, planner, EpisodeStarts(ground.starts)
-        )
+        starts = EpisodeStarts(ground.starts)
+        self.loop = loop = Loop(context, self.skills, self.domain_learner, planner, starts)
         self.attempts, self._acting_effort = loop.attempts, PlanningEffort()
-        self._acting_tasks = ActingTasks(
-            loop.valuation, remembered_tasks(planner, model.objects_from_label)
-        )
+        tasks = remembered_tasks(planner, model.objects_from_label)
+        self._acting_tasks = ActingTasks(loop.valuation, tasks)
         self._learned: tuple[object, Snapshot] | None = None
 
     @property
@@ -80,17 +81,14 @@ class DefaultEngine(Engine):
         return GreedyActor(self.loop, self.learned, self._acting_tasks, self._acting_effort)
 
     def costs(self) -> Floats:
-        return Prices(
-            self.learned(), self._acting_tasks(self.observer.operators).symbols, self.observer
-        ).costs
+        symbols = self._acting_tasks(self.observer.operators).symbols
+        return np.asarray(Prices(self.learned(), symbols, self.observer).costs)
 
     def distrusted(self) -> Bools:
         is_distrusted = self.costs() >= self.learned().horizon
         for operator in np.flatnonzero(self.attempts.endings.any(axis=1)).tolist():
-            record = self.loop.records.get(key_of(self.observer, operator))
-            is_distrusted[operator] |= bool(record and record.timeouts > 1) or bool(
-                record and record.fatal == record.weight
-            )
+            if record := self.loop.records.get(key_of(self.observer, operator)):
+                is_distrusted[operator] |= record.timeouts > 1 or record.fatal == record.weight
         return is_distrusted
 
     def flickering(self) -> dict[str, int]:

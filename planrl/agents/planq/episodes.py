@@ -25,8 +25,8 @@ from planrl.jit import Floats
 
 # The starts that are kept hold this many numbers at most, bar the first.
 _MOST_NUMBERS = 1 << 14
-# A jump is this many times the upper quartile of the recent steps. Gaussian noise on a still
-# sensor gets there about four times in a million steps.
+# A jump is this many times the upper quartile of the recent steps. Gaussian noise gets there in
+# under one step in 10,000 if the observation is one number, and far more seldom if it has more.
 _JUMP_FACTOR = 4.0
 _FEWEST_STEPS, _RECENT_STEPS = 4, 64
 
@@ -122,5 +122,5 @@ class ResetDetector:
 
 
 def may_have_ended_episode(result: AttemptResult, event: Event) -> bool:
-    """Whether the end of an attempt, by this event at its last step, is as well explained by a reset."""
+    """Tell whether a reset would explain an attempt's end as well as this event does."""
     return result.rest == 0 or (result.ending == Ending.BROKE and is_unexplained(event))

@@ -1,4 +1,4 @@
-"""PlanQ's learning loop: a skill acts, the step is judged, the next operator is chosen, and all learn."""
+"""PlanQ's learning loop: a skill acts, the executor judges the step, and every skill learns."""
 
 import math
 
@@ -10,7 +10,7 @@ from planrl.agents.planq.episodes import EpisodeStarts
 from planrl.agents.planq.execution.executor import Executor, Step
 from planrl.agents.planq.execution.flicker import FlickerFilter
 from planrl.agents.planq.execution.prices import Snapshot, key_of
-from planrl.agents.planq.execution.records import Records
+from planrl.agents.planq.execution.records import Record, Records
 from planrl.agents.planq.schedule import SolvingSchedule
 from planrl.agents.planq.skills.interface import DEFAULT_DEADLINE, Attempt, Context, Skill
 from planrl.agents.planq.skills.stepping import random_action, take_step
@@ -26,7 +26,7 @@ from planrl.jit import entry_point
 
 # An attempt is cut off after this many times its operator's mean cost, if that is past the default.
 _DEADLINE_FACTOR = 5
-# An attempt that the episode's time limit cuts off counts against its operator past this many times.
+# An episode's time limit counts against an operator that has had this many times its mean cost.
 _BLAMED_FACTOR = 2
 
 
@@ -41,12 +41,8 @@ class Loop:
         planner: str,
         starts: EpisodeStarts,
     ) -> None:
-        self.context, self.skills, self.domain_learner, self.starts = (
-            context,
-            skills,
-            domain_learner,
-            starts,
-        )
+        self.context, self.skills = context, skills
+        self.domain_learner, self.starts = domain_learner, starts
         self.observer = observer = context.observer
         self.simulator, self.stepper = context.agent.simulator, context.stepper
 
@@ -84,18 +80,15 @@ class Loop:
         """Compile what learning needs, so that no timed run waits for it."""
         for each in (reset, outcome, begin_attempt, attempts.count_ending, attempts.note_effects):
             entry_point(each)
-        for part in (*self.skills, self.tasks(self.observer.operators)):
-            part.compile()
+        for skill in self.skills:
+            skill.compile()
+        self.tasks(self.observer.operators).compile()
 
     def snapshot(self, explores: bool) -> Snapshot:
         """Return all that has been learned so far."""
-        models, horizon = (
-            [skill.model(explores) for skill in self.skills],
-            self.context.scale.measured_now().horizon,
-        )
-        return Snapshot(
-            self.skills, models, self.records.copy(), horizon, self.simulator.steps, explores
-        )
+        models = [skill.model(explores) for skill in self.skills]
+        horizon, now = self.context.scale.measured_now().horizon, self.simulator.steps
+        return Snapshot(self.skills, models, self.records.copy(), horizon, now, explores)
 
     def adopt(self, domain: Domain) -> None:
         """Plan with another domain from now on. Skills keep what they have learned."""
@@ -141,63 +134,50 @@ class Loop:
             self.valuation.adopt(self.snapshot(explores=True))
             values = self.valuation.current()
             if not executor.is_dead_end:
-                executor.restart(values, executor.hint(), self.schedule.allowance(now, values))
+                executor.restart(values, self.schedule.allowance(now, values))
         if experiment := self.domain_learner.experiment(executor.attempt.operator):
+            operator, may_explore = experiment.operator, experiment.may_explore
             executor.run_experiment(
-                Attempt(
-                    experiment.operator, start=executor.state, may_explore=experiment.may_explore
-                )
+                Attempt(operator, start=executor.state, may_explore=may_explore)
             )
         elif executor.is_experiment:
-            executor.restart(self.valuation.current(), executor.hint())
+            executor.restart(self.valuation.current())
         attempt = executor.attempt
-        if attempt.operator != IDLE and (
-            record := self.records.get(key_of(self.observer, attempt.operator))
-        ):
-            attempt.deadline = max(
-                DEFAULT_DEADLINE, int(_DEADLINE_FACTOR * record.mean_success_cost())
-            )
+        if attempt.operator != IDLE and (record := self._record_of(attempt.operator)):
+            deadline = int(_DEADLINE_FACTOR * record.mean_success_cost())
+            attempt.deadline = max(DEFAULT_DEADLINE, deadline)
 
     def _step(self, most_steps: int, progress: float) -> None:
         """Act until the label changes at the latest, and learn from the last step."""
         executor, stepper, simulator = self.executor, self.stepper, self.simulator
-        attempt, steps, cost = executor.attempt, stepper.steps, stepper.total_cost
-        if attempt.operator == IDLE:
-            self._wander()
-            action = None
-        else:
-            skill, self.idle_steps = (
-                self.skills[self.valuation.current().skill_of(attempt.operator)],
-                0,
-            )
-            skill.run(attempt, 1 if executor.flicker.lost else most_steps, progress)
-            attempt.steps, attempt.cost = (
-                attempt.steps + stepper.steps - steps,
-                attempt.cost + stepper.total_cost - cost,
-            )
-            action = stepper.action if skill.tries_every_action else None
+        attempt, is_new_attempt = executor.attempt, executor.attempt.steps == 0
+        step = self._act(attempt, 1 if executor.flicker.lost else most_steps, progress)
 
         # Reading the label may have ground the task again, so nothing is taken from before it.
-        values, state, terminated = self.valuation.current(), executor.state, simulator.terminated
-        step = Step(terminated, not (terminated or simulator.running), stepper.won, action)
-        status, setback, result = executor.after_step(
-            values, step, self.schedule.allowance(simulator.steps, values)
-        )
+        values, state = self.valuation.current(), executor.state
+        allowance = self.schedule.allowance(simulator.steps, values)
+        status, setback, result = executor.after_step(values, step, allowance)
         transition = Transition(
-            attempt.operator, stepper.action, simulator.reward, stepper.cost, state, executor.state,
-            status, terminated, stepper.won, setback, result is not None,
-        )  # fmt: skip
+            operator=attempt.operator,
+            action=stepper.action,
+            reward=simulator.reward,
+            cost=stepper.cost,
+            state=state,
+            next_state=executor.state,
+            status=status,
+            terminated=step.terminated,
+            won=step.won,
+            setback=setback,
+            ends_attempt=result is not None,
+        )
         for skill in self.skills:
             skill.learn(transition, values.symbols)
 
-        labeller = self.observer.labeller
-        if attempt.operator != IDLE and (
-            labeller.atoms_changed or attempt.steps == stepper.steps - steps
-        ):
-            entry_point(attempts.note_effects)(
-                self.attempts, self.observer.symbolic, attempt.operator
-            )
-        if result:
+        symbolic, labeller = self.observer.symbolic, self.observer.labeller
+        if attempt.operator != IDLE and (labeller.atoms_changed or is_new_attempt):
+            entry_point(attempts.note_effects)(self.attempts, symbolic, attempt.operator)
+        if result and result.ending != Ending.REPLACED:
+            self._count_for_report(result)
             self._record(result, step)
         if result or labeller.atoms_changed or labeller.goal_changed:
             self._note_plan(labeller.goal_changed)
@@ -205,63 +185,69 @@ class Loop:
         if self.idle_steps >= self.domain_learner.most_idle_steps:
             simulator.running = False
 
-    def _wander(self) -> None:
-        action, agent, self.idle_steps = (
-            self.domain_learner.wander(),
-            self.context.agent,
-            self.idle_steps + 1,
-        )
-        entry_point(take_step)(
-            self.stepper,
-            random_action(agent, self.observer, agent.rng) if action is None else action,
-        )
+    def _act(self, attempt: Attempt, most_steps: int, progress: float) -> Step:
+        """Let the operator's skill take some steps, or take one with no operator."""
+        stepper, simulator, tried_action = self.stepper, self.simulator, None
+        if attempt.operator == IDLE:
+            self.idle_steps += 1
+            if (action := self.domain_learner.wander()) is None:
+                action = random_action(self.context.agent, self.observer, self.context.agent.rng)
+            entry_point(take_step)(stepper, action)
+        else:
+            self.idle_steps = 0
+            skill = self.skills[self.valuation.current().skill_of(attempt.operator)]
+            steps, cost = stepper.steps, stepper.total_cost
+            if skill.tries_every_action and self.executor.flicker.is_trial:
+                entry_point(take_step)(stepper, stepper.action)
+            else:
+                skill.run(attempt, most_steps, progress)
+            attempt.steps += stepper.steps - steps
+            attempt.cost += stepper.total_cost - cost
+            tried_action = stepper.action if skill.tries_every_action else None
+        terminated = simulator.terminated
+        return Step(terminated, not (terminated or simulator.running), stepper.won, tried_action)
 
-    def _record(self, result: AttemptResult, step: Step) -> None:
-        """Count an attempt for the report, and for the value of its operator."""
-        executor, values, operator = self.executor, self.valuation.current(), result.operator
-        if result.ending == Ending.REPLACED:
-            return
-        counted = (
+    def _count_for_report(self, result: AttemptResult) -> None:
+        executor, operator, ending = self.executor, result.operator, result.ending
+        entry_point(attempts.count_ending)(
             self.attempts,
             self.observer.symbolic,
             operator,
-            result.ending.value,
+            ending.value,
             result.steps,
             not result.explored,
         )
-        entry_point(attempts.count_ending)(*counted)
-        is_achieved = result.ending == Ending.ACHIEVED
-        if (
-            is_achieved
-            and self.simulator.running
-            and executor.attempt.operator == IDLE
-            and not executor.is_dead_end
-        ):
+        is_at_goal = executor.attempt.operator == IDLE and not executor.is_dead_end
+        if ending == Ending.ACHIEVED and is_at_goal and self.simulator.running:
             self.attempts.idle_episodes[0] += 1
-        key = key_of(self.observer, operator)
-        if (
-            result.ending == Ending.TIMED_OUT
-            and step.truncated
-            and (record := self.records.get(key))
-        ):
-            if result.cost <= _BLAMED_FACTOR * record.mean_success_cost():
+
+    def _record(self, result: AttemptResult, step: Step) -> None:
+        """Add an attempt to the exits by which its operator is valued."""
+        values, operator = self.valuation.current(), result.operator
+        is_achieved = result.ending == Ending.ACHIEVED
+        if result.ending == Ending.TIMED_OUT and step.truncated:
+            record = self._record_of(operator)
+            if record and result.cost <= _BLAMED_FACTOR * record.mean_success_cost():
                 return
+        self.schedule.is_refuted |= result.ending == Ending.TIMED_OUT and not result.explored
         if step.terminated and not step.won:
             event = DEATH
         elif result.start is None or self.observer.groundings.model.objects_from_label:
             event = SUCCESS if is_achieved else NOTHING
         else:
-            event = values.symbols.explain(
-                result.start, result.end, operator if is_achieved else ABSENT
-            )
+            own = operator if is_achieved else ABSENT
+            event = values.symbols.explain(result.start, result.end, own)
         # A failure's setback includes the operator's own cost, which its retries already count.
-        way_back = max(result.setback - values.prices.costs[operator] * (not is_achieved), 0.0)
-        self.records.add(
-            key, result, event, way_back if way_back < math.inf else 0.0, self.simulator.steps
-        )
+        way_back = result.setback - (0.0 if is_achieved else values.prices.costs[operator])
+        way_back = way_back if 0 < way_back < math.inf else 0.0
+        key = key_of(self.observer, operator)
+        self.records.add(key, result, event, way_back, self.simulator.steps)
+
+    def _record_of(self, operator: int) -> Record | None:
+        return self.records.get(key_of(self.observer, operator))
 
     def _note_plan(self, is_new_goal: bool) -> None:
-        """A goal that was out of reach from the start is a fault in the model, and no mere dead end."""
+        """A goal that is out of reach from the start is no dead end, but a fault in the model."""
         executor = self.executor
         if not executor.is_dead_end:
             self.has_plan = True
@@ -271,16 +257,16 @@ class Loop:
             self.has_plan = False
 
     def _on_renaming(self, slots: list[str]) -> None:
-        observer = self.observer
-        self.records.keep_only(
-            {*observer.roster.names.values(), *observer.groundings.problem.objects}
-        )
+        named, objects = self.observer.roster.names, self.observer.groundings.problem.objects
+        self.records.keep_only({*named.values(), *objects})
         self.valuation.invalidate()
 
     def _on_reground(self, renumbering: Renumbering) -> None:
         if added := [name for name in renumbering.new.names if name not in renumbering.old.names]:
             self.skills[0].names = [*self.skills[0].names, *added]
-        for part in (*self.skills, self.attempts, self.executor):
-            part.reground(renumbering)
+        for skill in self.skills:
+            skill.reground(renumbering)
+        self.attempts.reground(renumbering)
+        self.executor.reground(renumbering)
         self.solvable_start = None
         self.valuation.invalidate()

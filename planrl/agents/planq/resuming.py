@@ -85,10 +85,10 @@ def resume(loop: Loop, saved: Arrays) -> None:
         values.replay(roots, goals, questions)
         for part, state in zip(_parts(loop), notes["parts"], strict=True):
             vars(part).update(zip(part.RESUMED, state, strict=True))
-        operators = [executor.attempt.operator, *(() if executor.route is None else executor.route)]
-        check_range(
-            saved, "operators", np.array(operators), IDLE, max(len(observer.operators.schemas), 1)
+        named = np.append(
+            [] if executor.route is None else executor.route, executor.attempt.operator
         )
+        check_range(saved, "operators", named, IDLE, max(len(observer.operators.schemas), 1))
         if is_running and goal == executor.goal:
             _go_on(loop, saved)
         loop.stepper.steps, loop.stepper.total_cost, values.options_solved = notes["totals"]

@@ -23,7 +23,7 @@ def task_state(observer: Observer, attempts: Attempts) -> NamedArrays:
 
 
 def load_task(observer: Observer, attempts: Attempts, saved: Arrays) -> bool:
-    """Move to the saved task if this problem has all that it names. Return whether it is the same."""
+    """Move to the saved task if this problem has all its names. Return whether it is the same."""
     if "scope/parts" in saved:
         scope = Scope.load(saved.within("scope"), "parts")
         if scope != observer.operators.scope and observer.groundings.covers(scope):

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from planrl.agents.planq.execution.value_function import FULL_ALLOWANCE, ValueFunction
 
-# Values are solved afresh once the steps have grown by the first share, or by the second if no skill
-# has found anything new. They last for so many steps at least.
+# Values are solved afresh once the steps have grown by the first share, or by the second if no
+# skill has found anything new. They last for so many steps at least.
 _GROWTH, _QUIET_GROWTH, _LEAST_WAIT = 1 / 4, 1, 16
 # Each step pays for so many microseconds of modelling and solving.
 _WORK_PER_STEP = 20
@@ -23,15 +23,14 @@ class SolvingSchedule:
     discoveries: int = 0  # of the skills, by then
     options_spent: int = 0  # by the value functions before the present one
     is_forced: bool = False  # the domain has changed
+    is_refuted: bool = False  # an attempt has followed the values, and run out of time
 
     def is_due(self, now: int, discoveries: int, values: ValueFunction) -> bool:
         """Tell whether to solve afresh now, and if so take it that this is done."""
-        waited, growth = (
-            now - self.solved_at,
-            _QUIET_GROWTH if discoveries == self.discoveries else _GROWTH,
-        )
+        waited = now - self.solved_at
+        growth = _QUIET_GROWTH if discoveries == self.discoveries else _GROWTH
         if not self.is_forced:
-            if waited < max(_LEAST_WAIT, growth * self.solved_at):
+            if waited < max(_LEAST_WAIT, 0 if self.is_refuted else growth * self.solved_at):
                 return False
             work = sum(model.work for model in values.snapshot.models)
             if waited < min(work / _WORK_PER_STEP, self.solved_at):
@@ -40,7 +39,8 @@ class SolvingSchedule:
             self.options_spent + values.options_solved,
             int(_OPTIONS_PER_ROOT_STEP * math.sqrt(self.solved_at)),
         )
-        self.solved_at, self.discoveries, self.is_forced = now, discoveries, False
+        self.solved_at, self.discoveries = now, discoveries
+        self.is_forced = self.is_refuted = False
         return True
 
     def allowance(self, now: int, values: ValueFunction) -> int:

@@ -1,4 +1,4 @@
-"""What the loop tells the learners: one `Transition` for a step, one `AttemptResult` for an attempt."""
+"""What the loop tells learners: a `Transition` for a step, an `AttemptResult` for an attempt."""
 
 from enum import IntEnum
 from typing import NamedTuple

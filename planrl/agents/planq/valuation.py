@@ -1,4 +1,4 @@
-"""Keeps one observer's `ValueFunction` in step with what is learned, and with the task that it is on."""
+"""Keeps one observer's `ValueFunction` in step with what is learned, and with its task."""
 
 import functools
 from collections.abc import Callable
@@ -21,7 +21,7 @@ def remembered_tasks(planner: str, objects_from_label: bool) -> Tasks:
 
 
 class ActingTasks:
-    """Gives actors copies of the learner's tasks, so that acting changes nothing of what it does."""
+    """Gives actors copies of the learner's tasks, so that acting never changes learning."""
 
     def __init__(self, learner: "Valuation", new_task: Callable[[Operators], Task]) -> None:
         self._learner, self._new_task = learner, new_task

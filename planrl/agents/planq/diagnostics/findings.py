@@ -99,7 +99,7 @@ class Report:
         )
         lines = [line for *_, line in found]
         lines += [
-            f"the label's {name} flickers, as under sensor noise; {times:,} short losses were ignored"
+            f"the label's {name} flickers, as under sensor noise; {times:,} losses were ignored"
             for name, times in self.flickering.items()
         ]
         if not any(operator.tries for operator in self.operators.values()):

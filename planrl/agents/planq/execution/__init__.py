@@ -1,1 +1,1 @@
-"""Decides which operator runs, by the cost-to-go. It knows skills by `skills/interface.py` alone."""
+"""Decides which operator runs, by the cost-to-go. It sees skills through their interface."""

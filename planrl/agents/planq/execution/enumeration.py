@@ -30,7 +30,8 @@ class ReachableStates:
         if root in self.numbers or not self.is_small:
             return root in self.numbers
         self.roots = [*self.roots, root]
-        known, fresh, edges = self.numbers, {root: len(self.numbers)}, []
+        known, fresh = self.numbers, {root: len(self.numbers)}
+        edges: list[int] = []
         with collector_paused():
             for source, state in enumerate(queue := [root], len(known)):
                 for operator, successor in self._graph.successors(state).items():
@@ -81,7 +82,7 @@ class ReachableStates:
 def spread_distances(
     starts: Ints, sources: Ints, costs: Floats, distances: Floats, queue: Ints, queued: Bools
 ) -> None:
-    """The Bellman-Ford algorithm, backwards from the `queued` states, which come first in `queue`."""
+    """Run Bellman-Ford backwards from the `queued` states, which come first in `queue`."""
     head = size = 0
     for is_queued in queued:
         size += is_queued
@@ -128,7 +129,7 @@ class ExactDistances(Distances):
         return np.array(steps, np.int32)
 
     def choices(self, state: State) -> list[int]:
-        """Leave out the operators into dead ends, and those that the plan after them does not need."""
+        """Leave out the operators into dead ends, and those that no plan after them needs."""
         distance, found = self.of(state), []
         for operator, successor in self.graph.successors(state).items():
             if self.of(successor) < distance - TOLERANCE / 2 or self.is_needed(state, operator):

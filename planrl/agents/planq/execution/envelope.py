@@ -29,7 +29,7 @@ Choices = dict[State, list[int]]
 def nearby_states(
     distances: Distances, root: State, first: list[int], most_options: int
 ) -> Choices:
-    """Grow an envelope from the root's choices, by how little dearer a plan through each state is."""
+    """Grow an envelope from the root's choices, through the states of the cheapest plans first."""
     choices, count = {root: first}, len(first)
     frontier: list[tuple[float, int, float, State]] = []
     state, spent, pushed = root, 0.0, 0

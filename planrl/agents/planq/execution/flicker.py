@@ -1,9 +1,10 @@
 """Keeps an attempt going while an atom that it needs flickers, as under sensor noise.
 
-The loss of an atom is an event like any other. If no operator explains it and the atom usually comes
-straight back, it costs next to nothing, and so is no reason to end the attempt. Whether it comes back
-shows only if the attempt goes on, since the next operator may undo it for good. So a learner tries
-ignoring such a loss, about log2(n) times in n, and keeps the evidence by predicate.
+The loss of an atom is an event like any other. If no operator explains it and the atom usually
+comes straight back, it costs next to nothing, and so is no reason to end the attempt. Whether it
+comes back shows only if the attempt goes on, since the next operator may undo it for good. So a
+learner tries ignoring such a loss, about log2(n) times in n, and keeps the evidence by predicate.
+A skill that could learn to fetch the atom back repeats its last action during such a trial.
 """
 
 import math
@@ -73,7 +74,7 @@ class FlickerFilter:
         lost: frozenset[int],
         action: int | None,
     ) -> bool:
-        """Take in a change of the `lost` atoms that would end an attempt, and tell whether to ignore it.
+        """Take in a change of the `lost` atoms that would end an attempt. Return true to ignore it.
 
         `action` is the one before it, or None if the skill does not try others.
         """
@@ -99,7 +100,7 @@ class FlickerFilter:
         return True
 
     def wait(self, observed: State) -> bool | None:
-        """Take in a step. Return None to go on ignoring the loss, or else whether it has come back."""
+        """Take in a step. Return None to go on ignoring the loss, or else whether it came back."""
         self.waited += 1
         has_returned = observed.atoms & self.lost == self.held
         if not has_returned and self.waited < self.grace:
@@ -110,12 +111,18 @@ class FlickerFilter:
         self.forget()
         return has_returned
 
+    @property
+    def is_trial(self) -> bool:
+        """Whether a loss is being ignored that is not yet known to be flicker."""
+        return bool(self.lost) and not all(each.flickers for each in self._learning())
+
     def gives_up_trial(self) -> bool:
         """Tell whether a trial is under way. If so, its predicates are never tried again."""
-        untested = [each for each in self._learning() if self.lost and not each.flickers]
-        for losses in untested:
-            losses.is_fatal = True
-        return bool(untested)
+        if not self.is_trial:
+            return False
+        for losses in self._learning():
+            losses.is_fatal |= not losses.flickers
+        return True
 
     def forget(self) -> None:
         self.lost = frozenset()

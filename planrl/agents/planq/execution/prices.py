@@ -1,4 +1,4 @@
-"""What each ground operator usually costs: what its skill says, or else what its attempts have cost.
+"""What each ground operator usually costs, by its skill's word or else by its past attempts.
 
 A learner is optimistic about a measured operator, so that none is written off by bad luck or while
 it was clumsy. With n attempts and k = _OPTIMISM * log(all attempts), it charges n / (n + k) of the
@@ -24,8 +24,8 @@ _OPTIMISM = 3.0
 _TIE_BREAKER = 3 * TOLERANCE
 # One timeout may be bad luck.
 _TIMEOUTS_TO_CHARGE = 2
-# A learner tries an operator again once the steps since its last timeout are this many times its waste.
-_WAIT_PER_WASTE = 50
+# A learner tries an operator again after this many times as many steps as it has wasted.
+_WAIT_PER_WASTE = 10
 
 
 Raises = tuple[tuple[int, float], ...]
@@ -46,8 +46,8 @@ class Snapshot(NamedTuple):
 class Prices:
     """The prices of the operators of an observer's task, under the names that its objects have now.
 
-    `surcharges` are the part of `costs` that no skill sees: what the PDDL declares, and the waste of
-    an operator that keeps running out of time, as at one locked door among many that look alike.
+    `surcharges` are the part of `costs` that no skill sees: what the PDDL declares, and the waste
+    of an operator that keeps running out of time, as at one locked door among many alike.
     """
 
     def __init__(self, snapshot: Snapshot, symbols: Symbols, observer: Observer) -> None:
@@ -73,7 +73,7 @@ class Prices:
     @functools.cached_property
     def for_planner(self) -> Floats:
         """Whole steps, since noise in the fractions would bend straight plans into zigzags."""
-        return np.where(self.costs < 1, self.costs, np.rint(self.costs))
+        return np.asarray(np.where(self.costs < 1, self.costs, np.rint(self.costs)))
 
     def raised(self, corrections: Raises) -> "Prices":
         """Return these prices, with more added for some operators."""
@@ -88,6 +88,12 @@ class Prices:
     def record(self, operator: int) -> Record | None:
         records, key = self._snapshot.records, key_of(self._observer, operator)
         return records.get(key) if self._tries_each else records.nearest(key)
+
+    def setback_rate(self, operator: int) -> float:
+        """Return the share of attempts that have ended in a setback: its own, or its schema's."""
+        schema, args = key_of(self._observer, operator)
+        records = [self._snapshot.records.get((schema, each)) for each in (args, None)]
+        return max([record.setbacks / record.weight for record in records if record], default=0.0)
 
     def trust(self, record: Record) -> float:
         """Return the share of a measured cost that is charged."""

@@ -31,7 +31,7 @@ class Record:
     setbacks: float = 0.0  # the other attempts that left the goal dearer than they promised
     way_back: float = 0.0  # the cost of making up for those
 
-    # Since the last success: the greedy attempts that ran out of time, their cost, and the last's step.
+    # Since the last success: the greedy attempts that timed out, their cost, and the latest's step.
     timeouts: int = 0
     waste: float = 0.0
     wasted_at: int = 0

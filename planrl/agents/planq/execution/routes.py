@@ -88,7 +88,7 @@ class PlannedDistances(Distances):
         return self.of(successor)
 
     def choices(self, state: State) -> list[int]:
-        """Return the route's steps that could come first and, at the root, others that are like them."""
+        """Return the route's steps that could come first and, at the root, others like them."""
         steps, applicable = self.plan(state), self.graph.successors(state)
         if self.symbols.names.are_interchangeable or not len(steps):
             return list(applicable) if len(steps) else []
@@ -142,7 +142,7 @@ class PlannedDistances(Distances):
         return np.delete(steps, position)
 
     def _still_useful(self, state: State, steps: Int32s | None) -> Int32s | None:
-        """Drop the steps that no longer apply, and those after the goal. Return None if it is missed."""
+        """Drop the steps that no longer apply or come after the goal. None means it is missed."""
         kept = []
         for operator in () if steps is None else steps.tolist():
             if self.graph.meets(state, self.goal):

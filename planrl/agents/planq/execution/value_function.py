@@ -47,11 +47,8 @@ class Task:
 
     def __init__(self, operators: Operators, planner: str, objects_from_label: bool) -> None:
         check_planner_name(planner)
-        self.symbols, self._planner, self.replanner = (
-            Symbols(operators),
-            planner,
-            replanners(planner),
-        )
+        self.symbols = Symbols(operators)
+        self._planner, self.replanner = planner, replanners(planner)
         most_states = _MOST_LABELLED_STATES if objects_from_label else _MOST_STATES
         may_list = planner == "auto" and len(operators.schemas) <= _MOST_OPERATORS
         self.states = ReachableStates(self.symbols.graph, most_states * may_list)
@@ -111,10 +108,12 @@ class ValueFunction:
         shares_envelopes: bool = True,
     ) -> None:
         self.snapshot, self.task, self.policies, self._effort = snapshot, task, policies, effort
-        self.symbols, self._shares_envelopes = task.symbols, shares_envelopes
+        self.symbols, self.observer = task.symbols, observer
+        self._shares_envelopes = shares_envelopes
         self.prices = Prices(snapshot, task.symbols, observer)
         skills = {name: n for n, skill in enumerate(snapshot.skills) for name in skill.names}
-        self._schemas, operators = task.symbols.operators.schemas, task.symbols.operators
+        operators = task.symbols.operators
+        self._schemas = operators.schemas
         self._skills = [skills.get(name, 0) for name in operators.names]
         self.is_certain = all(model.is_certain for model in snapshot.models)
         self._option_weight = max([1.0, *(model.option_weight for model in snapshot.models)])
@@ -141,18 +140,14 @@ class ValueFunction:
             self.decide(question)
 
     def skill_of(self, operator: int) -> int:
-        return self._skills[self._schemas[operator]]
+        return self._skills[int(self._schemas[operator])]
 
     def policy_of(self, operator: int) -> Policy:
-        return self.policies[self._skills[self._schemas[operator]]]
+        return self.policies[self.skill_of(operator)]
 
     def distances(self, question: Question) -> Distances:
-        state, goal, corrections, states = (
-            question.state,
-            question.goal,
-            question.corrections,
-            self.task.states,
-        )
+        state, goal, corrections = question.state, question.goal, question.corrections
+        states = self.task.states
         if states.add(state) and states.is_small:
             if (goal, corrections) not in self._exact:
                 started = time.perf_counter()
@@ -181,10 +176,9 @@ class ValueFunction:
         key = state, goal, outlasting, hint.avoided, corrections
         if key not in self._known:
             # When the best options have failed, any operator may be the way out.
-            others = (
-                list(self.symbols.applicable(state))[:_MOST_PLANNED_OPTIONS] if corrections else []
-            )
-            wanted = dict.fromkeys([*outlasting, *distances.choices(state), *others])
+            others = list(self.symbols.applicable(state)) if corrections else []
+            likely = [*outlasting, *distances.choices(state)]
+            wanted = dict.fromkeys([*likely, *others[:_MOST_PLANNED_OPTIONS]])
             first = [each for each in wanted if distances.after(state, each) < math.inf]
             budget = self._budget(question, distances, first)
             choices = nearby_states(distances, state, first, budget)
@@ -206,9 +200,8 @@ class ValueFunction:
         surroundings = distances.surroundings(state, self.is_certain)
         key = (state, question.goal) if surroundings is None else (surroundings, *names.values())
         if key not in self._known:
-            self._known[key] = self._solve(
-                question, distances, one_of_each_schema(distances, state), 0
-            )
+            choices = one_of_each_schema(distances, state)
+            self._known[key] = self._solve(question, distances, choices, 0)
         by_schema = {self._schemas[operator]: operator for operator in names}
         options = [
             Option(by_schema[self._schemas[operator]], values, factor)
@@ -227,26 +220,15 @@ class ValueFunction:
     def _solve(
         self, question: Question, distances: Distances, choices: Choices, budget: int
     ) -> list[Option]:
-        envelope = Envelope(
-            distances,
-            choices,
-            self._prices(question.corrections),
-            self.policy_of,
-            self.snapshot.horizon,
-            budget,
-        )
+        prices, horizon = self._prices(question.corrections), self.snapshot.horizon
+        envelope = Envelope(distances, choices, prices, self.policy_of, horizon, budget)
         self.solved.append(question)
         self.options_solved += int(envelope.solved * self._option_weight)
-        if (
-            self._shares_envelopes
-            and isinstance(distances, ExactDistances)
-            and not question.outlasting
-        ):
+        is_exact = isinstance(distances, ExactDistances)
+        if self._shares_envelopes and is_exact and not question.outlasting:
             for state, operators in choices.items():
                 after = [distances.graph.apply(state, operator) for operator in operators]
                 if all(each in choices or distances.of(each) == 0 for each in after):
-                    self._known.setdefault(
-                        (state, question.goal, (), (), question.corrections),
-                        envelope.options(state),
-                    )
+                    key = state, question.goal, (), (), question.corrections
+                    self._known.setdefault(key, envelope.options(state))
         return envelope.options(question.state)

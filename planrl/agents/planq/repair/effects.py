@@ -80,7 +80,23 @@ class Effects:
             if until_refuted and not Tally(support, exceptions).is_rule:
                 break
             exceptions += self._legs[leg] * bool(grounds & without.explain(leg).residue)
+        if self._awaits(effect):
+            exceptions = max(exceptions, self._arrivals(effect))
         return Tally(support, exceptions)
+
+    def _arrivals(self, effect: Literal) -> int:
+        """Count the times that such an add came under an invariant, even another schema's."""
+        return sum(
+            count
+            for leg, count in self._legs.items()
+            if leg.operator and leg.operator[0] in self._explainer.guarded
+            if any(atom[0] == effect.atom[0] for atom in leg.after - leg.before)
+        )
+
+    def _awaits(self, effect: Formula) -> bool:
+        """Under an invariant, an add may come long after the operator's other effects."""
+        is_add = isinstance(effect, Literal) and effect.positive
+        return is_add and self._schema.name in self._explainer.guarded
 
     def purposes(self) -> Iterator[Proposal]:
         """For a schema that adds nothing, yield the adds that would explain what nothing does."""
@@ -138,9 +154,8 @@ class Effects:
 
     def tally_missing(self, effect: Formula) -> Tally:
         support = exceptions = 0
-        is_add = isinstance(effect, Literal) and effect.positive
-        if is_add and self._schema.name in self._explainer.guarded:
-            return Tally(0, 0)  # It may always be yet to come.
+        if self._awaits(effect):
+            return Tally(0, 0)
         for leg, occurrence in self._occurrences:
             if occurrence.is_complete:
                 outcomes = [self._outcome(effect, leg, occurrence, m) for m in occurrence.matches]

@@ -4,8 +4,8 @@ A `Skill` holds what has been learned about one or more operator schemas. A `Ski
 knowledge as it stood at one moment. A `Policy` follows one stream of observations, and holds all
 that depends on the episode.
 
-Values are exp(-cost / horizon) for the cost-to-go, times a factor that is the same for all the values
-of one decision. So a higher value is better, and a death or a dead end is worth 0.
+Values are exp(-cost / horizon) for the cost-to-go, times a factor that all the values of one
+decision share. So a higher value is better, and a death or a dead end is worth 0.
 """
 
 import math
@@ -102,7 +102,7 @@ class SkillModel:
     """Whether each action has only ever had one outcome."""
 
     def usual_costs(self, symbols: Symbols) -> Floats | None:
-        """Return by ground operator its cost wherever it starts, or None to measure the attempts."""
+        """Return each operator's cost wherever it starts, or None to measure the attempts."""
         return None
 
 
@@ -125,8 +125,8 @@ class Policy(ABC):
     def play(self, attempt: Attempt, simulator: Simulator, most_steps: int, repeats: int) -> int:
         """Take greedy steps in compiled code until the label changes, or take none.
 
-        After a success it may go on with the applicable operator of the same schema, up to `repeats`
-        operators in all. Returns how many of them succeeded.
+        After a success it may go on with the applicable operator of the same schema, up to
+        `repeats` operators in all. Returns how many of them succeeded.
         """
         return 0
 
@@ -201,7 +201,7 @@ class Skill(ABC):
         """Return a policy that follows `observer`, which may be on another ground task."""
 
     def choose(self, attempt: Attempt, progress: float) -> int:
-        """Return the action to take while learning, when `progress` of the planned steps are done."""
+        """Return the action to take while learning, with `progress` of the planned steps done."""
         raise NotImplementedError
 
     def run(self, attempt: Attempt, most_steps: int, progress: float) -> None:
@@ -211,7 +211,7 @@ class Skill(ABC):
         """
         entry_point(take_step)(self.context.stepper, self.choose(attempt, progress))
 
-    def compile(self) -> None:
+    def compile(self) -> None:  # noqa: B027 (a skill in plain Python has no kernels)
         """Compile the kernels that learning needs, so that no timed run waits for them."""
 
     def begin_episode(self, symbols: Symbols, state: State) -> None:  # noqa: B027 (few need it)
@@ -222,7 +222,7 @@ class Skill(ABC):
         """Learn from a step, whichever skill took it. Its states are those of `symbols`."""
 
     def discoveries(self) -> int:
-        """Count what it has found out that may change the values, so that they are solved sooner."""
+        """Count its findings that may change the values, so that those are solved sooner."""
         return 0
 
     def reground(self, renumbering: Renumbering) -> None:  # noqa: B027 (few keep operators)

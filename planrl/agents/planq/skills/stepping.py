@@ -48,7 +48,7 @@ def take_step(stepper: Stepper, action: int) -> None:
 
 
 def random_action(agent: Agent, observer: Observer, rng: UInts) -> int:
-    """Return the position of any action. One that can have none waits with the observer's source."""
+    """Return the position of any action. A continuous one is left with the observer's source."""
     if not agent.actions:
         observer.source.given_action = _sampler(agent).draw(integer(rng, 2**53))
     return integer(rng, len(agent.actions))

@@ -1,4 +1,4 @@
-"""Finds the predicates that act as variables, such as (at ?room), which holds for one room at a time."""
+"""Finds the predicates that act as variables, such as (at ?room), which holds for one room."""
 
 from planrl.planning.pddl.model import Atom, Formula, Literal, Problem, Schema
 

@@ -20,7 +20,8 @@ def test_the_cost_of_the_start_equals_value_iteration_on_the_same_counts(seed):
     events, amounts = tallies.events[: len(tallies)], tallies.own[: len(tallies)]
     keys = list(dict.fromkeys([FAILURE, SUCCESS, *events[:, 1], *events[:, 3]]))
     counts, penalties = np.zeros((2, len(keys), 4, len(keys)))
-    for (_, state, action, target, *_), (count, _, penalty, *_) in zip(events, amounts, strict=True):
+    rows = zip(events, amounts, strict=True)
+    for (_, state, action, target, *_), (count, _, penalty, *_) in rows:
         edge = keys.index(state), action, keys.index(target)
         counts[edge], penalties[edge] = count, penalty / count
     assert counts.sum() == 5000
