@@ -150,10 +150,6 @@ class Symbols:
         rest = [change for change in event if change.kind > Kind.FOLLOWER]
         return self._with_changes(state, rest) if rest else state
 
-    def without_gains(self, event: Event) -> Event:
-        """Leave out the unexplained atoms that no precondition or goal can be harmed by."""
-        return tuple(c for c in event if c.kind != Kind.ADD or c.name in self._negated)
-
     def _named(self, state: State, wanted: list[int]) -> int:
         return next(
             (each for each, name in self.applicable(state).items() if name in wanted), ABSENT
@@ -171,15 +167,6 @@ class Symbols:
     @functools.cached_property
     def _atom_ids(self) -> dict[int, int]:
         return {name: atom for atom, name in enumerate(self._atom_names)}
-
-    @functools.cached_property
-    def _negated(self) -> frozenset[int]:
-        strips = self.operators.strips
-        if self.operators.task.extension:
-            return frozenset(self._atom_names)
-        return frozenset(
-            self.operators.atom_keys[strips.complement[strips.positive_count :]].tolist()
-        )
 
     @functools.cached_property
     def _flags(self) -> frozenset[int]:

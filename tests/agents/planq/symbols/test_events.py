@@ -92,11 +92,3 @@ def test_places_with_the_same_ways_out_share_a_context(task):
     context = task.symbols.context
     assert context(task.state("at s")) == context(task.state("at b"))
     assert context(task.state("at s")) != context(task.state("at s", "lit"))
-
-
-def test_an_unexplained_atom_is_a_gain_unless_a_precondition_forbids_it():
-    wade = "(:action wade :precondition (and (boots) (not (tired))) :effect (tired))"
-    task = towns("sg", "(boots) (tired)", wade)
-    event = task.symbols.explain(task.start, task.state("at s", "boots", "tired"))
-    harm = task.symbols.without_gains(event)
-    assert task.symbols.replay(task.start, harm, ABSENT) == task.state("at s", "tired")

@@ -166,7 +166,8 @@ class TableModel(SkillModel):
 
     def usual_costs(self, symbols: Symbols) -> Floats:
         operators = symbols.operators
-        by_schema = np.array([self._schema_cost(key) for key in operators.schema_keys.tolist()])
+        alike = symbols.names.are_interchangeable
+        by_schema = np.array([self._schema_cost(k, alike) for k in operators.schema_keys.tolist()])
         costs, known = by_schema[operators.schemas], positions_of(operators.keys, self._names)
         for operator in np.flatnonzero(known < 0).tolist() if self._followers else ():
             costs[operator] *= symbols.names.of(operator) not in self._followers
@@ -181,7 +182,7 @@ class TableModel(SkillModel):
         if own_class is None and symbols.names.are_interchangeable:
             own_class = self._commonest_class(schema_key)
         if own_class is None:
-            cost = self._schema_cost(schema_key) * (
+            cost = self._schema_cost(schema_key, symbols.names.are_interchangeable) * (
                 symbols.names.of(operator) not in self._followers
             )
             return TableValues(success * math.exp(-cost / self.horizon), success)
@@ -212,9 +213,7 @@ class TableModel(SkillModel):
         size = len(family.dynamics.targets)
         worths, capped = np.full(size, np.inf), np.zeros(size, np.bool_)
         for group, (event, is_exit, edges) in enumerate(family.groups):
-            after = symbols.replay(
-                state, event if is_exit else symbols.without_gains(event), operator
-            )
+            after = symbols.replay(state, event, operator)
             if after is None:
                 worths[edges] = 0.0
                 continue
@@ -352,9 +351,10 @@ class TableModel(SkillModel):
         ]
         return int(np.bincount(classes).argmax()) if len(classes) else None
 
-    def _mean_cost_of(self, schema_key: int) -> float:
+    def _mean_cost_of(self, schema_key: int, alike: bool) -> float:
         """Return the cost of an operator that has never been applicable, by its schema's."""
         rows = self.transitions.schemas[self.transitions.entry_states] == schema_key
-        if weight := self._entry_weights[rows].sum():
+        # A learner is optimistic, or else it might never go to where the operator applies.
+        if (alike or not self.explores) and (weight := self._entry_weights[rows].sum()):
             return float(self._entry_costs[rows].sum() / weight)
         return 1.0 if self.explores else NO_WAY * self.horizon
