@@ -1,4 +1,4 @@
-"""How a table finds its abstract states. As it stands, each is whatever the operator's view gives.
+"""How a table finds its abstract states. By default, each is what the operator's view gives.
 
 `select/` subclasses both classes, and so a model with only plain views never compiles it.
 """
@@ -48,7 +48,7 @@ class Abstraction:
         return Locator(symbolic=observer.symbolic, locate=_locate_by_view)
 
     def project(self, schemas: Ints, recorded: Ints) -> Projection:
-        """Project recorded states, given their schemas' keys. FAILED and SUCCEEDED stay as they are."""
+        """Project recorded states, given their schemas' keys. FAILED and SUCCEEDED are kept."""
         return Projection(recorded, recorded, np.zeros(len(recorded), np.int64))
 
     def awaits_target(self, steps: IntTable) -> Bools:

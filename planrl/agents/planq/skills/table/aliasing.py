@@ -14,7 +14,7 @@ from planrl.jit import Bools, IntTable, kernel
 _SAME, _SAME_DIFFERED, _OTHER, _OTHER_DIFFERED = range(4)
 # Columns of `latest`. A pair's row is picked by its key, and another pair may take it over.
 _PAIR, _OBSERVATION, _TARGET = range(3)
-_ROWS = 4093
+_ROWS = 4093  # a prime, so that keys spread evenly over the rows
 
 
 class Aliasing(DeclaredStruct):
@@ -45,11 +45,12 @@ class Aliasing(DeclaredStruct):
 
 @kernel
 def compare(aliasing: Aliasing, schema: int, pair: int, observation: int, target: int) -> bool:
-    """Weigh a step against the last of its pair. Return whether another observation went elsewhere."""
+    """Compare a step with its pair's last. Return whether both observation and target differ."""
     latest, counts = aliasing.latest[pair % _ROWS], aliasing.comparisons[schema]
     is_known = latest[_PAIR] == pair
     other, differed = latest[_OBSERVATION] != observation, latest[_TARGET] != target
-    counts[_OTHER if other else _SAME] += is_known
-    counts[_OTHER_DIFFERED if other else _SAME_DIFFERED] += is_known and differed
+    if is_known:
+        counts[_OTHER if other else _SAME] += 1
+        counts[_OTHER_DIFFERED if other else _SAME_DIFFERED] += differed
     latest[_PAIR], latest[_OBSERVATION], latest[_TARGET] = pair, observation, target
     return bool(is_known and other and differed)

@@ -9,6 +9,7 @@ from planrl.agents.symbolic.labelling import Labeller, fingerprint
 from planrl.jit import Floats, Ints, UInts, kernel
 from planrl.jit.rng import integer
 
+# A loop is noticed if it recurs within this many ambiguous observations.
 _TRAIL_LENGTH = 50
 
 
@@ -49,24 +50,27 @@ def best_known_action(chooser: Chooser, state: int, rng: UInts) -> int:
     value = block.values[state] if is_known else 0.0
     for action in range(len(scores)):
         if value > 0:
-            scores[action] = (
-                action_value(block, state, action, hope_of(block, state, action), False) / value
-            )
+            hope = hope_of(block, state, action)
+            scores[action] = action_value(block, state, action, hope, False) / value
         else:
             scores[action] = _score_with_no_way(block, state, action) if is_known else 0.0
     if value > 0 and block.dynamics.is_ambiguous[state] and _is_looping(chooser, rng):
+        # All actions with at least half the state's value tie, so one is taken at random.
         for action, score in enumerate(scores):
-            scores[action] = 2 * score >= 1
+            scores[action] = 1.0 if score >= 0.5 else 0.0
     return best_action(scores, rng)
 
 
 @kernel(forceinline=True)
 def _score_with_no_way(block: Block, state: int, action: int) -> float:
+    """Rank an exit last, and an action that stays below one that moves or is untried."""
     dynamics, pair = block.dynamics, state * block.dynamics.action_count + action
     if dynamics.edge_starts[pair] == dynamics.edge_starts[pair + 1]:
         return 0.0
     target = dynamics.targets[dynamics.edge_starts[pair]]
-    return -2.0 if target == EXIT else -1.0 * (target == state)
+    if target == EXIT:
+        return -2.0
+    return -1.0 if target == state else 0.0
 
 
 @kernel(forceinline=True)

@@ -1,4 +1,4 @@
-"""All that a table has seen, as tallies that are saved and shared. Everything else derives from it.
+"""All that a table has seen, as tallies that are saved and shared. The rest derives from it.
 
 An abstract state is recorded by a key. Where variables are selected, that is the key of all the
 variables, which `Abstraction.project` turns into the key of those that are kept.
@@ -25,9 +25,9 @@ AMOUNTS = COUNT, MEASURED, PENALTIES, SQUARES, DISTINCT, LEADING = range(6)
 # episode began. Its columns are SCHEMA, SOURCE, and the operator's full and short names.
 GROUND_NAME, NAME = 2, 3
 
-# A handover is an entry that followed an exit. Its columns are SCHEMA, SOURCE, ACTION, EVENT and these.
-# NEXT_NAME extends the first operator's short name by the next one's, or is just the latter if the
-# first is not known.
+# A handover is an entry that followed an exit. Its columns are SCHEMA, SOURCE, ACTION, EVENT and
+# these. NEXT_NAME extends the first operator's short name by the next one's, or is just the latter
+# if the first is not known.
 NEXT_STATE, _, NEXT_SCHEMA, NEXT_NAME = range(TARGET, TARGET + 4)
 
 
@@ -48,10 +48,12 @@ class TableExperience:
     def key_of(self, defined: Event | frozenset[int]) -> int:
         """Return the key of an event or a context, and record what it stands for."""
         if defined not in self._keys:
-            is_context = isinstance(defined, frozenset)
-            changes = [Change(0, n) for n in sorted(defined)] if is_context else defined  # type: ignore[arg-type]
+            if isinstance(defined, frozenset):
+                changes = tuple(Change(0, name) for name in sorted(defined))
+            else:
+                changes = defined
             rows = np.array([(0, n, *change[:2], 0) for n, change in enumerate(changes)], np.int64)
-            rows[:, -1] = np.array([change.amount for change in changes]).view(np.int64)  # type: ignore[union-attr]
+            rows[:, -1] = np.array([change.amount for change in changes]).view(np.int64)
             rows[:, 0] = self._keys[defined] = bytes_key(rows.tobytes())
             for row in rows:
                 if find(self.definitions.index, sequence_key(0, row)) < 0:
@@ -63,9 +65,8 @@ class TableExperience:
         if self._rows_read < len(self.definitions):
             rows = self.definitions.events[self._rows_read : len(self.definitions)]
             amounts = rows[:, -1].copy().view(np.float64).tolist()
-            for (owner, _, kind, name, _), amount in sorted(
-                zip(rows.tolist(), amounts, strict=True)
-            ):
+            in_order = sorted(zip(rows.tolist(), amounts, strict=True))
+            for (owner, _, kind, name, _), amount in in_order:
                 self._defined[owner] = (*self._defined.get(owner, ()), Change(kind, name, amount))
             self._rows_read += len(rows)
         return self._defined.get(key, ())
@@ -73,6 +74,7 @@ class TableExperience:
     def are_in(self, names: Ints, contexts: Ints) -> Bools:
         """Tell whether each name is in the context with that key."""
         rows = self.definitions.events[: len(self.definitions)]
+        # Both keys are hashes, so this sum serves as a hash of the two.
         return np.isin(3 * contexts + names, 3 * rows[:, 0] + rows[:, 3])
 
     def context(self, key: int) -> frozenset[int]:

@@ -9,18 +9,12 @@ import math
 import numpy as np
 
 from planrl.agents.planq.declared import DeclaredStruct, Field
-from planrl.agents.planq.skills.interface import Attempt
+from planrl.agents.planq.skills.interface import Attempt, Values
 from planrl.agents.planq.skills.stepping import take_step
 from planrl.agents.planq.skills.table.choice import Chooser, best_known_action, block_for
 from planrl.agents.planq.skills.table.model import TableModel
 from planrl.agents.planq.skills.table.policy import block_of
-from planrl.agents.planq.skills.table.recorder import (
-    FINE_SLOT,
-    OPERATOR,
-    PROBES,
-    SLOT,
-    Recorder,
-)
+from planrl.agents.planq.skills.table.recorder import FINE_SLOT, OPERATOR, PROBES, SLOT, Recorder
 from planrl.agents.planq.skills.table.scout import NONE, scouting_action
 from planrl.agents.planq.skills.table.values import Block, action_value
 from planrl.jit import Floats, entry_point, kernel
@@ -31,8 +25,7 @@ _EXPLORING_STEPS = 50
 _DEADLINE_FACTOR = 5
 # Each step pays for so many microseconds of solving a block again, and so many can be saved up.
 _WORK_PER_STEP, _MOST_CREDIT = 4, 20_000
-
-
+# An action counts as exploration if its hope is worth more than this share of its cost.
 _TRIAL_SHARE = 0.25
 _NO_TRIES = np.zeros(0)
 
@@ -58,7 +51,8 @@ class Explorer(DeclaredStruct):
 
     def follow(self, model: TableModel) -> None:
         """Explore by a new model from the next attempt on."""
-        self.model, self.greedy, self._values = model, model.greedy, None
+        self.model, self.greedy = model, model.greedy
+        self._values: Values | None = None
         self._plain: dict[Block, Block] = {}
         # Fields are slow to set, so these tell whether they need to be.
         self._blocks: tuple[Block, ...] = ()
@@ -71,21 +65,21 @@ class Explorer(DeclaredStruct):
             expected = self._expected_steps(watcher)
             attempt.searched = expected == math.inf
             self.explores = attempt.may_explore or attempt.searched
-            self.explores_until = self.explores * (
-                _EXPLORING_STEPS + int(expected if expected < math.inf else 0)
-            )
+            needed = 0 if attempt.searched else int(expected)
+            self.explores_until = _EXPLORING_STEPS + needed if self.explores else 0
             attempt.deadline = self.explores_until + 1
-        if (
-            attempt.steps == self.explores_until
-            and (expected := self._expected_steps(watcher)) < math.inf
-        ):
-            self.explores, self._values, attempt.explored = False, None, False
-            attempt.deadline = attempt.steps + int(_DEADLINE_FACTOR * (expected + 1))
+        if attempt.steps == self.explores_until:
+            expected = self._expected_steps(watcher)
+            if expected < math.inf:
+                self.explores = attempt.explored = False
+                self._values = None
+                attempt.deadline = attempt.steps + int(_DEADLINE_FACTOR * (expected + 1))
         if attempt.values is not self._values:
             self.take_up(attempt, _NO_TRIES)
         last_step = self.explores_until if attempt.steps < self.explores_until else attempt.deadline
         stepper = self.recorder.stepper
-        end, self.explored = stepper.steps + min(most_steps, last_step - attempt.steps), False
+        end = stepper.steps + min(most_steps, last_step - attempt.steps)
+        self.explored = False
         while not entry_point(take_steps)(self, watcher, end):
             self._solve_again(attempt)
         attempt.explored |= self.explored
@@ -102,26 +96,27 @@ class Explorer(DeclaredStruct):
             block = self._plain[block]
         elif len(counted):
             block = model.solved(block, counted)
-        if (blocks := (block, model.fallback if self.explores else model.greedy)) != self._blocks:
+        blocks = block, model.fallback if self.explores else model.greedy
+        if blocks != self._blocks:
             self._blocks = self.chooser.block, self.chooser.fallback = blocks
 
     def _solve_again(self, attempt: Attempt) -> None:
-        """An action's tries have doubled since its hope was set. With no time to spare, stop exploring."""
+        """Bring the hopes up to date with the tries, or stop exploring if the credit is spent."""
         steps, block = self.recorder.stepper.steps, self.chooser.block
         self.credit = min(self.credit + _WORK_PER_STEP * (steps - self.credited_at), _MOST_CREDIT)
-        self.explores, self.credited_at, first = self.credit >= 0, steps, block.dynamics.first
-        self.take_up(
-            attempt, self.recorder.recent_tries[first : first + len(block.values)].flatten()
-        )
-        self.credit -= self.chooser.block.work * self.explores
+        self.credited_at = steps
+        self.explores = self.credit >= 0
+        first = block.dynamics.first
+        recent_tries = self.recorder.recent_tries[first : first + len(block.values)]
+        self.take_up(attempt, recent_tries.flatten())
+        if self.explores:
+            self.credit -= self.chooser.block.work
 
     def _expected_steps(self, watcher: int) -> float:
         state, values = self.recorder.watchers[watcher, SLOT], self.greedy.values
-        return (
-            -self.model.horizon * math.log(values[state])
-            if state < len(values) and values[state]
-            else math.inf
-        )
+        if state < len(values) and values[state]:
+            return -self.model.horizon * math.log(values[state])
+        return math.inf
 
 
 @kernel
@@ -134,43 +129,40 @@ def take_steps(explorer: Explorer, watcher: int, end: int) -> bool:
         if action == NONE:
             return False
         take_step(stepper, action)
-        is_quiet = stepper.simulator.running and not (
-            labeller.atoms_changed or labeller.goal_changed
-        )
-        if stepper.steps >= end or not is_quiet:
+        label_changed = labeller.atoms_changed or labeller.goal_changed
+        if stepper.steps >= end or label_changed or not stepper.simulator.running:
             return True
         recorder.record_step(recorder, recorder.watchers[watcher, OPERATOR])
 
 
 @kernel(forceinline=True)
 def _choose(explorer: Explorer, index: int) -> int:
+    """Return a watcher's action, or NONE if the hopes must be brought up to date first."""
     recorder, chooser, rng = explorer.recorder, explorer.chooser, explorer.recorder.stepper.rng
     watcher, known = recorder.watchers[index], explorer.greedy.values
     state = watcher[SLOT]
-    if explorer.explores or state >= len(known) or known[state] == 0:
+    knows_no_way = state >= len(known) or known[state] == 0
+    if explorer.explores or knows_no_way:
         action = scouting_action(recorder.scout, state, 1, rng)
         if action == NONE and watcher[FINE_SLOT] != NONE:
             action = scouting_action(recorder.fine_scout, watcher[FINE_SLOT], watcher[PROBES], rng)
-        explorer.explored |= action != NONE or state >= len(known) or known[state] == 0
+        explorer.explored |= action != NONE or knows_no_way
         if action != NONE:
             return action
     action, block = best_known_action(chooser, state, rng), block_for(chooser, state)
     place = state - block.dynamics.first
     if not explorer.explores or state >= len(known):
         return action
-    # The action is a trial if its hope is worth a good part of its cost.
     dynamics, pair = block.dynamics, place * len(chooser.scores) + action
     edge = dynamics.edge_starts[pair]
     discount = dynamics.discounts[edge] if edge < dynamics.edge_starts[pair + 1] else 1.0
-    if (
-        action_value(block, place, action, 0.0, False)
-        >= block.values[place] * discount**_TRIAL_SHARE
-    ):
+    value_without_hope = action_value(block, place, action, 0.0, False)
+    if value_without_hope >= block.values[place] * discount**_TRIAL_SHARE:
         return action
     explorer.explored = True
-    if block.dynamics.first != chooser.block.dynamics.first or len(block.values) != len(
-        chooser.block.values
-    ):
+    # Only the running operator's block is ever solved again.
+    own = chooser.block
+    if dynamics.first != own.dynamics.first or len(block.values) != len(own.values):
         return action
     counted = explorer.counted[pair] if len(explorer.counted) else 0.0
     is_stale = recorder.recent_tries[state, action] - counted > (block.tries[pair] + counted) / 2

@@ -11,8 +11,9 @@ from planrl.agents.keys import KeyIndex, find
 from planrl.agents.planq.skills.interface import Attempt, CostToGo, Policy, Values
 from planrl.agents.planq.skills.table.abstraction import Locator
 from planrl.agents.planq.skills.table.choice import Chooser, best_known_action, block_for
-from planrl.agents.planq.skills.table.model import NO_WAY, TableModel, TableValues
-from planrl.agents.planq.skills.table.values import Block
+from planrl.agents.planq.skills.table.classes import NO_WAY
+from planrl.agents.planq.skills.table.model import TableModel
+from planrl.agents.planq.skills.table.values import Block, TableValues
 from planrl.agents.planq.symbols.graph import State
 from planrl.agents.symbolic.labelling import listed
 from planrl.agents.symbolic.operators import effects_hold
@@ -41,16 +42,13 @@ class TablePolicy(Policy):
 
     def __init__(self, model: TableModel, locator: Locator, seed: int) -> None:
         super().__init__(model.horizon)
-        self._model, labeller = model, locator.symbolic.labeller
-        self._chooser, self._values = (
-            Chooser(labeller, model.transitions.action_count),
-            Values(0, 0),
-        )
+        self._model = model
+        self._values = Values(0, 0)
+        self._chooser = Chooser(locator.symbolic.labeller, model.transitions.action_count)
         self._chooser.block = self._chooser.fallback = model.fallback
-        self._cursor = _Cursor(
-            locator=locator, states=model.transitions.index, chooser=self._chooser,
-            update=update_symbolic_state, seed=seed % 2**63, rng=np.zeros(1), operator=-1,
-        )  # fmt: skip
+        self._cursor = _Cursor(locator=locator, states=model.transitions.index, operator=-1)
+        self._cursor.chooser, self._cursor.update = self._chooser, update_symbolic_state
+        self._cursor.seed, self._cursor.rng = seed % 2**63, np.zeros(1, np.uint64)
 
     def solve(self, state: State, operator: int, cost_to_go: CostToGo) -> Values:
         return self._model.solve(state, operator, cost_to_go)
@@ -62,7 +60,8 @@ class TablePolicy(Policy):
     def value(self, operator: int, values: Values) -> float:
         state, model = entry_point(look_up)(self._cursor, operator), self._model
         if isinstance(values, TableValues) and (block := values.block):
-            if 0 <= (place := state - block.dynamics.first) < len(block.values):
+            place = state - block.dynamics.first
+            if 0 <= place < len(block.values):
                 return float(block.values[place])
         if state >= 0:
             return float(values.success * model.fallback.values[state])
@@ -70,11 +69,12 @@ class TablePolicy(Policy):
 
     def act(self, attempt: Attempt) -> int:
         self._follow(attempt)
-        return entry_point(_act)(self._cursor, attempt.operator)
+        return int(entry_point(_act)(self._cursor, attempt.operator))
 
     def play(self, attempt: Attempt, simulator: Simulator, most_steps: int, repeats: int) -> int:
         self._follow(attempt)
-        return entry_point(_play)(self._cursor, simulator, attempt.operator, most_steps, repeats)
+        play = entry_point(_play)
+        return int(play(self._cursor, simulator, attempt.operator, most_steps, repeats))
 
     def scores(self) -> Floats:
         return self._chooser.scores
@@ -104,7 +104,7 @@ def look_up(cursor: _Cursor, operator: int) -> int:
 
 @kernel
 def _act(cursor: _Cursor, operator: int) -> int:
-    """Ties break by a hash, so that a state has one action. Where no way is known, that could loop."""
+    """Break ties by the state's hash. With no way known that could loop, so add the step."""
     state = look_up(cursor, operator)
     block = block_for(cursor.chooser, state)
     knows_a_way = state >= 0 and block.values[state - block.dynamics.first] > 0
@@ -132,11 +132,11 @@ def _play(
         if labeller.atoms_changed:
             if repeats == 1 or not effects_hold(operators.strips, symbolic.holds, operator):
                 break
-            successes, done = successes + 1, operator
+            successes += 1
+            done = operator
             for other in listed(symbolic.applicable):
-                operator = (
-                    other if operators.schemas[other] == operators.schemas[done] else operator
-                )
+                if operators.schemas[other] == operators.schemas[done]:
+                    operator = other
             if successes == repeats or operator == done:
                 break
     return successes

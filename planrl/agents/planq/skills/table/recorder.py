@@ -82,8 +82,10 @@ def locate(recorder: Recorder, index: int) -> None:
 def record_step(recorder: Recorder, running: int) -> None:
     """Record the stepper's last step, and find the next state of each watcher that goes on."""
     stepper, symbolic, row = recorder.stepper, recorder.stepper.symbolic, recorder.row
-    schemas, action, penalty = symbolic.operators.schemas, stepper.action, -stepper.simulator.reward
-    observation, recorder.observation, recorder.exit_count = recorder.observation, 0, 0
+    schemas = symbolic.operators.schemas
+    action, penalty = stepper.action, -stepper.simulator.reward
+    observation = recorder.observation
+    recorder.observation = recorder.exit_count = 0
     for index in range(recorder.count):
         recorder.has_led[schemas[recorder.watchers[index, OPERATOR]]] = False
     if running != NONE:
@@ -91,29 +93,17 @@ def record_step(recorder: Recorder, running: int) -> None:
     last_slot = NONE
     for index in range(recorder.count):
         watcher = recorder.watchers[index]
-        operator, slot, fine_slot, probes = (
-            watcher[OPERATOR],
-            watcher[SLOT],
-            watcher[FINE_SLOT],
-            watcher[PROBES],
-        )
-        schema, status = (
-            schemas[operator],
-            outcome(symbolic, operator, stepper.simulator.terminated),
-        )
-        row[column.SCHEMA], row[column.SOURCE] = (
-            symbolic.operators.schema_keys[schema],
-            watcher[RECORDED],
-        )
-        row[column.ACTION], row[column.EVENT], row[column.CONTEXT] = (
-            action,
-            watcher[EVENT],
-            recorder.context,
-        )
-        row[column.TARGET], watcher[EVENT] = (
-            column.SUCCEEDED if status == SUCCEEDED else column.FAILED,
-            0,
-        )
+        operator, slot = watcher[OPERATOR], watcher[SLOT]
+        fine_slot, probes = watcher[FINE_SLOT], watcher[PROBES]
+        schema = schemas[operator]
+        status = outcome(symbolic, operator, stepper.simulator.terminated)
+        row[column.SCHEMA] = symbolic.operators.schema_keys[schema]
+        row[column.SOURCE] = watcher[RECORDED]
+        row[column.ACTION] = action
+        row[column.TARGET] = column.SUCCEEDED if status == SUCCEEDED else column.FAILED
+        row[column.EVENT] = watcher[EVENT]
+        row[column.CONTEXT] = recorder.context
+        watcher[EVENT] = 0
         watcher[SLOT] = watcher[FINE_SLOT] = NONE
         if status == IN_PROGRESS:
             recorder.locate(recorder, index)
@@ -121,7 +111,8 @@ def record_step(recorder: Recorder, running: int) -> None:
         note_try(recorder.scout, slot, 1, action, watcher[SLOT])
         if fine_slot != NONE:
             note_try(recorder.fine_scout, fine_slot, probes, action, watcher[FINE_SLOT])
-        is_distinct, last_slot = slot != last_slot, slot
+        is_distinct = slot != last_slot
+        last_slot = slot
         if slot < len(recorder.varies):
             recorder.recent_tries[slot, action] += is_distinct
         # An episode that was won by other means does not show where this operator would be.
@@ -140,20 +131,12 @@ def record_step(recorder: Recorder, running: int) -> None:
         amounts[column.LEADING] += operator == running or not recorder.has_led[schema]
         recorder.has_led[schema] = True
         if status != IN_PROGRESS or row[column.EVENT]:
-            found, recorder.exit_count = (
-                recorder.exits[recorder.exit_count],
-                recorder.exit_count + 1,
-            )
-            found[_SCHEMA], found[_SOURCE], found[_ACTION] = (
-                row[column.SCHEMA],
-                row[column.SOURCE],
-                action,
-            )
+            found = recorder.exits[recorder.exit_count]
+            recorder.exit_count += 1
+            found[_SCHEMA], found[_SOURCE] = row[column.SCHEMA], row[column.SOURCE]
+            found[_ACTION], found[_EVENT] = action, row[column.EVENT]
             found[_NAME] = watcher[NAME]
-            found[_EVENT], found[_IS_WANTED] = (
-                row[column.EVENT],
-                status == SUCCEEDED or operator == running,
-            )
+            found[_IS_WANTED] = status == SUCCEEDED or operator == running
 
 
 @kernel(forceinline=True)
@@ -169,7 +152,8 @@ def _compare(recorder: Recorder, slot: int, observation: int, schema: int, next_
 @kernel
 def record_entries(recorder: Recorder) -> None:
     """Locate new watchers. Count where the applicable ones would begin, and after which exits."""
-    operators, row, recorder.observation = recorder.stepper.symbolic.operators, recorder.row, 0
+    operators, row = recorder.stepper.symbolic.operators, recorder.row
+    recorder.observation = 0
     wants_all = recorder.count * recorder.exit_count <= _MOST_HANDOVERS
     for index in range(recorder.count):
         recorder.locate(recorder, index)

@@ -25,9 +25,7 @@ class Scout(DeclaredStruct):
     """A pair is state * actions + action."""
 
     states: KeyIndex
-    tried: (
-        IntTable  # the probes under which each action was tried, as bits. The first is always one
-    )
+    tried: IntTable  # the probes under which each action was tried, as bits; any try sets bit 0
     following: IntTable  # the state to which it led, or NONE
     is_exhausted: Bools  # whether no untried action could be reached from a state, by a search
     route: Ints  # the pairs still to take, the next one last
@@ -66,10 +64,10 @@ class Scout(DeclaredStruct):
 
     @classmethod
     def load(cls, saved: Arrays, actions: int) -> "Scout":
-        scout = cls(keys := saved.take("keys", np.int64, (None,)).copy(), actions)
-        scout.load_state_dict(
-            saved, {"states": len(keys), "pairs": len(keys) * actions, "places": len(keys) + 1}
-        )
+        keys = saved.take("keys", np.int64, (None,)).copy()
+        scout = cls(keys, actions)
+        sizes = {"states": len(keys), "pairs": len(keys) * actions, "places": len(keys) + 1}
+        scout.load_state_dict(saved, sizes)
         return scout
 
     def _grow(self) -> None:
@@ -114,20 +112,26 @@ def _lay_route(scout: Scout, start: int, probes: int, rng: UInts) -> None:
     """Head for the nearest action that is untried, or else untried under one of these probes."""
     queue, arrivals, actions = scout.queue, scout.arrivals, scout.tried.shape[1]
     queue[0], arrivals[start] = start, 0
-    head, tail, goal, is_untried, offset = 0, 1, NONE, False, integer(rng, actions)
+    head, tail = 0, 1
+    goal, is_untried = NONE, False
+    offset = integer(rng, actions)
     while head < tail and not is_untried and (head == 0 or scout.credit >= 0):
-        state, head = queue[head], head + 1
+        state = queue[head]
+        head += 1
         for turn in range(actions):
             action = (turn + offset) % actions
+            pair = state * actions + action
             tried, target = scout.tried[state, action], scout.following[state, action]
             if not is_untried and (not tried & 1 or (goal == NONE and probes & ~tried)):
-                goal, is_untried = state * actions + action, not tried & 1
+                goal, is_untried = pair, not tried & 1
             if target != NONE and arrivals[target] == NONE:
-                queue[tail], arrivals[target], tail = target, state * actions + action, tail + 1
+                queue[tail], arrivals[target] = target, pair
+                tail += 1
     if head > 1:
         scout.credit -= head * actions * (_FRUITLESS_CHARGE if goal == NONE and probes > 1 else 1)
-    for index in range(tail if goal == NONE and probes == 1 and head == tail else 0):
-        scout.is_exhausted[queue[index]] = True
+    if goal == NONE and probes == 1 and head == tail:
+        for index in range(tail):
+            scout.is_exhausted[queue[index]] = True
     while goal != NONE:
         scout.route[scout.route_length] = goal
         scout.route_length += 1

@@ -1,4 +1,4 @@
-"""The default kind of skill: a model of each step among the abstract states of the operators' views."""
+"""The default kind of skill: a model of the steps between the operators' abstract states."""
 
 from collections.abc import Callable
 from typing import Any
@@ -37,7 +37,7 @@ from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.renumbering import Renumbering
 from planrl.jit import FloatTable, Ints, entry_point
 
-# Nine steps in ten in a new abstract state mean that nothing is learned twice.
+# A schema's states never recur if, after this many steps, more than this share were in new ones.
 _STEPS_TO_RECUR, _NEW_SHARE = 1000, 0.9
 
 MakeAbstraction = Callable[[list[str], TableExperience], Abstraction]
@@ -46,18 +46,18 @@ MakeAbstraction = Callable[[list[str], TableExperience], Abstraction]
 class TableSkill(Skill):
     """One table holds the abstract states of all its schemas, whose keys keep them apart."""
 
-    kind, takes_any_schema, tries_every_action = "table", True, True
+    kind = "table"
+    takes_any_schema = tries_every_action = True
 
     def __init__(
         self, names: list[str], context: Context, make_abstraction: MakeAbstraction
     ) -> None:
         self.names, self.context, self._actions = names, context, len(context.agent.actions)
         self.experience = experience = TableExperience()
-        self._abstraction, schemas = (
-            make_abstraction(names, experience),
-            len(context.operators.names),
-        )
-        self._aliasing, no_states = Aliasing(schemas), np.zeros(0, np.int64)
+        self._abstraction = make_abstraction(names, experience)
+        schemas = len(context.operators.names)
+        self._aliasing = Aliasing(schemas)
+        no_states = np.zeros(0, np.int64)
         self._recorder = recorder = Recorder(
             stepper=context.stepper,
             locator=self._abstraction.locator(context.observer, records=True),
@@ -71,9 +71,8 @@ class TableSkill(Skill):
         sizes = {"watchers": 8, "schemas": schemas, "states": 0, "actions": self._actions}
         recorder.allocate(sizes | {"columns": column.NEXT_NAME + 1})
         self._watchers = Watchers(recorder, experience, names)
-        self._explorer = Explorer(
-            recorder=recorder, chooser=Chooser(context.observer.labeller, self._actions)
-        )
+        chooser = Chooser(context.observer.labeller, self._actions)
+        self._explorer = Explorer(recorder=recorder, chooser=chooser)
         self._explorer.allocate({})
         self._last_model: tuple[object, TableModel] | None = None
 
@@ -81,23 +80,19 @@ class TableSkill(Skill):
         if explores:
             if self._abstraction.review():
                 self._aliasing.comparisons[:] = 0
-            return self._explore_by(
-                self._usable_rows(), self.context.scale.measured_now(), self._aliased()
-            )
+            rows = self._usable_rows()
+            return self._explore_by(rows, self.context.scale.measured_now(), self._aliased())
         now = self.context.stepper.steps, *map(len, self.parameters())
         if self._last_model is None or self._last_model[0] != now:
             scale = self.context.scale.measured_now()
-            self._last_model = (
-                now,
-                self._model_of(self._usable_rows(), scale, self._aliased(), False),
-            )
+            model = self._model_of(self._usable_rows(), scale, self._aliased(), explores=False)
+            self._last_model = now, model
         return self._last_model[1]
 
     def policy(self, model: SkillModel, observer: Observer) -> Policy:
         assert isinstance(model, TableModel)
-        return TablePolicy(
-            model, self._abstraction.locator(observer, records=False), self.context.agent.seed
-        )
+        locator = self._abstraction.locator(observer, records=False)
+        return TablePolicy(model, locator, self.context.agent.seed)
 
     def compile(self) -> None:
         for each in (take_steps, record_entries, look_up, solve):
@@ -139,14 +134,10 @@ class TableSkill(Skill):
         if not self._aliasing.merges_states()[schema]:
             return None
         state, action = self._aliasing.examples[schema].tolist()
-        views = [
-            view for (_, view), key in (python.views if python else {}).items() if key == state
-        ]
-        return (
-            f"{_text_of(views[0])} under action {self.context.agent.actions[action]}"
-            if views
-            else ""
-        )
+        for (_, view), key in (python.views if python else {}).items():
+            if key == state:
+                return f"{_text_of(view)} under action {self.context.agent.actions[action]}"
+        return ""
 
     def never_recurs(self, name: str) -> bool:
         tries = self._tries(name, self.model(explores=False)).sum(axis=1)
@@ -168,19 +159,17 @@ class TableSkill(Skill):
         self._last_model = None
 
     def resume_state(self) -> NamedArrays:
-        explorer, recorder, (scale, aliased) = self._explorer, self._recorder, self._made_from
-        arrays = {
-            name: amounts
-            for name, (_, amounts) in explorer.model.transitions.given._asdict().items()
-        }
+        explorer, recorder = self._explorer, self._recorder
+        scale, aliased = self._made_from
+        rows = explorer.model.transitions.given
+        arrays = {name: amounts for name, (_, amounts) in rows._asdict().items()}
         arrays |= {"scale": np.array([scale.unit, scale.floor, scale.horizon]), "aliased": aliased}
         arrays |= {"counted": explorer.counted, "latest": self._aliasing.latest}
         arrays |= self._watchers.resume_state()
         for part in (explorer, explorer.chooser, recorder):
             arrays |= part.state_dict()
-        arrays |= in_folder("scout", recorder.scout.saved()) | in_folder(
-            "fine", recorder.fine_scout.saved()
-        )
+        arrays |= in_folder("scout", recorder.scout.saved())
+        arrays |= in_folder("fine", recorder.fine_scout.saved())
         return arrays | in_folder("select", self._abstraction.resume_state())
 
     def resume(self, saved: Arrays) -> SkillModel:
@@ -196,9 +185,8 @@ class TableSkill(Skill):
         for part in (explorer, explorer.chooser, recorder):
             part.load_state_dict(saved)
         self._aliasing.latest[:] = saved.take("latest", np.int64, self._aliasing.latest.shape)
-        recorder.scout, recorder.fine_scout = (
-            Scout.load(saved.within(n), self._actions) for n in ("scout", "fine")
-        )
+        recorder.scout = Scout.load(saved.within("scout"), self._actions)
+        recorder.fine_scout = Scout.load(saved.within("fine"), self._actions)
         return model
 
     def resume_episode(self, saved: Arrays, attempt: Attempt | None) -> None:
@@ -219,27 +207,22 @@ class TableSkill(Skill):
 
     def _explore_by(self, rows: Rows, scale: CostScale, aliased: Ints) -> TableModel:
         """Make the learner's model, and begin its scouts and its count of tries afresh."""
-        model, recorder, self._made_from = (
-            self._model_of(rows, scale, aliased, True),
-            self._recorder,
-            (scale, aliased),
-        )
-        graph, actions = model.transitions, self._actions
+        model = self._model_of(rows, scale, aliased, explores=True)
+        self._made_from = scale, aliased
+        recorder, graph, actions = self._recorder, model.transitions, self._actions
         steps, amounts = graph.rows.steps
         recorder.scout = Scout(graph.index.keys[: graph.state_count], actions)
         recorder.scout.note_tries(graph.pairs, graph.targets, graph.counts, 1)
         sources, targets = graph.fine_sources, graph.fine_targets
-        keys, fine = np.unique(sources.fine_keys[sources.probes != 0]), sources.probes != 0
-        keys = np.union1d(keys, targets.fine_keys[targets.probes != 0])
+        fine = sources.probes != 0
+        keys = np.union1d(sources.fine_keys[fine], targets.fine_keys[targets.probes != 0])
         recorder.fine_scout = Scout(keys, actions)
-        recorder.fine_scout.note_tries(
-            positions_of(sources.fine_keys[fine], keys) * actions + steps[fine, column.ACTION],
-            np.where(targets.probes[fine] != 0, positions_of(targets.fine_keys[fine], keys), NONE),
-            amounts[fine, column.COUNT],
-            sources.probes[fine],
-        )
+        pairs = positions_of(sources.fine_keys[fine], keys) * actions + steps[fine, column.ACTION]
+        ends = np.where(targets.probes != 0, positions_of(targets.fine_keys, keys), NONE)[fine]
+        counts = amounts[fine, column.COUNT]
+        recorder.fine_scout.note_tries(pairs, ends, counts, sources.probes[fine])
         recorder.recent_tries = np.zeros((graph.state_count, actions))
-        recorder.varies = graph.varies.reshape(-1, actions).any(axis=1)
+        recorder.varies = np.asarray(graph.varies.reshape(-1, actions).any(axis=1))
         self._explorer.follow(model)
         if self.context.agent.simulator.running:
             self._watchers.relocate()
@@ -252,10 +235,11 @@ class TableSkill(Skill):
         graph, operators = model.transitions, self.context.operators
         is_own = graph.schemas == operators.schema_keys[operators.names.index(name)]
         tries = graph.tries.reshape(-1, self._actions)[is_own]
-        return tries[tries.any(axis=1)]
+        return np.asarray(tries[tries.any(axis=1)])
 
     def _check_tables(self, saved: Arrays) -> None:
-        for events, amounts in (rows := Rows.of(self.experience)):
+        rows = Rows.of(self.experience)
+        for events, amounts in rows:
             check_range(saved, "counts", amounts[:, column.COUNT], 0, 2.0**63)
             if np.isin(events[:, column.SOURCE], (column.FAILED, column.SUCCEEDED)).any():
                 raise saved.damaged("a transition leaves an end state")

@@ -20,6 +20,7 @@ from planrl.agents.planq.symbols.events import conditions
 from planrl.jit import Floats, FloatTable, Ints, IntTable
 from planrl.planning.task import positions_in
 
+# In any one context, a pair's steps in all contexts together count as this many steps.
 _PRIOR_WEIGHT = 0.01
 
 
@@ -46,10 +47,11 @@ class Transitions:
         scale: CostScale,
         actions: int,
     ) -> None:
-        self.given, counted = rows, rows.steps[1][:, column.COUNT] > 0
+        self.given = rows
+        counted = rows.steps[1][:, column.COUNT] > 0
         if not counted.all():
             rows = rows._replace(steps=(rows.steps[0][counted], rows.steps[1][counted]))
-        (steps, amounts), (entries, entry_counts), (handovers, handover_counts) = rows
+        (steps, _), (entries, entry_counts), (handovers, handover_counts) = rows
         self.rows, self.action_count, self._experience = rows, actions, experience
         recorded = [
             (steps, column.SCHEMA, column.SOURCE),
@@ -58,50 +60,45 @@ class Transitions:
             (handovers, column.SCHEMA, column.SOURCE),
             (handovers, column.NEXT_SCHEMA, column.NEXT_STATE),
         ]
-        schemas, keys = (np.concatenate([part[0][:, part[n]] for part in recorded]) for n in (1, 2))
+        schemas = np.concatenate([table[:, schema] for table, schema, _ in recorded])
+        keys = np.concatenate([table[:, key] for table, _, key in recorded])
         projection = abstraction.project(schemas, keys)
         ends = np.cumsum([len(table) for table, _, _ in recorded])[:-1]
-        self.fine_sources, self.fine_targets = (
-            Projection(*(array[part] for array in projection))
-            for part in (slice(ends[0]), slice(ends[0], ends[1]))
-        )
-        numbers = self._number_states(
-            schemas, projection.keys, ends, entries[:, column.GROUND_NAME]
-        )
-        sources, targets, self.entry_states, origins, self.handover_states = np.split(numbers, ends)
+        self.fine_sources = Projection(*(array[: ends[0]] for array in projection))
+        self.fine_targets = Projection(*(array[ends[0] : ends[1]] for array in projection))
         self.entry_names, self.entry_counts = entries[:, column.GROUND_NAME], entry_counts[:, 0]
+        numbers = self._number_states(schemas, projection.keys, ends)
+        sources, targets, self.entry_states, origins, self.handover_states = np.split(numbers, ends)
         self._list_edges(sources * actions + steps[:, column.ACTION], targets, scale)
         # A handover is of all the edges with its state, action and event.
-        self.handover_origins = self._edge_codes(
-            origins * actions + handovers[:, column.ACTION], EXIT, handovers[:, column.EVENT]
-        )
+        pairs = origins * actions + handovers[:, column.ACTION]
+        self.handover_origins = self._edge_codes(pairs, EXIT, handovers[:, column.EVENT])
         self.edge_origins = self._edge_codes(self.pairs, EXIT, self.event_keys[self.edge_events])
-        self.handover_names, self.handover_counts = (
-            handovers[:, column.NEXT_NAME],
-            handover_counts[:, 0],
-        )
+        self.handover_names = handovers[:, column.NEXT_NAME]
+        self.handover_counts = handover_counts[:, 0]
         self._list_conditions()
         self.pooled = functools.cache(self._pooled)
         """Returns the counts by edge and the tries by pair, where these conditions are present."""
 
-    def _number_states(self, schemas: Ints, keys: Ints, ends: Ints, entry_names: Ints) -> Ints:
+    def _number_states(self, schemas: Ints, keys: Ints, ends: Ints) -> Ints:
+        """Number the states family by family, and return each key's number or EXIT."""
         is_state = (keys != column.FAILED) & (keys != column.SUCCEEDED)
         distinct, firsts, found = np.unique(keys[is_state], return_index=True, return_inverse=True)
         numbers = np.full(len(keys), EXIT)
-        numbers[is_state], self.state_count = found, len(distinct)
+        numbers[is_state] = found
+        self.state_count = len(distinct)
         sources, targets, entered, _, _ = np.split(numbers, ends)
         goes_on = targets != EXIT
-        families = components(
-            len(distinct),
-            np.append(sources[goes_on], entered),
-            np.append(targets[goes_on], entered[first_alike(entry_names)]),
-        )
+        # An edge links its two states, and an entry is linked to its operator's first entry.
+        one_end = np.append(sources[goes_on], entered)
+        other_end = np.append(targets[goes_on], entered[first_alike(self.entry_names)])
+        families = components(len(distinct), one_end, other_end)
         order = np.argsort(families, kind="stable")
-        self.family_starts = np.append(
-            np.flatnonzero(np.diff(families[order], prepend=-1)), len(order)
-        )
-        self.schemas, self.index = schemas[is_state][firsts[order]], index_of(distinct[order])
-        return np.append(np.argsort(order), EXIT)[numbers]
+        starts = np.flatnonzero(np.diff(families[order], prepend=-1))
+        self.family_starts = np.append(starts, len(order))
+        self.schemas = schemas[is_state][firsts[order]]
+        self.index = index_of(distinct[order])
+        return np.asarray(np.append(np.argsort(order), EXIT)[numbers])
 
     def _list_edges(self, pairs: Ints, targets: Ints, scale: CostScale) -> None:
         steps, amounts = self.rows.steps
@@ -114,8 +111,7 @@ class Transitions:
         pair_count = self.state_count * self.action_count
         self.edge_starts = np.searchsorted(self.pairs, np.arange(pair_count + 1))
         self.counts, measured, penalties, squares, distinct = (
-            np.bincount(self._row_edges, amounts[:, each], len(firsts))
-            for each in range(column.LEADING)
+            self._sum_by_edge(amounts[:, each]) for each in range(column.LEADING)
         )
         means = np.where(measured > 0, penalties / np.maximum(measured, 1), scale.unit)
         self.discounts = np.exp(-scale.costs(means) / scale.horizon)
@@ -132,11 +128,13 @@ class Transitions:
         codes = (pairs * (self.state_count + 1) + targets - EXIT) * len(self.events)
         return np.asarray(codes + np.searchsorted(self.event_keys, event_keys))
 
+    def _sum_by_edge(self, by_row: Floats) -> Floats:
+        return np.asarray(np.bincount(self._row_edges, by_row, len(self.pairs)), np.float64)
+
     def _tries(self, distinct: Floats, counts: Floats) -> Floats:
         size = self.state_count * self.action_count
-        return np.maximum(
-            np.bincount(self.pairs, distinct, size), np.bincount(self.pairs, counts, size) > 0
-        )
+        is_tried = np.bincount(self.pairs, counts, size) > 0
+        return np.maximum(np.bincount(self.pairs, distinct, size), is_tried)
 
     def _list_conditions(self) -> None:
         """Note for each step whether its context had each condition of the events at its pair."""
@@ -145,34 +143,28 @@ class Transitions:
         self._names = np.array(sorted(self.conditions), np.int64)
         if not self.conditions:
             return
-        starts = np.cumsum([0, *map(len, by_event)])
+        starts = np.cumsum([0, *map(len, by_event)], dtype=np.int32)
         edges, positions = positions_in(starts, self.edge_events)
         names = np.searchsorted(self._names, [name for names in by_event for name in names])
-        pairs, names = np.divmod(
-            np.unique(self.pairs[edges] * len(self._names) + names[positions]), len(self._names)
-        )
-        starts = np.searchsorted(pairs, np.arange(len(self.tries) + 1))
+        codes = np.unique(self.pairs[edges] * len(self._names) + names[positions])
+        pairs, names = np.divmod(codes, len(self._names))
+        starts = np.searchsorted(pairs, np.arange(len(self.tries) + 1)).astype(np.int32)
         rows, positions = positions_in(starts, self.pairs[self._row_edges])
         contexts = self.rows.steps[0][rows, column.CONTEXT]
         # A step whose context was not recorded counts in every context.
-        self._rows, self._asked = rows[contexts != 0], names[positions[contexts != 0]]
-        self._was_present = self._experience.are_in(
-            self._names[self._asked], contexts[contexts != 0]
-        )
+        known = contexts != 0
+        self._rows, self._asked = rows[known], names[positions[known]]
+        self._was_present = self._experience.are_in(self._names[self._asked], contexts[known])
 
     def _pooled(self, present: frozenset[int]) -> tuple[Floats, Floats]:
         if not self.conditions:
             return self.counts, self.tries
-        amounts, is_present = (
-            self.rows.steps[1],
-            np.array([n in present for n in self._names.tolist()]),
-        )
+        amounts = self.rows.steps[1]
+        is_present = np.array([name in present for name in self._names.tolist()])
         agrees = np.ones(len(amounts))
         agrees[self._rows[is_present[self._asked] != self._was_present]] = 0.0
-        counts, distinct = (
-            np.bincount(self._row_edges, agrees * amounts[:, each], len(self.pairs))
-            for each in (column.COUNT, column.DISTINCT)
-        )
+        counts = self._sum_by_edge(agrees * amounts[:, column.COUNT])
+        distinct = self._sum_by_edge(agrees * amounts[:, column.DISTINCT])
         tries = self._tries(distinct, counts)
         # The steps in all contexts are the prior, and all there is if none in this one was tried.
         totals = np.bincount(self.pairs, self.counts)[self.pairs]
@@ -201,11 +193,9 @@ def first_alike(values: Ints) -> Ints:
 def positions_of(values: Ints, among: Ints) -> Ints:
     """Return where each value is in a sorted array, or -1."""
     positions = np.searchsorted(among, values)
-    return (
-        np.where(np.append(among, 0)[positions] == values, positions, -1)
-        if len(among)
-        else positions - 1
-    )
+    if not len(among):
+        return positions - 1
+    return np.where(np.append(among, 0)[positions] == values, positions, -1)
 
 
 def index_of(keys: Ints, spare: int = 1) -> KeyIndex:

@@ -9,18 +9,20 @@ of the symbolic state to which its event leads:
     U = min(w, V(x'))   for an edge on which the operator goes on; w is infinite if it does no harm
     U = min(w, V(x))    for a *capped* edge
 
-An operator so counts on no gain from a side effect, which is for another operator to aim at. An exit
-is capped unless it brings the goal nearer. Under a coarse view it could otherwise seem to pay to undo
-the plan, only because the value after that is an average. An action that most likely amounts to
-another operator is capped for the first reason too.
+So an operator counts on no gain from a side effect, which is for another operator to aim at. An
+exit is capped unless it brings the goal nearer. Under a coarse view it could otherwise seem to pay
+to undo the plan, only because the value after that is an average. An action that most likely
+amounts to another operator is capped for the first reason too.
 
-A learner is optimistic. It takes each action to succeed at once with a probability, its *hope*, that
-falls with the tries. Values are solved by sweeping backwards from V = 0, first in and first out
-(Moore and Atkeson 1993, without the priorities).
+A learner is optimistic. It takes each action to succeed at once with a probability, its *hope*,
+that falls with the tries. Values are solved by sweeping backwards from V = 0, first in and first
+out (Moore and Atkeson 1993, without the priorities).
 """
 
 import math
+from dataclasses import dataclass
 
+from planrl.agents.planq.skills.interface import Values
 from planrl.jit import Bools, Floats, Ints, Struct, kernel
 
 EXIT = -1
@@ -63,11 +65,16 @@ class Block(Struct):
     work: int  # about how many microseconds it took to solve
 
 
+@dataclass(frozen=True)
+class TableValues(Values):
+    block: Block | None = None  # None for an operator that has never been applicable
+
+
 @kernel
 def action_value(block: Block, state: int, action: int, hope: float, repeats: bool) -> float:
     """Return Q. If the action `repeats`, it is taken again for as long as the state stays."""
     dynamics, pair = block.dynamics, state * block.dynamics.action_count + action
-    # An action that repeats has V(x) = Q. That is found from above, since each pass caps fewer edges.
+    # An action that repeats has V(x) = Q. That is found from above: each pass caps fewer edges.
     value = math.inf if repeats else block.values[state]
     while True:
         total = onward = staying = 0.0
@@ -107,12 +114,13 @@ def solve(block: Block) -> int:
         queue[state], queued[state] = dynamics.order[state], True
     head, size, backups = 0, count, 0
     while size:
-        state, head, size, value = queue[head], (head + 1) % count, size - 1, 0.0
-        queued[state], backups = False, backups + 1
+        state, value = queue[head], 0.0
+        queued[state] = False
+        head, size = (head + 1) % count, size - 1
+        backups += 1
         for action in range(dynamics.action_count):
-            value = max(
-                value, action_value(block, state, action, hope_of(block, state, action), True)
-            )
+            hope = hope_of(block, state, action)
+            value = max(value, action_value(block, state, action, hope, True))
         if value > values[state] * (1.0 + dynamics.tolerance):
             values[state] = value
             for index in range(dynamics.source_starts[state], dynamics.source_starts[state + 1]):

@@ -20,16 +20,13 @@ from planrl.jit import IntTable, entry_point
 class Watchers:
     """An operator watches while it is applicable, or while its invariant holds.
 
-    Far more operators may satisfy their invariants than are applicable, and those that add the same
-    atoms would learn the same. So of each such group, only the last to be applicable watches.
+    Far more operators may satisfy their invariants than are applicable, and those that add the
+    same atoms would learn the same. So of each such group, only the last to be applicable watches.
     """
 
     def __init__(self, recorder: Recorder, experience: TableExperience, names: list[str]) -> None:
-        self._recorder, self._experience, self._symbolic = (
-            recorder,
-            experience,
-            recorder.stepper.symbolic,
-        )
+        self._recorder, self._experience = recorder, experience
+        self._symbolic = recorder.stepper.symbolic
         self.operators: list[int] = []
         self._serve(names)
 
@@ -46,20 +43,15 @@ class Watchers:
         if transition.terminated and not transition.won:
             recorder.watchers[: recorder.count, column.EVENT] = self._experience.key_of(DEATH)
         elif state != next_state:
-            events = [
-                symbols.explain(
-                    state, next_state, each if self._has_succeeded(each, transition) else ABSENT
-                )
-                for each in self.operators
-            ]
-            recorder.watchers[: len(events), column.EVENT] = [*map(self._experience.key_of, events)]
+            for index, operator in enumerate(self.operators):
+                own = operator if self._has_succeeded(operator, transition) else ABSENT
+                event = symbols.explain(state, next_state, own)
+                recorder.watchers[index, column.EVENT] = self._experience.key_of(event)
         entry_point(record_step)(recorder, transition.operator)
-        if not transition.terminated and (
-            state != next_state or self._symbolic.labeller.atoms_changed
-        ):
-            self.enter(
-                symbols, next_state, IDLE if transition.ends_attempt else transition.operator
-            )
+        label_changed = state != next_state or self._symbolic.labeller.atoms_changed
+        if label_changed and not transition.terminated:
+            running = IDLE if transition.ends_attempt else transition.operator
+            self.enter(symbols, next_state, running)
 
     def enter(self, symbols: Symbols, state: State, running: int = IDLE) -> None:
         """List the watchers of a symbolic state, among which is any `running` one."""
@@ -81,9 +73,7 @@ class Watchers:
         rows, count = saved.take("watchers", np.int64, (None, column.EVENT)), len(self._serves)
         check_range(saved, "watchers", rows[:, column.OPERATOR], 0, count)
         chosen = saved.take("representatives", np.int64, (None,), below=count).tolist()
-        self._representatives |= {
-            self._groups[each]: each for each in chosen if each in self._groups
-        }
+        self._make_representatives(chosen)
         self._recorder.context = int(saved.take("context", np.int64))
         self._set(rows)
         self.relocate()
@@ -97,50 +87,44 @@ class Watchers:
         """Return an operator's row, which is added if the operator is not watching yet."""
         if operator not in self.operators:
             recorder = self._recorder
-            self._set(
-                np.vstack(
-                    [
-                        recorder.watchers[: recorder.count],
-                        np.eye(1, column.PROBES + 1, dtype=np.int64) * operator,
-                    ]
-                )
-            )
+            row = np.zeros(column.PROBES + 1, np.int64)
+            row[column.OPERATOR] = operator
+            self._set(np.vstack([recorder.watchers[: recorder.count], row]))
             entry_point(locate)(recorder, recorder.count - 1)
         return self.operators.index(operator)
 
     def _has_succeeded(self, operator: int, transition: Transition) -> bool:
-        return entry_point(outcome)(self._symbolic, operator, transition.terminated) == SUCCEEDED
+        status: int = entry_point(outcome)(self._symbolic, operator, transition.terminated)
+        return status == SUCCEEDED
 
     def _serve(self, names: list[str]) -> None:
         operators = self._symbolic.operators
         self._serves = operators.of_schemas(names)
-        guarded = np.flatnonzero(self._serves & operators.has_invariant[operators.schemas])[
-            ::-1
-        ].tolist()
+        has_invariant = self._serves & operators.has_invariant[operators.schemas]
+        # They are reversed so that each group's first operator is the one left to represent it.
+        guarded = np.flatnonzero(has_invariant)[::-1].tolist()
         self._groups = {operator: int(operators.effect_groups[operator]) for operator in guarded}
         self._representatives = {group: operator for operator, group in self._groups.items()}
         self._applicable = functools.lru_cache(REMEMBERED_STATES)(self._list_applicable)
 
+    def _make_representatives(self, operators: list[int]) -> None:
+        for operator in operators:
+            if operator in self._groups:
+                self._representatives[self._groups[operator]] = operator
+
     def _list_applicable(self, symbols: Symbols, state: State) -> tuple[IntTable, int]:
-        names = symbols.applicable(state).items()
-        rows = [
-            (each, symbols.names.ground(each), name, 0)
-            for each, name in names
-            if self._serves[each]
-        ]
+        names, ground = symbols.applicable(state), symbols.names.ground
+        rows = [(each, ground(each), name, 0) for each, name in names.items() if self._serves[each]]
         context = self._experience.key_of(symbols.context(state)) if rows or self._groups else 0
         return np.array(rows, np.int64).reshape(-1, column.EVENT + 1), context
 
     def _with_invariants(self, symbols: Symbols, rows: IntTable, running: int) -> IntTable:
         """While a flicker is ignored, an operator may seem applicable that the label rules out."""
         applicable = rows[:, column.OPERATOR].tolist()
-        self._representatives |= {
-            self._groups[each]: each for each in applicable if each in self._groups
-        }
-        wanted = [
-            *self._representatives.values(),
-            *([running] * bool(running != IDLE and self._serves[running])),
-        ]
+        self._make_representatives(applicable)
+        wanted = list(self._representatives.values())
+        if running != IDLE and self._serves[running]:
+            wanted.append(running)
         others = [each for each in dict.fromkeys(wanted) if each not in applicable]
         if others:
             rows = np.vstack([rows, [(each, 0, symbols.names.of(each), 0) for each in others]])
