@@ -63,14 +63,9 @@ class Valuation:
     def current(self) -> ValueFunction:
         if self._function is None:
             assert self.snapshot
-            task, observer = self.tasks(self.observer.operators), self.observer
-            parts = (
-                self.snapshot,
-                task,
-                observer,
-                self.policies,
-                self._effort,
-                self._shares_envelopes,
+            observer = self.observer
+            task = self.tasks(observer.operators)
+            self._function = ValueFunction(
+                self.snapshot, task, observer, self.policies, self._effort, self._shares_envelopes
             )
-            self._function = ValueFunction(*parts)
         return self._function

@@ -18,7 +18,8 @@ class ReachableStates:
     """All states that operators lead to from those that were added, until there are too many."""
 
     def __init__(self, graph: StateGraph, most_states: int) -> None:
-        self._graph, self._most_states, self.is_small = graph, most_states, most_states > 0
+        self._graph, self._most_states = graph, most_states
+        self.is_small = most_states > 0
         self.numbers: dict[State, int] = {}
         self.roots: list[State] = []  # those that brought new states
         self._edges: list[int] = []  # the target, the source and the operator of each
@@ -32,12 +33,14 @@ class ReachableStates:
         self.roots = [*self.roots, root]
         known, fresh = self.numbers, {root: len(self.numbers)}
         edges: list[int] = []
+        queue = [root]
         with collector_paused():
-            for source, state in enumerate(queue := [root], len(known)):
+            for source, state in enumerate(queue, len(known)):
                 for operator, successor in self._graph.successors(state).items():
-                    if (number := fresh.get(successor)) is None and (
-                        number := known.get(successor)
-                    ) is None:
+                    number = fresh.get(successor)
+                    if number is None:
+                        number = known.get(successor)
+                    if number is None:
                         number = fresh[successor] = len(known) + len(fresh)
                         queue.append(successor)
                     edges += number, source, operator
@@ -50,7 +53,8 @@ class ReachableStates:
 
     def distances(self, goal: Goal, costs: Floats) -> list[float]:
         """Return the distance of each state, by its number."""
-        count, (true, false) = len(self.numbers), self._graph.literals(goal)
+        count = len(self.numbers)
+        true, false = self._graph.literals(goal)
         if self._arrivals is None or len(self._arrivals[0]) != count + 1:
             edges = np.array(self._edges, np.int64).reshape(-1, 3)
             targets, sources, operators = edges[np.argsort(edges[:, 0], kind="stable")].T.copy()
@@ -65,11 +69,9 @@ class ReachableStates:
 
     def copy(self) -> "ReachableStates":
         other = copy.copy(self)
-        other.numbers, other._edges, other._truths = (
-            dict(self.numbers),
-            self._edges[:],
-            dict(self._truths),
-        )
+        other.numbers = dict(self.numbers)
+        other._edges = list(self._edges)
+        other._truths = dict(self._truths)
         return other
 
     def _holds(self, atom: int) -> Bools:
@@ -87,7 +89,8 @@ def spread_distances(
     for is_queued in queued:
         size += is_queued
     while size:
-        state, head, size = queue[head], (head + 1) % len(queue), size - 1
+        state = queue[head]
+        head, size = (head + 1) % len(queue), size - 1
         queued[state] = False
         for edge in range(starts[state], starts[state + 1]):
             source, distance = sources[edge], distances[state] + costs[edge]
@@ -138,9 +141,8 @@ class ExactDistances(Distances):
 
     def surroundings(self, state: State, is_certain: bool) -> Hashable:
         distance, costs = self.of(state), self.costs
-        changes = [
-            (each, self.of(s) - distance) for each, s in self.graph.successors(state).items()
-        ]
+        successors = self.graph.successors(state)
+        changes = [(each, self.of(after) - distance) for each, after in successors.items()]
         if is_certain:
             return tuple([change < -costs[operator] / 2 for operator, change in changes])
         return tuple([round(min(change, 1e9)) for _, change in changes])

@@ -51,7 +51,7 @@ class Record:
     def usual_cost(self, horizon: float) -> float:
         """Return the cost of trying until it succeeds, with the risk of a fatal failure.
 
-        An operator that never has is given 1 / (attempts + 1) of a success, in case it was unlucky.
+        One that never has is given 1 / (attempts + 1) of a success, in case it was unlucky.
         """
         successes = self.successes or self.weight / self.attempts / (self.attempts + 1)
         retries = (sum(self.costs.values()) + self.way_back) / successes
@@ -104,14 +104,11 @@ class Records(dict[OperatorKey, Record]):
         return Records({key: record.copy() for key, record in self.items()})
 
     def to_json(self) -> list[Any]:
-        return [
-            [
-                schema,
-                args,
-                {**vars(r), "weights": [*r.weights.items()], "costs": [*r.costs.values()]},
-            ]
-            for (schema, args), r in self.items()
-        ]
+        saved = []
+        for (schema, args), record in self.items():
+            exits = {"weights": [*record.weights.items()], "costs": [*record.costs.values()]}
+            saved.append([schema, args, vars(record) | exits])
+        return saved
 
     @classmethod
     def from_json(cls, saved: list[Any]) -> "Records":

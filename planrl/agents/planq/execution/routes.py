@@ -46,7 +46,8 @@ class PlannedDistances(Distances):
     ) -> None:
         super().__init__(symbols, goal, costs)
         self._planner, self._root, self._avoided = planner, root, hint.avoided
-        self._schemas, self._distances = symbols.operators.schemas, dict[State, float]()
+        self._schemas = symbols.operators.schemas
+        self._distances: dict[State, float] = {}
         self.searches = 0
         kept = hint.steps if hint.is_valid else None
         # Searching again among interchangeable operators is quicker than checking a long route.
@@ -99,12 +100,9 @@ class PlannedDistances(Distances):
         if state == self._root and not self.is_long:
             schemas = {self._schemas[step] for step in found}
             added = frozenset().union(*(self.graph.effects(step).true for step in found))
-            alike = [
-                each
-                for each in applicable
-                if each not in found
-                and (self._schemas[each] in schemas or added & self.graph.effects(each).true)
-            ]
+            others = [each for each in applicable if each not in found]
+            effects = self.graph.effects
+            alike = [o for o in others if self._schemas[o] in schemas or added & effects(o).true]
             alike.sort(key=self.costs.item)
             found += [each for each in alike[:_MOST_ALTERNATIVES] if self.is_needed(state, each)]
         return found
@@ -114,9 +112,8 @@ class PlannedDistances(Distances):
         if is_certain:
             return schemas
         successors = self.graph.successors
-        has_ways_back = all(
-            state in successors(each).values() for each in successors(state).values()
-        )
+        neighbours = successors(state).values()
+        has_ways_back = all(state in successors(each).values() for each in neighbours)
         return schemas if has_ways_back else None
 
     def repeats(self, state: State, operator: int) -> int:
@@ -131,9 +128,11 @@ class PlannedDistances(Distances):
     def _without(self, state: State, operator: int) -> Int32s | None:
         """Return the rest of a state's route, if one of its steps can be brought forward."""
         steps = self._routes.get(state)
-        if steps is None or operator not in (upcoming := steps[:_REORDERED_STEPS].tolist()):
+        upcoming = [] if steps is None else steps[:_REORDERED_STEPS].tolist()
+        if steps is None or operator not in upcoming:
             return None
-        if (position := upcoming.index(operator)) == 0:
+        position = upcoming.index(operator)
+        if position == 0:
             return steps[1:]
         passed, follow = upcoming[:position], self.graph.follow
         is_same = follow(state, [operator, *passed]) == follow(state, [*passed, operator])
@@ -149,7 +148,8 @@ class PlannedDistances(Distances):
                 break
             if self.graph.preconditions(operator).hold_in(state):
                 before, state = state, self.graph.apply(state, operator)
-                kept += [operator] * (state != before)
+                if state != before:
+                    kept.append(operator)
         return np.array(kept, np.int32) if self.graph.meets(state, self.goal) else None
 
     def _rank(self, steps: Int32s) -> tuple[int, float]:

@@ -69,9 +69,8 @@ class Symbols:
         """Returns the name of each operator that applies in a state."""
         self.context, self.explain = remembered(self._context), remembered(self._explain)
         self.replay = remembered(self._replay)
-        self._atom_names: list[int] = operators.atom_keys[
-            : operators.strips.positive_count
-        ].tolist()
+        atom_count = operators.strips.positive_count
+        self._atom_names: list[int] = operators.atom_keys[:atom_count].tolist()
         self._variable_names = [text_key(" ".join(term)) for term in operators.variable_ids]
 
     def _applicable(self, state: State) -> dict[int, int]:
@@ -108,22 +107,20 @@ class Symbols:
     def _follower(self, state: State, after: State) -> int:
         """Return an operator all of whose changes to the atoms are among those that remain."""
         remaining = state.atoms ^ after.atoms
-        for operator, successor in self.graph.successors(state).items() if remaining else ():
+        if not remaining:
+            return ABSENT
+        for operator, successor in self.graph.successors(state).items():
             changed = state.atoms ^ successor.atoms
-            if (
-                changed
-                and changed <= remaining
-                and successor.numbers in (state.numbers, after.numbers)
-            ):
+            numbers_agree = successor.numbers in (state.numbers, after.numbers)
+            if changed and changed <= remaining and numbers_agree:
                 return operator
         return ABSENT
 
     def _difference(self, state: State, after: State) -> list[Change]:
         derived, names = self.graph.derived_atoms, self._atom_names
-        changes = [Change(Kind.ADD, names[atom]) for atom in after.atoms - state.atoms - derived]
-        changes += [
-            Change(Kind.DELETE, names[atom]) for atom in state.atoms - after.atoms - derived
-        ]
+        added, deleted = after.atoms - state.atoms - derived, state.atoms - after.atoms - derived
+        changes = [Change(Kind.ADD, names[atom]) for atom in added]
+        changes += [Change(Kind.DELETE, names[atom]) for atom in deleted]
         if state.numbers != after.numbers:
             amounts = (np.frombuffer(after.numbers) - np.frombuffer(state.numbers)).tolist()
             moved = zip(self._variable_names, amounts, strict=True)
@@ -131,10 +128,7 @@ class Symbols:
         return sorted(changes)
 
     def _replay(self, state: State, event: Event, own: int) -> State | None:
-        """Return where an event leads from `state`: nowhere new if it cannot happen there.
-
-        Returns None for a death.
-        """
+        """Return the state after an event: the same if it cannot happen, or None for a death."""
         if event == DEATH:
             return None
         first = self._named(state, [name for kind, name, _ in event if kind == Kind.OPERATOR])
@@ -151,17 +145,18 @@ class Symbols:
         return self._with_changes(state, rest) if rest else state
 
     def _named(self, state: State, wanted: list[int]) -> int:
-        return next(
-            (each for each, name in self.applicable(state).items() if name in wanted), ABSENT
-        )
+        names = self.applicable(state)
+        return next((each for each, name in names.items() if name in wanted), ABSENT)
 
     def _with_changes(self, state: State, changes: list[Change]) -> State:
         atoms, numbers = set(state.atoms), np.frombuffer(state.numbers).copy()
         for kind, name, amount in changes:
             if kind == Kind.INCREASE and name in self._variable_names:
                 numbers[self._variable_names.index(name)] += amount
+            elif kind == Kind.ADD and name in self._atom_ids:
+                atoms.add(self._atom_ids[name])
             elif name in self._atom_ids:
-                (atoms.add if kind == Kind.ADD else atoms.discard)(self._atom_ids[name])
+                atoms.discard(self._atom_ids[name])
         return self.graph.completed(State(frozenset(atoms), numbers.tobytes()))
 
     @functools.cached_property

@@ -14,6 +14,7 @@ from planrl.planning import replanning
 from planrl.planning.pddl.model import Atom
 from planrl.planning.search.transitions import START, Transitions, transit
 
+# The size of each cache of results by state.
 REMEMBERED_STATES = 1 << 14
 
 Goal = frozenset[int]
@@ -42,23 +43,17 @@ class StateGraph:
 
     def __init__(self, operators: Operators) -> None:
         self.operators, self._strips = operators, operators.strips
-        self._positive_count, self._complement = (
-            self._strips.positive_count,
-            self._strips.complement,
-        )
-        self._single_valued, extension = (
-            single_valued_predicates(operators.problem),
-            operators.task.extension,
-        )
+        self._positive_count = self._strips.positive_count
+        self._complement = self._strips.complement
+        self._single_valued = single_valued_predicates(operators.problem)
+        extension = operators.task.extension
         self._transitions = Transitions(extension) if extension else None
         remembered = functools.lru_cache(REMEMBERED_STATES)
         self.successors = remembered(self._successors)
         """Returns, for each applicable operator that changes a state, the state after it."""
         self.apply = remembered(self._apply_anywhere)
-        self.preconditions, self.effects = (
-            remembered(self._preconditions),
-            remembered(self._effects),
-        )
+        self.preconditions = remembered(self._preconditions)
+        self.effects = remembered(self._effects)
         self.literals, self._triggered = remembered(self._literals), remembered(self._triggered_by)
         self._words, self._state = remembered(self._words_of), remembered(self._state_of)
 
@@ -78,10 +73,8 @@ class StateGraph:
         """
         if not self.preconditions(operator).hold_in(state):
             replaced = {self._variable(atom) for atom in self.effects(operator).true} - {None}
-            atoms = frozenset(
-                [atom for atom in state.atoms if self._variable(atom) not in replaced]
-            )
-            state = State(atoms, state.numbers)
+            kept = [atom for atom in state.atoms if self._variable(atom) not in replaced]
+            state = State(frozenset(kept), state.numbers)
         return self._apply(state, operator)
 
     def _variable(self, atom: int) -> Atom | None:
@@ -133,12 +126,10 @@ class StateGraph:
         atoms, found = state.atoms, []
         for trigger in (*atoms, self._positive_count):
             for operator, (true, false) in self._triggered(trigger):
-                if (
-                    true <= atoms
-                    and false.isdisjoint(atoms)
-                    and (after := self._apply(state, operator)) != state
-                ):
-                    found.append((operator, after))
+                if true <= atoms and false.isdisjoint(atoms):
+                    after = self._apply(state, operator)
+                    if after != state:
+                        found.append((operator, after))
         return dict(sorted(found))
 
     def _triggered_by(self, atom: int) -> list[tuple[int, Literals]]:
@@ -151,17 +142,15 @@ class StateGraph:
 
     def _effects(self, operator: int) -> Literals:
         strips = self._strips
-        return Literals(
-            self._literals(_row(strips.add_starts, strips.add_effects, operator)).true,
-            self._literals(_row(strips.delete_starts, strips.delete_effects, operator)).true,
-        )
+        added = self._literals(_row(strips.add_starts, strips.add_effects, operator))
+        deleted = self._literals(_row(strips.delete_starts, strips.delete_effects, operator))
+        return Literals(added.true, deleted.true)
 
     def _literals(self, atoms: Iterable[int]) -> Literals:
         count = self._positive_count
-        return Literals(
-            frozenset([atom for atom in atoms if atom < count]),
-            frozenset([int(self._complement[atom]) for atom in atoms if atom >= count]),
-        )
+        true = [atom for atom in atoms if atom < count]
+        false = [int(self._complement[atom]) for atom in atoms if atom >= count]
+        return Literals(frozenset(true), frozenset(false))
 
     def _with_complements(self, state: State) -> np.ndarray:
         holds, count = np.zeros(self._strips.atom_count, np.bool_), self._positive_count
