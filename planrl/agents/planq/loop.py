@@ -154,7 +154,7 @@ class Loop:
         step = self._act(attempt, 1 if executor.flicker.lost else most_steps, progress)
 
         # Reading the label may have ground the task again, so nothing is taken from before it.
-        values, state = self.valuation.current(), executor.state
+        values, state = self.valuation.current(), executor.shown_state
         allowance = self.schedule.allowance(simulator.steps, values)
         status, setback, result = executor.after_step(values, step, allowance)
         transition = Transition(
@@ -163,7 +163,7 @@ class Loop:
             reward=simulator.reward,
             cost=stepper.cost,
             state=state,
-            next_state=executor.state,
+            next_state=executor.shown_state,
             status=status,
             terminated=step.terminated,
             won=step.won,

@@ -110,6 +110,8 @@ class Envelope:
             return 0.0
         if options := self.options(state):
             return max([option.factor * option.values.typical for option in options])
+        if state in self.choices:
+            return 0.0  # It has yet to be solved.
         return math.exp(min((self._base - self.distance(state)) / self.horizon, _LARGEST_EXPONENT))
 
     def measured(self, state: State, operator: int) -> Values:

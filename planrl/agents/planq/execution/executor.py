@@ -68,7 +68,7 @@ class Executor:
         self._symbolic, self._labeller = observer.symbolic, observer.labeller
         self.attempt = Attempt(IDLE)
         self.corrections = Corrections()
-        self.state = State(frozenset())
+        self.state = self._observed = State(frozenset())
         """What the label gave last, but for any flicker that is being ignored."""
         self.goal: Goal = frozenset()
         self.decision: Decision | None = None
@@ -78,6 +78,7 @@ class Executor:
         self.rest = 0.0
         self.route: Int32s | None = None
         self._has_skipped = False  # along the route, since the last decision
+        self._was_active_in = 0  # the running operator's mark, before a flicker was ignored
         self.looks: Counter[tuple[str, Args]] = Counter()
 
     def begin_episode(
@@ -200,6 +201,11 @@ class Executor:
         self.flicker.forget()
 
     @property
+    def shown_state(self) -> State:
+        """The state that skills learn from, which is the label's own during a trial of flicker."""
+        return self._observed if self.flicker.is_trial else self.state
+
+    @property
     def has_choice(self) -> bool:
         return self.decision is not None and len(self.decision.options) > 1
 
@@ -229,6 +235,8 @@ class Executor:
     def _status(self, step: Step) -> int:
         if self.attempt.operator == IDLE:
             return IN_PROGRESS
+        if self.flicker.lost and not (self.flicker.is_trial or self._labeller.atoms_changed):
+            self._symbolic.active_in[self.attempt.operator] = self._was_active_in
         status = entry_point(outcome)(self._symbolic, self.attempt.operator, step.terminated)
         return INTERRUPTED if step.won and status == FAILED else status
 
@@ -245,7 +253,11 @@ class Executor:
         return self.flicker.ignores(values.symbols, self.state, observed, lost, step.action)
 
     def _ignore_flicker(self) -> Verdict:
-        self._symbolic.active_in[self.attempt.operator] = self._symbolic.revision
+        """Hide the loss from the skills too, unless it may well be real."""
+        self._observed = StateGraph.present(self._symbolic)
+        if not self.flicker.is_trial:
+            active_in, operator = self._symbolic.active_in, self.attempt.operator
+            self._was_active_in, active_in[operator] = active_in[operator], self._symbolic.revision
         return _GOES_ON
 
     def _hint(self, status: int, is_planned: bool) -> Hint:

@@ -1,6 +1,5 @@
 """What each exit and side effect of an operator is worth in one symbolic state."""
 
-import functools
 import math
 from dataclasses import dataclass
 
@@ -16,10 +15,15 @@ from planrl.jit import Bools, Floats
 
 # A capped edge with this worth, which is above any value, is worth as much as staying.
 _UNLIMITED = 1e250
+# An operator that gives itself up on purpose is charged so many steps, so that one which would take
+# the same way and succeed is chosen before it.
+_GIVING_UP_COST = 0.5
 
 # The worth of a group's edges and whether they are capped, for all alike or by edge.
 _Worth = tuple[Floats | float, Bools | bool]
 _HARMLESS: _Worth = (math.inf, False)
+# The value after a group's edges, and whether it is that of the one state to which they lead.
+_Value = tuple[Floats | float, Bools | bool]
 
 
 @dataclass
@@ -59,12 +63,13 @@ class Exits:
 
     def _of_exit(self, group: int, after: State) -> _Worth:
         event, _, edges = self.family.groups[group]
-        worth = self._value_after(group, after, self.cost_to_go.options(after))
+        worth, is_exact = self._value_after(group, after, self.cost_to_go.options(after))
         if is_success(event):
             return worth, False
-        # The value after an exit is an average, by which undoing the plan could seem to pay.
         if self.cost_to_go.distance(after) >= self.cost_to_go.distance(self.state):
-            return worth, True
+            # Undoing the plan may be the best way on. By a mere average it could also seem to be.
+            charged = worth * math.exp(-_GIVING_UP_COST / self.cost_to_go.horizon)
+            return np.where(is_exact, charged, worth), np.logical_not(is_exact)
         # An exit that amounts to another operator is for that one to aim at, unless it is chance.
         if event[0].kind == Kind.OPERATOR:
             return worth, self.family.could_be_aimed_at(edges, self.counts)
@@ -82,22 +87,28 @@ class Exits:
             return cost_to_go.value(done), False
         # With no options the worth is only an estimate, so it may not count for more than staying.
         options = cost_to_go.options(after)
-        return self._value_after(group, after, options), not options
+        return self._value_after(group, after, options)[0], not options
 
-    def _value_after(self, group: int, after: State, options: list[Option]) -> Floats | float:
+    def _value_after(self, group: int, after: State, options: list[Option]) -> _Value:
         """Return the best option's value after each edge, or with no options the state's."""
-        values = [self._option_value(group, after, option) for option in options]
-        return functools.reduce(np.maximum, values) if values else self.cost_to_go.value(after)
+        if not options:
+            return self.cost_to_go.value(after), False
+        best, is_exact = self._option_value(group, after, options[0])
+        for option in options[1:]:
+            value, is_its_exact = self._option_value(group, after, option)
+            best, is_exact = np.maximum(best, value), np.where(value > best, is_its_exact, is_exact)
+        return best, is_exact
 
-    def _option_value(self, group: int, after: State, option: Option) -> Floats | float:
+    def _option_value(self, group: int, after: State, option: Option) -> _Value:
         """Average an option's values over the states in which it has begun after each edge."""
         symbols, values = self.cost_to_go.symbols, option.values
         name = symbols.applicable(after).get(option.operator)
         if not isinstance(values, TableValues) or values.block is None or name is None:
-            return option.factor * values.typical
+            return option.factor * values.typical, False
         first, known = values.block.dynamics.first, values.block.values
-        origins, states, probabilities, is_unseen, by_edge = self.family.handovers(
+        origins, states, probabilities, variety, by_edge = self.family.handovers(
             group, symbols.names.of(self.operator), name, first, first + len(known)
         )
-        expected = np.bincount(origins, probabilities * known[states], len(is_unseen))
-        return option.factor * np.where(is_unseen, values.typical, expected)[by_edge]
+        expected = np.bincount(origins, probabilities * known[states], len(variety))
+        value = option.factor * np.where(variety == 0, values.typical, expected)
+        return value[by_edge], (variety == 1)[by_edge]

@@ -20,7 +20,7 @@ class Handovers(NamedTuple):
     origins: Ints
     states: Ints
     probabilities: Floats
-    is_unseen: Bools  # by origin: whether the operator has never begun after it
+    variety: Ints  # by origin: in how many states the operator has begun after it
     origins_by_edge: Ints
 
 
@@ -90,4 +90,7 @@ class Family:
         kept = (found >= 0) & (first <= states) & (states < end)
         found, counts = found[kept], graph.handover_counts[rows[kept]]
         totals = np.bincount(found, counts, len(origins))
-        return Handovers(found, states[kept] - first, counts / totals[found], totals == 0, by_edge)
+        states = states[kept] - first
+        distinct = np.unique(found * (end - first) + states) // (end - first)
+        variety = np.bincount(distinct, minlength=len(origins))
+        return Handovers(found, states, counts / totals[found], variety, by_edge)

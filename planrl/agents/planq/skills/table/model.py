@@ -23,6 +23,8 @@ _CHANCE_HOPE, _LEAST_HOPE, _HOPE_POWER = 0.3, 0.1, 1.5
 _BACKUPS_PER_MICROSECOND, _ROWS_PER_MICROSECOND, _MICROSECONDS_PER_BLOCK = 30, 2, 40
 # The work of a block whose `option_weight` is 1.
 _USUAL_BLOCK_MICROSECONDS = 100
+# Solved blocks are kept for reuse up to so many edges in all, which take about 100 MB.
+_MOST_KEPT_EDGES = 1 << 21
 
 
 class TableModel(SkillModel):
@@ -40,6 +42,7 @@ class TableModel(SkillModel):
         self._family = functools.cache(self._make_family)
         self._entries = functools.cache(self._entries_of)
         self._blocks: dict[object, TableValues] = {}
+        self._kept_edges = 0
 
         # Values spread back from a success, so later solves begin with the states nearest to one.
         self._priority = np.zeros(graph.state_count)
@@ -78,6 +81,9 @@ class TableModel(SkillModel):
             hopes = self._hopes(tries)
             block = _solved(family.dynamics, counts, worths, capped, tries, hopes, success)
             typical = self._typical(block.values[entries], weights) or success * math.exp(-NO_WAY)
+            self._kept_edges += len(counts)
+            if self._kept_edges > _MOST_KEPT_EDGES:
+                self._blocks, self._kept_edges = {}, len(counts)
             self._blocks[key] = TableValues(typical, success, block)
             self.work += block.work
         return self._blocks[key]

@@ -8,7 +8,7 @@ from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.planq.skills.table import recorder as column
 from planrl.agents.planq.skills.table.experience import TableExperience
 from planrl.agents.planq.skills.table.recorder import Recorder, locate, record_entries, record_step
-from planrl.agents.planq.symbols.events import DEATH, Symbols
+from planrl.agents.planq.symbols.events import DEATH, SUCCESS, Symbols
 from planrl.agents.planq.symbols.graph import REMEMBERED_STATES, State
 from planrl.agents.planq.transition import IDLE, Transition
 from planrl.agents.saved_fields import check_range
@@ -40,15 +40,17 @@ class Watchers:
     def learn(self, transition: Transition, symbols: Symbols) -> None:
         """Record a step, and list the next one's watchers if it changed the label."""
         recorder, state, next_state = self._recorder, transition.state, transition.next_state
+        label_changed = state != next_state or self._symbolic.labeller.atoms_changed
         if transition.terminated and not transition.won:
             recorder.watchers[: recorder.count, column.EVENT] = self._experience.key_of(DEATH)
-        elif state != next_state:
+        elif label_changed:
             for index, operator in enumerate(self.operators):
                 own = operator if self._has_succeeded(operator, transition) else ABSENT
-                event = symbols.explain(state, next_state, own)
+                # The state is held still while a flicker is ignored, but a success is one anyway.
+                is_held = state == next_state and own != ABSENT
+                event = SUCCESS if is_held else symbols.explain(state, next_state, own)
                 recorder.watchers[index, column.EVENT] = self._experience.key_of(event)
         entry_point(record_step)(recorder, transition.operator)
-        label_changed = state != next_state or self._symbolic.labeller.atoms_changed
         if label_changed and not transition.terminated:
             running = IDLE if transition.ends_attempt else transition.operator
             self.enter(symbols, next_state, running)
