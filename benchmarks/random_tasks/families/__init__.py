@@ -7,6 +7,7 @@ from benchmarks.random_tasks.families.assembly import Assembly
 from benchmarks.random_tasks.families.courier import Courier
 from benchmarks.random_tasks.families.errands import Lifted, Sites, Touch
 from benchmarks.random_tasks.families.ferries import Ferries
+from benchmarks.random_tasks.families.gates import Gates
 from benchmarks.random_tasks.families.graph import Graph
 from benchmarks.random_tasks.families.numeric import Numeric
 from benchmarks.random_tasks.families.places import Places
@@ -17,7 +18,7 @@ from benchmarks.random_tasks.task import Task
 DEFAULT_FAMILIES: tuple[type[Task], ...] = (Graph, Sites, Touch, Lifted, Rooms, Numeric)
 # In the other families an operator can end in several ways, whose costs-to-go differ. They run
 # only when they are named. No setting or rule of an agent may be chosen by the held-out ones.
-DEVELOPMENT_FAMILIES: tuple[type[Task], ...] = (Courier, Workshop, Places)
+DEVELOPMENT_FAMILIES: tuple[type[Task], ...] = (Courier, Workshop, Places, Gates)
 HELD_OUT_FAMILIES: tuple[type[Task], ...] = (Ferries, Assembly)
 
 FAMILIES: dict[str, type[Task]] = {

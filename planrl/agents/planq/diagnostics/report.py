@@ -100,13 +100,15 @@ class Reporter:
             rate = successes / count
         if rate is None or rate >= _GOOD_RATE:
             return found
-        merged = skill.aliasing_example(name)
+        merged, deleted = skill.aliasing_example(name), self._deleted(tried)
+        own_losses = sum(times for literal, times in broken.items() if literal in deleted)
         return dataclasses.replace(
             found,
             reliability=rate,
             merges_states=merged is not None,
             merged_example=merged or None,
             unreliable=rate <= _POOR_RATE,
+            needs_invariant=rate <= _POOR_RATE and own_losses > successes,
         )
 
     def _explain(self, tried: list[int], broken: Counter[str]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from typing import NamedTuple
 
 from planrl.agents.planq.cost_scale import TOLERANCE
 from planrl.agents.planq.execution.distances import Distances
@@ -24,6 +25,11 @@ _LARGEST_EXPONENT = 500.0
 
 Choices = dict[State, list[int]]
 """The operators to compare in each state of an envelope. The root comes first."""
+
+
+class Budget(NamedTuple):
+    options: int  # that an envelope may hold; those that it is given are solved in any case
+    solves: float  # of options, after which no further pass begins
 
 
 def nearby_states(
@@ -73,28 +79,24 @@ class Envelope:
         prices: Prices,
         policy_of: Callable[[int], Policy],
         horizon: float,
-        most_options: int,
+        budget: Budget,
     ) -> None:
         self.symbols, self.horizon, self.distance = distances.symbols, horizon, distances.of
-        self._prices, self._options = prices, dict[State, list[Option]]()
+        self._distances, self._prices, self._policy_of = distances, prices, policy_of
+        self.choices, self._options = choices, dict[State, list[Option]]()
         root, first = next(iter(choices.items()))
         self._base = min(distances.after(root, operator) for operator in first)
+        self._room = budget.options - sum(map(len, choices.values()))
         # Which states have read each one's value, and so must be solved again when it changes.
         self._readers, self._solving = defaultdict[State, set[State]](set), root
-        self.solved = 0
-        self._distances, self.choices, self._stale = distances, choices, set(choices)
-        self._room = most_options - sum(map(len, choices.values()))
+        self._stale = set(choices)
+        self.solves = 0
         for _ in range(_MOST_PASSES):
-            for state in sorted(choices, key=distances.of) if self._stale else ():
+            for state in sorted(choices, key=distances.of):
                 if state in self._stale:
-                    self._stale.remove(state)
-                    self._solving, self.solved = state, self.solved + len(choices[state])
-                    options = [
-                        self._option(state, each, policy_of(each)) for each in choices[state]
-                    ]
-                    if options != self._options.get(state):
-                        self._options[state] = options
-                        self._stale |= self._readers[state]
+                    self._solve(state)
+            if not self._stale or self.solves >= budget.solves:
+                break
 
     def options(self, state: State) -> list[Option]:
         """A state to which only an accident leads joins the envelope, if there is room."""
@@ -139,9 +141,18 @@ class Envelope:
             self._rounded(success * math.exp(-cost / self.horizon)), self._rounded(success)
         )
 
-    def _option(self, state: State, operator: int, policy: Policy) -> Option:
+    def _solve(self, state: State) -> None:
+        self._stale.remove(state)
+        self._solving = state
+        options = [self._option(state, operator) for operator in self.choices[state]]
+        self.solves += len(options)
+        if options != self._options.get(state):
+            self._options[state] = options
+            self._stale |= self._readers[state]
+
+    def _option(self, state: State, operator: int) -> Option:
         factor = math.exp(-self._prices.surcharges[operator] / self.horizon)
-        return Option(operator, policy.solve(state, operator, self), factor)
+        return Option(operator, self._policy_of(operator).solve(state, operator, self), factor)
 
     def _rounded(self, value: float) -> float:
         """Round to the tolerance, so that a value which has settled compares as equal."""

@@ -113,7 +113,7 @@ class Executor:
         may_be_flicker = operator != IDLE and not (is_cut_short or is_new_goal)
         may_be_flicker &= status != SUCCEEDED
         if self.flicker.lost:
-            has_returned = self.flicker.wait(state)
+            has_returned = self.flicker.wait(state, status == SUCCEEDED)
             if has_returned is None and may_be_flicker:
                 return self._ignore_flicker()
             self.flicker.forget()

@@ -99,11 +99,15 @@ class FlickerFilter:
         self.grace = max(each.grace for each in known)
         return True
 
-    def wait(self, observed: State) -> bool | None:
-        """Take in a step. Return None to go on ignoring the loss, or else whether it came back."""
+    def wait(self, observed: State, has_succeeded: bool) -> bool | None:
+        """Take in a step. Return None to go on ignoring the loss, or else whether it came back.
+
+        A trial also ends if the operator has succeeded without the atoms.
+        """
         self.waited += 1
         has_returned = observed.atoms & self.lost == self.held
-        if not has_returned and self.waited < self.grace:
+        is_over = self.waited >= self.grace or (has_succeeded and self.is_trial)
+        if not (has_returned or is_over):
             return None
         for losses in self._learning():
             losses.ignored, losses.returns = losses.ignored + 1, losses.returns + has_returned

@@ -14,6 +14,7 @@ from planrl.agents.planq.execution.enumeration import (
     spread_distances,
 )
 from planrl.agents.planq.execution.envelope import (
+    Budget,
     Choices,
     Envelope,
     nearby_states,
@@ -36,7 +37,9 @@ _MOST_STATES, _MOST_LABELLED_STATES, _MOST_OPERATORS = 5000, 500, 20_000
 # An envelope has at most so many options, and far fewer where each costs a call of the planner.
 _MOST_OPTIONS, _MOST_PLANNED_OPTIONS = 400, 32
 FULL_ALLOWANCE = 800
-"""One decision takes at most about as long as it does to solve so many usual options."""
+"""An envelope holds as many options as take the time of so many usual ones to solve once."""
+# Its passes end once they have taken the time of so many usual options.
+_MOST_SOLVES = 4000
 # A task of interchangeable operators is still solved whole up to so many states.
 _FEW_STATES = 32
 _MOST_ENVELOPES = 1024
@@ -169,9 +172,7 @@ class ValueFunction:
         situation = [policy.situation() for policy in self.policies]
         if situation != self._situation or len(self.solved) == _MOST_ENVELOPES:
             self._situation, self._known, self.solved = situation, {}, []
-        states, is_in_doubt = self.task.states, bool(hint.avoided or corrections)
-        is_whole = states.is_small and len(states.numbers) <= _FEW_STATES
-        if self.symbols.names.are_interchangeable and not (is_whole or outlasting or is_in_doubt):
+        if self._is_repetitive and not (outlasting or hint.avoided or corrections):
             return self._decide_by_surroundings(question, distances)
         key = state, goal, outlasting, hint.avoided, corrections
         if key not in self._known:
@@ -180,10 +181,17 @@ class ValueFunction:
             likely = [*outlasting, *distances.choices(state)]
             wanted = dict.fromkeys([*likely, *others[:_MOST_PLANNED_OPTIONS]])
             first = [each for each in wanted if distances.after(state, each) < math.inf]
-            budget = self._budget(question, distances, first)
-            choices = nearby_states(distances, state, first, budget)
-            self._known[key] = self._solve(question, distances, choices, budget) if first else []
+            room = self._most_options(question, distances, first)
+            choices = nearby_states(distances, state, first, room)
+            self._known[key] = self._solve(question, distances, choices, room) if first else []
         return Decision(question, self._known[key], distances)
+
+    @property
+    def _is_repetitive(self) -> bool:
+        """Whether the task has many states, and only interchangeable operators."""
+        states = self.task.states
+        has_few_states = states.is_small and len(states.numbers) <= _FEW_STATES
+        return self.symbols.names.are_interchangeable and not has_few_states
 
     def _keep_exact(self, goal: Goal, corrections: Raises) -> None:
         if len(self._exact) == _MOST_ENVELOPES:
@@ -209,7 +217,9 @@ class ValueFunction:
         ]
         return Decision(question, options, distances, self.is_certain)
 
-    def _budget(self, question: Question, distances: Distances, first: list[int]) -> int:
+    def _most_options(self, question: Question, distances: Distances, first: list[int]) -> int:
+        if self._is_repetitive:
+            return 0
         most = min(int(question.allowance / self._option_weight), _MOST_OPTIONS)
         if not isinstance(distances, PlannedDistances):
             return most
@@ -218,12 +228,13 @@ class ValueFunction:
         return min(most, 2 * len(first) + 1 if distances.is_long else _MOST_PLANNED_OPTIONS)
 
     def _solve(
-        self, question: Question, distances: Distances, choices: Choices, budget: int
+        self, question: Question, distances: Distances, choices: Choices, most_options: int
     ) -> list[Option]:
         prices, horizon = self._prices(question.corrections), self.snapshot.horizon
+        budget = Budget(most_options, _MOST_SOLVES / self._option_weight)
         envelope = Envelope(distances, choices, prices, self.policy_of, horizon, budget)
         self.solved.append(question)
-        self.options_solved += int(envelope.solved * self._option_weight)
+        self.options_solved += int(envelope.solves * self._option_weight)
         is_exact = isinstance(distances, ExactDistances)
         if self._shares_envelopes and is_exact and not question.outlasting:
             for state, operators in choices.items():

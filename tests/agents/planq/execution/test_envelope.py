@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from planrl.agents.planq.execution.enumeration import ExactDistances, ReachableStates
-from planrl.agents.planq.execution.envelope import Envelope, nearby_states, one_of_each_schema
+from planrl.agents.planq.execution.envelope import Budget, Envelope, nearby_states, one_of_each_schema
 from planrl.agents.planq.execution.records import Record
 from planrl.agents.planq.skills.interface import Policy
 from planrl.agents.planq.symbols.events import DEATH, NOTHING, SUCCESS
@@ -48,9 +48,8 @@ def solved(task, records, most_options=100):
     distances = distances_of(task, prices.costs)
     first = distances.choices(task.start)
     choices = nearby_states(distances, task.start, first, most_options)
-    envelope = Envelope(
-        distances, choices, prices, lambda operator: Measured(HORIZON), HORIZON, most_options
-    )
+    budget = Budget(most_options, math.inf)
+    envelope = Envelope(distances, choices, prices, lambda _: Measured(HORIZON), HORIZON, budget)
     at_goal = envelope.value(task.state("at g"))
     return {
         task.names[operator]: -HORIZON * math.log(factor * values.typical / at_goal)

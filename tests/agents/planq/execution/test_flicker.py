@@ -21,10 +21,10 @@ def lose(task, flicker, steps, action=None, kept="lit"):
     ):
         return 0
     for ignored in range(1, steps):
-        if (has_returned := flicker.wait(observed)) is not None:
+        if (has_returned := flicker.wait(observed, False)) is not None:
             assert not has_returned
             return ignored
-    assert flicker.wait(task.start)
+    assert flicker.wait(task.start, False)
     return steps
 
 

@@ -129,7 +129,7 @@ def test_a_declared_cost_is_added_if_the_problem_minimises_it(metric, cost):
 
 @pytest.mark.parametrize(
     ("timeouts", "explores", "step", "surcharge"),
-    [(1, False, 0, 0), (2, False, 10**6, 60), (2, True, 2999, 60), (2, True, 3000, 0)],
+    [(1, False, 0, 0), (2, False, 10**6, 60), (2, True, 599, 60), (2, True, 600, 0)],
 )
 def test_repeated_timeouts_are_charged_until_a_learner_tries_again(
     timeouts, explores, step, surcharge

@@ -35,6 +35,7 @@ class Exits:
     state: State
     operator: int
     cost_to_go: CostToGo
+    is_optimistic: bool  # whether the values after the exits include a learner's optimism
 
     def worths(self) -> tuple[Floats, Bools]:
         """Return each edge's worth and whether it is capped, as `values.py` defines them."""
@@ -67,7 +68,10 @@ class Exits:
         if is_success(event):
             return worth, False
         if self.cost_to_go.distance(after) >= self.cost_to_go.distance(self.state):
-            # Undoing the plan may be the best way on. By a mere average it could also seem to be.
+            # Undoing the plan may be the best way on. It could also merely seem to be, by an average
+            # or by optimism that this attempt has since disproved.
+            if self.is_optimistic:
+                return worth, True
             charged = worth * math.exp(-_GIVING_UP_COST / self.cost_to_go.horizon)
             return np.where(is_exact, charged, worth), np.logical_not(is_exact)
         # An exit that amounts to another operator is for that one to aim at, unless it is chance.

@@ -52,7 +52,8 @@ class Explorer(DeclaredStruct):
     def follow(self, model: TableModel) -> None:
         """Explore by a new model from the next attempt on."""
         self.model, self.greedy = model, model.greedy
-        self._values: Values | None = None
+        self._attempt: Attempt | None = None
+        self._values: Values | None = None  # the attempt's, when it was last taken up
         self._plain: dict[Block, Block] = {}
         # Fields are slow to set, so these tell whether they need to be.
         self._blocks: tuple[Block, ...] = ()
@@ -87,7 +88,7 @@ class Explorer(DeclaredStruct):
     def take_up(self, attempt: Attempt, counted: Floats) -> None:
         """Choose by the attempt's values, with hopes that take in these recent tries."""
         model, block = self.model, block_of(attempt, self.model)
-        self._values = attempt.values
+        self._attempt, self._values = attempt, attempt.values
         if counted is not self._counted:
             self.counted = self._counted = counted
         if not self.explores:
@@ -99,6 +100,11 @@ class Explorer(DeclaredStruct):
         blocks = block, model.fallback if self.explores else model.greedy
         if blocks != self._blocks:
             self._blocks = self.chooser.block, self.chooser.fallback = blocks
+
+    def tries_counted(self) -> Floats:
+        """Return `counted`, or none if the attempt has since been given other values."""
+        is_current = self._attempt is not None and self._attempt.values is self._values
+        return self.counted if is_current else _NO_TRIES
 
     def _solve_again(self, attempt: Attempt) -> None:
         """Bring the hopes up to date with the tries, or stop exploring if the credit is spent."""

@@ -72,7 +72,7 @@ class TableModel(SkillModel):
         present = symbols.context(state) & self.transitions.conditions
         counts, tries = self.transitions.pooled(present)
         counts, tries = counts[family.edges], tries[family.pairs]
-        worths, capped = Exits(family, counts, state, operator, cost_to_go).worths()
+        worths, capped = Exits(family, counts, state, operator, cost_to_go, self.explores).worths()
         # Exits whose values differ by less than the tolerance give the same block.
         rounded = np.rint(np.log(np.append(worths, success) + 1e-300) * (self.horizon / TOLERANCE))
         key = own_class, present, rounded.tobytes(), capped.tobytes()

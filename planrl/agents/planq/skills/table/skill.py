@@ -164,7 +164,7 @@ class TableSkill(Skill):
         rows = explorer.model.transitions.given
         arrays = {name: amounts for name, (_, amounts) in rows._asdict().items()}
         arrays |= {"scale": np.array([scale.unit, scale.floor, scale.horizon]), "aliased": aliased}
-        arrays |= {"counted": explorer.counted, "latest": self._aliasing.latest}
+        arrays |= {"counted": explorer.tries_counted(), "latest": self._aliasing.latest}
         arrays |= self._watchers.resume_state()
         for part in (explorer, explorer.chooser, recorder):
             arrays |= part.state_dict()
