@@ -8,8 +8,8 @@ import numpy as np
 
 from planrl.agents.archive import Arrays
 from planrl.agents.planq.migration.steps import fill_tallies
+from planrl.agents.planq.skills.table.indices import components
 from planrl.agents.planq.skills.table.skill import TableSkill
-from planrl.agents.planq.skills.table.transitions import components
 from planrl.agents.planq.symbols.events import SUCCESS
 from planrl.agents.planq.symbols.names import OperatorNames
 from planrl.agents.saved_fields import check_range

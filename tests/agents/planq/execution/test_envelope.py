@@ -6,7 +6,12 @@ import numpy as np
 import pytest
 
 from planrl.agents.planq.execution.enumeration import ExactDistances, ReachableStates
-from planrl.agents.planq.execution.envelope import Budget, Envelope, nearby_states, one_of_each_schema
+from planrl.agents.planq.execution.envelope import (
+    Budget,
+    Envelope,
+    nearby_states,
+    one_of_each_schema,
+)
 from planrl.agents.planq.execution.records import Record
 from planrl.agents.planq.skills.interface import Policy
 from planrl.agents.planq.symbols.events import DEATH, NOTHING, SUCCESS

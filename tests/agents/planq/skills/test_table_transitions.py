@@ -7,13 +7,8 @@ from planrl.agents.planq.cost_scale import CostScale
 from planrl.agents.planq.skills.table import experience as column
 from planrl.agents.planq.skills.table.abstraction import Abstraction
 from planrl.agents.planq.skills.table.experience import FAILED, SUCCEEDED, TableExperience
-from planrl.agents.planq.skills.table.transitions import (
-    Rows,
-    Transitions,
-    components,
-    first_alike,
-    positions_of,
-)
+from planrl.agents.planq.skills.table.indices import components, first_alike, positions_of
+from planrl.agents.planq.skills.table.transitions import Rows, Transitions
 from planrl.agents.planq.skills.table.values import EXIT
 from planrl.agents.planq.symbols.events import NOTHING, SUCCESS, Change, Kind
 
@@ -112,7 +107,7 @@ def test_steps_are_pooled_if_their_contexts_agree_on_their_own_events(present, l
         step(A, 1, B, NOTHING, [NORTH], [1] * 5),
         step(B, 0, FAILED, WENT_EAST, [EAST]),
     )
-    counts, tries = graph.pooled(frozenset(present))
+    counts, tries = graph.pooling.pooled(frozenset(present))
     expected = {
         (A, 0, EXIT, WENT_NORTH): leaves,
         (A, 0, A, NOTHING): stays,
@@ -123,11 +118,30 @@ def test_steps_are_pooled_if_their_contexts_agree_on_their_own_events(present, l
     assert by_pair(graph, tries)[A, 0] == leaves + stays
 
 
+@pytest.mark.parametrize(("bumps", "passes", "is_told_apart"), [(3, 2, True), (1, 1, False)])
+def test_steps_are_told_apart_by_a_name_that_their_outcome_depends_on(bumps, passes, is_told_apart):
+    # The gain is 5 log 5 - 3 log 3 - 2 log 2 = 3.4 or 2 log 2 = 1.4, and its price is
+    # log(steps) / 2 + log(2 * 2 names) = 2.2 or 1.7.
+    graph = graph_of(
+        step(A, 0, A, context=[EAST], penalties=[1] * bumps),
+        step(A, 0, B, context=[EAST, NORTH], penalties=[1] * passes),
+    )
+    counts, _ = graph.pooling.pooled(frozenset([NORTH]))
+    expected = {(A, 0, A, NOTHING): 0 if is_told_apart else bumps, (A, 0, B, NOTHING): passes}
+    assert by_edge(graph, counts) == pytest.approx(expected, abs=0.02)
+
+
+def test_a_name_that_leaves_the_frequencies_as_they_are_is_no_condition():
+    contexts, times = ([EAST], [EAST, NORTH]), {A: [1] * 20, B: [1] * 80}
+    graph = graph_of(*(step(A, 0, x, NOTHING, each, times[x]) for x in times for each in contexts))
+    assert not graph.pooling.conditions
+
+
 def test_in_a_new_context_an_action_is_untried_and_has_the_frequencies_of_the_others():
     graph = graph_of(
         step(A, 0, FAILED, WENT_NORTH, [NORTH], [1] * 3), step(A, 0, A, NOTHING, [NORTH])
     )
-    counts, tries = graph.pooled(frozenset())
+    counts, tries = graph.pooling.pooled(frozenset())
     expected = {(A, 0, EXIT, WENT_NORTH): 0.75, (A, 0, A, NOTHING): 0.25}
     assert by_edge(graph, counts / counts.sum()) == pytest.approx(expected)
     assert not tries.any()

@@ -4,12 +4,8 @@ import functools
 
 import numpy as np
 
-from planrl.agents.planq.skills.table.transitions import (
-    Transitions,
-    components,
-    first_alike,
-    positions_of,
-)
+from planrl.agents.planq.skills.table.indices import components, first_alike, positions_of
+from planrl.agents.planq.skills.table.transitions import Transitions
 from planrl.agents.planq.symbols.events import Kind, Symbols
 from planrl.jit import Floats, Ints
 

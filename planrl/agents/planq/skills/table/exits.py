@@ -68,8 +68,8 @@ class Exits:
         if is_success(event):
             return worth, False
         if self.cost_to_go.distance(after) >= self.cost_to_go.distance(self.state):
-            # Undoing the plan may be the best way on. It could also merely seem to be, by an average
-            # or by optimism that this attempt has since disproved.
+            # Undoing the plan may be the best way on. It could also merely seem to be, by an
+            # average or by optimism that this attempt has since disproved.
             if self.is_optimistic:
                 return worth, True
             charged = worth * math.exp(-_GIVING_UP_COST / self.cost_to_go.horizon)

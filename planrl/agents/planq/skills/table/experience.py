@@ -8,9 +8,11 @@ import numpy as np
 
 from planrl.agents.keys import find, note
 from planrl.agents.knowledge import Tallies, row_of
+from planrl.agents.planq.skills.table.indices import positions_of
 from planrl.agents.planq.symbols.events import Change, Event
 from planrl.jit import Bools, FloatTable, Ints, IntTable, kernel
 from planrl.jit.hashing import bytes_key, sequence_key
+from planrl.planning.task import positions_in, row_starts
 
 # Columns of a step. Its event and its context are keys of definitions, and 0 if they are empty.
 SCHEMA, SOURCE, ACTION, TARGET, EVENT, CONTEXT = range(6)
@@ -76,6 +78,15 @@ class TableExperience:
         rows = self.definitions.events[: len(self.definitions)]
         # Both keys are hashes, so this sum serves as a hash of the two.
         return np.isin(3 * contexts + names, 3 * rows[:, 0] + rows[:, 3])
+
+    def names_in(self, contexts: Ints) -> tuple[Ints, Ints]:
+        """List the names in the contexts with these keys, each after its context's position."""
+        rows = self.definitions.events[: len(self.definitions)]
+        distinct, numbers = np.unique(contexts, return_inverse=True)
+        owners = positions_of(rows[:, 0], distinct)
+        order = np.flatnonzero(owners >= 0)[np.argsort(owners[owners >= 0], kind="stable")]
+        found, positions = positions_in(row_starts(owners[order], len(distinct)), numbers)
+        return found, rows[order[positions], 3]
 
     def context(self, key: int) -> frozenset[int]:
         return frozenset([change.name for change in self.event(key)])

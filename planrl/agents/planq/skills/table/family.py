@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from planrl.agents.planq.cost_scale import TOLERANCE
-from planrl.agents.planq.skills.table.transitions import Transitions, positions_of
+from planrl.agents.planq.skills.table.indices import positions_of
+from planrl.agents.planq.skills.table.transitions import Transitions
 from planrl.agents.planq.skills.table.values import EXIT, Dynamics
 from planrl.agents.planq.symbols.events import Event
 from planrl.jit import Bools, Floats, Ints

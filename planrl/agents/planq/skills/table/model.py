@@ -69,8 +69,8 @@ class TableModel(SkillModel):
             cost = self._classes.cost_without_class(symbols, operator)
             return TableValues(success * math.exp(-cost / self.horizon), success)
         family, entries, weights = self._entries(own_class)
-        present = symbols.context(state) & self.transitions.conditions
-        counts, tries = self.transitions.pooled(present)
+        present = symbols.context(state) & self.transitions.pooling.conditions
+        counts, tries = self.transitions.pooling.pooled(present)
         counts, tries = counts[family.edges], tries[family.pairs]
         worths, capped = Exits(family, counts, state, operator, cost_to_go, self.explores).worths()
         # Exits whose values differ by less than the tolerance give the same block.

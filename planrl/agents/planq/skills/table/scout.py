@@ -10,7 +10,7 @@ import numpy as np
 from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.keys import KeyIndex, find, insert
 from planrl.agents.planq.declared import DeclaredStruct, Field
-from planrl.agents.planq.skills.table.transitions import index_of
+from planrl.agents.planq.skills.table.indices import index_of
 from planrl.jit import Bools, Floats, Ints, IntTable, UInts, kernel
 from planrl.jit.rng import integer
 

@@ -22,11 +22,12 @@ from planrl.agents.planq.skills.table.aliasing import Aliasing
 from planrl.agents.planq.skills.table.choice import Chooser
 from planrl.agents.planq.skills.table.experience import TableExperience
 from planrl.agents.planq.skills.table.explorer import Explorer, take_steps
+from planrl.agents.planq.skills.table.indices import positions_of
 from planrl.agents.planq.skills.table.model import TableModel
 from planrl.agents.planq.skills.table.policy import TablePolicy, look_up
 from planrl.agents.planq.skills.table.recorder import Recorder, record_entries
 from planrl.agents.planq.skills.table.scout import NONE, Scout
-from planrl.agents.planq.skills.table.transitions import Rows, Transitions, positions_of
+from planrl.agents.planq.skills.table.transitions import Rows, Transitions
 from planrl.agents.planq.skills.table.values import solve
 from planrl.agents.planq.skills.table.watchers import Watchers
 from planrl.agents.planq.symbols.events import Symbols
