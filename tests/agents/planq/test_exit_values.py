@@ -8,7 +8,7 @@ import pytest
 from gymnasium.wrappers import TimeLimit
 
 import planrl
-from benchmarks.random_tasks.families import FAMILIES
+from benchmarks.random_tasks.families import DEFAULT_FAMILIES, FAMILIES
 from benchmarks.random_tasks.scoring import numbered_tasks, score
 from planrl.planning import Text
 from tests.agents.planq.worlds import Story, atoms, named_skills, simple_model
@@ -247,10 +247,22 @@ def test_spatial_skills_run_errands_in_the_cheapest_order(seed):
 
 
 @pytest.mark.parametrize(
-    ("family", "skill"), [(name, skill) for name in FAMILIES for skill in FAMILIES[name].skills]
+    ("family", "skill"),
+    [(kind.family, skill) for kind in DEFAULT_FAMILIES for skill in kind.skills],
 )
 def test_random_tasks_end_within_5_percent_of_optimal(family, skill):
     for number, task in numbered_tasks(FAMILIES[family], first=0, count=3):
         result = score(task, number, skill, [10_000])
         assert result.error is None
         assert result.gaps[0] <= 0.05, result
+
+
+@pytest.mark.parametrize(
+    ("family", "number"),
+    [("workshop", 13), ("places", 20), ("gates", 0), ("courier", 0)],
+    ids=["side effects", "a cycle of states", "outcomes that depend on an atom", "several endings"],
+)
+def test_operators_that_can_end_in_several_ways_are_valued_by_each(family, number):
+    result = score(FAMILIES[family].generate(number), number, "view", [10_000])
+    assert result.error is None
+    assert result.gaps[0] <= 0.05, result

@@ -17,6 +17,7 @@ from planrl.agents.planq.execution.prices import Prices
 from planrl.agents.planq.skills.interface import Option, Policy, Values
 from planrl.agents.planq.symbols.events import is_success
 from planrl.agents.planq.symbols.graph import State
+from planrl.agents.planq.transition import IDLE
 
 # Values go round a cycle of states, as after a failed gamble, at most this often.
 _MOST_PASSES = 50
@@ -97,15 +98,19 @@ class Envelope:
                     self._solve(state)
             if not self._stale or self.solves >= budget.solves:
                 break
+        self.first_options = self._options[root][: len(first)]
+        """Those of the operators that the root was given."""
 
-    def options(self, state: State) -> list[Option]:
-        """A state to which only an accident leads joins the envelope, if there is room."""
-        if self._room > 0 and state not in self.choices and 0 < self.distance(state) < math.inf:
-            self.choices[state] = self._distances.choices(state)
-            self._room -= len(self.choices[state])
-            self._stale.add(state)
+    def options(self, state: State, running: int = IDLE) -> list[Option]:
+        applicable = self.symbols.applicable(state)
+        if self._room > 0 and self.distance(state) > 0:
+            self._admit(state, [] if running == IDLE or running in applicable else [running])
         self._readers[state].add(self._solving)
-        return self._options.get(state, [])
+        solved = self._options.get(state, [])
+        return [each for each in solved if each.operator in applicable or each.operator == running]
+
+    def covers(self, state: State) -> bool:
+        return state in self.choices or self.distance(state) == 0
 
     def value(self, state: State | None) -> float:
         if state is None:
@@ -140,6 +145,19 @@ class Envelope:
         return Values(
             self._rounded(success * math.exp(-cost / self.horizon)), self._rounded(success)
         )
+
+    def _admit(self, state: State, outlasting: list[int]) -> None:
+        """Take in a state to which an accident leads, and operators that would go on there."""
+        if state in self.choices:
+            known, added = self.choices[state], []
+        elif self.distance(state) < math.inf:
+            known, added = [], self._distances.choices(state)
+        else:
+            known, added = [], []
+        if added := [*added, *(each for each in outlasting if each not in known)]:
+            self.choices[state] = known + added
+            self._room -= len(added)
+            self._stale.add(state)
 
     def _solve(self, state: State) -> None:
         self._stale.remove(state)

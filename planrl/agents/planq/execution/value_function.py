@@ -239,7 +239,7 @@ class ValueFunction:
         if self._shares_envelopes and is_exact and not question.outlasting:
             for state, operators in choices.items():
                 after = [distances.graph.apply(state, operator) for operator in operators]
-                if all(each in choices or distances.of(each) == 0 for each in after):
+                if after and all(each in choices or distances.of(each) == 0 for each in after):
                     key = state, question.goal, (), (), question.corrections
                     self._known.setdefault(key, envelope.options(state))
-        return envelope.options(question.state)
+        return envelope.first_options

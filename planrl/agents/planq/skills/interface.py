@@ -23,7 +23,7 @@ from planrl.agents.planq.cost_scale import CostScale
 from planrl.agents.planq.skills.stepping import Stepper, take_step
 from planrl.agents.planq.symbols.events import Symbols
 from planrl.agents.planq.symbols.graph import State
-from planrl.agents.planq.transition import Transition
+from planrl.agents.planq.transition import IDLE, Transition
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.operators import Operators
 from planrl.agents.symbolic.renumbering import Renumbering
@@ -62,8 +62,14 @@ class CostToGo(Protocol):
     def value(self, state: State | None) -> float:
         """Return the value of a state, where nothing else is known. None stands for a death."""
 
-    def options(self, state: State) -> list[Option]:
-        """Return what could run in a state. There is nothing at the goal or beyond the envelope."""
+    def options(self, state: State, running: int = IDLE) -> list[Option]:
+        """Return what could begin in a state, and `running` if it could go on there.
+
+        There is nothing at the goal, beyond the envelope, or in a state that has yet to be solved.
+        """
+
+    def covers(self, state: State) -> bool:
+        """Tell whether a state is in the envelope or at the goal, so that its value is solved."""
 
     def distance(self, state: State) -> float:
         """Return what the goal costs from a state by the operators' usual costs, or infinity."""

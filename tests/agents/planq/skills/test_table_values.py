@@ -20,6 +20,7 @@ class Edge(NamedTuple):
     worth: float = math.inf
     capped: bool = False
     discount: float = STEP
+    exact: bool = False
 
 
 def solved(edges, states, actions, hopes=()):
@@ -44,6 +45,7 @@ def solved(edges, states, actions, hopes=()):
         counts=[edge.count for edge in edges],
         worths=[edge.worth for edge in edges],
         capped=[edge.capped for edge in edges],
+        exact=[edge.exact for edge in edges],
         hopes=np.ravel(hopes),
         success=1.0,
         values=np.zeros(states),
@@ -60,15 +62,16 @@ def value_iteration(edges, hopes):
     for _ in range(250):
         values = q.max(axis=1)
         q = np.where(totals == 0, STEP * values[:, None], 0.0)
-        for state, action, target, count, worth, capped, discount in edges:
+        for state, action, target, count, worth, capped, discount, exact in edges:
             limit = values[state] if capped else math.inf if target == EXIT else values[target]
-            q[state, action] += count * discount * min(worth, limit) / totals[state, action]
+            after = worth if exact else min(worth, limit)
+            q[state, action] += count * discount * after / totals[state, action]
         q = (1 - hopes) * q + hopes * STEP
     return q
 
 
 def random_edges(rng, states, actions):
-    """An action has plain steps, exits, side effects, and capped edges."""
+    """An action has plain steps, exits, side effects, and capped and exact edges."""
     for state, action in np.ndindex(states, actions):
         kinds = [
             (0.7, rng.integers(states), math.inf, False),
@@ -81,7 +84,8 @@ def random_edges(rng, states, actions):
         for probability, target, worth, capped in kinds:
             if rng.random() < probability:
                 count, discount = rng.integers(1, 6), rng.uniform(0.7, STEP)
-                yield Edge(state, action, int(target), count, worth, capped, discount)
+                exact = worth < math.inf and rng.random() < 0.3
+                yield Edge(state, action, int(target), count, worth, capped, discount, exact)
 
 
 @pytest.mark.parametrize("is_optimistic", [False, True])
@@ -118,8 +122,9 @@ def test_a_further_exit_is_taken_where_it_is_worth_the_steps():
         (Edge(0, 0, EXIT, worth=0.4, capped=True), 0.45 + 0.18),
         (Edge(0, 0, 1, worth=2.0), 0.45 + 0.45 * 0.9),
         (Edge(0, 0, 1, worth=0.4), 0.45 + 0.18),
+        (Edge(0, 0, 1, worth=2.0, exact=True), 0.45 + 0.9),
     ],
-    ids=["death", "stay", "exit", "capped gain", "capped loss", "harmless", "harmful"],
+    ids=["death", "stay", "exit", "capped gain", "capped loss", "harmless", "harmful", "exact"],
 )
 def test_an_even_chance_of_success_or_something_else(other, expected):
     edges = [Edge(0, 0, EXIT, worth=1.0), other, Edge(1, 0, EXIT, worth=1.0)]

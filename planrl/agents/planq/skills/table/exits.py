@@ -1,7 +1,8 @@
-"""What each exit and side effect of an operator is worth in one symbolic state."""
+"""What each step that changes the symbolic state is worth, for one operator in one such state."""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,15 +16,20 @@ from planrl.jit import Bools, Floats
 
 # A capped edge with this worth, which is above any value, is worth as much as staying.
 _UNLIMITED = 1e250
-# An operator that gives itself up on purpose is charged so many steps, so that one which would take
-# the same way and succeed is chosen before it.
-_GIVING_UP_COST = 0.5
+# An exact edge other than a success is charged so many steps. An operator which would take the same
+# way and succeed is then chosen first, and no one operator comes to do the whole task.
+_STRAYING_COST = 0.1
 
-# The worth of a group's edges and whether they are capped, for all alike or by edge.
-_Worth = tuple[Floats | float, Bools | bool]
-_HARMLESS: _Worth = (math.inf, False)
-# The value after a group's edges, and whether it is that of the one state to which they lead.
-_Value = tuple[Floats | float, Bools | bool]
+
+class Worths(NamedTuple):
+    """By edge, or one for all the edges of a group. `values.py` says how they are used."""
+
+    worths: Floats | float
+    capped: Bools | bool = False
+    exact: Bools | bool = False
+
+
+_HARMLESS = Worths(math.inf)
 
 
 @dataclass
@@ -35,52 +41,68 @@ class Exits:
     state: State
     operator: int
     cost_to_go: CostToGo
-    is_optimistic: bool  # whether the values after the exits include a learner's optimism
 
-    def worths(self) -> tuple[Floats, Bools]:
-        """Return each edge's worth and whether it is capped, as `values.py` defines them."""
+    def worths(self) -> tuple[Floats, Bools, Bools]:
+        """Return the fields of `Worths` for all the edges."""
         worths = np.full(len(self.counts), np.inf)
-        capped = np.zeros(len(self.counts), np.bool_)
-        for group, (event, is_exit, edges) in enumerate(self.family.groups):
-            after = self.cost_to_go.symbols.replay(self.state, event, self.operator)
-            if after is None:  # The event is a death.
-                worths[edges] = 0.0
-            elif after == self.state and not is_success(event):
-                worths[edges], capped[edges] = self._of_impossible_event(group)
-            elif is_exit:
-                worths[edges], capped[edges] = self._of_exit(group, after)
-            else:
-                worths[edges], capped[edges] = self._of_side_effect(group, after)
-        return worths, capped
+        capped, exact = np.zeros((2, len(self.counts)), np.bool_)
+        for group, (_, _, edges) in enumerate(self.family.groups):
+            worths[edges], capped[edges], exact[edges] = self._of_group(group)
+        return worths, capped, exact
 
-    def _of_impossible_event(self, group: int) -> _Worth:
+    def _of_group(self, group: int) -> Worths:
+        event, is_exit, _ = self.family.groups[group]
+        after = self.cost_to_go.symbols.replay(self.state, event, self.operator)
+        if after is None:  # The event is a death.
+            return Worths(0.0)
+        if is_success(event) and is_exit:
+            return Worths(self._value_after(group, after, self.cost_to_go.options(after)).worths)
+        if after == self.state:
+            return self._of_impossible_event(group)
+        worths, capped, exact = (self._of_exit if is_exit else self._of_side_effect)(group, after)
+        if exact is not False:
+            charged = worths * math.exp(-_STRAYING_COST / self.cost_to_go.horizon)
+            worths = np.where(exact, charged, worths)
+        return Worths(worths, capped, exact)
+
+    def _of_impossible_event(self, group: int) -> Worths:
         """The event cannot happen in this state, so its edges may lead elsewhere than they did."""
         event, is_exit, _ = self.family.groups[group]
         names = self.cost_to_go.symbols.names
         if is_exit or (event[0].kind == Kind.OPERATOR and event[0].name != names.of(self.operator)):
             # Only trying would show where they lead instead, so they count as staying.
-            return _UNLIMITED, True
+            return Worths(_UNLIMITED, capped=True)
         return _HARMLESS
 
-    def _of_exit(self, group: int, after: State) -> _Worth:
+    def _of_exit(self, group: int, after: State) -> Worths:
         event, _, edges = self.family.groups[group]
-        worth, is_exact = self._value_after(group, after, self.cost_to_go.options(after))
-        if is_success(event):
-            return worth, False
+        worths, _, exact = self._value_after(group, after, self.cost_to_go.options(after))
         if self.cost_to_go.distance(after) >= self.cost_to_go.distance(self.state):
-            # Undoing the plan may be the best way on. It could also merely seem to be, by an
-            # average or by optimism that this attempt has since disproved.
-            if self.is_optimistic:
-                return worth, True
-            charged = worth * math.exp(-_GIVING_UP_COST / self.cost_to_go.horizon)
-            return np.where(is_exact, charged, worth), np.logical_not(is_exact)
+            # By a mere average, undoing the plan could seem to pay.
+            return Worths(worths, True, exact)
         # An exit that amounts to another operator is for that one to aim at, unless it is chance.
         if event[0].kind == Kind.OPERATOR:
-            return worth, self.family.could_be_aimed_at(edges, self.counts)
-        return worth, False
+            return Worths(worths, self.family.could_be_aimed_at(edges, self.counts), exact)
+        return Worths(worths, False, exact)
 
-    def _of_side_effect(self, group: int, after: State) -> _Worth:
-        """The operator goes on, so the event matters only if it leaves a success worth less."""
+    def _of_side_effect(self, group: int, after: State) -> Worths:
+        """The operator could go on, in a state where it has other values or another is better."""
+        options = self.cost_to_go.options(after, running=self.operator)
+        if not self.cost_to_go.covers(after):
+            return self._of_side_effect_beyond_envelope(after)
+        if not options:
+            return Worths(self.cost_to_go.value(after), exact=True)
+        own = next((each.values for each in options if each.operator == self.operator), None)
+        if not (isinstance(own, TableValues) and own.block):
+            return self._value_after(group, after, options)
+        going_on = own.block.values[self.family.dynamics.targets[self.family.groups[group][2]]]
+        if others := [each for each in options if each.operator != self.operator]:
+            switching, _, exact = self._value_after(group, after, others)
+            going_on = np.maximum(going_on, switching * exact)
+        return Worths(going_on, exact=True)
+
+    def _of_side_effect_beyond_envelope(self, after: State) -> Worths:
+        """With only distances to go by, it matters only if it leaves a success worth less."""
         cost_to_go = self.cost_to_go
         apply, distance = cost_to_go.symbols.graph.apply, cost_to_go.distance
         done = apply(after, self.operator)
@@ -88,31 +110,29 @@ class Exits:
             return _HARMLESS
         if distance(after) == math.inf:
             # No plan leads on from there, but this operator may finish under its invariant.
-            return cost_to_go.value(done), False
-        # With no options the worth is only an estimate, so it may not count for more than staying.
-        options = cost_to_go.options(after)
-        return self._value_after(group, after, options)[0], not options
+            return Worths(cost_to_go.value(done))
+        return Worths(cost_to_go.value(after), capped=True)
 
-    def _value_after(self, group: int, after: State, options: list[Option]) -> _Value:
+    def _value_after(self, group: int, after: State, options: list[Option]) -> Worths:
         """Return the best option's value after each edge, or with no options the state's."""
         if not options:
-            return self.cost_to_go.value(after), False
-        best, is_exact = self._option_value(group, after, options[0])
+            return Worths(self.cost_to_go.value(after))
+        best, _, exact = self._option_value(group, after, options[0])
         for option in options[1:]:
-            value, is_its_exact = self._option_value(group, after, option)
-            best, is_exact = np.maximum(best, value), np.where(value > best, is_its_exact, is_exact)
-        return best, is_exact
+            value, _, is_its_exact = self._option_value(group, after, option)
+            best, exact = np.maximum(best, value), np.where(value > best, is_its_exact, exact)
+        return Worths(best, exact=exact)
 
-    def _option_value(self, group: int, after: State, option: Option) -> _Value:
+    def _option_value(self, group: int, after: State, option: Option) -> Worths:
         """Average an option's values over the states in which it has begun after each edge."""
         symbols, values = self.cost_to_go.symbols, option.values
         name = symbols.applicable(after).get(option.operator)
         if not isinstance(values, TableValues) or values.block is None or name is None:
-            return option.factor * values.typical, False
+            return Worths(option.factor * values.typical)
         first, known = values.block.dynamics.first, values.block.values
         origins, states, probabilities, variety, by_edge = self.family.handovers(
             group, symbols.names.of(self.operator), name, first, first + len(known)
         )
         expected = np.bincount(origins, probabilities * known[states], len(variety))
         value = option.factor * np.where(variety == 0, values.typical, expected)
-        return value[by_edge], (variety == 1)[by_edge]
+        return Worths(value[by_edge], exact=(variety == 1)[by_edge])

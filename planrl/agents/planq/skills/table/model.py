@@ -11,10 +11,10 @@ from planrl.agents.planq.skills.table.classes import NO_WAY, OperatorClasses
 from planrl.agents.planq.skills.table.exits import Exits
 from planrl.agents.planq.skills.table.family import Family
 from planrl.agents.planq.skills.table.transitions import Transitions
-from planrl.agents.planq.skills.table.values import EXIT, Block, Dynamics, TableValues, solve
+from planrl.agents.planq.skills.table.values import EXIT, Block, TableValues, solve
 from planrl.agents.planq.symbols.events import DEATH, Symbols, is_success
 from planrl.agents.planq.symbols.graph import State
-from planrl.jit import Bools, Floats, Ints, entry_point
+from planrl.jit import Floats, Ints, entry_point
 
 # After n tries an action's hope is k / (k + n^_HOPE_POWER), where k is the mean number of tries
 # times (_CHANCE_HOPE * the share of retried actions that have shown chance + _LEAST_HOPE).
@@ -25,6 +25,7 @@ _BACKUPS_PER_MICROSECOND, _ROWS_PER_MICROSECOND, _MICROSECONDS_PER_BLOCK = 30, 2
 _USUAL_BLOCK_MICROSECONDS = 100
 # Solved blocks are kept for reuse up to so many edges in all, which take about 100 MB.
 _MOST_KEPT_EDGES = 1 << 21
+_NO_HOPES = np.zeros(0)
 
 
 class TableModel(SkillModel):
@@ -72,14 +73,15 @@ class TableModel(SkillModel):
         present = symbols.context(state) & self.transitions.pooling.conditions
         counts, tries = self.transitions.pooling.pooled(present)
         counts, tries = counts[family.edges], tries[family.pairs]
-        worths, capped = Exits(family, counts, state, operator, cost_to_go, self.explores).worths()
+        worths, capped, exact = Exits(family, counts, state, operator, cost_to_go).worths()
         # Exits whose values differ by less than the tolerance give the same block.
         rounded = np.rint(np.log(np.append(worths, success) + 1e-300) * (self.horizon / TOLERANCE))
-        key = own_class, present, rounded.tobytes(), capped.tobytes()
+        key = own_class, present, rounded.tobytes(), capped.tobytes(), exact.tobytes()
         self.work += _MICROSECONDS_PER_BLOCK
         if key not in self._blocks:
-            hopes = self._hopes(tries)
-            block = _solved(family.dynamics, counts, worths, capped, tries, hopes, success)
+            block = Block(dynamics=family.dynamics, counts=counts, tries=tries, success=success)
+            block.worths, block.capped, block.exact = worths, capped, exact
+            _solve(block, self._hopes(tries))
             typical = self._typical(block.values[entries], weights) or success * math.exp(-NO_WAY)
             self._kept_edges += len(counts)
             if self._kept_edges > _MOST_KEPT_EDGES:
@@ -89,15 +91,19 @@ class TableModel(SkillModel):
         return self._blocks[key]
 
     def solved(self, like: Block, more_tries: Floats | None) -> Block:
-        """Return a block like another, with the hopes that more tries leave, or with none."""
-        hopes = np.zeros(0) if more_tries is None else self._hopes(like.tries + more_tries)
-        return _solved(
-            like.dynamics, like.counts, like.worths, like.capped, like.tries, hopes, like.success
-        )
+        """Return a block like another, with the hopes that more tries leave, or with none.
+
+        The worths still have the old hopes in them, so none is exact any longer.
+        """
+        block = Block(dynamics=like.dynamics, counts=like.counts, tries=like.tries)
+        block.success, block.worths, block.capped = like.success, like.worths, like.capped
+        block.exact = np.zeros_like(like.exact)
+        hopes = _NO_HOPES if more_tries is None else self._hopes(like.tries + more_tries)
+        return _solve(block, hopes)
 
     def _hopes(self, tries: Floats) -> Floats:
         if not self.explores:
-            return np.zeros(0)
+            return _NO_HOPES
         return np.asarray(self._optimism / (self._optimism + tries**_HOPE_POWER))
 
     def _typical(self, values: Floats, weights: Floats) -> float:
@@ -113,10 +119,10 @@ class TableModel(SkillModel):
         dies = np.array([event == DEATH for event in graph.events], np.bool_)[graph.edge_events]
         succeeds = np.array([*map(is_success, graph.events)], np.bool_)[graph.edge_events]
         is_exit = graph.targets == EXIT
-        worths = np.where(is_exit, np.where(dies, 0.0, 1.0), np.inf)
-        capped = is_exit & ~(dies | succeeds)
-        hopes = self._hopes(graph.tries) if is_optimistic else np.zeros(0)
-        return _solved(dynamics, graph.counts, worths, capped, graph.tries, hopes, 1.0)
+        block = Block(dynamics=dynamics, counts=graph.counts, tries=graph.tries, success=1.0)
+        block.worths = np.where(is_exit, np.where(dies, 0.0, 1.0), np.inf)
+        block.capped, block.exact = is_exit & ~(dies | succeeds), np.zeros_like(is_exit)
+        return _solve(block, self._hopes(graph.tries) if is_optimistic else _NO_HOPES)
 
     def _make_family(self, states: range) -> Family:
         return Family(self.transitions, states, self.horizon, self._priority, self._is_ambiguous)
@@ -130,17 +136,7 @@ class TableModel(SkillModel):
         return family, states - family.first, counts
 
 
-def _solved(
-    dynamics: Dynamics,
-    counts: Floats,
-    worths: Floats,
-    capped: Bools,
-    tries: Floats,
-    hopes: Floats,
-    success: float,
-) -> Block:
-    block = Block(dynamics=dynamics, counts=counts, worths=worths, capped=capped, success=success)
-    block.tries, block.hopes = tries, hopes
-    block.values = np.zeros(len(dynamics.queue))
+def _solve(block: Block, hopes: Floats) -> Block:
+    block.hopes, block.values = hopes, np.zeros(len(block.dynamics.queue))
     block.work = _MICROSECONDS_PER_BLOCK + entry_point(solve)(block) // _BACKUPS_PER_MICROSECOND
     return block

@@ -5,14 +5,13 @@ of the symbolic state to which its event leads:
 
     Q(x, a) = sum over edges of n d U / n(x, a)        V(x) = max over a of Q(x, a)
 
-    U = w               for an exit
+    U = w               for an exit, or an *exact* edge
     U = min(w, V(x'))   for an edge on which the operator goes on; w is infinite if it does no harm
     U = min(w, V(x))    for a *capped* edge
 
-So an operator counts on no gain from a side effect, which is for another operator to aim at. An
-exit is capped unless it brings the goal nearer. Under a coarse view it could otherwise seem to pay
-to undo the plan, only because the value after that is an average. An action that most likely
-amounts to another operator is capped for the first reason too.
+An edge is exact if w is the value of the one abstract state to which it leads. Any other worth is
+an average or an estimate, by which it could seem to pay to undo the plan. So the operator pays for
+the harm of such an edge, and counts on no gain from it.
 
 A learner is optimistic. It takes each action to succeed at once with a probability, its *hope*,
 that falls with the tries. Values are solved by sweeping backwards from V = 0, first in and first
@@ -58,6 +57,7 @@ class Block(Struct):
     counts: Floats  # by edge
     worths: Floats  # by edge
     capped: Bools  # by edge
+    exact: Bools  # by edge
     tries: Floats  # by pair
     hopes: Floats  # by pair; empty for none
     success: float  # the value after an immediate success
@@ -83,7 +83,9 @@ def action_value(block: Block, state: int, action: int, hope: float, repeats: bo
             target, worth = dynamics.targets[edge], block.worths[edge]
             weight = block.counts[edge] * dynamics.discounts[edge]
             total += block.counts[edge]
-            if not (block.capped[edge] or target == state):
+            if block.exact[edge]:
+                onward += weight * worth
+            elif not (block.capped[edge] or target == state):
                 onward += weight * (worth if target == EXIT else min(worth, block.values[target]))
             elif worth < value:
                 onward += weight * worth
