@@ -88,6 +88,8 @@ class Envelope:
         root, first = next(iter(choices.items()))
         self._base = min(distances.after(root, operator) for operator in first)
         self._room = budget.options - sum(map(len, choices.values()))
+        # Otherwise its values differ by how soon it happens to end beyond each state.
+        self._holds_every_plan = self._room > 0
         # Which states have read each one's value, and so must be solved again when it changes.
         self._readers, self._solving = defaultdict[State, set[State]](set), root
         self._stale = set(choices)
@@ -110,7 +112,7 @@ class Envelope:
         return [each for each in solved if each.operator in applicable or each.operator == running]
 
     def covers(self, state: State) -> bool:
-        return state in self.choices or self.distance(state) == 0
+        return (self._holds_every_plan and state in self.choices) or self.distance(state) == 0
 
     def value(self, state: State | None) -> float:
         if state is None:
