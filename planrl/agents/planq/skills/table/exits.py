@@ -99,7 +99,9 @@ class Exits:
         if others := [each for each in options if each.operator != self.operator]:
             switching, _, exact = self._value_after(group, after, others)
             going_on = np.maximum(going_on, switching * exact)
-        return Worths(going_on, exact=True)
+        # The cap binds only in a block that a learner solves again, where no edge is exact.
+        is_setback = self.cost_to_go.distance(after) > self.cost_to_go.distance(self.state)
+        return Worths(going_on, capped=is_setback, exact=True)
 
     def _of_side_effect_beyond_envelope(self, after: State) -> Worths:
         """With only distances to go by, it matters only if it leaves a success worth less."""
