@@ -11,6 +11,7 @@ import planrl
 from benchmarks.random_tasks.families import DEFAULT_FAMILIES, FAMILIES
 from benchmarks.random_tasks.scoring import numbered_tasks, score
 from planrl.planning import Text
+from tests.agents.planq.format_2_tasks import orchard_labelled
 from tests.agents.planq.worlds import Story, atoms, named_skills, simple_model
 
 MOVES = ((-1, 0), (1, 0), (0, -1), (0, 1))
@@ -266,3 +267,18 @@ def test_operators_that_can_end_in_several_ways_are_valued_by_each(family, numbe
     result = score(FAMILIES[family].generate(number), number, "view", [10_000])
     assert result.error is None
     assert result.gaps[0] <= 0.05, result
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_skill_does_not_wait_for_another_operators_effect_that_its_view_cannot_place(seed):
+    # The view is the way to one tree, so picking another that is underfoot looks like luck.
+    env, model = orchard_labelled()
+    agent = planrl.PlanQ(env, model, seed=seed).learn(1000)
+    for episode in range(20):
+        seen, _ = env.reset(seed=episode)
+        second_tree, steps, has_ended = np.flatnonzero(seen[1:])[1], 0, False
+        agent.reset()
+        while not has_ended and steps < 20:
+            seen, _, has_ended, _, _ = env.step(agent.act(seen))
+            steps += 1
+        assert steps == second_tree + 2

@@ -41,6 +41,7 @@ class Exits:
     state: State
     operator: int
     cost_to_go: CostToGo
+    is_learning: bool
 
     def worths(self) -> tuple[Floats, Bools, Bools]:
         """Return the fields of `Worths` for all the edges."""
@@ -51,7 +52,7 @@ class Exits:
         return worths, capped, exact
 
     def _of_group(self, group: int) -> Worths:
-        event, is_exit, _ = self.family.groups[group]
+        event, is_exit, edges = self.family.groups[group]
         after = self.cost_to_go.symbols.replay(self.state, event, self.operator)
         if after is None:  # The event is a death.
             return Worths(0.0)
@@ -61,6 +62,8 @@ class Exits:
             return self._of_impossible_event(group)
         worths, capped, exact = (self._of_exit if is_exit else self._of_side_effect)(group, after)
         if exact is not False:
+            # Where the view merges unlike states, what looks like chance may never come.
+            exact = exact & ~self.family.is_ambiguous[edges]
             charged = worths * math.exp(-_STRAYING_COST / self.cost_to_go.horizon)
             worths = np.where(exact, charged, worths)
         return Worths(worths, capped, exact)
@@ -90,6 +93,20 @@ class Exits:
         options = self.cost_to_go.options(after, running=self.operator)
         if not self.cost_to_go.covers(after):
             return self._of_side_effect_beyond_envelope(after)
+        worths, _, exact = self._value_of_going_on(group, after, options)
+        setback = self.cost_to_go.distance(after) - self.cost_to_go.distance(self.state)
+        if setback > TOLERANCE:
+            # The cap binds only in a block that a learner solves again, where no edge is exact.
+            return Worths(worths, True, exact)
+        if setback > -TOLERANCE:
+            # A learner seeks no change that the PDDL calls useless. A missing precondition then
+            # shows as failed attempts, and is repaired.
+            return Worths(worths, False, exact & (not self.is_learning))
+        # Another operator's progress is for that one to aim at: this view may not show where it is.
+        event = self.family.groups[group][0]
+        return Worths(worths, False, exact & (event[0].kind != Kind.OPERATOR))
+
+    def _value_of_going_on(self, group: int, after: State, options: list[Option]) -> Worths:
         if not options:
             return Worths(self.cost_to_go.value(after), exact=True)
         own = next((each.values for each in options if each.operator == self.operator), None)
@@ -99,9 +116,7 @@ class Exits:
         if others := [each for each in options if each.operator != self.operator]:
             switching, _, exact = self._value_after(group, after, others)
             going_on = np.maximum(going_on, switching * exact)
-        # The cap binds only in a block that a learner solves again, where no edge is exact.
-        is_setback = self.cost_to_go.distance(after) > self.cost_to_go.distance(self.state)
-        return Worths(going_on, capped=is_setback, exact=True)
+        return Worths(going_on, exact=True)
 
     def _of_side_effect_beyond_envelope(self, after: State) -> Worths:
         """With only distances to go by, it matters only if it leaves a success worth less."""

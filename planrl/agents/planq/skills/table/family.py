@@ -57,6 +57,8 @@ class Family:
             queue=np.zeros(count, np.int64),
             queued=np.zeros(count, np.bool_),
         )
+        self.is_ambiguous = ambiguous[first + sources]
+        """By edge: whether its state's outcomes vary, under a view that merges unlike states."""
         self._group_codes = 2 * graph.edge_events[edges] + is_exit
         self.handovers = functools.cache(self._handovers)
 
@@ -77,7 +79,7 @@ class Family:
         states = pairs // dynamics.action_count
         may_stay = np.bincount(pairs, dynamics.targets == states)[pairs[edges]] > 0
         is_likely = 2.1 * counts[edges] > np.bincount(pairs, counts)[pairs[edges]]
-        return np.asarray(may_stay | is_likely | dynamics.is_ambiguous[states[edges]])
+        return np.asarray(may_stay | is_likely | self.is_ambiguous[edges])
 
     def _handovers(self, group: int, name: int, next_name: int, first: int, end: int) -> Handovers:
         """Say in which states, `first` up to `end`, the next operator has begun after a group."""

@@ -73,7 +73,8 @@ class TableModel(SkillModel):
         present = symbols.context(state) & self.transitions.pooling.conditions
         counts, tries = self.transitions.pooling.pooled(present)
         counts, tries = counts[family.edges], tries[family.pairs]
-        worths, capped, exact = Exits(family, counts, state, operator, cost_to_go).worths()
+        exits = Exits(family, counts, state, operator, cost_to_go, self.explores)
+        worths, capped, exact = exits.worths()
         # Exits whose values differ by less than the tolerance give the same block.
         rounded = np.rint(np.log(np.append(worths, success) + 1e-300) * (self.horizon / TOLERANCE))
         key = own_class, present, rounded.tobytes(), capped.tobytes(), exact.tobytes()

@@ -2,7 +2,7 @@
 
 Each pair of an abstract state and an action has *conditions*, and a step of it counts wherever the
 context agrees with that step's on them. They are those that the PDDL gives for the pair's events,
-and any other names that its outcome is seen to depend on, such as that of a gate being open.
+and any other atoms that its outcome is seen to depend on, such as a gate being open.
 """
 
 import functools
@@ -32,7 +32,11 @@ class Steps(NamedTuple):
 
 
 class Pooling:
-    """`edge_pairs` and `edge_events` give each edge's pair and its position in `events`."""
+    """`edge_pairs` and `edge_events` give each edge's pair and its position in `events`.
+
+    `operator_names` are never learned as conditions. Which operators apply tells where the agent
+    is, and it is for the view to say which places are alike.
+    """
 
     def __init__(
         self,
@@ -42,6 +46,7 @@ class Pooling:
         events: list[Event],
         pair_count: int,
         experience: TableExperience,
+        operator_names: Ints,
     ) -> None:
         self._steps, self._edge_pairs, self._pair_count = steps, edge_pairs, pair_count
         self._experience = experience
@@ -52,7 +57,7 @@ class Pooling:
         edges, positions = positions_in(starts, edge_events)
         names = np.array([name for names in by_event for name in names], np.int64)
         self._ask(edge_pairs[edges], names[positions])
-        pairs, learned = self._telling_names()
+        pairs, learned = self._telling_names(operator_names)
         if len(pairs):
             self._ask(np.append(edge_pairs[edges], pairs), np.append(names[positions], learned))
         self.conditions = frozenset(self._names.tolist())
@@ -70,7 +75,7 @@ class Pooling:
         contexts = self._steps.contexts[self._rows]
         self._was_present = self._experience.are_in(self._names[self._asked], contexts)
 
-    def _telling_names(self) -> tuple[Ints, Ints]:
+    def _telling_names(self, excluded: Ints) -> tuple[Ints, Ints]:
         """Return the pairs whose outcome depends on a name besides their conditions, and the names.
 
         A *cell* holds the steps of one pair that agree on its conditions. The name that best splits
@@ -87,7 +92,8 @@ class Pooling:
         if not len(rows):
             return rows, rows
         found, names = self._experience.names_in(steps.contexts[rows])
-        names, numbers = np.unique(names, return_inverse=True)
+        is_atom = ~np.isin(names, excluded)
+        found, (names, numbers) = found[is_atom], np.unique(names[is_atom], return_inverse=True)
         codes = cells * len(self._edge_pairs) + steps.edges[rows]
         _, firsts, outcomes = np.unique(codes, return_index=True, return_inverse=True)
         tries, count = steps.tries[rows], max(len(names), 1)

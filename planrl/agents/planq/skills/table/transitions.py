@@ -113,8 +113,9 @@ class Transitions:
         self.is_noisy = np.bincount(self.pairs, is_noisy, pair_count) > 0
         contexts, counts = steps[:, column.CONTEXT], amounts[:, column.COUNT]
         by_row = Steps(pairs, edges, contexts, counts, amounts[:, column.DISTINCT])
+        names = self.rows.entries[0][:, column.NAME]
         self.pooling = Pooling(
-            by_row, self.pairs, self.edge_events, self.events, pair_count, self._experience
+            by_row, self.pairs, self.edge_events, self.events, pair_count, self._experience, names
         )
         self.counts, self.tries = self.pooling.counts, self.pooling.tries
         # Several outcomes in one context are chance. In different ones the PDDL may explain them.
