@@ -15,7 +15,7 @@ from planrl.agents.planq.execution.planner import no_plan_error
 from planrl.agents.planq.execution.prices import Snapshot
 from planrl.agents.planq.execution.value_function import Question, ValueFunction
 from planrl.agents.planq.loop import Loop
-from planrl.agents.planq.skills.interface import DEFAULT_DEADLINE, UNKNOWN, Attempt
+from planrl.agents.planq.skills.interface import DEADLINE_FACTOR, DEFAULT_DEADLINE, UNKNOWN, Attempt
 from planrl.agents.planq.skills.stepping import random_action
 from planrl.agents.planq.transition import IDLE
 from planrl.agents.planq.valuation import Tasks, Valuation
@@ -27,8 +27,8 @@ from planrl.domains.masks import Mask, apply_mask, forbids
 from planrl.domains.simulator import Simulator, step
 from planrl.jit import Floats, entry_point
 
-# An attempt is overdue after so many steps without progress, plus this many times its mean cost.
-_SLACK_STEPS, _DEADLINE_FACTOR = 50, 5
+# Each deadline of an attempt is so many steps later than its mean cost alone would make it.
+_SLACK_STEPS = 50
 # A step that lowers the cost-to-go by more than this many steps was not foreseen.
 _LARGEST_FORESEEN_GAIN = 1.5
 _UNTOLD = Step()
@@ -147,7 +147,7 @@ class GreedyActor(Actor):
             self._check_solvable(values)
         attempt = executor.attempt
         if attempt.steps == 0 and attempt.operator != IDLE:
-            attempt.deadline = self._patience(values, attempt)
+            attempt.deadline = self._steps_allowed(values, attempt)
             self._last_value = self._best_value = 0.0
         elif attempt.operator != IDLE and executor.has_choice:
             self._reconsider(values)
@@ -163,7 +163,7 @@ class GreedyActor(Actor):
                 return
         executor.reconsider(values)
         if executor.attempt is not attempt:
-            executor.attempt.deadline = self._patience(values, executor.attempt)
+            executor.attempt.deadline = self._steps_allowed(values, executor.attempt)
             self._last_value = self._best_value = 0.0
 
     def _extend_deadline(self, values: ValueFunction) -> None:
@@ -174,13 +174,13 @@ class GreedyActor(Actor):
             cost = values.policy_of(attempt.operator).cost(attempt.operator)
             value = 0.0 if cost == UNKNOWN else math.exp(-cost / values.snapshot.horizon)
             if value > self._best_value:
-                attempt.deadline = attempt.steps + self._patience(values, attempt)
+                attempt.deadline = attempt.steps + self._steps_allowed(values, attempt)
                 self._best_value = value
 
-    def _patience(self, values: ValueFunction, attempt: Attempt) -> int:
+    def _steps_allowed(self, values: ValueFunction, attempt: Attempt) -> int:
         record = values.prices.record(attempt.operator)
         mean = record.mean_success_cost() if record else 0.0
-        return int(_SLACK_STEPS + _DEADLINE_FACTOR * mean) if mean else DEFAULT_DEADLINE
+        return int(_SLACK_STEPS + DEADLINE_FACTOR * mean) if mean else DEFAULT_DEADLINE
 
     def _check_solvable(self, values: ValueFunction) -> None:
         """No plan from a start is a fault in the model, unless objects or numbers may change."""

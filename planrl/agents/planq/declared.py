@@ -4,7 +4,7 @@ class Visits(DeclaredStruct):
     counts: Ints
     total: int
 
-    FIELDS = {"counts": Field("operator", least=0), "total": Field()}
+    FIELDS = {"counts": Field("operators", least=0), "total": Field()}
 """
 
 from collections.abc import Mapping

@@ -12,7 +12,13 @@ from planrl.agents.planq.execution.flicker import FlickerFilter
 from planrl.agents.planq.execution.prices import Snapshot, key_of
 from planrl.agents.planq.execution.records import Record, Records
 from planrl.agents.planq.schedule import SolvingSchedule
-from planrl.agents.planq.skills.interface import DEFAULT_DEADLINE, Attempt, Context, Skill
+from planrl.agents.planq.skills.interface import (
+    DEADLINE_FACTOR,
+    DEFAULT_DEADLINE,
+    Attempt,
+    Context,
+    Skill,
+)
 from planrl.agents.planq.skills.stepping import random_action, take_step
 from planrl.agents.planq.symbols.events import DEATH, NOTHING, SUCCESS
 from planrl.agents.planq.symbols.graph import State
@@ -24,8 +30,6 @@ from planrl.domains.simulator import reset
 from planrl.errors import InputError
 from planrl.jit import entry_point
 
-# An attempt is cut off after this many times its operator's mean cost, if that is past the default.
-_DEADLINE_FACTOR = 5
 # An episode's time limit counts against an operator that has had this many times its mean cost.
 _BLAMED_FACTOR = 2
 
@@ -144,7 +148,7 @@ class Loop:
             executor.restart(self.valuation.current())
         attempt = executor.attempt
         if attempt.operator != IDLE and (record := self._record_of(attempt.operator)):
-            deadline = int(_DEADLINE_FACTOR * record.mean_success_cost())
+            deadline = int(DEADLINE_FACTOR * record.mean_success_cost())
             attempt.deadline = max(DEFAULT_DEADLINE, deadline)
 
     def _step(self, most_steps: int, progress: float) -> None:

@@ -121,7 +121,8 @@ class Records(dict[OperatorKey, Record]):
             record = Record(**{**fields, "weights": weights, "costs": costs})
             numbers = [*weights.values(), *costs.values(), *dataclasses.astuple(record)[3:]]
             are_sums = all(0 <= number < math.inf for number in numbers)
-            if not (are_sums and record.attempts > 0 and record.weight > 0):
+            is_counted = isinstance(record.attempts, int) and record.attempts > 0
+            if not (are_sums and is_counted and record.weight > 0):
                 raise ValueError(fields)
             records[int(schema), None if args is None else tuple(map(str, args))] = record
         return records

@@ -35,6 +35,8 @@ UNKNOWN = -1.0
 
 DEFAULT_DEADLINE = 1000
 """The steps that an attempt gets if nothing is known of its operator."""
+DEADLINE_FACTOR = 5
+"""An attempt is overdue once it has taken this many times what was expected of it."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from planrl.agents.planq.declared import DeclaredStruct, Field
-from planrl.agents.planq.skills.interface import Attempt, Values
+from planrl.agents.planq.skills.interface import DEADLINE_FACTOR, Attempt, Values
 from planrl.agents.planq.skills.stepping import take_step
 from planrl.agents.planq.skills.table.choice import Chooser, best_known_action, block_for
 from planrl.agents.planq.skills.table.model import TableModel
@@ -21,8 +21,6 @@ from planrl.jit import Floats, entry_point, kernel
 
 # An attempt explores for this many steps beyond those that it is expected to need.
 _EXPLORING_STEPS = 50
-# The best known way has failed once it has taken this many times its expected steps.
-_DEADLINE_FACTOR = 5
 # Each step pays for so many microseconds of solving a block again, and so many can be saved up.
 _WORK_PER_STEP, _MOST_CREDIT = 4, 20_000
 # An action counts as exploration if its hope is worth more than this share of its cost.
@@ -74,7 +72,7 @@ class Explorer(DeclaredStruct):
             if expected < math.inf:
                 self.explores = attempt.explored = False
                 self._values = None
-                attempt.deadline = attempt.steps + int(_DEADLINE_FACTOR * (expected + 1))
+                attempt.deadline = attempt.steps + int(DEADLINE_FACTOR * (expected + 1))
         if attempt.values is not self._values:
             self.take_up(attempt, _NO_TRIES)
         last_step = self.explores_until if attempt.steps < self.explores_until else attempt.deadline
