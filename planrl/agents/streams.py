@@ -4,7 +4,7 @@ import reprlib
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -45,6 +45,9 @@ class PredictState:
     def __init__(self, owner: object) -> None:
         self.owner = owner
         self.streams: list[Stream] = []
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("the state of `predict` cannot be copied or pickled; pass it back as it is")
 
 
 class PredictStates(threading.local):

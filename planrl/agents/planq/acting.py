@@ -10,7 +10,6 @@ from planrl.agents.choice import best_action
 from planrl.agents.planq.engine import Actor, PlanningEffort
 from planrl.agents.planq.episodes import ResetDetector, may_have_ended_episode
 from planrl.agents.planq.execution.executor import Executor, Step
-from planrl.agents.planq.execution.flicker import FlickerFilter
 from planrl.agents.planq.execution.planner import no_plan_error
 from planrl.agents.planq.execution.prices import Snapshot
 from planrl.agents.planq.execution.value_function import Question, ValueFunction
@@ -24,7 +23,9 @@ from planrl.agents.symbolic.renumbering import ABSENT, Renumbering
 from planrl.agents.symbolic.roster import Roster
 from planrl.agents.symbolic.symbolic_state import update_symbolic_state
 from planrl.domains.masks import Mask, apply_mask, forbids
+from planrl.domains.shapes import OBSERVATION_SHAPE, observed_shape
 from planrl.domains.simulator import Simulator, step
+from planrl.errors import InputError
 from planrl.jit import Floats, entry_point
 
 # Each deadline of an attempt is so many steps later than its mean cost alone would make it.
@@ -51,6 +52,7 @@ class GreedyActor(Actor):
         self._mask = Mask(len(self._agent.actions))
         self._asked: GreedyActor | None = None  # answers `values` and `plan`
         self._last_action: int | None = None
+        self._lost_goal: set[int] = set()  # the actions that have done so in this episode
         self._has_read = False  # the simulator's present observation
         self._begin_on(loop.observer)
 
@@ -65,6 +67,8 @@ class GreedyActor(Actor):
             if not self._is_told:
                 outlasts = self._executor.outlasts
                 self._is_new_episode |= self._detector.is_new_episode(observation, outlasts)
+            if self._is_new_episode:
+                self._check_shape(observation)
             self._observer.show(observation)
             self._read()
             self._decide(self._is_told)
@@ -104,7 +108,7 @@ class GreedyActor(Actor):
         observer.roster = Roster(
             capacities, like.roster.seating(), dict(loop.observer.roster.seats)
         )
-        self._executor = Executor(observer, FlickerFilter(loop.executor.flicker.losses, False))
+        self._executor = Executor(observer, loop.executor.flicker.losses, is_learning=False)
         self._valuation = Valuation(observer, self._tasks, self._effort, not self._is_query)
         observer.on_reground, observer.on_renaming = self._on_reground, self._valuation.invalidate
         is_learners_task = like.operators is loop.observer.operators
@@ -123,6 +127,11 @@ class GreedyActor(Actor):
             self._valuation.adopt(snapshot)
             self._executor.decision = None
 
+    def _check_shape(self, observation: Any) -> None:
+        expected = self._loop.context.observation_shape
+        if expected and (found := observed_shape(observation)) != expected:
+            raise InputError(f"the agent needs {OBSERVATION_SHAPE} {expected}, but got {found}")
+
     def _read(self) -> None:
         symbolic = self._observer.symbolic
         if self._is_new_episode:
@@ -134,7 +143,10 @@ class GreedyActor(Actor):
         executor, values, state = self._executor, self._valuation.current(), self._executor.state
         if not self._is_new_episode:
             self._extend_deadline(values)
+            was_at_goal = executor.is_at_goal
             result = executor.after_step(values, _UNTOLD).result
+            if was_at_goal and not executor.is_at_goal and self._last_action is not None:
+                self._lost_goal.add(self._last_action)
             if result and not is_told:
                 event = values.symbols.explain(state, result.end)
                 self._is_new_episode = may_have_ended_episode(result, event)
@@ -142,7 +154,8 @@ class GreedyActor(Actor):
             for policy in values.policies:
                 policy.begin_episode()
             executor.begin_episode(values)
-            self._is_new_episode = False
+        if self._is_new_episode or self._observer.labeller.goal_changed:
+            self._is_new_episode, self._lost_goal = False, set()
         if self._observer.labeller.goal_changed:
             self._check_solvable(values)
         attempt = executor.attempt
@@ -180,7 +193,10 @@ class GreedyActor(Actor):
     def _steps_allowed(self, values: ValueFunction, attempt: Attempt) -> int:
         record = values.prices.record(attempt.operator)
         mean = record.mean_success_cost() if record else 0.0
-        return int(_SLACK_STEPS + DEADLINE_FACTOR * mean) if mean else DEFAULT_DEADLINE
+        policy, steps = values.policy_of(attempt.operator), int(DEADLINE_FACTOR * mean)
+        # An early deadline is safe only if the skill can show progress, and so earn another.
+        shows_progress = policy.foresees or policy.cost(attempt.operator) != UNKNOWN
+        return steps + _SLACK_STEPS if mean and shows_progress else max(steps, DEFAULT_DEADLINE)
 
     def _check_solvable(self, values: ValueFunction) -> None:
         """No plan from a start is a fault in the model, unless objects or numbers may change."""
@@ -201,15 +217,23 @@ class GreedyActor(Actor):
             attempt.steps += 1
             attempt.cost += 1.0
             self._last_action = action
-        elif self._last_action is None or self._executor.is_dead_end:
+        elif self._executor.is_dead_end:
             action = random_action(self._agent, self._observer, self._rng)
         else:
-            # At the goal the last action is kept up, since the label may have spoken too soon.
-            action = self._last_action
+            action = self._last_action = self._action_at_goal()
         if mask is not None and mask.is_given and forbids(mask, action):
             apply_mask(scores := self._scores(action), mask)
             return best_action(scores, self._rng)
         return action
+
+    def _action_at_goal(self) -> int:
+        """Keep up the last action, as the label may have spoken too soon, unless that undoes it."""
+        count, last = len(self._agent.actions), self._last_action
+        if last is None:
+            return random_action(self._agent, self._observer, self._rng)
+        if last not in self._lost_goal or len(self._lost_goal) >= count:
+            return last
+        return best_action(np.isin(np.arange(count), [*self._lost_goal]) * -1.0, self._rng)
 
     def _scores(self, action: int) -> Floats:
         """Return the scores by which `action` has just been chosen, or else 1 for it alone."""

@@ -27,6 +27,7 @@ from planrl.agents.planq.valuation import ActingTasks, remembered_tasks
 from planrl.agents.symbolic.grounded import GroundModel
 from planrl.agents.symbolic.scope import to_json
 from planrl.agents.symbolic.symbolic_state import update_symbolic_state
+from planrl.domains.shapes import OBSERVATION_SHAPE, declared_shape
 from planrl.jit import Bools, Floats
 
 
@@ -50,7 +51,9 @@ class DefaultEngine(Engine):
             scale=self.scale,
             rng=agent.rng,
         )
-        context = Context(agent, observer, self.scale, stepper)
+        shape = ground.shape.get(OBSERVATION_SHAPE)
+        is_declared = shape == declared_shape(agent.env.observation_space)
+        context = Context(agent, observer, self.scale, stepper, shape if is_declared else None)
         self.skills = build_skills(model, context, lambda names: make_table(names, context))
         self.domain_learner = make_domain_learner(context, self.skills)
         starts = EpisodeStarts(ground.starts)

@@ -1,7 +1,7 @@
 """The one rule by which a plain `act` loop guesses that a new episode has begun.
 
-A caller who uses `reset` or `predict` is never guessed at. For any other, a new episode has begun
-when a reset explains the observation and a step does not:
+Guessing stops at the first `reset`, or `predict` with a true `episode_start`. Until then, a new
+episode has begun when a reset explains the observation and a step does not:
 
 - the plan's last operator has stopped, so the goal may have been reached unseen;
 - an operator has failed by a change that no operator explains;

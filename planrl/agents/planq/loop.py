@@ -8,7 +8,6 @@ from planrl.agents.planq.domain_learner import Domain, DomainLearner
 from planrl.agents.planq.engine import PlanningEffort
 from planrl.agents.planq.episodes import EpisodeStarts
 from planrl.agents.planq.execution.executor import Executor, Step
-from planrl.agents.planq.execution.flicker import FlickerFilter
 from planrl.agents.planq.execution.prices import Snapshot, key_of
 from planrl.agents.planq.execution.records import Record, Records
 from planrl.agents.planq.schedule import SolvingSchedule
@@ -52,7 +51,7 @@ class Loop:
 
         # What is learned, besides the skills.
         self.attempts, self.records = Attempts(observer.operators), Records()
-        self.executor = Executor(observer, FlickerFilter({}, learns=True))
+        self.executor = Executor(observer, {}, is_learning=True)
 
         # What is derived from that.
         self.effort, self.schedule = PlanningEffort(), SolvingSchedule()
@@ -75,8 +74,8 @@ class Loop:
             try:
                 self._step(end - simulator.steps, min(1.0, simulator.steps / total))
             except Exception:
-                # The user's functions need not work where their operator's preconditions are false.
-                if not self.executor.flicker.gives_up_trial():
+                # Controllers and views need not work where a precondition is false.
+                if self.stepper.is_unfinished or not self.executor.flicker.give_up_trial():
                     raise
                 simulator.running = False
 
@@ -134,7 +133,7 @@ class Loop:
         if domain := self.domain_learner.review():
             self.adopt(domain)
         discoveries = sum([skill.discoveries() for skill in self.skills]) + len(self.records)
-        if self.schedule.is_due(now, discoveries, self.valuation.current()):
+        if self.schedule.begin_if_due(now, discoveries, self.valuation.current()):
             self.valuation.adopt(self.snapshot(explores=True))
             values = self.valuation.current()
             if not executor.is_dead_end:
@@ -209,7 +208,8 @@ class Loop:
             attempt.cost += stepper.total_cost - cost
             tried_action = stepper.action if skill.tries_every_action else None
         terminated = simulator.terminated
-        return Step(terminated, not (terminated or simulator.running), stepper.won, tried_action)
+        truncated = not (terminated or simulator.running)
+        return Step(terminated, truncated, stepper.won, tried_action, stepper.cost)
 
     def _count_for_report(self, result: AttemptResult) -> None:
         executor, operator, ending = self.executor, result.operator, result.ending
@@ -221,8 +221,7 @@ class Loop:
             result.steps,
             not result.explored,
         )
-        is_at_goal = executor.attempt.operator == IDLE and not executor.is_dead_end
-        if ending == Ending.ACHIEVED and is_at_goal and self.simulator.running:
+        if ending == Ending.ACHIEVED and executor.is_at_goal and self.simulator.running:
             self.attempts.idle_episodes[0] += 1
 
     def _record(self, result: AttemptResult, step: Step) -> None:

@@ -25,8 +25,8 @@ class SolvingSchedule:
     is_forced: bool = False  # the domain has changed
     is_refuted: bool = False  # an attempt has followed the values, and run out of time
 
-    def is_due(self, now: int, discoveries: int, values: ValueFunction) -> bool:
-        """Tell whether to solve afresh now, and if so take it that this is done."""
+    def begin_if_due(self, now: int, discoveries: int, values: ValueFunction) -> bool:
+        """Begin a new period if the values are due to be solved afresh. Return whether they are."""
         waited = now - self.solved_at
         growth = _QUIET_GROWTH if discoveries == self.discoveries else _GROWTH
         if not self.is_forced:

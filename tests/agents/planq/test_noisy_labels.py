@@ -88,3 +88,69 @@ def test_an_atom_that_a_skill_does_not_need_does_not_restart_it():
     agent = grasping_agent(Ramp(), precondition="(and)").learn(1000)
     # Two steps raise the force, and eight close the gripper.
     assert planrl.evaluate(agent, episodes=50).lengths.tolist() == [10] * 50
+
+
+class Road(gymnasium.Env):
+    """An observation is (place, clock). The light is red at 5 and 6, and action 1 drives."""
+
+    observation_space = gymnasium.spaces.MultiDiscrete([13, 7])
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, is_fatal):
+        self.is_fatal = is_fatal
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = self.clock = 0
+        return (0, 0), {}
+
+    def step(self, action):
+        runs_light = bool(action and self.clock >= 5)
+        crashes = runs_light and self.is_fatal
+        self.place, self.clock = self.place + int(action and not crashes), (self.clock + 1) % 7
+        reward = -21.0 if runs_light and not crashes else -1.0
+        return (self.place, self.clock), reward, crashes or self.place == 12, False, {}
+
+
+@pytest.mark.parametrize("is_fatal", [False, True])
+@pytest.mark.parametrize(
+    "functions",
+    [
+        {"skills": {"wait": lambda seen, args: 0, "drive": lambda seen, args: 1}},
+        {
+            "abstraction": {
+                "wait": lambda seen, args: seen[1:],
+                "drive": lambda seen, args: seen[:1],
+            }
+        },
+    ],
+    ids=["controllers", "tables"],
+)
+def test_a_short_loss_is_obeyed_if_going_on_does_harm(functions, is_fatal):
+    model = simple_model(
+        "(:action wait :effect (green)) (:action drive :precondition (green) :effect (there))",
+        lambda seen: atoms(green=seen[1] < 5, there=seen[0] == 12),
+        goal="(there)",
+        predicates="(green) (there)",
+        **functions,
+    )
+    agent = planrl.PlanQ(TimeLimit(Road(is_fatal), 60), model, seed=0).learn(3000)
+    # There are 12 steps of driving, and two waits of two steps.
+    assert planrl.evaluate(agent, episodes=1).mean_return == -16
+    assert not agent.report().flickering
+
+
+def test_an_error_of_the_environment_comes_through_even_in_a_trial():
+    agent = grasping_agent()
+    step, failures = agent.env.unwrapped.see, []
+
+    def see():
+        if agent.engine.loop.executor.flicker.is_trial and not failures:
+            failures.append(ConnectionError())
+            raise failures[0]
+        return step()
+
+    agent.env.unwrapped.see = see
+    with pytest.raises(ConnectionError):
+        agent.learn(1000)
+    assert list(agent.learn(1000).report().flickering) == ["above"]

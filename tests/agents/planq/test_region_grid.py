@@ -92,11 +92,17 @@ def test_the_adjacency_encoding_learns():
     assert planq("--nr", 30, "--encoding", "adjacency")["optimality"] > 0.99
 
 
-@pytest.mark.parametrize("options", [["--agent", "q"], ["--agent", "hsmq"], ["--no-abstraction"]])
-def test_the_rivals_learn_a_small_grid_but_need_more_steps_for_a_larger(options):
-    small = planq("--nr", 3, *options)
-    assert small["optimality"] > 0.9
-    assert planq("--nr", 8, "--steps", small["steps"] // 4, *options)["optimality"] < 0.6
+@pytest.mark.parametrize(
+    ("options", "enough", "too_few"),
+    [
+        (["--agent", "q"], 2_430_000, 607_500),
+        (["--agent", "hsmq"], 152_400, 38_100),
+        (["--no-abstraction"], 121_500, 121_500),
+    ],
+)
+def test_the_rivals_learn_a_small_grid_but_need_more_steps_for_a_larger(options, enough, too_few):
+    assert planq("--nr", 3, "--steps", enough, *options)["optimality"] > 0.9
+    assert planq("--nr", 8, "--steps", too_few, *options)["optimality"] < 0.6
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ Choices = dict[State, list[int]]
 """The operators to compare in each state of an envelope. The root comes first."""
 
 
-class Budget(NamedTuple):
+class EnvelopeLimits(NamedTuple):
     options: int  # that an envelope may hold; those that it is given are solved in any case
     solves: float  # of options, after which no further pass begins
 
@@ -80,28 +80,31 @@ class Envelope:
         prices: Prices,
         policy_of: Callable[[int], Policy],
         horizon: float,
-        budget: Budget,
+        limits: EnvelopeLimits,
     ) -> None:
         self.symbols, self.horizon, self.distance = distances.symbols, horizon, distances.of
         self._distances, self._prices, self._policy_of = distances, prices, policy_of
         self.choices, self._options = choices, dict[State, list[Option]]()
         root, first = next(iter(choices.items()))
         self._base = min(distances.after(root, operator) for operator in first)
-        self._room = budget.options - sum(map(len, choices.values()))
+        self._room = limits.options - sum(map(len, choices.values()))
         # Otherwise its values differ by how soon it happens to end beyond each state.
         self._holds_every_plan = self._room > 0
         # Which states have read each one's value, and so must be solved again when it changes.
         self._readers, self._solving = defaultdict[State, set[State]](set), root
         self._stale = set(choices)
-        self.solves = 0
+        self._first, self._most_solves, self.solves = (root, len(first)), limits.solves, 0
+
+    def solve(self) -> list[Option]:
+        """Solve every state, and return the options of the operators that the root was given."""
         for _ in range(_MOST_PASSES):
-            for state in sorted(choices, key=distances.of):
+            for state in sorted(self.choices, key=self.distance):
                 if state in self._stale:
-                    self._solve(state)
-            if not self._stale or self.solves >= budget.solves:
+                    self._solve_state(state)
+            if not self._stale or self.solves >= self._most_solves:
                 break
-        self.first_options = self._options[root][: len(first)]
-        """Those of the operators that the root was given."""
+        root, count = self._first
+        return self._options[root][:count]
 
     def options(self, state: State, running: int = IDLE) -> list[Option]:
         applicable = self.symbols.applicable(state)
@@ -161,7 +164,7 @@ class Envelope:
             self._room -= len(added)
             self._stale.add(state)
 
-    def _solve(self, state: State) -> None:
+    def _solve_state(self, state: State) -> None:
         self._stale.remove(state)
         self._solving = state
         options = [self._option(state, operator) for operator in self.choices[state]]

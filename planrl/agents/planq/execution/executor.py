@@ -9,7 +9,7 @@ import numpy as np
 from planrl.agents.planq.cost_scale import TOLERANCE
 from planrl.agents.planq.execution.choosing import best_option, choose, may_run
 from planrl.agents.planq.execution.corrections import Corrections
-from planrl.agents.planq.execution.flicker import FlickerFilter
+from planrl.agents.planq.execution.flicker import FlickerFilter, Losses
 from planrl.agents.planq.execution.routes import Hint
 from planrl.agents.planq.execution.value_function import (
     FULL_ALLOWANCE,
@@ -43,7 +43,9 @@ class Step(NamedTuple):
     terminated: bool = False
     truncated: bool = False
     won: bool = False
-    action: int | None = None  # for the evidence of flicker
+    # For the evidence of flicker.
+    action: int | None = None
+    cost: float = 0.0
 
 
 class Verdict(NamedTuple):
@@ -63,8 +65,9 @@ class Executor:
         *("is_dead_end", "is_experiment", "rest", "route", "looks"),
     )
 
-    def __init__(self, observer: Observer, flicker: FlickerFilter) -> None:
-        self.observer, self.flicker = observer, flicker
+    def __init__(self, observer: Observer, losses: dict[str, Losses], is_learning: bool) -> None:
+        self.observer, self._is_learning = observer, is_learning
+        self.flicker = FlickerFilter(losses, is_learning)
         self._symbolic, self._labeller = observer.symbolic, observer.labeller
         self.attempt = Attempt(IDLE)
         self.corrections = Corrections()
@@ -113,7 +116,9 @@ class Executor:
         may_be_flicker = operator != IDLE and not (is_cut_short or is_new_goal)
         may_be_flicker &= status != SUCCEEDED
         if self.flicker.lost:
-            has_returned = self.flicker.wait(state, status == SUCCEEDED)
+            has_returned = self.flicker.wait(
+                state, status == SUCCEEDED, self._relative_cost(values, step)
+            )
             if has_returned is None and may_be_flicker:
                 return self._ignore_flicker()
             self.flicker.forget()
@@ -135,7 +140,7 @@ class Executor:
         hint, running = self._hint(status, is_planned), operator if may_go_on else IDLE
         decision, option = self._choose(values, state, hint, allowance, running)
         goes_on = may_go_on and (option.operator == operator if option else self.is_dead_end)
-        if may_be_flicker and not goes_on and self._is_flicker(values, state, status, step):
+        if may_be_flicker and not goes_on and self._note_loss(values, state, status, step):
             return self._ignore_flicker()
 
         setback = 0.0 if is_planned else self._setback(decision, option, status, goes_on)
@@ -206,6 +211,10 @@ class Executor:
         return self._observed if self.flicker.is_trial else self.state
 
     @property
+    def is_at_goal(self) -> bool:
+        return self.attempt.operator == IDLE and not self.is_dead_end
+
+    @property
     def has_choice(self) -> bool:
         return self.decision is not None and len(self.decision.options) > 1
 
@@ -240,8 +249,8 @@ class Executor:
         status = entry_point(outcome)(self._symbolic, self.attempt.operator, step.terminated)
         return INTERRUPTED if step.won and status == FAILED else status
 
-    def _is_flicker(self, values: ValueFunction, observed: State, status: int, step: Step) -> bool:
-        """Ask about the atoms whose change has ended the attempt, or made another option better."""
+    def _note_loss(self, values: ValueFunction, observed: State, status: int, step: Step) -> bool:
+        """Note the atoms whose change would end the attempt. Return true if it is to be ignored."""
         true, false = values.symbols.graph.preconditions(self.attempt.operator)
         changed = self.state.atoms ^ observed.atoms
         if status == FAILED:
@@ -250,7 +259,13 @@ class Executor:
             return False  # Its invariant says that atoms may come and go on the way.
         else:
             lost = self.state.atoms - observed.atoms - true
-        return self.flicker.ignores(values.symbols, self.state, observed, lost, step.action)
+        return self.flicker.begin_ignoring(values.symbols, self.state, observed, lost, step.action)
+
+    def _relative_cost(self, values: ValueFunction, step: Step) -> float:
+        """Return a step's cost over the mean of the attempt's others. A death is a horizon."""
+        usual = (self.attempt.cost - step.cost) / max(self.attempt.steps - 1, 1)
+        has_died = step.terminated and not step.won
+        return (step.cost + values.snapshot.horizon * has_died) / max(usual, 1.0)
 
     def _ignore_flicker(self) -> Verdict:
         """Hide the loss from the skills too, unless it may well be real."""
@@ -343,6 +358,8 @@ class Executor:
         self.is_dead_end = option is None and distances.of(state) > 0
         if option is None:
             self.rest, self.route = 0.0, None
+            if not self.is_dead_end:
+                self.corrections.successes.clear()  # To reach the goal again is no circle.
         else:
             self.attempt.values = option.values
             self.rest = distances.after(state, option.operator)
@@ -358,7 +375,7 @@ class Executor:
         if not startable:
             return IDLE
         operator = min(startable, key=lambda each: looks[observer.operator(each)])
-        if self.flicker.learns and looks[observer.operator(operator)] >= _MOST_LOOKS:
+        if self._is_learning and looks[observer.operator(operator)] >= _MOST_LOOKS:
             return IDLE
         looks[observer.operator(operator)] += 1
         return operator

@@ -1,9 +1,9 @@
 """Keeps an attempt going while an atom that it needs flickers, as under sensor noise.
 
-The loss of an atom is an event like any other. If no operator explains it and the atom usually
-comes straight back, it costs next to nothing, and so is no reason to end the attempt. Whether it
-comes back shows only if the attempt goes on, since the next operator may undo it for good. So a
-learner tries ignoring such a loss, about log2(n) times in n, and keeps the evidence by predicate.
+The loss of an atom is an event like any other. If no operator explains it, the atom usually comes
+straight back and going on without it does no harm, it is no reason to end the attempt. All that
+shows only if the attempt goes on, since the next operator may undo it for good. So a learner tries
+ignoring such a loss, about log2(n) times in n, and keeps the evidence by predicate.
 A skill that could learn to fetch the atom back repeats its last action during such a trial.
 """
 
@@ -19,6 +19,8 @@ _LEAST_LOSSES = _LEAST_RETURNS = 3
 _LOSSES_PER_RETURN = 3
 # A loss is ignored for this many times the mean wait, and for so many steps at most.
 _GRACE_FACTOR, _LONGEST_GRACE = 4, 20
+# To wait for an atom doubles the cost of the steps that are lost, so going on may cost that much.
+_MOST_RELATIVE_COST = 2
 
 
 @dataclass
@@ -29,6 +31,8 @@ class Losses:
     ignored: int = 0
     returns: int = 0  # of those that were ignored
     waits: int = 0  # the steps until those returns
+    steps: int = 0  # that were taken while a loss was ignored
+    relative_cost: float = 0.0  # of those steps, in the usual steps of their attempts
     # Two of the actions that came before a loss. If only one ever has, it is the cause.
     actions: list[int] = field(default_factory=list)
     is_fatal: bool = False  # the user's functions raise an error while it is lost
@@ -36,13 +40,19 @@ class Losses:
     @property
     def flickers(self) -> bool:
         is_usual = self.returns >= max(_LEAST_RETURNS, self.ignored / _LOSSES_PER_RETURN)
-        return is_usual and not self.is_fatal
+        return is_usual and not (self.is_fatal or self.is_harmful)
+
+    @property
+    def is_harmful(self) -> bool:
+        """Whether the loss is real though it is short, as when a light turns red."""
+        return self.relative_cost > _MOST_RELATIVE_COST * self.steps
 
     @property
     def deserves_trial(self) -> bool:
         if self.count < _LEAST_LOSSES or len(self.actions) == 1 or self.is_fatal:
             return False
-        return self.ignored - _LOSSES_PER_RETURN * self.returns < math.log2(self.count)
+        promising = 0 if self.is_harmful else _LOSSES_PER_RETURN * self.returns
+        return self.ignored - promising < math.log2(self.count)
 
     @property
     def grace(self) -> int:
@@ -66,7 +76,7 @@ class FlickerFilter:
     waited: int = 0
     grace: int = 0
 
-    def ignores(
+    def begin_ignoring(
         self,
         symbols: Symbols,
         state: State,
@@ -99,14 +109,18 @@ class FlickerFilter:
         self.grace = max(each.grace for each in known)
         return True
 
-    def wait(self, observed: State, has_succeeded: bool) -> bool | None:
+    def wait(self, observed: State, has_succeeded: bool, relative_cost: float) -> bool | None:
         """Take in a step. Return None to go on ignoring the loss, or else whether it came back.
 
-        A trial also ends if the operator has succeeded without the atoms.
+        A trial also ends if the operator has succeeded without the atoms, or has come to harm.
         """
         self.waited += 1
         has_returned = observed.atoms & self.lost == self.held
         is_over = self.waited >= self.grace or (has_succeeded and self.is_trial)
+        for losses in self._learning():
+            losses.steps += 1
+            losses.relative_cost += relative_cost
+            is_over |= losses.is_harmful
         if not (has_returned or is_over):
             return None
         for losses in self._learning():
@@ -120,8 +134,8 @@ class FlickerFilter:
         """Whether a loss is being ignored that is not yet known to be flicker."""
         return bool(self.lost) and not all(each.flickers for each in self._learning())
 
-    def gives_up_trial(self) -> bool:
-        """Tell whether a trial is under way. If so, its predicates are never tried again."""
+    def give_up_trial(self) -> bool:
+        """Never try the predicates of the present trial again. Return whether there is one."""
         if not self.is_trial:
             return False
         for losses in self._learning():

@@ -14,9 +14,9 @@ from planrl.agents.planq.execution.enumeration import (
     spread_distances,
 )
 from planrl.agents.planq.execution.envelope import (
-    Budget,
     Choices,
     Envelope,
+    EnvelopeLimits,
     nearby_states,
     one_of_each_schema,
 )
@@ -42,7 +42,10 @@ FULL_ALLOWANCE = 800
 _MOST_SOLVES = 4000
 # A task of interchangeable operators is still solved whole up to so many states.
 _FEW_STATES = 32
-_MOST_ENVELOPES = 1024
+# After a correction, so many further operators are compared.
+_MOST_FALLBACKS = 32
+# So many envelopes are kept, and the exact distances to so many goals.
+_MOST_ENVELOPES = _MOST_GOALS = 1024
 
 
 class Task:
@@ -179,7 +182,7 @@ class ValueFunction:
             # When the best options have failed, any operator may be the way out.
             others = list(self.symbols.applicable(state)) if corrections else []
             likely = [*outlasting, *distances.choices(state)]
-            wanted = dict.fromkeys([*likely, *others[:_MOST_PLANNED_OPTIONS]])
+            wanted = dict.fromkeys([*likely, *others[:_MOST_FALLBACKS]])
             first = [each for each in wanted if distances.after(state, each) < math.inf]
             room = self._most_options(question, distances, first)
             choices = nearby_states(distances, state, first, room)
@@ -194,7 +197,7 @@ class ValueFunction:
         return self.symbols.names.are_interchangeable and not has_few_states
 
     def _keep_exact(self, goal: Goal, corrections: Raises) -> None:
-        if len(self._exact) == _MOST_ENVELOPES:
+        if len(self._exact) == _MOST_GOALS:
             self._exact.clear()
         costs = self._prices(corrections).costs
         self._exact[goal, corrections] = ExactDistances(self.symbols, goal, costs, self.task.states)
@@ -231,8 +234,9 @@ class ValueFunction:
         self, question: Question, distances: Distances, choices: Choices, most_options: int
     ) -> list[Option]:
         prices, horizon = self._prices(question.corrections), self.snapshot.horizon
-        budget = Budget(most_options, _MOST_SOLVES / self._option_weight)
-        envelope = Envelope(distances, choices, prices, self.policy_of, horizon, budget)
+        limits = EnvelopeLimits(most_options, _MOST_SOLVES / self._option_weight)
+        envelope = Envelope(distances, choices, prices, self.policy_of, horizon, limits)
+        options = envelope.solve()
         self.solved.append(question)
         self.options_solved += int(envelope.solves * self._option_weight)
         is_exact = isinstance(distances, ExactDistances)
@@ -242,4 +246,4 @@ class ValueFunction:
                 if after and all(each in choices or distances.of(each) == 0 for each in after):
                     key = state, question.goal, (), (), question.corrections
                     self._known.setdefault(key, envelope.options(state))
-        return envelope.first_options
+        return options

@@ -21,7 +21,7 @@ class Domains:
 
     def __init__(self, live: LiveTask) -> None:
         self._live, model = live, live.groundings.model
-        self.declared, self.objects_come = model.problem, model.objects_from_label
+        self.declared = model.problem
         self.static_predicates = live.operators.task.static_predicates
         self.logic = Logic(model.problem, live.operators.static_facts)
         self._guarded = set(model.invariant) if isinstance(model, SymbolicModel) else set()

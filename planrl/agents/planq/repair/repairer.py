@@ -26,10 +26,10 @@ from planrl.agents.planq.repair.repairs import (
     versions,
 )
 from planrl.agents.planq.repair.review import Doubt, correct_effects, is_troubled, mend, recheck
-from planrl.agents.planq.repair.saved import reading
 from planrl.agents.planq.repair.schedule import Schedule
 from planrl.agents.planq.repair.unsolvable import find_way
 from planrl.agents.planq.repair.wandering import Wanderer
+from planrl.agents.planq.saved_task import reading
 from planrl.agents.planq.skills.interface import Skill
 from planrl.agents.planq.symbols.events import Symbols
 from planrl.agents.planq.transition import IDLE, AttemptResult, Transition

@@ -173,6 +173,8 @@ class Context:
     observer: Observer
     scale: CostScale
     stepper: Stepper
+    # The shape that the space declares for observations, if some table is keyed by them.
+    observation_shape: str | None = None
 
     @property
     def operators(self) -> Operators:

@@ -24,6 +24,7 @@ class Stepper(Struct):
     rng: UInts
 
     # Of the last step.
+    is_unfinished: bool  # the environment or the label raised an error in it
     action: int  # a mask may have put another in the place of the one that was chosen
     cost: float
     won: bool  # the episode terminated at the goal
@@ -36,8 +37,10 @@ class Stepper(Struct):
 @kernel
 def take_step(stepper: Stepper, action: int) -> None:
     simulator = stepper.simulator
+    stepper.is_unfinished = True
     stepper.action = try_step(simulator, action, stepper.rng)
     stepper.update(stepper.symbolic)
+    stepper.is_unfinished = False
     stepper.won = simulator.terminated and reached_goal(stepper.symbolic)
     # A fatal step is a failure whatever it costs, so its penalty does not set the scale.
     if stepper.won == simulator.terminated:

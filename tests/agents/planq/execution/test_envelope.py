@@ -7,8 +7,8 @@ import pytest
 
 from planrl.agents.planq.execution.enumeration import ExactDistances, ReachableStates
 from planrl.agents.planq.execution.envelope import (
-    Budget,
     Envelope,
+    EnvelopeLimits,
     nearby_states,
     one_of_each_schema,
 )
@@ -53,8 +53,9 @@ def solved(task, records, most_options=100):
     distances = distances_of(task, prices.costs)
     first = distances.choices(task.start)
     choices = nearby_states(distances, task.start, first, most_options)
-    budget = Budget(most_options, math.inf)
-    envelope = Envelope(distances, choices, prices, lambda _: Measured(HORIZON), HORIZON, budget)
+    limits = EnvelopeLimits(most_options, math.inf)
+    envelope = Envelope(distances, choices, prices, lambda _: Measured(HORIZON), HORIZON, limits)
+    envelope.solve()
     at_goal = envelope.value(task.state("at g"))
     return {
         task.names[operator]: -HORIZON * math.log(factor * values.typical / at_goal)

@@ -13,18 +13,18 @@ def task():
     return written("(held) (lit) (done)", ACTIONS, ["held", "lit"], "(done)")
 
 
-def lose(task, flicker, steps, action=None, kept="lit"):
+def lose(task, flicker, steps, action=None, kept="lit", cost=1.0):
     """Take an atom away for some steps, and return in how many of them that was ignored."""
     observed = task.state(kept)
-    if not flicker.ignores(
+    if not flicker.begin_ignoring(
         task.symbols, task.start, observed, task.start.atoms - observed.atoms, action
     ):
         return 0
     for ignored in range(1, steps):
-        if (has_returned := flicker.wait(observed, False)) is not None:
+        if (has_returned := flicker.wait(observed, False, cost)) is not None:
             assert not has_returned
             return ignored
-    assert flicker.wait(task.start, False)
+    assert flicker.wait(task.start, False, cost)
     return steps
 
 
@@ -61,11 +61,11 @@ def test_a_loss_that_operators_explain_is_never_ignored(task):
 
 def test_a_trial_that_is_given_up_is_not_made_again(task):
     flicker, observed = FlickerFilter({"held": Losses(count=3)}, learns=True), task.state("lit")
-    assert not flicker.gives_up_trial()
-    assert flicker.ignores(
+    assert not flicker.give_up_trial()
+    assert flicker.begin_ignoring(
         task.symbols, task.start, observed, task.start.atoms - observed.atoms, None
     )
-    assert flicker.gives_up_trial()
+    assert flicker.give_up_trial()
     flicker.forget()
     assert not any(lose(task, flicker, 1) for _ in range(10))
 
@@ -78,3 +78,11 @@ def test_an_actor_ignores_only_what_came_back_a_third_of_the_time(task, ignored,
     flicker = FlickerFilter({"held": Losses(**evidence)}, learns=False)
     assert lose(task, flicker, 50) == steps
     assert flicker.losses == {"held": Losses(**evidence)}
+
+
+@pytest.mark.parametrize(("cost", "flickers"), [(2.0, True), (2.5, False)])
+def test_a_loss_is_real_if_going_on_costs_more_than_waiting(task, cost, flickers):
+    flicker = FlickerFilter({}, learns=True)
+    ignored = [n for n in range(1, 21) if lose(task, flicker, 1, cost=cost)]
+    assert flicker.losses["held"].flickers == flickers
+    assert ignored == (list(range(3, 21)) if flickers else [3, 4, 5, 9, 17])

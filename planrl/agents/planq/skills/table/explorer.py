@@ -61,18 +61,20 @@ class Explorer(DeclaredStruct):
         """Take steps for the operator in that row of the watchers. The last is not yet recorded."""
         if attempt.steps == 0:
             self.chooser.trail_length, self._values = 0, None
-            expected = self._expected_steps(watcher)
+            expected = self._expected_cost(watcher)
             attempt.searched = expected == math.inf
             self.explores = attempt.may_explore or attempt.searched
             needed = 0 if attempt.searched else int(expected)
             self.explores_until = _EXPLORING_STEPS + needed if self.explores else 0
             attempt.deadline = self.explores_until + 1
         if attempt.steps == self.explores_until:
-            expected = self._expected_steps(watcher)
+            expected = self._expected_cost(watcher)
             if expected < math.inf:
                 self.explores = attempt.explored = False
                 self._values = None
-                attempt.deadline = attempt.steps + int(DEADLINE_FACTOR * (expected + 1))
+                # Where steps have been cheaper than ordinary ones, the cost takes more of them.
+                step_cost = min(attempt.cost / attempt.steps, 1.0) if attempt.cost else 1.0
+                attempt.deadline = attempt.steps + int(DEADLINE_FACTOR * (expected / step_cost + 1))
         if attempt.values is not self._values:
             self.take_up(attempt, _NO_TRIES)
         last_step = self.explores_until if attempt.steps < self.explores_until else attempt.deadline
@@ -116,7 +118,7 @@ class Explorer(DeclaredStruct):
         if self.explores:
             self.credit -= self.chooser.block.work
 
-    def _expected_steps(self, watcher: int) -> float:
+    def _expected_cost(self, watcher: int) -> float:
         state, values = self.recorder.watchers[watcher, SLOT], self.greedy.values
         if state < len(values) and values[state]:
             return -self.model.horizon * math.log(values[state])
