@@ -233,7 +233,9 @@ class GreedyActor(Actor):
             return random_action(self._agent, self._observer, self._rng)
         if last not in self._lost_goal or len(self._lost_goal) >= count:
             return last
-        return best_action(np.isin(np.arange(count), [*self._lost_goal]) * -1.0, self._rng)
+        scores = np.zeros(count)
+        scores[[*self._lost_goal]] = -1.0
+        return best_action(scores, self._rng)
 
     def _scores(self, action: int) -> Floats:
         """Return the scores by which `action` has just been chosen, or else 1 for it alone."""
