@@ -59,11 +59,13 @@ def command(domain: str, problem: str, as_json: bool, **options: Any) -> None:
             warnings.showwarning = show_warning
             solution = plan(domain, problem, **given)
     except NoPlanError as error:
-        report("unsolvable", unreachable=error.unreachable)
+        undefined = {"undefined": error.undefined} if error.undefined else {}
+        report("unsolvable", unreachable=error.unreachable, **undefined)
         raise
     except LimitError:
         report("limit")
         raise
-    report("solved", plan=solution.plan, cost=solution.cost)
+    times = [list(map(float, timing)) for timing in solution.schedule]
+    report("solved", plan=solution.plan, cost=solution.cost, **{"schedule": times} if times else {})
     if not as_json:
         click.echo(solution)

@@ -8,7 +8,8 @@ from planrl.planning.pddl.model import Atom, Problem, Schema, to_pddl, undeclare
 from planrl.planning.pddl.reader import read
 from planrl.planning.pddl.syntax import Source, Text
 from planrl.planning.planners import PLANNERS, Planner, make_planner
-from planrl.planning.solving import Solution, plan
+from planrl.planning.solution import Solution
+from planrl.planning.solving import plan
 from planrl.planning.task import Strips, Task
 
 __all__ = [

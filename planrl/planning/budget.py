@@ -77,18 +77,27 @@ class Budget:
 
 
 class WorkLimit(Budget):
-    """A limit on work and not on seconds, so that the answer does not depend on the machine."""
+    """A limit on work and not on seconds, so that the answer does not depend on the machine.
+
+    The limits of a budget that it lies `within` hold too.
+    """
 
     work_between_polls = 2**14
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, within: Budget | None = None) -> None:
+        self._within = within or Budget()
+        super().__init__(memory_mb=self._within.memory_mb)
         self._left = [math.inf]  # a list, which the shares have in common
 
     def renew(self, work: float) -> None:
         self._left[0] = work
 
+    @property
+    def left(self) -> float:
+        return self._left[0]
+
     def check_time(self) -> None:
+        self._within.check_time()
         self._left[0] -= self.work_between_polls
         if self._left[0] < 0:
             raise LimitError("the search has used up its work")

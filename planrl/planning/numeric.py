@@ -7,18 +7,19 @@ below 2**53 without error, so 0.1 + 0.2 is 0.3. NaN stands for no value.
 
 import math
 from collections.abc import Iterable, Sequence
+from fractions import Fraction
 
 import numpy as np
 
 from planrl.jit import Bools, Floats, Int32s, Struct
 from planrl.planning.pddl.arithmetic import Linear
 from planrl.planning.pddl.model import Atom, Number
-from planrl.planning.task import Extension, row_starts
+from planrl.planning.task import SURCHARGE, Extension, Task, row_starts
 
 EXACT_BELOW = 2.0**53
 # A larger factor would leave the numbers themselves too little room.
 _MAX_FACTOR = 2**40
-_LARGEST = 10**300
+LARGEST = 10**300
 
 
 class Forms(Struct):
@@ -32,7 +33,7 @@ class Forms(Struct):
 
     def __init__(self, forms: Sequence[Linear], ids: dict[Atom, int], unit: int) -> None:
         divisors = [
-            _denominator([*weights.values(), constant * unit]) for weights, constant in forms
+            common_denominator([*weights.values(), constant * unit]) for weights, constant in forms
         ]
         weights = [
             w * by for form, by in zip(forms, divisors, strict=True) for w in form.weights.values()
@@ -52,8 +53,9 @@ class Numbers(Struct):
     """Inequality i is the atom `atoms[i]`, and compares form i of `margins` with 0.
 
     The changes of row r are `change_starts[r]` up to the next start. Change i adds form i of
-    `amounts` to variable `targets[i]`, or `assigns` it. A search starts from the values in
-    `initial`, and sets `rounded` once its arithmetic is not exact.
+    `amounts` to variable `targets[i]`, or `assigns` it, at `prices[i]` for each unit. Variable
+    `unstored`, if not -1, stays at 0. A search starts from the values in `initial`, and sets
+    `rounded` once its arithmetic is not exact.
     """
 
     initial: Floats
@@ -64,15 +66,17 @@ class Numbers(Struct):
     targets: Int32s
     assigns: Bools
     amounts: Forms
+    prices: Floats
+    unstored: int
     unit: float
     starts_rounded: bool
     rounded: bool
 
-    def __init__(self, extension: Extension) -> None:
+    def __init__(self, extension: Extension, cost_unit: int = 1) -> None:
         ids = {variable: index for index, variable in enumerate(extension.variables)}
         changes = sorted(extension.changes, key=lambda change: change.row)
         given = {ids[v]: extension.values[v] for v in ids if v in extension.values}
-        unit = _denominator([*given.values(), *(change.amount.constant for change in changes)])
+        unit = _unit(extension)
         scaled = [value * unit for value in given.values()]
         initial = np.full(len(ids), np.nan)
         initial[list(given)] = _floats(scaled)
@@ -89,12 +93,32 @@ class Numbers(Struct):
             targets=[ids[change.variable] for change in changes],
             assigns=[change.assigns for change in changes],
             amounts=amounts,
+            prices=_floats(
+                change.price and Fraction(change.price * cost_unit, unit) for change in changes
+            ),
+            unstored=ids.get(SURCHARGE, -1),
             unit=unit,
             starts_rounded=not (_are_exact(scaled) and margins.is_exact and amounts.is_exact),
         )
 
 
-def _denominator(numbers: Iterable[Number]) -> int:
+def make_costs_whole(task: Task) -> None:
+    """Scale the costs that searches read to whole numbers, so that their sums are exact too."""
+    costs, extension = set(task.exact_costs), task.extension
+    if extension and extension.has_prices:
+        unit = _unit(extension)
+        costs |= {Fraction(change.price, unit) for change in extension.changes}
+    if (factor := common_denominator(costs)) != 1:
+        task.strips.costs[:] = _floats(cost * factor for cost in task.exact_costs)
+        task.cost_unit = factor
+
+
+def _unit(extension: Extension) -> int:
+    values = [extension.values.get(variable, 0) for variable in extension.variables]
+    return common_denominator([*values, *(change.amount.constant for change in extension.changes)])
+
+
+def common_denominator(numbers: Iterable[Number]) -> int:
     """Return the least factor that makes the numbers whole, or 1 if that is too large."""
     factor = 1
     for number in numbers:
@@ -103,8 +127,12 @@ def _denominator(numbers: Iterable[Number]) -> int:
     return factor
 
 
+def nearest_float(number: Number) -> float:
+    return float(max(-LARGEST, min(number, LARGEST)))
+
+
 def _floats(numbers: Iterable[Number]) -> list[float]:
-    return [float(max(-_LARGEST, min(number, _LARGEST))) for number in numbers]
+    return list(map(nearest_float, numbers))
 
 
 def _are_exact(numbers: Iterable[Number]) -> bool:

@@ -5,6 +5,7 @@ from typing import Protocol
 from planrl.errors import InputError
 from planrl.jit import Int32s
 from planrl.planning.budget import DEFAULT_BUDGET, Budget
+from planrl.planning.search.gains import Exhaustive
 from planrl.planning.search.optimal import Optimal
 from planrl.planning.search.portfolio import Portfolio
 from planrl.planning.task import Task
@@ -54,6 +55,8 @@ def make_planner(name: str, task: Task, budget: Budget = DEFAULT_BUDGET) -> Plan
     match name:
         case "auto" | "greedy":
             return Portfolio(task, budget)
+        case "astar" if task.extension and task.extension.may_gain:
+            return Exhaustive(task, budget)
         case "astar":
             return Optimal(task, budget)
         case "graphplan":

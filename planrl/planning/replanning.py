@@ -1,7 +1,7 @@
 """Many plans for one ground task, under costs that change."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,9 +16,14 @@ CACHED_PLANS = 1024
 # A cost that any other way will beat.
 INFEASIBLE_COST = 1e9
 
-# About 0.2 s and 0.4 ms. Even the larger ends before the portfolio's later searches would join.
+# About 0.2 s and 0.4 ms.
 _MOST_WORK, _LEAST_WORK = 2**24, 2**15
+# A thorough search may do 2**6 times the most work, so the whole portfolio gets some ten seconds.
+_THOROUGH_DOUBLINGS = 6
 NO_VALUES = np.zeros(0)
+
+# The atoms, the values, the goal and the blocked operators.
+_Question: TypeAlias = tuple[bytes, bytes, bytes, tuple[int, ...]]
 
 
 class State(NamedTuple):
@@ -33,16 +38,23 @@ class Replanner:
 
     Planners read the task's costs, so each replanner puts its own there before it asks.
 
-    A `limited` one gives up after a fixed amount of work. After it has given up n times in a row
-    on one goal, it allows that goal 1 / (n + 1) as much.
+    A `limited` one gives up after an amount of work, since a search among numbers may have no end.
+    If it is `thorough`, a goal's first search is long. Each long search that is given up halves
+    the next, so goals that cannot be settled waste a bounded time. After n failures in a row a goal
+    gets a short search, but whenever n is a power of 2 one in proportion to n, which in the end
+    finds any plan.
     """
 
-    def __init__(self, task: Task, planner: str, costs: Floats, limited: bool = False) -> None:
+    def __init__(
+        self, task: Task, planner: str, costs: Floats, limited: bool = False, thorough: bool = False
+    ) -> None:
         self.task, self._strips = task, task.strips
         self.costs, self._given_costs = costs.copy(), costs
         self._work_limit = WorkLimit() if limited else None
         self._planner = make_planner(planner, task, self._work_limit or DEFAULT_BUDGET)
-        self._answers: dict[tuple[bytes, bytes, bytes, tuple[int, ...]], Int32s | None] = {}
+        self._answers: dict[_Question, Int32s | None] = {}
+        self._fruitless_work: dict[_Question, float] = {}
+        self._doublings = self._most_doublings = _THOROUGH_DOUBLINGS if thorough else 0
         self._given_up: Counter[bytes] = Counter()
         # Load or compile the search now, so that no plan waits.
         self._planner.solve(task.initial, task.goal[:0])
@@ -73,9 +85,15 @@ class Replanner:
             self._strips.costs = costs
         if len(answers) == CACHED_PLANS:
             answers.clear()
-        search = self._search_within_limit if self._work_limit else self._search
-        plan = answers[question] = search(state, goal)
+        if self._work_limit:
+            return self._search_within_limit(state, goal, question)
+        plan = answers[question] = self._search(state, goal)
         return plan
+
+    @property
+    def has_given_up(self) -> bool:
+        """Whether a search for some goal was given up, and none has found it a plan since."""
+        return bool(self._given_up)
 
     def _search(self, state: State, goal: Int32s) -> Int32s | None:
         if len(state.values):
@@ -83,17 +101,36 @@ class Replanner:
             np.copyto(self.task.extension.start, state.values)  # type: ignore[arg-type]
         return self._planner.solve(state.atoms, goal)
 
-    def _search_within_limit(self, state: State, goal: Int32s) -> Int32s | None:
+    def _search_within_limit(
+        self, state: State, goal: Int32s, question: _Question
+    ) -> Int32s | None:
         assert self._work_limit
         given_up, key = self._given_up, goal.tobytes()
-        self._work_limit.renew(max(_MOST_WORK / (1 + given_up[key]), _LEAST_WORK))
-        try:
-            plan = self._search(state, goal)
-        except LimitError:
-            if len(given_up) == CACHED_PLANS:
-                given_up.clear()
-            given_up[key] += 1
-            return None
-        if plan is not None:
-            given_up.pop(key, None)
-        return plan
+        failures = given_up[key]
+        work = self._allowance(failures)
+        if work > self._fruitless_work.get(question, 0):
+            self._work_limit.renew(work)
+            try:
+                plan = self._answers[question] = self._search(state, goal)
+            except LimitError:
+                if len(self._fruitless_work) == CACHED_PLANS:
+                    self._fruitless_work.clear()
+                self._fruitless_work[question] = work
+                self._doublings = max(self._doublings - (failures == 0), 0)
+            else:
+                if plan is not None:
+                    given_up.pop(key, None)
+                    # Long searches have paid off, so those that failed no longer count.
+                    if work - self._work_limit.left > _MOST_WORK:
+                        self._doublings = self._most_doublings
+                return plan
+        if len(given_up) == CACHED_PLANS:
+            given_up.clear()
+        given_up[key] = failures + 1
+        return None
+
+    def _allowance(self, failures: int) -> float:
+        if failures == 0:
+            return _MOST_WORK << self._doublings
+        is_power_of_two = failures.bit_count() == 1
+        return max(_MOST_WORK / (1 + failures), _LEAST_WORK * (failures if is_power_of_two else 1))

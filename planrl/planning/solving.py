@@ -1,20 +1,24 @@
 """`plan`: from PDDL to a plan in one call."""
 
 import contextlib
-import math
 import textwrap
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from planrl.errors import InputError, LimitError, UnsolvableError
 from planrl.garbage import collector_paused
 from planrl.jit import Int32s
 from planrl.planning.budget import DEFAULT_MEMORY_MB, Budget
+from planrl.planning.concurrency import rule_out_concurrency
+from planrl.planning.grounding.definitions import DEFINED
 from planrl.planning.grounding.grounder import ground
 from planrl.planning.grounding.pruning import unreachable_goals
+from planrl.planning.grounding.undefined import undefined_numbers
 from planrl.planning.notices import notify
-from planrl.planning.pddl.model import Atom, Problem, to_pddl
+from planrl.planning.numeric import make_costs_whole
+from planrl.planning.pddl.arithmetic import changing_functions
+from planrl.planning.pddl.model import TOTAL_COST, Atom, Problem, to_pddl
 from planrl.planning.pddl.reader import read
 from planrl.planning.pddl.syntax import Source
 from planrl.planning.planners import (
@@ -25,49 +29,33 @@ from planrl.planning.planners import (
 )
 from planrl.planning.search.improving import improve
 from planrl.planning.search.portfolio import Portfolio
-from planrl.planning.task import HELPER, Task
+from planrl.planning.solution import Solution, solution_of
+from planrl.planning.task import Task
 
-_MAX_GOALS_NAMED = 20
-
-
-@dataclass(frozen=True)
-class Solution:
-    """A plan. Each step is an action's name followed by its arguments."""
-
-    steps: tuple[Atom, ...]
-    cost: float
-    unit_costs: bool
-
-    @property
-    def plan(self) -> list[str]:
-        """The steps as PDDL writes them."""
-        return [f"({' '.join(step)})" for step in self.steps]
-
-    def __str__(self) -> str:
-        """Write the plan in the planning competition's format."""
-        kind = "unit" if self.unit_costs else "general"
-        return "\n".join([*self.plan, f"; cost = {self.cost} ({kind} cost)"])
-
-    def to_unified_planning(self, problem: Any) -> Any:
-        """Return the plan as a `SequentialPlan` over a unified-planning problem's own actions."""
-        from planrl.planning.bridges.up_problem import sequential_plan
-
-        return sequential_plan(self.steps, problem)
+_MAX_GOALS_NAMED, _MAX_NUMBERS_NAMED = 20, 5
 
 
 class NoPlanError(UnsolvableError):
-    """`unreachable` has the goal atoms that not even a plan with no deletes reaches, if any."""
+    """`unreachable` has the goal atoms that not even a plan with no deletes reaches, if any.
 
-    def __init__(self, unreachable: list[Atom]) -> None:
-        super().__init__(unreachable)
+    `undefined` says which numbers with no value stand in the way.
+    """
+
+    def __init__(self, unreachable: list[Atom], undefined: Sequence[str] = ()) -> None:
+        super().__init__(unreachable, undefined)
         self.unreachable = [textwrap.shorten(to_pddl(atom), 200) for atom in unreachable]
+        self.undefined = [textwrap.shorten(sentence, 400) for sentence in undefined]
 
     def __str__(self) -> str:
-        if not self.unreachable:
-            return "unsolvable: the search proved that no sequence of actions reaches the goal"
-        named = " ".join(self.unreachable[:_MAX_GOALS_NAMED])
-        more = len(self.unreachable) - _MAX_GOALS_NAMED
-        return f"unsolvable: no action can reach {named}" + (f" or {more} more" * (more > 0))
+        reason = "the search proved that no sequence of actions reaches the goal"
+        if self.unreachable:
+            named = " ".join(self.unreachable[:_MAX_GOALS_NAMED])
+            more = len(self.unreachable) - _MAX_GOALS_NAMED
+            reason = f"no action can reach {named}" + (f" or {more} more" * (more > 0))
+        causes = self.undefined[:_MAX_NUMBERS_NAMED]
+        if (more := len(self.undefined) - _MAX_NUMBERS_NAMED) > 0:
+            causes.append(f"so it is with {more} more")
+        return "; ".join([f"unsolvable: {reason}", *causes])
 
 
 def plan(
@@ -90,11 +78,12 @@ def plan(
 
     Returns:
         A `Solution`, with the `plan` as PDDL strings, its `steps` as tuples, and its `cost`.
+        With durative actions it has a `schedule` too.
 
     Raises:
-        InputError: The PDDL or an argument is faulty.
+        InputError: The PDDL or an argument is faulty, or `optimal` is asked of an unbounded metric.
         UnsolvableError: It is proved that there is no plan.
-        LimitError: A limit came first.
+        LimitError: A limit came first, or only durative actions that overlap could reach the goal.
 
     Example:
         print(planrl.plan("domain.pddl", "problem.pddl", optimal=True).plan)
@@ -115,29 +104,43 @@ def plan(
         try:
             solution = _solve(converted.problem, planner, budget)
         except NoPlanError as error:
-            raise NoPlanError(list(map(converted.original_names, error.args[0]))) from None
-        return replace(solution, steps=tuple(map(converted.original_names, solution.steps)))
+            unreachable = list(map(converted.original_names, error.args[0]))
+            raise NoPlanError(unreachable, error.undefined) from None
+        steps = tuple(map(converted.original_names, solution.steps))
+        durative = frozenset(converted.original_names(tuple(solution.durative)))
+        return replace(solution, steps=steps, durative=durative)
 
 
 def _solve(lifted: Problem, planner: str, budget: Budget) -> Solution:
     check_features(planner, lifted.features)
-    if not lifted.minimises_cost and any(schema.costs for schema in lifted.schemas):
+    has_costs = lifted.cost_updates or TOTAL_COST in changing_functions(lifted)
+    if has_costs and not lifted.weights:
         notify(
             f"the domain's action costs are not used, as problem {lifted.name} has no "
-            "(:metric minimize (total-cost)): every action costs 1"
+            "(:metric minimize (total-cost)): "
+            f"every action costs {'its duration' if lifted.durative else 1}"
         )
     with collector_paused():
         task = ground(lifted, budget=budget, extended=planner in ("auto", "greedy"))
+    make_costs_whole(task)
     if planner in BLIND_TO_COSTS and lifted.minimises_cost:
         notify(f"{planner} does not use action costs: auto and astar do")
-    operators = _search(task, planner, budget)
-    steps = [task.operators[index] for index in operators]
-    cost = math.fsum(task.strips.costs[operators])
-    return Solution(
-        steps=tuple((name, *arguments) for name, arguments in steps if (name, arguments) != HELPER),
-        cost=int(cost) if cost.is_integer() else float(f"{cost:.15g}"),
-        unit_costs=not lifted.minimises_cost,
-    )
+    unreachable = unreachable_goals(task, task.initial, task.goal)
+    operators = None if unreachable else _search(task, planner, budget)
+    if operators is None:
+        raise _no_plan(lifted, unreachable, budget)
+    return solution_of(lifted, task, operators)
+
+
+def _no_plan(lifted: Problem, unreachable: list[Atom], budget: Budget) -> NoPlanError:
+    if lifted.durative:
+        in_any_case = rule_out_concurrency(lifted, budget)
+        unreachable = [atom for atom in unreachable if atom in in_any_case]
+    undefined = []
+    # The proof is in hand, so a limit reached while explaining it is no failure.
+    with contextlib.suppress(LimitError), collector_paused():
+        undefined = undefined_numbers(lifted, budget)
+    return NoPlanError([atom for atom in unreachable if atom[0] != DEFINED], undefined)
 
 
 @contextlib.contextmanager
@@ -148,13 +151,9 @@ def _memory_as_a_limit() -> Iterator[None]:
         raise LimitError("the machine ran out of memory before a plan was found") from error
 
 
-def _search(task: Task, name: str, budget: Budget) -> Int32s:
-    if unreachable := unreachable_goals(task, task.initial, task.goal):
-        raise NoPlanError(unreachable)
+def _search(task: Task, name: str, budget: Budget) -> Int32s | None:
     planner = make_planner(name, task, budget)
     operators = planner.solve(task.initial, task.goal)
-    if operators is None:
-        raise NoPlanError([])
-    if isinstance(planner, Portfolio):
+    if operators is not None and isinstance(planner, Portfolio):
         return improve(task, operators, planner, budget, thorough=name == "auto")
     return operators

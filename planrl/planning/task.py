@@ -3,6 +3,7 @@
 Conditional effects, derived atoms and numbers are in an extension, which not every planner handles.
 """
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,8 @@ HELPER: Operator = ("", ())
 # Holds while helpers finish a step. No name in PDDL has a space.
 BUSY: Atom = ("in a chain",)
 NEVER_TRUE: Atom = ("a part of the goal that is false in every state",)
+# A variable that is never stored. Its changes only add to the cost of a step.
+SURCHARGE: Atom = ("the surcharge",)
 NO_OWNER = -1
 
 
@@ -47,12 +50,16 @@ class Strips(Struct):
 
 
 class Change(NamedTuple):
-    """When `row` takes place, `amount` is added to `variable` or, if it `assigns`, replaces it."""
+    """When `row` takes place, `amount` is added to `variable` or, if it `assigns`, replaces it.
+
+    The step then costs `price` more for each unit by which the variable has risen.
+    """
 
     row: int
     variable: Atom
     amount: Linear
     assigns: bool
+    price: Number = 0
 
     @property
     def reads(self) -> list[Atom]:
@@ -70,6 +77,8 @@ class Extension:
     An atom in `inequalities` holds when its inequality does. `values` are the variables' initial
     ones; a variable that it lacks has no value until one is assigned. If there is a `start`, every
     search begins from the values that it holds then, by position in `variables` and times the unit.
+
+    If it `may_gain`, some step may cost less than nothing.
     """
 
     rows: Strips
@@ -79,6 +88,14 @@ class Extension:
     changes: list[Change]
     values: dict[Atom, Number]
     start: Floats | None = None
+    may_gain: bool = False
+
+    def with_changes(self, changes: list[Change]) -> "Extension":
+        return dataclasses.replace(self, changes=changes)
+
+    @functools.cached_property
+    def has_prices(self) -> bool:
+        return any(change.price for change in self.changes)
 
     @functools.cached_property
     def variables(self) -> list[Atom]:
@@ -98,7 +115,8 @@ class Extension:
     def features(self) -> list[str]:
         is_effect = (self.owners != NO_OWNER) & (self.owners != np.arange(len(self.owners)))
         used = {
-            "numeric fluents": bool(self.variables),
+            "numeric fluents": bool({*self.variables} - {SURCHARGE}),
+            "costs that are negative or depend on the state": self.has_prices,
             "derived predicates": NO_OWNER in self.owners,
             "conditional effects": is_effect.any(),
         }
@@ -107,7 +125,11 @@ class Extension:
 
 @dataclass(eq=False)
 class Task:
-    """A `Strips` with its names. A state or a goal is a sorted int32 array of atom ids."""
+    """A `Strips` with its names. A state or a goal is a sorted int32 array of atom ids.
+
+    `exact_costs` are the operators' costs as they were ground, before any rounding to floats.
+    Searches count in costs and prices times the `cost_unit`.
+    """
 
     atoms: list[Atom]
     operators: list[Operator]
@@ -116,6 +138,8 @@ class Task:
     goal: Int32s
     strips: Strips
     extension: Extension | None = None
+    exact_costs: list[Number] = field(default_factory=list)
+    cost_unit: int = 1
     later_goals: list[Int32s] = field(default_factory=list)
 
     @functools.cached_property

@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
-from unified_planning.engines.plan_validator import SequentialPlanValidator
+from unified_planning.engines.plan_validator import (
+    SequentialPlanValidator,
+    TimeTriggeredPlanValidator,
+)
 from unified_planning.io import PDDLReader
 
 from planrl.planning import Budget, Text
@@ -102,6 +105,7 @@ def parse_with_up(domain, problem):
 
 
 def is_valid(solution, up_problem):
-    validator = SequentialPlanValidator(environment=up_problem.environment)
+    kind = TimeTriggeredPlanValidator if solution.schedule else SequentialPlanValidator
+    validator = kind(environment=up_problem.environment)
     result = validator.validate(up_problem, solution.to_unified_planning(up_problem))
     return result.status.name == "VALID"

@@ -54,7 +54,7 @@ def edited(old, new):
         ("(moored q3)))", "(moored q3))))", "problem.pddl:7: found a ')' that closes nothing"),
         ("(moored q3)))", "(moored q3", ":7: expected ')' to close (moored ...), found the end"),
         ("(:action sail", "(:action sail) (:action sail", ":4: the action sail is defined twice"),
-        ("(:action sail", "(:durative-action sail", ":4: durative actions are not supported"),
+        ("(:action sail", "(:process sail", ":4: processes are not supported"),
         ("(:action sail", "(:derived (a) (b)) (:action sail", ":4: undeclared predicate a in"),
         ("(moored ?b)", "(decrease (fuel) 1)", "domain.pddl:7: undeclared function fuel in action"),
         ("(moored ?b)", "(increase (total-cost) -1)", ":7: expected a cost of at least 0"),

@@ -98,7 +98,7 @@ class GreedyActor(Actor):
         asked = self._query(observation)
         executor, observer = asked._executor, asked._observer
         if executor.is_dead_end and executor.attempt.operator == IDLE:
-            raise no_plan_error(observer)
+            raise no_plan_error(observer, asked._valuation.current().task.has_given_up)
         return [observer.to_pddl(each) for each in executor.plan(asked._valuation.current())]
 
     def _begin_on(self, like: Observer) -> None:
@@ -207,7 +207,7 @@ class GreedyActor(Actor):
             if start and values.distances(Question(start, executor.goal)).of(start) < math.inf:
                 return
             self._is_new_episode = True
-            raise no_plan_error(observer)
+            raise no_plan_error(observer, values.task.has_given_up)
 
     def _action(self, mask: Mask | None) -> int:
         """Return the position of the operator's action or, if that is forbidden, the next best."""

@@ -76,7 +76,7 @@ class GroundModel:
             label = atom_set("label", model.label(observation))
             labelled |= {fact.atom[0] for fact in reader.read("label", label)}
             shapes.add(observed_shape(observation))
-            self.starts += [copy.deepcopy(observation)] if model.invariant else []
+            self.starts += [copy.deepcopy(observation)] if model.guarded else []
         self._groundings = _groundings(model, labelled)
         sizes = _view_sizes(model, observation, self._example_arguments(observation))
         # A wrapper that unpacks an observation may have left the space as it was.

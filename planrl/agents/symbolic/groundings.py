@@ -9,6 +9,7 @@ from planrl.agents.symbolic.comparisons import BOUNDS, formula_of, sides_of
 from planrl.agents.symbolic.facts import FactReader
 from planrl.agents.symbolic.model import Model, SymbolicModel
 from planrl.agents.symbolic.operators import Operators
+from planrl.agents.symbolic.over_all import with_invariant_rules
 from planrl.agents.symbolic.scope import Scope
 from planrl.agents.symbolic.slots import PRESENT, with_slots
 from planrl.planning.grounding.grounder import ground
@@ -69,7 +70,7 @@ class Groundings:
         return not any(problem.find_fault(atom, known, {}, "") for atom, known in named)
 
     def _ground(self, scope: Scope) -> Operators:
-        problem, model = self.problem, self.model
+        problem, model = with_invariant_rules(self.problem), self.model
         pruning: frozenset[str] = frozenset()
         if model.objects_from_label:
             problem, pruning = with_slots(problem, scope)

@@ -85,6 +85,8 @@ class Model:
         self.operator_names = sorted(schema.name for schema in self.problem.schemas)
         self.used_as_given: set[str] = set()
         """The operators whose variables are not selected."""
+        self.guarded = set(self.problem.durative)
+        """The operators that have an invariant."""
 
 
 class SymbolicModel(Model):
@@ -101,7 +103,7 @@ class SymbolicModel(Model):
             needs to see as a tuple of ints; or a `Select`, `Spatial` or `Tiled`. By default the
             variables that matter, out of the observation and `args`.
         invariant: By operator name, `holds(atoms, args)`, which says whether the operator may go
-            on. By default its preconditions.
+            on. By default its preconditions, or a durative action's `over all` conditions.
         skills: By operator name, a skill of your own in the place of a learned one:
             `skill(observation, args)` gives an action. If it has a method `learn`, that gets each
             `Transition` that it ran; if it has `explore`, that acts while the agent learns; and
@@ -144,6 +146,7 @@ class SymbolicModel(Model):
             name for name, view in self.abstraction.items() if not isinstance(view, Select)
         }
         self.invariant = self._by_operator("invariant", invariant)
+        self.guarded.update(self.invariant)
         self.skills = self._by_operator("skills", skills)
 
     def _by_operator(self, what: str, functions: Mapping[str, Any] | None) -> dict[str, Any]:

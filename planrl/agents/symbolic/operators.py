@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from planrl.agents.symbolic.over_all import OverAll
 from planrl.agents.symbolic.scope import Scope
 from planrl.jit import Bools, Int32s, Ints, IntTable, Struct, kernel
 from planrl.jit.hashing import bytes_key, sequence_key, text_key
@@ -20,6 +21,8 @@ class Operators(Struct):
     schemas: Int32s  # by operator: its position in `names`
     schema_keys: Ints  # by schema
     has_invariant: Bools  # by schema
+    has_users_invariant: Bools  # by schema; it takes the place of a durative action's
+    over_all: OverAll
     atom_keys: Ints
     is_given: Bools  # by atom: whether only the label can make it true
 
@@ -58,7 +61,9 @@ class Operators(Struct):
             strips=task.strips,
             schemas=[positions[name] for name, _ in task.operators],
             schema_keys=[text_key(name + versions.get(name, "")) for name in names],
-            has_invariant=[name in invariants for name in names],
+            has_invariant=[name in invariants or name in problem.durative for name in names],
+            has_users_invariant=[name in invariants for name in names],
+            over_all=OverAll(problem, task),
             atom_keys=[text_key(" ".join(atom)) for atom in task.atoms],
             is_given=_given_atoms(task),
             trigger_starts=row_starts(triggers, task.strips.positive_count + 1),

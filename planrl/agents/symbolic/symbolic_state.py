@@ -8,6 +8,7 @@ import numpy as np
 from planrl.agents.symbolic.extended_state import ExtendedState, complete
 from planrl.agents.symbolic.labelling import IdList, Labeller, append, listed, read, view_key
 from planrl.agents.symbolic.operators import Operators, all_hold, effects_hold
+from planrl.agents.symbolic.over_all import over_all_holds
 from planrl.agents.symbolic.renumbering import ABSENT, Renumbering
 from planrl.jit import COMPILED, Bools, Ints, Struct, kernel
 from planrl.jit.hashing import extend_key, sequence_key
@@ -194,12 +195,20 @@ def _check(symbolic: SymbolicState, operator: int) -> bool:
     """Call an operator's invariant, unless it has been found false in this revision."""
     if symbolic.checked_in[operator] == symbolic.revision:
         return False
-    active = not has_nothing_to_do(symbolic, operator) and symbolic.labeller.invariant_holds(
-        operator
-    )
+    active = not has_nothing_to_do(symbolic, operator) and _invariant_holds(symbolic, operator)
     symbolic.checked_in[operator] = symbolic.revision
     symbolic.active_in[operator] = symbolic.revision if active else 0
     return active
+
+
+@kernel
+def _invariant_holds(symbolic: SymbolicState, operator: int) -> bool:
+    operators = symbolic.operators
+    if operators.has_users_invariant[operators.schemas[operator]]:
+        return symbolic.labeller.invariant_holds(operator)
+    # Where a durative action may start, its effects at the start see to the rest of `over all`.
+    may_start = preconditions_hold(symbolic, operator)
+    return may_start or over_all_holds(operators.over_all, symbolic.holds, operator)
 
 
 @kernel

@@ -7,27 +7,34 @@ The problem is converted directly. Its PDDL would not mean the same: the writer 
 import collections
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
 from typing import Any
 
 from unified_planning import model
-from unified_planning.plans import ActionInstance, SequentialPlan
+from unified_planning.plans import ActionInstance, SequentialPlan, TimeTriggeredPlan
 
 from planrl.errors import InputError
 from planrl.planning.bridges.up_expressions import Converter, Place, our_name
 from planrl.planning.grounding.size import TooLarge, check_size
 from planrl.planning.pddl.arithmetic import check_linear, exact
+from planrl.planning.pddl.durative import add_durative_action
 from planrl.planning.pddl.formulas import conjuncts
 from planrl.planning.pddl.metric import Metric, set_costs
 from planrl.planning.pddl.model import (
+    EQUALS,
     TOTAL_COST,
     Arithmetic,
     Atom,
+    Bound,
+    DurativeAction,
     Formula,
     FunctionTerm,
     Literal,
     Problem,
     Schema,
+    TimedConditions,
+    TimedEffect,
     Update,
     compare,
 )
@@ -43,7 +50,9 @@ _SUPPORTED = {
     *("STATIC_FLUENTS_IN_NUMERIC_ASSIGNMENTS", "FLUENTS_IN_NUMERIC_ASSIGNMENTS"),
     *("PLAN_LENGTH", "MAKESPAN", "FINAL_VALUE", "ACTIONS_COST", "STATIC_FLUENTS_IN_ACTIONS_COST"),
     *("INT_NUMBERS_IN_ACTIONS_COST", "REAL_NUMBERS_IN_ACTIONS_COST"),
-    *("UNDEFINED_INITIAL_NUMERIC", "UNDEFINED_INITIAL_SYMBOLIC"),
+    *("UNDEFINED_INITIAL_NUMERIC", "UNDEFINED_INITIAL_SYMBOLIC", "FLUENTS_IN_ACTIONS_COST"),
+    *("CONTINUOUS_TIME", "DURATION_INEQUALITIES", "SELF_OVERLAPPING", "INT_TYPE_DURATIONS"),
+    *("REAL_TYPE_DURATIONS", "STATIC_FLUENTS_IN_DURATIONS", "FLUENTS_IN_DURATIONS"),
 }
 
 # A derived predicate. The names that come from the problem have a space only inside quotes.
@@ -130,7 +139,8 @@ class ConvertedProblem:
         Each action needs it, and so does the goal. So no plan passes through any other state.
         """
         source, problem = self._source, self.problem
-        changed = {effect.fluent.fluent() for action in source.actions for effect in action.effects}
+        effects = [effect for action in source.actions for _, effect in _timed_effects(action)]
+        changed = {effect.fluent.fluent() for effect in effects}
         for fluent in source.fluents:
             if fluent in changed and not fluent.type.is_bool_type():
                 variables = Converter(problem, self._place).declare(fluent.signature)
@@ -153,18 +163,44 @@ class ConvertedProblem:
     def _schema(self, action: Any) -> Schema:
         converter = self._converter(f"action {action.name}")
         parameters = converter.declare(action.parameters)
+        heading = Schema(our_name(action), parameters, (), (), (), self._place)
+        if isinstance(action, model.DurativeAction):
+            return add_durative_action(heading, self._durative(action, converter), self.problem)
         preconditions = conjuncts(map(converter.requirement, action.preconditions)) + self._limits
-        effects = conjuncts(map(converter.effect, action.effects))
+        effects = conjuncts(map(converter.effect, action.effects)) + self._cost(action, converter)
+        return heading._replace(preconditions=preconditions, effects=effects)
+
+    def _durative(self, action: Any, converter: Converter) -> DurativeAction:
+        at_start, over_all = list(self._limits), list(self._limits)
+        at_end: list[Formula] = []
+        for interval, nodes in action.conditions.items():
+            starts, ends = interval.lower.is_from_start(), interval.upper.is_from_end()
+            for conditions, applies in (
+                (at_start, starts and not interval.is_left_open()),
+                (over_all, starts and ends),
+                (at_end, ends and not interval.is_right_open()),
+            ):
+                conditions += conjuncts(map(converter.requirement, nodes)) if applies else ()
+        effects = [TimedEffect(late, converter.effect(e)) for late, e in _timed_effects(action)]
+        effects += [TimedEffect(False, cost) for cost in self._cost(action, converter)]
+        timed = TimedConditions(tuple(at_start), tuple(over_all), tuple(at_end))
+        return DurativeAction(_bounds(action.duration, converter), timed, tuple(effects))
+
+    def _cost(self, action: Any, converter: Converter) -> tuple[Formula, ...]:
+        """Return the effect that charges an action's cost, if the metric has one."""
         for metric in self._source.quality_metrics:
             if metric.is_minimize_action_costs():
                 if (cost := metric.get_action_cost(action)) is None:
                     raise self._place.error(f"the metric has no cost for {action.name}")
-                effects += (Update((TOTAL_COST,), converter.number(cost), assigns=False),)
-        return Schema(our_name(action), parameters, preconditions, effects, (), self._place)
+                return (Update((TOTAL_COST,), converter.number(cost), assigns=False),)
+            if metric.is_minimize_sequential_plan_length() and _is_temporal(self._source):
+                return (Update((TOTAL_COST,), 1, assigns=False),)
+        return ()
 
     def _metric(self) -> Metric | None:
         for metric in self._source.quality_metrics:
-            if metric.is_minimize_action_costs():
+            counts_steps = metric.is_minimize_sequential_plan_length() and self.problem.durative
+            if metric.is_minimize_action_costs() or counts_steps:
                 return Metric(FunctionTerm((TOTAL_COST,)), self._place)
             if metric.is_minimize_expression_on_final_state():
                 return Metric(self._converter("the metric").number(metric.expression), self._place)
@@ -174,12 +210,37 @@ class ConvertedProblem:
         return None
 
 
-def sequential_plan(steps: Iterable[Atom], problem: Any) -> Any:
+def _is_temporal(problem: Any) -> bool:
+    return any(isinstance(action, model.DurativeAction) for action in problem.actions)
+
+
+def _timed_effects(action: Any) -> list[tuple[bool, Any]]:
+    """Return each effect of an action, after whether it comes at the end of a durative one."""
+    if not isinstance(action, model.DurativeAction):
+        return [(False, effect) for effect in action.effects]
+    timed = action.effects.items()
+    return [(timing.is_from_end(), effect) for timing, effects in timed for effect in effects]
+
+
+def _bounds(interval: Any, converter: Converter) -> tuple[Bound, ...]:
+    lower = Bound(">" if interval.is_left_open() else ">=", converter.number(interval.lower))
+    upper = Bound("<" if interval.is_right_open() else "<=", converter.number(interval.upper))
+    is_fixed = (lower, upper) == ((">=", upper.value), ("<=", lower.value))
+    return (Bound(EQUALS, lower.value),) if is_fixed else (lower, upper)
+
+
+def up_plan(
+    steps: Iterable[Atom], schedule: Sequence[tuple[Fraction, Fraction]], problem: Any
+) -> Any:
     objects = {item.name: item for item in problem.all_objects}
-    return SequentialPlan(
-        [
-            ActionInstance(problem.action(name), [objects[argument] for argument in arguments])
-            for name, *arguments in steps
-        ],
-        problem.environment,
-    )
+    instances = [
+        ActionInstance(problem.action(name), [objects[argument] for argument in arguments])
+        for name, *arguments in steps
+    ]
+    if not _is_temporal(problem):
+        return SequentialPlan(instances, problem.environment)
+    timed = [
+        (start, step, duration if isinstance(step.action, model.DurativeAction) else None)
+        for step, (start, duration) in zip(instances, schedule, strict=True)
+    ]
+    return TimeTriggeredPlan(timed, problem.environment)

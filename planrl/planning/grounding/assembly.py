@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from planrl.jit import Int32s, Ints
-from planrl.planning.pddl.model import Atom, Literal
+from planrl.planning.pddl.model import Atom, Literal, Number
 from planrl.planning.task import Operator, Strips, Task, row_starts
 
 _Literals: TypeAlias = Iterable[tuple[Atom, bool]]
@@ -26,20 +26,20 @@ class Assembly:
 
     def __init__(self) -> None:
         self._operators: list[Operator] = []
-        self._costs: list[float] = []
+        self._costs: list[Number] = []
         self._ids: defaultdict[Atom, int] = defaultdict(itertools.count().__next__)
         # By (is an effect, is positive): columns of operators, and of atoms.
         self._pairs: defaultdict[tuple[bool, bool], tuple[list[int], list[int]]]
         self._pairs = defaultdict(lambda: ([], []))
 
-    def add_operators(self, operators: Sequence[Operator], costs: Iterable[float]) -> range:
+    def add_operators(self, operators: Sequence[Operator], costs: Iterable[Number]) -> range:
         """Return the ids of the new operators."""
         self._operators += operators
         self._costs += costs
         return range(len(self._operators) - len(operators), len(self._operators))
 
     def add_operator(
-        self, name: Operator, cost: float, preconditions: _Literals, effects: _Literals
+        self, name: Operator, cost: Number, preconditions: _Literals, effects: _Literals
     ) -> int:
         operator = self.add_operators([name], [cost])
         for effect, literals in ((False, preconditions), (True, effects)):
@@ -106,6 +106,7 @@ class Assembly:
             initial=_union(holds, complement[np.setdiff1d(negated, holds)]).astype(np.int32),
             goal=_union(ranks[wanted], complement[ranks[unwanted]]).astype(np.int32),
             strips=strips,
+            exact_costs=self._costs,
         )
 
     def _strips(self, ranks: Ints, complement: Ints) -> Strips:

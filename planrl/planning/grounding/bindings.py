@@ -10,7 +10,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from planrl.planning.budget import Budget
-from planrl.planning.grounding.expansion import FALSE, Memo, literals, simplify
+from planrl.planning.grounding.costs import ActionCosts
+from planrl.planning.grounding.definitions import notify_missing_value
+from planrl.planning.grounding.expansion import Memo, literals, simplify
 from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.joins import (
     AtomTable,
@@ -22,7 +24,8 @@ from planrl.planning.grounding.joins import (
 )
 from planrl.planning.grounding.normal_form import tabulate_static_choices
 from planrl.planning.grounding.size import BYTES_PER_PART, check_expansion, check_size, naming_place
-from planrl.planning.notices import notify_missing_value
+from planrl.planning.notices import notify
+from planrl.planning.pddl.logic import FALSE
 from planrl.planning.pddl.model import Atom, Literal, Schema, to_pddl
 
 # Tables grow, so a join that has made this many partial matches is ordered afresh.
@@ -36,6 +39,7 @@ class Matcher:
         place: What an error calls the schema.
         reachable_only: Whether changing atoms must have been reached, or only static facts count.
         needed: Function terms that must have a value.
+        costs: For an action, its costs, which rule out the instances that have none.
         owner: For a conditional effect, the matcher of its action.
     """
 
@@ -46,10 +50,11 @@ class Matcher:
         place: str,
         reachable_only: bool = True,
         needed: Iterable[Atom] = (),
+        costs: ActionCosts | None = None,
         owner: "Matcher | None" = None,
     ) -> None:
         self.schema = schema = tabulate_static_choices(schema, facts)
-        self.place = place
+        self.place, self._costs = place, costs
         self.compounds = [
             Memo(simplify, condition, schema, facts)
             for condition in schema.preconditions
@@ -98,6 +103,8 @@ class Matcher:
             count = len(self._matches) + len(rows)
             check_expansion(sum(memo.size(count) for memo in self.compounds))
             rows = list(filter(self._may_apply, budget.watch(rows)))
+        if self._costs:
+            rows = self._costs.admit(rows)
         self._matches.update(dict.fromkeys(rows))
         return rows
 
@@ -106,6 +113,13 @@ class Matcher:
 
     def report_missing_value(self, budget: Budget) -> None:
         """Name one instance that only a function with no value has ruled out, if there is any."""
+        if self._costs and self._costs.ruled_out:
+            row, blamed = self._costs.ruled_out
+            step = to_pddl((self.schema.name, *row))
+            if blamed:
+                notify_missing_value(to_pddl(blamed), step)
+            else:
+                notify(f"{step} has a negative duration, so it can never be used")
         variables = self.schema.variables
         for term in self._needed:
             undefined = Pattern(self._facts.functions[term[0]], term[1:], positive=False)

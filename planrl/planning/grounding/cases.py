@@ -6,8 +6,9 @@ and to decide every effect's condition.
 
 from typing import NamedTuple, TypeAlias
 
-from planrl.planning.grounding.expansion import Instance, literals, negate
+from planrl.planning.grounding.expansion import Instance, literals
 from planrl.planning.grounding.size import check_expansion
+from planrl.planning.pddl.logic import negate
 from planrl.planning.pddl.model import Atom, Formula, Junction, Literal
 
 Assignment: TypeAlias = dict[Atom, bool]

@@ -1,39 +1,113 @@
-"""Works out what each instance of an action costs."""
+"""Works out what each instance of an action costs, in exact arithmetic."""
 
-import functools
+import dataclasses
+import itertools
+from collections.abc import Iterator
 
-import numpy as np
-
-from planrl.jit import Floats
+from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.joins import Row, substitution
+from planrl.planning.numeric import LARGEST
+from planrl.planning.pddl.arithmetic import Linear, changing_functions, linearise, varies
 from planrl.planning.pddl.model import (
+    TOTAL_COST,
     Arithmetic,
+    Atom,
+    Comparison,
     Expression,
-    FunctionTerm,
+    Formula,
+    Number,
     Problem,
     Schema,
+    Update,
+    function_terms,
     to_pddl,
 )
+from planrl.planning.task import SURCHARGE
 
-_ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
+class ActionCosts:
+    """The costs of one schema's instances, which are 1 unless the problem has a metric.
 
-def instance_costs(schema: Schema, rows: list[Row], problem: Problem) -> list[float]:
-    """Return each instance's cost, which is 1 unless the problem has a metric."""
+    `varying` has the whole cost of an instance if that is negative or depends on the state, and its
+    fixed cost is then 0. Learners measure such costs for themselves, so unless the task is ground
+    `in_full`, a cost is the one in the initial state, and at least 0.
 
-    def evaluate(cost: Expression) -> Floats:
-        if isinstance(cost, FunctionTerm):
-            terms = substitution(schema.variables, cost.atom)(rows)
-            return np.array([problem.function_values[term] for term in terms], np.float64)
-        if isinstance(cost, Arithmetic):
-            return functools.reduce(_ARITHMETIC[cost.symbol], map(evaluate, cost.operands))
-        return np.full(len(rows), float(cost))
+    `ruled_out` has an instance whose cost or duration is of no use, and the term to blame if any.
+    """
 
-    with np.errstate(all="ignore"):
-        costs = evaluate(Arithmetic("+", (0, *schema.costs)) if problem.minimises_cost else 1)
-    if len(wrong := np.flatnonzero(~np.isfinite(costs) | (costs < 0))):
-        operator = to_pddl((schema.name, *rows[wrong[0]]))
-        raise schema.source.error(
-            f"expected a cost of at least 0, found {costs[wrong[0]]:g} for {operator}"
+    def __init__(self, schema: Schema, facts: Facts, in_full: bool) -> None:
+        problem = facts.problem
+        self._schema, self._facts, self._in_full = schema, facts, in_full
+        self._cost = Arithmetic("+", (0, *schema.costs)) if problem.minimises_cost else 1
+        action = problem.durative.get(schema.name)
+        self._duration = action.duration if action else 0
+        terms = list(dict.fromkeys(function_terms([self._cost, self._duration])))
+        self.static_terms = [term for term in terms if term[0] not in facts.changing_functions]
+        self._terms = terms
+        self._fixed: dict[Row, Number] = {}
+        self.varying: dict[Row, Linear] = {}
+        self.ruled_out: tuple[Row, Atom | None] | None = None
+
+    def admit(self, rows: list[Row]) -> list[Row]:
+        """Work out the costs of new instances, and return those that can be used."""
+        known: dict[tuple[Number | Atom, ...], Linear | None] = {}
+        for row, key in zip(rows, self._keys(rows), strict=False):
+            if key not in known:
+                known[key] = self._evaluate(row)
+            if (cost := known[key]) is None:
+                continue
+            is_fixed = not cost.weights and cost.constant >= 0
+            self._fixed[row] = cost.constant if is_fixed else 0
+            if self._in_full and not is_fixed:
+                self.varying[row] = cost
+        return list(filter(self._fixed.__contains__, rows))
+
+    def fixed(self, rows: list[Row]) -> list[Number]:
+        return list(map(self._fixed.__getitem__, rows))
+
+    def _keys(self, rows: list[Row]) -> Iterator[tuple[Number | Atom, ...]]:
+        """Yield keys that are equal for instances with equal costs. Most schemas have few."""
+        values, columns = self._facts.problem.function_values, []
+        for term in self._terms:
+            ground = substitution(self._schema.variables, term)(rows)
+            known = values if term in self.static_terms else {}
+            columns.append([known.get(each, each) for each in ground])
+        return zip(*columns, strict=True) if columns else itertools.repeat(())
+
+    def _evaluate(self, row: Row) -> Linear | None:
+        binding = dict(zip(self._schema.variables, row, strict=True))
+        values, changing = self._facts.problem.function_values, self._facts.changing_functions
+        cost, duration = (
+            linearise(expression, binding, values, changing if self._in_full else ())
+            for expression in (self._cost, self._duration)
         )
-    return list(map(float, costs))
+        missing = [term for term in cost.weights | duration.weights if term[0] not in changing]
+        if missing or (duration.constant < 0 and not varies(self._duration, changing)):
+            self.ruled_out = self.ruled_out or (row, next(iter(missing), None))
+            return None
+        if not -LARGEST <= cost.constant <= LARGEST:
+            step = to_pddl((self._schema.name, *row))
+            raise self._schema.source.error(f"the cost of {step} is beyond {float(LARGEST):g}")
+        return cost
+
+
+def with_varying_costs(problem: Problem) -> Problem:
+    """Return a problem whose actions do all that a search needs to find their costs in full."""
+    changing = changing_functions(problem)
+
+    def completed(schema: Schema) -> Schema:
+        updates = problem.cost_updates.get(schema.name, [])
+        is_measured = (TOTAL_COST,) in problem.weights
+        nested = [effect for effect in updates if is_measured and not isinstance(effect, Update)]
+        action = problem.durative.get(schema.name)
+        duration: Expression = action.duration if action else 0
+        limits: list[Formula] = [Comparison(duration, 0, False)] * varies(duration, changing)
+        return schema._replace(
+            preconditions=(*schema.preconditions, *limits), effects=(*schema.effects, *nested)
+        )
+
+    return dataclasses.replace(
+        problem,
+        schemas=list(map(completed, problem.schemas)),
+        function_values={(TOTAL_COST,): 0, SURCHARGE: 0, **problem.function_values},
+    )

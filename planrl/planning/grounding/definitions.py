@@ -8,19 +8,26 @@ from collections.abc import Iterable
 
 from planrl.planning.budget import Budget
 from planrl.planning.grounding.assembly import Assembly
-from planrl.planning.grounding.expansion import FALSE, Condition, join, negate
 from planrl.planning.grounding.facts import Facts
+from planrl.planning.notices import notify
+from planrl.planning.pddl.arithmetic import no_value
 from planrl.planning.pddl.formulas import conjuncts
+from planrl.planning.pddl.logic import FALSE, Condition, join, negate
 from planrl.planning.pddl.model import Atom, Formula, Junction, Literal, all_literals, to_pddl
 from planrl.planning.pddl.strata import stratify
 from planrl.planning.task import HELPER, NEVER_TRUE
 
 _NOT = "not"
+DEFINED = "a value for"  # No name in PDDL has a space.
 
 
 def has_value(variable: Atom) -> Atom:
     """Return the atom that holds once a variable with no initial value has been assigned one."""
-    return "defined", to_pddl(variable)
+    return DEFINED, to_pddl(variable)
+
+
+def notify_missing_value(term: str, step: str) -> None:
+    notify(f"{no_value(term)}, so {step} can never be used")
 
 
 class Definitions:
@@ -111,7 +118,7 @@ class Definitions:
         return self._strata[atom[0]].level if atom[0] in self._strata else 0
 
     def _add_row(self, body: list[Literal], head: Literal, level: int) -> None:
-        self.levels[self._assembly.add_operator(HELPER, 0.0, body, [head])] = level
+        self.levels[self._assembly.add_operator(HELPER, 0, body, [head])] = level
 
 
 def _spell(condition: Formula) -> str:

@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, TypeAlias, TypeVar
 from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.joins import Row, picker
 from planrl.planning.pddl.arithmetic import Inequality
+from planrl.planning.pddl.logic import FALSE, TRUE, Condition, join
 from planrl.planning.pddl.model import (
     Arithmetic,
     Comparison,
@@ -21,10 +22,7 @@ from planrl.planning.pddl.model import (
 )
 
 Binding: TypeAlias = Mapping[str, str]
-Condition: TypeAlias = Literal | Junction
 Result = TypeVar("Result")
-
-TRUE, FALSE = Junction(True, ()), Junction(False, ())
 
 
 class Instance(NamedTuple):
@@ -120,14 +118,6 @@ def simplify(formula: Formula, binding: Binding, facts: Facts) -> Condition:
     return join(formula[0], parts)
 
 
-def negate(condition: Formula) -> Condition:
-    """Return the negation of a simplified condition."""
-    if isinstance(condition, Literal):
-        return Literal(condition.atom, not condition.positive)
-    assert isinstance(condition, Junction)
-    return Junction(not condition.conjunctive, tuple(map(negate, condition.parts)))
-
-
 def literals(formulas: Iterable[Formula]) -> list[Literal]:
     return [formula for formula in formulas if isinstance(formula, Literal)]
 
@@ -163,17 +153,3 @@ def _parts(
 
 def _substitute(literal: Literal, binding: Binding) -> Literal:
     return Literal(tuple([binding.get(term, term) for term in literal.atom]), literal.positive)
-
-
-def join(conjunctive: bool, parts: Iterable[Condition]) -> Condition:
-    kept: dict[Formula, None] = {}
-    for part in parts:
-        if isinstance(part, Junction) and part.conjunctive == conjunctive:
-            kept.update(dict.fromkeys(part.parts))
-        elif part == (FALSE if conjunctive else TRUE):
-            return part
-        else:
-            kept[part] = None
-    if len(kept) == 1 and isinstance(only := next(iter(kept)), Literal | Junction):
-        return only
-    return Junction(conjunctive, tuple(kept))

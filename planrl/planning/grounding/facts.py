@@ -39,7 +39,7 @@ class Facts:
         updates = list(all_updates(effects))
         self.assigned = {update.target[0] for update in updates if update.assigns} | self.observed
         self.inequalities: dict[Atom, Inequality] = {}
-        self._changing_functions = {update.target[0] for update in updates} | self.observed
+        self.changing_functions = {update.target[0] for update in updates} | self.observed
         self._types: dict[Type, AtomTable] = {}
 
     def agrees_with(self, literal: Literal) -> bool:
@@ -66,7 +66,7 @@ class Facts:
 
     def linearise(self, expression: Expression, binding: Mapping[str, str]) -> Linear:
         values = self.problem.function_values
-        return linearise(expression, binding, values, self._changing_functions)
+        return linearise(expression, binding, values, self.changing_functions)
 
     def atom_of(self, inequality: Inequality) -> Atom:
         self.inequalities[atom := inequality.atom] = inequality

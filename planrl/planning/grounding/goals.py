@@ -43,7 +43,7 @@ def compile_goal(parts: tuple[Formula, ...], assembly: Assembly) -> list[Literal
             flag = ("or", " ".join(map(_spell_way, ways))) if ways else NEVER_TRUE
             goal.append(Literal(flag))
             for way in ways:
-                assembly.add_operator(HELPER, 0.0, way.items(), [Literal(flag)])
+                assembly.add_operator(HELPER, 0, way.items(), [Literal(flag)])
                 for atom, positive in way.items():
                     spoilt_by[Literal(atom, not positive)].append(flag)
     assembly.delete_alongside(spoilt_by)

@@ -8,7 +8,8 @@ from planrl.errors import InputError
 from planrl.planning.budget import DEFAULT_BUDGET, Budget
 from planrl.planning.grounding.assembly import Assembly
 from planrl.planning.grounding.bindings import Matcher, find_bindings
-from planrl.planning.grounding.costs import instance_costs
+from planrl.planning.grounding.cost_bounds import bound_costs
+from planrl.planning.grounding.costs import ActionCosts, with_varying_costs
 from planrl.planning.grounding.expansion import Expander, is_strips
 from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.goals import compile_goal, goal_parts
@@ -26,7 +27,6 @@ from planrl.planning.pddl.model import (
     Problem,
     Schema,
     Update,
-    function_terms,
     mentioned,
 )
 from planrl.planning.task import BUSY, HELPER, Task
@@ -45,28 +45,40 @@ def ground(
     Args:
         problem: As `read` returns it.
         from_any_state: Let only static facts rule operators out, and prune nothing, so that the
-            task serves any state and goal.
+            task serves any state and goal. Each operator then has one cost: that in the initial
+            state, without conditional costs, and at least 0.
         observed: Predicates and functions that are not static, though no action changes them.
         budget: Limits the time and the memory.
         extended: Keep `or` and `when` in the task's `extension`, and do not compile them to STRIPS.
-            A problem with numeric fluents or derived predicates is always ground in this way.
+            A problem with numeric fluents or derived predicates is always ground in this way, and
+            so is one with costs that are negative or depend on the state.
         also: Atoms and comparisons for the `later_goals` of a task `from_any_state`.
 
     Raises:
-        InputError: For a negative cost, or a goal that `from_any_state` does not allow.
+        InputError: For a goal that `from_any_state` does not allow.
         LimitError: If the task is too large, or the budget runs out.
 
     Example:
         task = ground(read("domain.pddl", "problem.pddl"), from_any_state=True)
     """
+    if not from_any_state:
+        problem = with_varying_costs(problem)
     extended = extended or bool(problem.features) or any(isinstance(f, Comparison) for f in also)
     grounder = _Grounder(Facts(problem, observed), not from_any_state, extended, budget)
-    task = grounder.extend(also) if extended else grounder.compile(also)
+    task = grounder.extend(also) if extended or grounder.has_gains else grounder.compile(also)
     if not from_any_state:
-        return prune(task)
+        bound_costs(task := prune(task), budget)
+        return task
     if task.operators[-1:] == [HELPER]:
         raise InputError(f"problem {problem.name}: replanning needs a goal without or and exists")
     return task
+
+
+def ground_with_undefined(problem: Problem, budget: Budget) -> Task:
+    """Return an unpruned task with the operators that read a number that never has a value."""
+    facts = Facts(problem, ())
+    facts.assigned.update(atom[0] for formula in problem.formulas for atom in mentioned(formula))
+    return _Grounder(facts, reachable_only=True, extended=True, budget=budget).extend(())
 
 
 class _Grounder:
@@ -75,12 +87,17 @@ class _Grounder:
     def __init__(self, facts: Facts, reachable_only: bool, extended: bool, budget: Budget) -> None:
         self._facts, self._reachable_only, self._budget = facts, reachable_only, budget
         self._assembly = Assembly()
-        self._writer = RowWriter(facts, self._assembly, budget)
+        weights = facts.problem.weights if reachable_only else {}
+        self._writer = RowWriter(facts, self._assembly, budget, weights)
+        self._costs: dict[Matcher, ActionCosts] = {}
         self._effects: dict[Matcher, list[Matcher]] = {}
         for schema in facts.problem.schemas:
             bare, nested = split_effects(schema)
             place = f"action {schema.name}"
-            action = Matcher(bare, facts, place, reachable_only, _needed_values(bare, facts))
+            costs = ActionCosts(schema, facts, in_full=reachable_only)
+            needed = _needed_values(bare, facts) + costs.static_terms
+            action = Matcher(bare, facts, place, reachable_only, needed, costs)
+            self._costs[action] = costs
             self._effects[action] = [
                 Matcher(effect, facts, place, reachable_only, owner=action)
                 for effect in nested
@@ -94,12 +111,17 @@ class _Grounder:
         effects = [effect for group in self._effects.values() for effect in group]
         find_bindings([*self._effects, *effects, *self._rules], facts, budget)
 
+    @property
+    def has_gains(self) -> bool:
+        """Whether some cost is negative, which only an extension can hold."""
+        return any(costs.varying for costs in self._costs.values())
+
     def extend(self, also: Sequence[Formula]) -> Task:
         """Return a task whose extension holds whatever is not STRIPS."""
         writer, operators = self._writer, {}
         for action in self._effects:
             with naming_place(action.place):
-                operators[action] = writer.add_operators(action)
+                operators[action] = writer.add_operators(action, self._costs[action])
         for action, effects in self._effects.items():
             with naming_place(action.place):
                 for effect in effects:
@@ -116,9 +138,9 @@ class _Grounder:
         for schema, action in zip(self._facts.problem.schemas, self._effects, strict=True):
             with naming_place(action.place):
                 if is_strips(schema := schema._replace(preconditions=action.schema.preconditions)):
-                    self._writer.add_operators(action)
+                    self._writer.add_operators(action, self._costs[action])
                 else:
-                    self._add_cases(schema, action.rows())
+                    self._add_cases(schema, action.rows(), self._costs[action])
         goal = compile_goal(self._parts(self._facts.problem.goal), self._assembly)
         later = self._add_later_goals(also)
         return _with_later_goals(self._finish(goal + self._assembly.make_exclusive(BUSY)), later)
@@ -129,16 +151,15 @@ class _Grounder:
     def _add_later_goals(self, also: Sequence[Formula]) -> list[list[Literal]]:
         return [self._writer.add_goal(self._parts((formula,))) for formula in also]
 
-    def _add_cases(self, schema: Schema, rows: list[Row]) -> None:
+    def _add_cases(self, schema: Schema, rows: list[Row], costs: ActionCosts) -> None:
         expander, size = Expander(schema, self._facts), 0
         check_expansion(expander.size(len(rows)))
-        costs = instance_costs(schema, rows, self._facts.problem)
-        for row, cost in self._budget.watch(zip(rows, costs, strict=True)):
+        for row, cost in self._budget.watch(zip(rows, costs.fixed(rows), strict=True)):
             instance = expander.instantiate(row)
             stages = split(instance) if self._reachable_only else [instance]
             for is_step, case in chain(stages, (schema.name, *row)):
                 check_expansion(size := size + case.size)
-                label = ((schema.name, row), cost) if is_step else (HELPER, 0.0)
+                label = ((schema.name, row), cost) if is_step else (HELPER, 0)
                 self._assembly.add_operator(*label, case.preconditions.items(), case.effects)
 
     def _finish(self, goal: list[Literal]) -> Task:
@@ -155,11 +176,10 @@ def _with_later_goals(task: Task, goals: list[list[Literal]]) -> Task:
 
 def _needed_values(action: Schema, facts: Facts) -> list[Atom]:
     """Return the function terms without whose initial value an action can never apply."""
-    terms = [
+    return [
         term
         for formula in action.preconditions + action.effects
         if isinstance(formula, Comparison | Update)
         for term in mentioned(formula)
         if term[0] not in facts.assigned
     ]
-    return terms + list(function_terms(action.costs if facts.problem.minimises_cost else ()))

@@ -13,6 +13,7 @@ from planrl.planning.pddl.model import Atom
 from planrl.planning.relaxed_task import RelaxedTask
 from planrl.planning.task import (
     NO_OWNER,
+    SURCHARGE,
     Change,
     Extension,
     Strips,
@@ -76,7 +77,8 @@ def _mask(ids: Int32s | list[int], count: int) -> Bools:
     return mask
 
 
-def _reachable(strips: Strips, state: Int32s) -> tuple[Bools, Bools]:
+def reachable(strips: Strips, state: Int32s) -> tuple[Bools, Bools]:
+    """Return the atoms and the operators that `state` reaches if nothing is ever deleted."""
     return _spread(
         _mask(state, strips.atom_count),
         triggers=(strips.precondition_starts, strips.preconditions),
@@ -85,9 +87,21 @@ def _reachable(strips: Strips, state: Int32s) -> tuple[Bools, Bools]:
     )
 
 
+def relevant_to(
+    strips: Strips, goal: Int32s, atoms: Bools, operators: Bools
+) -> tuple[Bools, Bools]:
+    """Return those of the `atoms` and `operators` that may help to reach `goal`."""
+    return _spread(
+        _mask(goal, strips.atom_count) & atoms,
+        triggers=(strips.add_starts, strips.add_effects),
+        results=_restrict(strips.precondition_starts, strips.preconditions, atoms),
+        unmet=np.where(operators, 1, _NEVER),
+    )
+
+
 def unreachable_goals(task: Task, state: Int32s, goal: Int32s) -> list[Atom]:
     """Return the atoms of `goal` that `state` cannot reach even if nothing were ever deleted."""
-    reached, _ = _reachable(RelaxedTask(task).rows if task.extension else task.strips, state)
+    reached, _ = reachable(RelaxedTask(task).rows if task.extension else task.strips, state)
     return [task.atoms[atom] for atom in goal[~reached[goal]]]
 
 
@@ -96,15 +110,9 @@ def prune(task: Task) -> Task:
     if task.extension:
         return _prune_extended(task, task.extension)
     strips = task.strips
-    _, possible = _reachable(strips, task.initial)
+    _, possible = reachable(strips, task.initial)
     varies = ~_mask(task.initial, strips.atom_count) | _deleted(strips, possible)
-    relevant, useful = _spread(
-        _mask(task.goal, strips.atom_count) & varies,
-        triggers=(strips.add_starts, strips.add_effects),
-        results=_restrict(strips.precondition_starts, strips.preconditions, varies),
-        unmet=np.where(possible, 1, _NEVER),
-    )
-    return _subtask(task, strips, relevant, useful)
+    return _subtask(task, strips, *relevant_to(strips, task.goal, varies, possible))
 
 
 def _deleted(strips: Strips, operators: Bools) -> Bools:
@@ -115,7 +123,7 @@ def _deleted(strips: Strips, operators: Bools) -> Bools:
 def _prune_extended(task: Task, extension: Extension) -> Task:
     rows, owners, values = extension.rows, extension.owners, extension.values
     relaxed = RelaxedTask(task).rows
-    possible = _reachable(relaxed, task.initial)[1][: rows.operator_count]
+    possible = reachable(relaxed, task.initial)[1][: rows.operator_count]
     changes = [change for change in extension.changes if possible[change.row]]
     changing = {change.variable for change in changes}
     constants = {variable: value for variable, value in values.items() if variable not in changing}
@@ -147,13 +155,16 @@ def _prune_extended(task: Task, extension: Extension) -> Task:
             int(atom_ids[a]): x for a, x in extension.inequalities.items() if relevant[a]
         },
         changes=[
-            change._replace(row=int(row_ids[change.row]))
+            change._replace(
+                row=int(row_ids[change.row]),
+                variable=change.variable if change.variable in variables else SURCHARGE,
+            )
             for change in extension.changes
-            if change.variable in variables
+            if change.variable in variables or change.price
         ],
         values={variable: values[variable] for variable in variables if variable in values},
     )
-    if len(pruned.operators) < len(extension.owners) or variables:
+    if len(pruned.operators) < len(extension.owners) or variables or extension.changes:
         pruned.strips, pruned.extension = (
             first_rows(pruned.strips, len(pruned.operators)),
             extension,
@@ -168,12 +179,15 @@ def _relevance(
 
     Conditions of effects and rules matter when they are false too, so here a row is useful if it
     changes something relevant in any way. Variables count as further atoms, and each inequality as
-    a further row, which leads from its atom to its variables.
+    a further row, which leads from its atom to its variables. One more atom stands for the cost of
+    a plan, which priced changes write.
     """
     rows, atom_count = extension.rows, extension.rows.atom_count
     ids = {variable: atom_count + index for index, variable in enumerate(extension.variables)}
     tests = list(enumerate(extension.inequalities.items(), rows.operator_count))
     writes = [(change.row, ids[change.variable]) for change in extension.changes]
+    cost = atom_count + len(ids)
+    writes += [(change.row, cost) for change in extension.changes if change.price]
     writes += [(row, atom) for row, (atom, _) in tests]
     reads = [(change.row, ids[v]) for change in extension.changes for v in change.amount.weights]
     reads += [(row, ids[v]) for row, (_, test) in tests for v in test.margin.weights]
@@ -189,8 +203,12 @@ def _relevance(
         )
 
     seeds = [*task.goal[varies[task.goal]], *(ids[v] for v in _may_block(extension))]
+    # What an assignment costs depends on the value that it replaces.
+    seeds += [
+        ids[change.variable] for change in extension.changes if change.price and change.assigns
+    ]
     relevant, useful = _spread(
-        _mask(seeds, atom_count + len(ids)),
+        _mask([*seeds, cost], cost + 1),
         triggers=merged(
             writes, (rows.add_starts, rows.add_effects), (rows.delete_starts, rows.delete_effects)
         ),
@@ -229,6 +247,7 @@ def _subtask(task: Task, strips: Strips, relevant: Bools, useful: Bools) -> Task
         initial=new_ids[task.initial[relevant[task.initial]]],
         goal=new_ids[task.goal[relevant[task.goal]]],
         strips=_subset(strips, new_ids, useful),
+        exact_costs=list(itertools.compress(task.exact_costs, useful.tolist())),
     )
 
 

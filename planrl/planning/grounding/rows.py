@@ -1,45 +1,63 @@
 """Writes instances as rows: an operator each, and a further row for each conditional effect."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from planrl.planning.budget import Budget
 from planrl.planning.grounding.assembly import Assembly
 from planrl.planning.grounding.bindings import Matcher
-from planrl.planning.grounding.costs import instance_costs
-from planrl.planning.grounding.definitions import Definitions, has_value
-from planrl.planning.grounding.expansion import TRUE, Binding, Condition, Memo, literals
+from planrl.planning.grounding.costs import ActionCosts
+from planrl.planning.grounding.definitions import Definitions, has_value, notify_missing_value
+from planrl.planning.grounding.expansion import Binding, Memo, literals
 from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.joins import Row, substitution
 from planrl.planning.grounding.size import check_size
-from planrl.planning.notices import notify_missing_value
-from planrl.planning.pddl.model import Atom, Formula, Literal, Schema, Update, all_updates, to_pddl
-from planrl.planning.task import HELPER, NO_OWNER, Change, Extension, Task, first_rows
+from planrl.planning.pddl.logic import TRUE, Condition
+from planrl.planning.pddl.model import (
+    Atom,
+    Formula,
+    Literal,
+    Number,
+    Schema,
+    Update,
+    all_updates,
+    to_pddl,
+)
+from planrl.planning.task import HELPER, NO_OWNER, SURCHARGE, Change, Extension, Task, first_rows
 
 
 class RowWriter:
     """Takes all operators first, then conditional effects and rules, and last the goals.
 
-    Literals are ground a column at a time, for all the instances of a schema.
+    Literals are ground a column at a time, for all the instances of a schema. A change is priced
+    by its variable's entry in `weights`, unless the action's own cost has counted it.
     """
 
-    def __init__(self, facts: Facts, assembly: Assembly, budget: Budget) -> None:
+    def __init__(
+        self, facts: Facts, assembly: Assembly, budget: Budget, weights: Mapping[Atom, Number]
+    ) -> None:
         self._facts, self._assembly, self._budget = facts, assembly, budget
+        self._weights = weights
         self._definitions = Definitions(facts, assembly)
         self._owners: dict[int, int] = {}
         self._changes: list[Change] = []
         self._value_readers: dict[Atom, int] = {}
         self._written_out = 0
 
-    def add_operators(self, action: Matcher) -> dict[Row, int]:
+    def add_operators(self, action: Matcher, costs: ActionCosts) -> dict[Row, int]:
         """Return each instance's operator, by its arguments."""
         schema, rows = action.schema, action.rows()
-        costs = instance_costs(schema, rows, self._facts.problem)
-        operators = self._assembly.add_operators([(schema.name, row) for row in rows], costs)
+        names = [(schema.name, row) for row in rows]
+        operators = self._assembly.add_operators(names, costs.fixed(rows))
         self._add_conditions(action, rows, operators, operators)
-        self._add_effects(schema, rows, operators, operators)
+        self._add_effects(schema, rows, operators, operators, is_nested=False)
+        for row, operator in zip(rows, operators, strict=True) if costs.varying else ():
+            if row in costs.varying:
+                self._add_change(
+                    Change(operator, SURCHARGE, costs.varying[row], False, 1), operator
+                )
         return dict(zip(rows, operators, strict=True)) if action.has_effect_matchers else {}
 
     def add_conditional_effects(self, effect: Matcher, operators: dict[Row, int]) -> None:
@@ -51,12 +69,12 @@ class RowWriter:
             targets = [
                 owner
                 if not conditions and all(memo.expand(row) == TRUE for memo in effect.compounds)
-                else self._assembly.add_operators([HELPER], [0.0])[0]
+                else self._assembly.add_operators([HELPER], [0])[0]
                 for row, owner in zip(rows, owners, strict=True)
             ]
             self._owners.update(zip(targets, owners, strict=True))
             self._add_conditions(effect, rows, targets, owners)
-        self._add_effects(effect.schema, rows, targets, owners)
+        self._add_effects(effect.schema, rows, targets, owners, is_nested=True)
 
     def add_rules(self, rule: Matcher) -> None:
         schema, rows = rule.schema, rule.rows()
@@ -108,6 +126,7 @@ class RowWriter:
             task.goal,
             first_rows(task.strips, count),
             Extension(task.strips, owners, levels, inequalities, self._changes, values),
+            task.exact_costs[:count],
         )
 
     def _fluent_literals(self, formulas: Iterable[Formula]) -> list[Literal]:
@@ -147,14 +166,22 @@ class RowWriter:
                     self._require_value(owners[index], atom)
 
     def _add_effects(
-        self, schema: Schema, rows: list[Row], ids: Sequence[int], owners: Sequence[int]
+        self,
+        schema: Schema,
+        rows: list[Row],
+        ids: Sequence[int],
+        owners: Sequence[int],
+        is_nested: bool,
     ) -> None:
         for literal in literals(schema.effects):
             self._link(schema, literal, rows, ids, effect=True)
         for update in all_updates(schema.effects):
             memo = Memo(_ground_update, update, schema, self._facts)
+            is_priced = is_nested or update.target[0] in self._facts.assigned
             for row, index, owner in self._budget.watch(zip(rows, ids, owners, strict=True)):
-                self._add_change(memo.expand(row)._replace(row=index), owner)
+                change = memo.expand(row)
+                price = self._weights.get(change.variable, 0) if is_priced else 0
+                self._add_change(change._replace(row=index, price=price), owner)
 
     def _add_change(self, change: Change, owner: int) -> None:
         self._changes.append(change)

@@ -9,8 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from planrl.planning.grounding.cases import Case, cases
-from planrl.planning.grounding.expansion import FALSE, TRUE, Condition, Instance, join, literals
+from planrl.planning.grounding.expansion import Instance, literals
 from planrl.planning.pddl.formulas import conjuncts
+from planrl.planning.pddl.logic import FALSE, TRUE, Condition, join
 from planrl.planning.pddl.model import Atom, Junction, Literal, all_literals
 from planrl.planning.task import BUSY
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
+from planrl.errors import InputError
 from planrl.planning.pddl.model import (
     Arithmetic,
     Atom,
@@ -19,8 +20,8 @@ from planrl.planning.pddl.model import (
     to_pddl,
 )
 
-# Stands in for the result, as a number that never has a value. No name in PDDL has a space.
-_QUOTIENT_BY_ZERO: Atom = ("a quotient by zero",)
+# A quotient by zero is a term of this function, which never has a value.
+QUOTIENT = "/"
 
 
 class Linear(NamedTuple):
@@ -102,8 +103,18 @@ def linearise(
         return Linear({}, values[term]) if is_constant else Linear({term: 1}, 0)
     if isinstance(expression, Arithmetic):
         operands = [linearise(part, binding, values, changing) for part in expression.operands]
+        if expression.symbol == QUOTIENT and Linear({}, 0) in operands[1:]:
+            return Linear({(QUOTIENT, *(_spell(o, binding) for o in expression.operands)): 1}, 0)
         return functools.reduce(functools.partial(_combine, expression.symbol), operands)
     return Linear({}, expression)
+
+
+def _spell(expression: Expression, binding: Mapping[str, str]) -> str:
+    if isinstance(expression, FunctionTerm):
+        return to_pddl(tuple([binding.get(name, name) for name in expression.atom]))
+    if isinstance(expression, Arithmetic):
+        return to_pddl((expression.symbol, *(_spell(o, binding) for o in expression.operands)))
+    return str(expression)
 
 
 def _combine(symbol: str, left: Linear, right: Linear) -> Linear:
@@ -116,9 +127,12 @@ def _combine(symbol: str, left: Linear, right: Linear) -> Linear:
         return left.plus(right)
     if symbol == "*":
         return left.times(right.constant)
-    if not right.constant:
-        return Linear({_QUOTIENT_BY_ZERO: 1}, 0)
     return left.times(1 / Fraction(right.constant))
+
+
+def no_value(term: str) -> str:
+    """Say that a function term or a quotient, as PDDL writes it, is undefined."""
+    return f"{term} is a quotient by zero" if term[1] == QUOTIENT else f"{term} has no value"
 
 
 def varies(expression: Expression, changing: Collection[str]) -> bool:
@@ -143,7 +157,11 @@ def check_linear(problem: Problem, goal_source: Origin, observed: Collection[str
     places += [(rule.preconditions, rule.source, rule.name) for rule in problem.rules]
     for formulas, source, name in [*places, (problem.goal, goal_source, "the goal")]:
         if not all(is_linear(expression, changing) for expression in expressions(formulas)):
-            raise source.error(
-                f"non-linear expressions are not supported: {name} multiplies two numbers "
-                "that change, or divides by one"
-            )
+            raise non_linear(source, name)
+
+
+def non_linear(source: Origin, place: str) -> InputError:
+    return source.error(
+        f"non-linear expressions are not supported: {place} multiplies two numbers "
+        "that change, or divides by one"
+    )

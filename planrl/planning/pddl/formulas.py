@@ -4,11 +4,13 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 
 from planrl.errors import InputError
 from planrl.planning.pddl.arithmetic import exact
 from planrl.planning.pddl.declarations import KEYWORDS, read_parameters
 from planrl.planning.pddl.model import (
+    DURATION,
     EQUALS,
     OBJECT,
     TOTAL_COST,
@@ -31,7 +33,7 @@ from planrl.planning.pddl.model import (
 )
 from planrl.planning.pddl.syntax import Node, describe
 
-_COMPARISONS = ("<", "<=", EQUALS, ">=", ">")
+COMPARISONS = ("<", "<=", EQUALS, ">=", ">")
 _UPDATES = ("increase", "decrease", "assign", "scale-up", "scale-down")
 _UNSUPPORTED = {
     **dict.fromkeys(["oneof", "probabilistic"], "non-deterministic effects"),
@@ -40,6 +42,7 @@ _UNSUPPORTED = {
     "is-violated": "preferences",
 }
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
+_LONGEST_NUMBER = 400
 
 
 def unsupported(node: Node, feature: str) -> InputError:
@@ -69,6 +72,7 @@ class FormulaReader:
     scope: Mapping[str, Type] = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)
     uses: dict[str, int] = field(default_factory=dict)
+    knows_duration: bool = False
 
     def within(self, parameters: Iterable[Parameter]) -> "FormulaReader":
         scope, aliases = dict(self.scope), dict(self.aliases)
@@ -95,12 +99,12 @@ class FormulaReader:
                 conclusion = self.condition(node.child(2, "a condition"), positive)
                 return Junction(not positive, (premise, conclusion))
             case "forall" | "exists":
-                parameters, inner = self._quantify(node)
+                parameters, inner = self.quantify(node)
                 body = inner.condition(node.child(2, "a condition"), positive)
                 return Quantified((node.head == "forall") == positive, parameters, body)
             case "=" if not any(map(self._is_numeric, node)):
                 return Literal(self._term(node, {EQUALS: (OBJECT, OBJECT)}), positive)
-            case symbol if symbol in _COMPARISONS:
+            case symbol if symbol in COMPARISONS:
                 node.require_end(3)
                 return compare(symbol, self.number(node, 1), self.number(node, 2), positive)
         return Literal(self.atom(node), positive)
@@ -110,7 +114,7 @@ class FormulaReader:
             case "and":
                 return Junction(True, tuple(map(self.effect, node.children(1, "an effect"))))
             case "forall":
-                parameters, inner = self._quantify(node)
+                parameters, inner = self.quantify(node)
                 return Quantified(True, parameters, inner.effect(node.child(2, "an effect")))
             case "when":
                 node.require_end(3)
@@ -132,7 +136,7 @@ class FormulaReader:
         if node.head not in self.problem.predicates:
             if node.head in _UNSUPPORTED:
                 raise unsupported(node, _UNSUPPORTED[node.head])
-            if node.head in (*KEYWORDS, *_COMPARISONS, *_UPDATES):
+            if node.head in (*KEYWORDS, *COMPARISONS, *_UPDATES):
                 raise node.error(f"in {self.place}: expected an atom, found {describe(node)}")
         return self._term(node, self.problem.predicates)
 
@@ -149,6 +153,10 @@ class FormulaReader:
     def number(self, parent: Node, index: int) -> Expression:
         """Read item `index` as a numeric expression."""
         node = parent[index] if index < len(parent) else ""
+        if node == "#t":
+            raise parent.error("continuous effects are not supported, found #t", index)
+        if self.knows_duration and (node,) == DURATION.atom:
+            return DURATION
         if isinstance(node, str) and node not in self.problem.functions:
             return read_number(parent, index)
         if isinstance(node, str) or node.head not in ("+", "-", "*", "/"):
@@ -160,6 +168,8 @@ class FormulaReader:
 
     def _is_numeric(self, item: Node | str) -> bool:
         if isinstance(item, Node) or _NUMBER.fullmatch(item):
+            return True
+        if self.knows_duration and (item,) == DURATION.atom:
             return True
         return item in self.problem.functions and item not in self.problem.objects
 
@@ -185,7 +195,7 @@ class FormulaReader:
             raise node.error(fault.message, fault.position)
         return tuple([self.aliases.get(term, term) for term in atom]) if self.aliases else atom
 
-    def _quantify(self, node: Node) -> tuple[tuple[Parameter, ...], "FormulaReader"]:
+    def quantify(self, node: Node) -> tuple[tuple[Parameter, ...], "FormulaReader"]:
         """Return a quantifier's variables, and the reader of its body."""
         node.require_end(3)
         parameters = read_parameters(node.child(1, "a list of variables"), self.problem)
@@ -197,5 +207,7 @@ def read_number(node: Node, index: int) -> Number:
     word = node.word(index, "a number")
     if not (_NUMBER.fullmatch(word) and math.isfinite(float(word))):
         raise node.expected("a number", index)
-    # Through a float, whose range keeps an exponent from making a number of a billion digits.
-    return int(word) if word.lstrip("+-").isdecimal() and len(word) < 400 else exact(float(word))
+    # A float's range keeps an exponent from making a number of a billion digits.
+    if len(word) > _LONGEST_NUMBER or float(word) == 0:
+        return exact(float(word))
+    return int(word) if word.isdecimal() else exact(Fraction(word))

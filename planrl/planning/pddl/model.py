@@ -93,9 +93,12 @@ class Update(NamedTuple):
 # of one action, rule or goal share a variable.
 Formula: TypeAlias = Literal | Comparison | Update | Junction | Quantified | When
 
+DURATION = FunctionTerm(("?duration",))
+
 
 class Schema(NamedTuple):
-    """An action. `preconditions` and `effects` are conjunctions, and `costs` is a sum.
+    """An action. `preconditions` and `effects` are conjunctions. `costs` is a sum: what the action
+    adds to the metric by its duration, and by increases outside any `forall` or `when`.
 
     The rule of a derived predicate has this form too, with the derived atom as its one effect.
     """
@@ -110,6 +113,59 @@ class Schema(NamedTuple):
     @property
     def variables(self) -> list[str]:
         return [parameter.name for parameter in self.parameters]
+
+
+class TimedConditions(NamedTuple):
+    """Three conjunctions."""
+
+    at_start: tuple[Formula, ...] = ()
+    over_all: tuple[Formula, ...] = ()
+    at_end: tuple[Formula, ...] = ()
+
+
+class TimedEffect(NamedTuple):
+    """`effect` takes place for all objects for `parameters` that meet the `conditions`."""
+
+    at_end: bool
+    effect: Formula
+    parameters: tuple[Parameter, ...] = ()
+    conditions: TimedConditions = TimedConditions()
+
+    @property
+    def untimed(self) -> Formula:
+        """The same effect, if all its conditions were tested as it takes place."""
+        tests = tuple(test for part in self.conditions for test in part)
+        body = When(Junction(True, tests), self.effect) if tests else self.effect
+        return Quantified(True, self.parameters, body) if self.parameters else body
+
+
+class Bound(NamedTuple):
+    """The duration stands to `value` as `symbol` says, which is one of < <= = >= >."""
+
+    symbol: str
+    value: Expression
+
+
+class DurativeAction(NamedTuple):
+    """A durative action as it was written. Its schema does the same in one step.
+
+    `duration` is the one that plans give it, and `invariant` is what its `over all` asks beyond its
+    own effects. `as_read` is its schema before any repair.
+    """
+
+    bounds: tuple[Bound, ...]
+    conditions: TimedConditions
+    effects: tuple[TimedEffect, ...]
+    duration: Expression = 0
+    invariant: tuple[Formula, ...] = ()
+    as_read: Schema | None = None
+
+    @property
+    def formulas(self) -> list[Formula]:
+        """Every bound, condition and effect, without its time."""
+        bounds = [Comparison(value, value, False) for _, value in self.bounds]
+        conditions = [condition for part in self.conditions for condition in part]
+        return [*bounds, *conditions, *(effect.untimed for effect in self.effects)]
 
 
 @dataclass
@@ -131,6 +187,9 @@ class Problem:
     constants: list[str] = field(default_factory=list)  # the objects that the domain declares
     # By action: its changes of total-cost, which are not among its effects.
     cost_updates: dict[str, list[Formula]] = field(default_factory=dict)
+    # What the metric gains for each unit of a ground function term.
+    weights: dict[Atom, Number] = field(default_factory=dict)
+    durative: dict[str, DurativeAction] = field(default_factory=dict)
     _members: dict[Type, dict[str, None]] = field(default_factory=dict, repr=False, compare=False)
 
     @property
@@ -182,7 +241,9 @@ class Problem:
             return Fault(0, f"in {place}: ({name} ...) takes {takes}, found {len(atom) - 1}")
         for index, kind in enumerate(kinds, 1):
             term = atom[index]
-            if term in self.members(kind) or (term in scope and self._overlap(scope[term], kind)):
+            if term in self.members(kind) or (
+                term in scope and self.types_overlap(scope[term], kind)
+            ):
                 continue
             if term not in scope and term not in self.objects:
                 if str(term).startswith("?"):
@@ -193,7 +254,7 @@ class Problem:
             return Fault(index, f"in {place}: {message}, found {term} of type {own}")
         return None
 
-    def _overlap(self, first: Type, second: Type) -> bool:
+    def types_overlap(self, first: Type, second: Type) -> bool:
         # Domains often pass a variable of a wider type than the predicate declares.
         if OBJECT in (first, second) or first == second:
             return True

@@ -9,36 +9,31 @@ from typing import NamedTuple
 
 from planrl.planning.pddl import declarations
 from planrl.planning.pddl.arithmetic import check_linear
-from planrl.planning.pddl.formulas import (
-    FormulaReader,
-    conjuncts,
-    read_number,
-    unsupported,
-)
+from planrl.planning.pddl.durative import add_durative_action
+from planrl.planning.pddl.formulas import FormulaReader, conjuncts, unsupported
+from planrl.planning.pddl.initial_state import read_initial_state, report_faulty_values
 from planrl.planning.pddl.metric import TOTAL_TIME, Metric, set_costs
 from planrl.planning.pddl.model import (
-    EQUALS,
     OBJECT,
     TOTAL_COST,
     Arithmetic,
-    Atom,
+    DurativeAction,
     Literal,
     Problem,
     Schema,
-    to_pddl,
 )
 from planrl.planning.pddl.strata import stratify
 from planrl.planning.pddl.syntax import Node, Source, describe, parse
+from planrl.planning.pddl.timed_formulas import read_bounds, read_conditions, read_effects
 
 _SECTIONS = {
     "domain": (
         *(":requirements", ":types", ":constants", ":predicates", ":functions"),
-        *(":derived", ":action"),
+        *(":derived", ":action", ":durative-action"),
     ),
     "problem": (":domain", ":requirements", ":objects", ":init", ":goal", ":metric", ":length"),
 }
 _UNSUPPORTED_SECTIONS = {
-    ":durative-action": "durative actions",
     ":axiom": "axioms in the form of PDDL 1.2 (write :derived)",
     ":constraints": "trajectory constraints",
     ":process": "processes",
@@ -48,6 +43,7 @@ _UNSUPPORTED_SECTIONS = {
     ":htn": "hierarchical tasks",
 }
 _ACTION_KEYS = (":parameters", ":precondition", ":effect")
+_DURATIVE_KEYS = (":parameters", ":duration", ":condition", ":effect")
 
 
 class _File(NamedTuple):
@@ -78,11 +74,16 @@ def read(domain: Source, problem: Source | None) -> Problem:
     result = Problem(domain_file.name, problem_file.name)
     _read_declarations(domain_file, problem_file, result)
     result.rules = [_read_rule(section, result) for section in domain_file.sections[":derived"]]
-    _read_actions(domain_file.sections[":action"], result)
-    _read_initial_state(problem_file.sections[":init"], result)
+    _read_actions(domain_file, result)
+    faulty_values = read_initial_state(problem_file.sections[":init"], result)
     if problem is not None:
         _read_goal(problem_file, result)
-    _read_metric(_at_most_one(problem_file, ":metric"), result)
+    metric = _read_metric(problem_file, result)
+    report_faulty_values(faulty_values, result, metric)
+    set_costs(result, metric)
+    for schema in result.schemas:
+        if action := result.durative.get(schema.name):
+            result.durative[schema.name] = action._replace(as_read=schema)
     check_linear(result, next(iter(problem_file.sections[":goal"]), problem_file.define))
     stratify(result)
     return result
@@ -159,33 +160,53 @@ def _read_declarations(domain_file: _File, problem_file: _File, problem: Problem
             section.word(index, "a requirement, such as :strips")
 
 
-def _read_actions(sections: list[Node], problem: Problem) -> None:
+def _read_actions(file: _File, problem: Problem) -> None:
     schemas: dict[str, Schema] = {}
-    for section in sections:
-        schema = read_action(section, problem)
+    sections = file.sections[":action"] + file.sections[":durative-action"]
+    for section in sorted(sections, key=lambda section: section.start):
+        read_schema = read_action if section.head == ":action" else _read_durative_action
+        schema = read_schema(section, problem)
         if schemas.setdefault(schema.name, schema) is not schema:
             raise section.error(f"the action {schema.name} is defined twice")
     problem.schemas = list(schemas.values())
 
 
 def read_action(section: Node, problem: Problem) -> Schema:
-    name = declarations.read_name(section, 1, "the action's name")
-    parts: dict[str, Node] = {}
-    for index in range(2, len(section), 2):
-        allowed = [key for key in _ACTION_KEYS if key not in parts]
-        key = section[index]
-        if isinstance(key, Node) and section[index - 2] in (":precondition", ":effect"):
-            message = f"in action {name}: expected (and ...) around the parts of its"
-            raise key.error(f"{message} {section[index - 2]}, found {describe(key)} outside")
-        if key not in allowed:
-            raise section.expected(f"{' or '.join(allowed) or ')'} in action {name}", index)
-        parts[str(key)] = section.child(index + 1, f"a list after {key}")
-    listed, condition, effect = (parts.get(key, Node()) for key in _ACTION_KEYS)
+    name, (listed, condition, effect) = _action_parts(section, _ACTION_KEYS)
     parameters = declarations.read_parameters(listed, problem)
     reader = FormulaReader(problem, f"action {name}").within(parameters)
     preconditions = conjuncts([reader.condition(condition)])
     effects = conjuncts([reader.effect(effect)])
     return Schema(name, parameters, preconditions, effects, (), section)
+
+
+def _read_durative_action(section: Node, problem: Problem) -> Schema:
+    name, (listed, duration, condition, effect) = _action_parts(section, _DURATIVE_KEYS)
+    parameters = declarations.read_parameters(listed, problem)
+    reader = FormulaReader(problem, f"action {name}").within(parameters)
+    if not (bounds := read_bounds(duration, reader)):
+        raise section.error(f"in action {name}: expected a :duration, such as (= ?duration 5)")
+    reader = replace(reader, knows_duration=True)
+    action = DurativeAction(
+        bounds, read_conditions(condition, reader), read_effects(effect, reader)
+    )
+    return add_durative_action(Schema(name, parameters, (), (), (), section), action, problem)
+
+
+def _action_parts(section: Node, keys: tuple[str, ...]) -> tuple[str, list[Node]]:
+    """Return an action's name, and the list after each key. One that is absent is empty."""
+    name = declarations.read_name(section, 1, "the action's name")
+    parts: dict[str, Node] = {}
+    for index in range(2, len(section), 2):
+        allowed = [key for key in keys if key not in parts]
+        key = section[index]
+        if isinstance(key, Node) and section[index - 2] in keys[1:]:
+            message = f"in action {name}: expected (and ...) around the parts of its"
+            raise key.error(f"{message} {section[index - 2]}, found {describe(key)} outside")
+        if key not in allowed:
+            raise section.expected(f"{' or '.join(allowed) or ')'} in action {name}", index)
+        parts[str(key)] = section.child(index + 1, f"a list after {key}")
+    return name, [parts.get(key, Node()) for key in keys]
 
 
 def _read_rule(section: Node, problem: Problem) -> Schema:
@@ -206,39 +227,6 @@ def _read_rule(section: Node, problem: Problem) -> Schema:
     return Schema(name, parameters, body, (Literal(atom),), (), section)
 
 
-def _read_initial_state(sections: list[Node], problem: Problem) -> None:
-    reader = FormulaReader(problem, "the initial state")
-    truths: dict[Atom, bool] = {}
-    derived = {rule.name for rule in problem.rules}
-    for section in sections:
-        for node in _facts(section):
-            if (head := node.head) == EQUALS:
-                _read_function_value(node, reader)
-            elif head == "at" and isinstance(node[-1], Node):
-                raise unsupported(node, "timed initial literals")
-            else:
-                atom, positive = reader.literal(node)
-                if atom[0] in derived:
-                    raise node.error(f"{atom[0]} is derived, so the initial state cannot give it")
-                if truths.setdefault(atom, positive) != positive:
-                    raise node.error(f"{to_pddl(atom)} is both true and false in the initial state")
-    problem.initial = [atom for atom, positive in truths.items() if positive]
-
-
-def _facts(section: Node) -> list[Node]:
-    """Return the items of (:init ...), which people sometimes wrap in (and ...)."""
-    nodes = section.children(1, "an atom in parentheses")
-    return _facts(nodes[0]) if len(nodes) == 1 and nodes[0].head == "and" else nodes
-
-
-def _read_function_value(node: Node, reader: FormulaReader) -> None:
-    term = reader.function_term(node, 1)
-    value = read_number(node, 2)
-    node.require_end(3)
-    if reader.problem.function_values.setdefault(term, value) != value:
-        raise node.error(f"{to_pddl(term)} has two values in the initial state")
-
-
 def _at_most_one(file: _File, keyword: str) -> list[Node]:
     sections = file.sections[keyword]
     if len(sections) > 1:
@@ -255,10 +243,8 @@ def _read_goal(file: _File, problem: Problem) -> None:
     problem.goal = conjuncts(map(reader.condition, sections[0].children(1, "a condition")))
 
 
-def _read_metric(sections: list[Node], problem: Problem) -> None:
-    if not sections:
-        set_costs(problem, None)
-    for section in sections:
+def _read_metric(file: _File, problem: Problem) -> Metric | None:
+    for section in _at_most_one(file, ":metric"):
         section.require_end(3)
         direction = section.word(1, "minimize or maximize")
         if direction not in ("minimize", "maximize"):
@@ -267,4 +253,5 @@ def _read_metric(sections: list[Node], problem: Problem) -> None:
         measure = FormulaReader(timed, "the metric").number(section, 2)
         if direction == "maximize":
             measure = Arithmetic("-", (0, measure))
-        set_costs(problem, Metric(measure, section))
+        return Metric(measure, section)
+    return None

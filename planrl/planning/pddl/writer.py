@@ -6,11 +6,13 @@ from itertools import groupby
 import numpy as np
 
 from planrl.planning.pddl.model import (
+    DURATION,
     EQUALS,
     OBJECT,
     TOTAL_COST,
     Arithmetic,
     Comparison,
+    DurativeAction,
     Expression,
     Formula,
     FunctionTerm,
@@ -21,13 +23,17 @@ from planrl.planning.pddl.model import (
     Quantified,
     Schema,
     Signatures,
+    TimedConditions,
+    TimedEffect,
     Type,
     Update,
     When,
+    all_literals,
     function_terms,
     mentioned,
     to_pddl,
 )
+from planrl.planning.pddl.timed_formulas import TIMES
 
 _WIDTH = 100
 
@@ -52,6 +58,8 @@ def write_domain(problem: Problem) -> str:
 
 
 def write_action(schema: Schema, problem: Problem) -> str:
+    if schema.name in problem.durative:
+        return _durative_action(schema, problem)
     typed = len(problem.subtypes) > 1
     effects = [*schema.effects, *problem.cost_updates.get(schema.name, ())]
     parts = [
@@ -61,6 +69,48 @@ def write_action(schema: Schema, problem: Problem) -> str:
         _conjunction("  :effect", effects, problem),
     ]
     return "\n".join(parts) + ")"
+
+
+def _durative_action(schema: Schema, problem: Problem) -> str:
+    action = _with_repairs(problem.durative[schema.name], schema)
+    bounds = [f"({symbol} ?duration {_number(value)})" for symbol, value in action.bounds]
+    parts = [
+        f"(:durative-action {schema.name}",
+        f"  :parameters ({' '.join(_typed(schema.parameters, len(problem.subtypes) > 1))})",
+        _all_of("  :duration", bounds),
+        _all_of("  :condition", _timed_conditions(action.conditions, problem)),
+        _all_of("  :effect", [_timed_effect(effect, problem) for effect in action.effects]),
+    ]
+    return "\n".join(parts) + ")"
+
+
+def _with_repairs(action: DurativeAction, schema: Schema) -> DurativeAction:
+    """Carry over what a schema has gained or lost: conditions at the start, effects at the end."""
+    old = action.as_read or schema
+    needed = [condition for condition in schema.preconditions if condition not in old.preconditions]
+    lost = {effect.atom for effect in all_literals(set(old.effects) - set(schema.effects))}
+    kept = [
+        e for e in action.effects if not (isinstance(e.effect, Literal) and e.effect.atom in lost)
+    ]
+    gained = [TimedEffect(True, effect) for effect in schema.effects if effect not in old.effects]
+    conditions = action.conditions._replace(at_start=(*action.conditions.at_start, *needed))
+    return action._replace(conditions=conditions, effects=(*kept, *gained))
+
+
+def _timed_conditions(conditions: TimedConditions, problem: Problem) -> list[str]:
+    return [
+        f"({time} {write_formula(condition, problem)})"
+        for time, part in zip(TIMES, conditions, strict=True)
+        for condition in part
+    ]
+
+
+def _timed_effect(timed: TimedEffect, problem: Problem) -> str:
+    text = f"(at {'end' if timed.at_end else 'start'} {write_formula(timed.effect, problem)})"
+    if tests := _timed_conditions(timed.conditions, problem):
+        text = f"(when {to_pddl(('and', *tests)) if tests[1:] else tests[0]} {text})"
+    variables = " ".join(_typed(timed.parameters, len(problem.subtypes) > 1))
+    return f"(forall ({variables}) {text})" if variables else text
 
 
 def write_formula(formula: Formula, problem: Problem) -> str:
@@ -102,11 +152,15 @@ def constants(problem: Problem) -> list[str]:
 def _formulas(problem: Problem) -> list[Formula]:
     schemas = problem.schemas + problem.rules
     costs = [update for updates in problem.cost_updates.values() for update in updates]
-    return [*(part for schema in schemas for part in schema.preconditions + schema.effects), *costs]
+    parts = [part for schema in schemas for part in schema.preconditions + schema.effects]
+    timed = [f for action in problem.durative.values() for f in action.formulas]
+    return [*parts, *costs, *timed]
 
 
 def _number(expression: Expression) -> str:
     """PDDL has no exponents, and some readers take only two operands."""
+    if expression == DURATION:
+        return DURATION.atom[0]
     if isinstance(expression, FunctionTerm):
         return to_pddl(expression.atom)
     if isinstance(expression, Arithmetic):
@@ -125,7 +179,10 @@ def _rule(rule: Schema, problem: Problem) -> str:
 
 
 def _conjunction(opening: str, formulas: Iterable[Formula], problem: Problem) -> str:
-    parts = [write_formula(formula, problem) for formula in formulas]
+    return _all_of(opening, [write_formula(formula, problem) for formula in formulas])
+
+
+def _all_of(opening: str, parts: list[str]) -> str:
     if len(parts) == 1:
         return f"{opening} {parts[0]}"
     return _listing(f"{opening} (and", parts) or f"{opening} (and)"
@@ -176,6 +233,13 @@ def _requirements(problem: Problem) -> list[str]:
     for schema in problem.schemas + problem.rules:
         needed |= dict.fromkeys(_needs(schema.preconditions, is_effect=False), True)
         needed |= dict.fromkeys(_needs(schema.effects, is_effect=True), True)
+    for action in problem.durative.values():
+        needed[":durative-actions"] = True
+        if any(bound.symbol != EQUALS for bound in action.bounds):
+            needed[":duration-inequalities"] = True
+        conditions = [condition for part in action.conditions for condition in part]
+        needed |= dict.fromkeys(_needs(conditions, is_effect=False), True)
+        needed |= dict.fromkeys(_needs([e.untimed for e in action.effects], is_effect=True), True)
     needed[":derived-predicates"] = bool(problem.rules)
     needed[":action-costs"] = TOTAL_COST in _functions(problem)
     costs = [u.amount for us in problem.cost_updates.values() for u in us if isinstance(u, Update)]

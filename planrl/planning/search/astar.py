@@ -15,7 +15,15 @@ import numpy as np
 
 from planrl.jit import Floats, Int32s, Struct, kernel
 from planrl.planning.budget import DEFAULT_BUDGET, Budget
-from planrl.planning.search.core import NO_PLAN, ROUNDING, Search, advance_state, as_ids, restart
+from planrl.planning.search.core import (
+    NO_PLAN,
+    Search,
+    advance_state,
+    as_ids,
+    last_cost,
+    restart,
+    tolerance_for,
+)
 from planrl.planning.search.heuristic import Heuristic, HeuristicMaker
 from planrl.planning.search.meter import tick
 from planrl.planning.search.queue import PAYLOAD_BITS, PAYLOAD_MASK, Queue, clear, pop, push
@@ -36,6 +44,7 @@ class AStar(Struct):
     is_informed: bool
     heuristic: Heuristic
     ceiling: float
+    rounding: float  # costs within this ratio are equal
     last_step: int
     finished: bool
 
@@ -48,6 +57,7 @@ class AStar(Struct):
             self.is_informed, self.heuristic = True, heuristic(task, search)
 
     def start(self, state: Int32s, goal: Int32s, below: float = math.inf) -> None:
+        self.rounding = 1 + tolerance_for(self.search.strips.costs)
         _start(self, as_ids(state), as_ids(goal), float(below))
 
     def advance(self, work: int = _UNLIMITED) -> Int32s | None:
@@ -82,7 +92,7 @@ def _advance(astar: AStar, work: int) -> int:
         _queue_root(astar)
     while queue.size:
         node = pop(queue) & PAYLOAD_MASK
-        if queue.key * ROUNDING >= astar.ceiling:
+        if queue.key * astar.rounding >= astar.ceiling:
             break
         if registry.closed[node]:
             continue
@@ -115,10 +125,17 @@ def _expand(astar: AStar, node: int, estimate: float, spare_costs: Floats) -> No
         operator = search.applicable[index]
         cost = search.strips.costs[operator]
         left = max(max(known, estimate + spare_costs[operator]) - cost, 0.0)
-        if not (path_cost + cost + left) * ROUNDING < astar.ceiling:
+        if not (path_cost + cost + left) * astar.rounding < astar.ceiling:
             continue
         copy(search.state, successor)
         advance_state(search, operator, successor)
+        if search.is_extended:
+            # The task's cost, which the heuristic has read, may be only a lower bound.
+            left = max(estimate + spare_costs[operator] - cost, 0.0)
+            cost = last_cost(search, operator)
+            left = max(left, known - cost)
+            if not (path_cost + cost + left) * astar.rounding < astar.ceiling:
+                continue
         if contains(successor, search.goal):
             astar.ceiling, astar.last_step = path_cost + cost, extend(search.trail, step, operator)
             continue
@@ -127,7 +144,7 @@ def _expand(astar: AStar, node: int, estimate: float, spare_costs: Floats) -> No
         if child == size:
             registry.path_costs[child], registry.estimates[child] = np.inf, 0.0
         registry.estimates[child] = max(registry.estimates[child], left)
-        if (path_cost + cost) * ROUNDING < registry.path_costs[child]:
+        if (path_cost + cost) * astar.rounding < registry.path_costs[child]:
             registry.last_steps[child] = extend(search.trail, step, operator)
             registry.path_costs[child], registry.closed[child] = path_cost + cost, False
             _enqueue(astar, child)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from planrl.jit import COMPILED, Int32s, Ints, Struct, kernel
+from planrl.jit import COMPILED, Floats, Int32s, Ints, Struct, kernel
 from planrl.planning.budget import Budget
 from planrl.planning.search.meter import Meter, tick
 from planrl.planning.search.registry import Registry, Trail, extend, forget
@@ -22,7 +22,7 @@ from planrl.planning.task import Strips, Task
 
 NO_PLAN = -1
 
-# Sums of the same costs in different orders differ by rounding. Within this ratio they are equal.
+# Sums of the same fractions in different orders differ by rounding, within this ratio.
 ROUNDING = 1 + 1e-12
 
 
@@ -64,7 +64,7 @@ class Search(Struct):
             **{name: np.zeros(word_count) for name in ("state", "successor", "goal")},
         )
         if task.extension:
-            self.is_extended, self.transitions = True, Transitions(task.extension)
+            self.is_extended, self.transitions = True, Transitions(task.extension, task.cost_unit)
             self.transit = transit
 
 
@@ -88,11 +88,23 @@ def advance_state(search: Search, operator: np.uint32, state: Ints) -> None:
         apply(search.operators, operator, state)
 
 
+@kernel(forceinline=True)
+def last_cost(search: Search, operator: np.uint32) -> float:
+    """Return what `operator` cost in the step that was just made."""
+    surcharge = search.transitions.surcharge if search.is_extended else 0.0
+    return float(search.strips.costs[operator] + surcharge)
+
+
 @kernel
 def take_step(search: Search, operator: np.uint32, state: Ints, previous: int) -> int:
     """Apply `operator` in place, and return the new step of the trail."""
     advance_state(search, operator, state)
     return extend(search.trail, previous, operator)
+
+
+def tolerance_for(costs: Floats) -> float:
+    """Return the share by which sums of these costs may differ through rounding alone."""
+    return 0.0 if np.array_equal(costs, np.rint(costs)) else ROUNDING - 1
 
 
 def as_ids(atoms: Int32s) -> Int32s:

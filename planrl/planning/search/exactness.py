@@ -1,9 +1,13 @@
 """Makes sure that rounding never passes for a plan, or for a proof that there is none."""
 
+from collections.abc import Iterator, Mapping
+
 import numpy as np
 
 from planrl.errors import LimitError
 from planrl.jit import Int32s
+from planrl.planning.budget import DEFAULT_BUDGET
+from planrl.planning.pddl.model import Atom, Number
 from planrl.planning.search.core import Search, advance_state, as_ids, restart
 from planrl.planning.search.states import holds, is_applicable
 from planrl.planning.task import Extension, Task
@@ -26,24 +30,43 @@ def check_rounding(task: Task, search: Search, state: Int32s, plan: Int32s | Non
 
 def _agrees(extension: Extension, search: Search, state: Int32s, plan: Int32s) -> bool:
     """Whether every inequality along the plan comes out the same in exact arithmetic."""
-    values = dict(extension.values)
+    return all(
+        holds(search.state, np.uint32(atom)) == test.holds(values)
+        for values, _ in replay(extension, search, state, plan)
+        for atom, test in extension.inequalities.items()
+    )
 
-    def are_alike() -> bool:
-        return all(
-            holds(search.state, np.uint32(atom)) == test.holds(values)
-            for atom, test in extension.inequalities.items()
-        )
 
+def replay(
+    extension: Extension, search: Search, state: Int32s, plan: Int32s
+) -> Iterator[tuple[Mapping[Atom, Number], Number]]:
+    """Run a plan in `search.state`, and yield the exact values and the surcharges so far.
+
+    It yields before each step and after the last. The values are overwritten by the next step.
+    """
+    values: dict[Atom, Number] = dict(extension.values)
+    surcharges: Number = 0
     restart(search, as_ids(state), as_ids(state[:0]))
     for operator in plan.astype(np.uint32):
-        if not are_alike():
-            return False
+        yield values, surcharges
         amounts = [
             (change, change.amount.given(values).constant)
             for change in extension.changes_by_operator.get(int(operator), [])
             if is_applicable(search.transitions.rows, np.uint32(change.row), search.state)
         ]
         for change, amount in amounts:
-            values[change.variable] = amount + (0 if change.assigns else values[change.variable])
+            old = values.get(change.variable, 0)
+            values[change.variable] = amount if change.assigns else old + amount
+            surcharges += change.price * (values[change.variable] - old)
         advance_state(search, operator, search.state)
-    return are_alike()
+    yield values, surcharges
+
+
+def exact_cost(task: Task, plan: Int32s, search: Search | None = None) -> Number:
+    """Return what a plan from the initial state costs. A `search` of the task saves making one."""
+    cost: Number = sum(map(task.exact_costs.__getitem__, plan.tolist()))
+    if task.extension and task.extension.has_prices:
+        search = search or Search(task, DEFAULT_BUDGET, ())
+        *_, (_, surcharges) = replay(task.extension, search, task.initial, plan)
+        cost += surcharges
+    return cost

@@ -35,11 +35,13 @@ _UNTOUCHED, _INCREASED, _ASSIGNED = range(3)
 class Transitions(Struct):
     """`effects` lists each operator's rows, and `rules` each level's. `work` is that of one step.
 
+    `surcharge` is what the last step cost beyond its operator's entry in the task's costs.
     The fields from `fired` on are scratch space.
     """
 
     rows: IndexedOperators
     work: int
+    surcharge: float
     positive_count: int
     numbers: Numbers
     effect_starts: Int32s
@@ -53,7 +55,7 @@ class Transitions(Struct):
     amounts: Floats
     touches: Int32s
 
-    def __init__(self, extension: Extension) -> None:
+    def __init__(self, extension: Extension, cost_unit: int = 1) -> None:
         rows, owners = IndexedOperators(extension.rows), extension.owners
         is_rule = owners == NO_OWNER
         effects, rules = np.flatnonzero(~is_rule), np.flatnonzero(is_rule)
@@ -66,7 +68,7 @@ class Transitions(Struct):
             + len(extension.inequalities)
             + len(effects) // max(owners.max(initial=0), 1),
             positive_count=extension.rows.positive_count,
-            numbers=Numbers(extension),
+            numbers=Numbers(extension, cost_unit),
             effect_starts=row_starts(owners[effects], len(owners)),
             effects=effects[np.argsort(owners[effects], kind="stable")],
             level_starts=np.unique(row_starts(levels, 1 + levels.max(initial=0))),
@@ -153,6 +155,7 @@ def _change_values(transitions: Transitions, count: int, values: Floats) -> bool
     """Make the changes of the `fired` rows all at once, and return whether that was possible."""
     numbers, amounts, touches = transitions.numbers, transitions.amounts, transitions.touches
     starts, fired = numbers.change_starts, transitions.fired[:count]
+    transitions.surcharge = 0.0
     for row in fired:
         for change in range(starts[row], starts[row + 1]):
             total = evaluate(numbers, numbers.amounts, change, values)
@@ -173,8 +176,12 @@ def _change_values(transitions: Transitions, count: int, values: Floats) -> bool
                 numbers.rounded = True
             if not abs(value) < np.inf:
                 return False
-            # Adding 0 turns -0.0 into 0.0, which must be the same state.
-            values[variable], touches[variable] = value + 0.0, touch
+            if numbers.prices[change] != 0:
+                rise = amount - values[variable] if touch == _ASSIGNED else amount
+                transitions.surcharge += numbers.prices[change] * rise
+            if variable != numbers.unstored:
+                # Adding 0 turns -0.0 into 0.0, which must be the same state.
+                values[variable], touches[variable] = value + 0.0, touch
     return True
 
 

@@ -118,7 +118,7 @@ class ClassicActor(Actor):
         entry_point(_decide)(asked._acting)
         executor, observer = asked._executor, asked._observer
         if executor.dead_end and observer.symbolic.running == IDLE:
-            raise no_plan_error(observer)
+            raise no_plan_error(observer, self._learned.replanners(observer.operators).has_given_up)
         return list(map(observer.to_pddl, executor.plan.remaining().tolist()))
 
     def _show(self, observation: Any) -> None:

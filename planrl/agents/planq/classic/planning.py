@@ -56,7 +56,7 @@ class PlanMaker:
             self.origin = self.origin or state
             self._looks.clear()
         elif observer.labeller.goal_changed and self._is_hopeless(replanner, state, goal):
-            raise no_plan_error(observer)
+            raise no_plan_error(observer, replanner.has_given_up)
         return steps
 
     def look_around(self, running: int) -> int:

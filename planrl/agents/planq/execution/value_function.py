@@ -75,6 +75,10 @@ class Task:
             self.replanner(operators)
         entry_point(spread_distances)
 
+    @property
+    def has_given_up(self) -> bool:
+        return not self.states.is_small and self.replanner(self.symbols.operators).has_given_up
+
     def planned(self, goal: Goal, prices: Prices, root: State, hint: Hint) -> PlannedDistances:
         planner = self.replanner(self.symbols.operators)
         return PlannedDistances(self.symbols, goal, prices.for_planner, planner, root, hint)

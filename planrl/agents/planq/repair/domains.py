@@ -9,7 +9,6 @@ from planrl.agents.planq.repair.logic import Logic
 from planrl.agents.planq.repair.prospect import Prospect
 from planrl.agents.planq.repair.repairs import Repairs, repaired
 from planrl.agents.symbolic.live_task import LiveTask
-from planrl.agents.symbolic.model import SymbolicModel
 from planrl.errors import LimitError
 from planrl.planning.pddl.model import Atom
 
@@ -24,7 +23,7 @@ class Domains:
         self.declared = model.problem
         self.static_predicates = live.operators.task.static_predicates
         self.logic = Logic(model.problem, live.operators.static_facts)
-        self._guarded = set(model.invariant) if isinstance(model, SymbolicModel) else set()
+        self._guarded = model.guarded
         self.explainer = functools.lru_cache(_REMEMBERED_DOMAINS)(self._explainer)
         self.prospect = functools.lru_cache(_REMEMBERED_DOMAINS)(self._prospect)
 

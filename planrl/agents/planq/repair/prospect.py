@@ -30,6 +30,10 @@ class Prospect:
         self._plans: dict[tuple[Start, str], list[Atom] | None] = {}
         live.labeller.in_python = True
 
+    @property
+    def has_given_up(self) -> bool:
+        return bool(self._replanner and self._replanner.has_given_up)
+
     def solves(self, start: Start) -> bool:
         return self.plan(start) is not None
 

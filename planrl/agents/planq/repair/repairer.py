@@ -36,7 +36,6 @@ from planrl.agents.planq.transition import IDLE, AttemptResult, Transition
 from planrl.agents.symbolic.labelling import fingerprint
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.scope import to_json
-from planrl.errors import UnsolvableError
 from planrl.planning.pddl.model import Atom, to_pddl
 
 # The steps that an experiment may take to be set up, and then again to wander, if there is a plan.
@@ -262,11 +261,13 @@ class Repairer(DomainLearner):
         unseen = [to_pddl(atom) for atom in lacking if atom not in self._recorder.seen]
         derived = self._domains.logic.derived
         label = frozenset(item for item in stuck[-1].state if item[0] not in derived)
-        message = f"{no_plan_error(self._observer, label)}; {now - step:,} steps found no way"
+        has_given_up = self._domains.prospect(self.repairs).has_given_up
+        error = no_plan_error(self._observer, has_given_up, label)
+        message = f"{error}; {now - step:,} steps found no way"
         if unseen:
             named = " ".join(unseen[:_ATOMS_NAMED] + ["..."] * (len(unseen) > _ATOMS_NAMED))
             message += f", and {named} {'were' if unseen[1:] else 'was'} never seen to hold"
-        raise UnsolvableError(message)
+        raise type(error)(message)
 
     def state_dict(self) -> NamedArrays:
         return {
