@@ -38,7 +38,11 @@ class Durative(NamedTuple):
 
 class TemporalProblem(RandomProblem):
     def texts(self):
-        predicates = [(name, *["?x", "?y"][:arity]) for name, arity in self.arities.items()]
+        arguments = ["?x - thing", "?y - thing"]
+        predicates = [(name, *arguments[:arity]) for name, arity in self.arities.items()]
+        # unified-planning's validator wants a type for each argument, and a value for each number.
+        has_numbers = any(atom[0] == "=" for atom in self.initial)
+        functions = FUNCTIONS.replace("?x", "?x - thing") if has_numbers else ""
         rules = [
             f"(:derived ({name} {typed(parameters)}) {write(body)})"
             for stratum in self.strata
@@ -47,7 +51,7 @@ class TemporalProblem(RandomProblem):
         return tiny(
             "(:requirements :typing :durative-actions)"
             "(:types red blue none - thing) (:constants a b - red c - blue)"
-            f"{write((':predicates', *predicates))} {FUNCTIONS}"
+            f"{write((':predicates', *predicates))} {functions}"
             f"{' '.join(rules + [action.text() for action in self.actions])}",
             f"{write((':init', *sorted(self.initial)))} (:goal {write(self.goal)})",
         )

@@ -20,7 +20,7 @@ SPEEDS = """(:objects road grass bog)
     (:init (at road) (= (speed road) 5) (= (speed grass) 3) (= (speed bog) 0))"""
 
 
-def two_ways(direct, first, second):
+def two_ways(direct, first, second, metric=MINIMISE):
     """One step to the goal, or two."""
     actions = [
         f"(:action {name} :precondition {needs} :effect (and {gives} (increase (total-cost) {x})))"
@@ -30,7 +30,7 @@ def two_ways(direct, first, second):
             ("second", "(midway)", "(there)", second),
         ]
     ]
-    return tiny(f"(:predicates (midway) (there)) {' '.join(actions)}", f"(:goal (there)){MINIMISE}")
+    return tiny(f"(:predicates (midway) (there)) {' '.join(actions)}", f"(:goal (there)){metric}")
 
 
 @pytest.mark.parametrize(
@@ -176,7 +176,13 @@ def test_gains_among_endless_states_give_a_plan_but_no_proof():
 
 def test_a_planner_for_strips_refuses_a_negative_cost():
     with pytest.raises(planrl.InputError, match="graphplan cannot handle costs that are negative"):
-        planrl.plan(*two_ways(1, "(- 1 2)", 1), planner="graphplan")
+        planrl.plan(*two_ways(1, 1, 1, "(:metric maximize (total-cost))"), planner="graphplan")
+
+
+def test_a_learner_is_told_that_gains_do_not_count():
+    problem = read(*tiny(MINT.format(""), RICHES.format("(done)")))
+    with pytest.warns(PlanningWarning, match="what mint gains is not counted"):
+        assert not ground(problem, from_any_state=True).strips.costs.any()
 
 
 def best_final_value(problem, measure):

@@ -32,9 +32,12 @@ ROBOT = """(:requirements :typing :durative-actions :numeric-fluents) (:types ro
                    (at end (at ?b)) (at end (idle))))
     (:durative-action mop :parameters (?r - room) :duration (= ?duration 10)
       :condition (over all (at ?r)) :effect (at end (clean ?r)))"""
+# The validator takes no problem in which a number lacks a value.
 CHORE = """(:objects hall study kitchen - room)
     (:init (at hall) (idle) (door hall study) (door study kitchen) (door hall kitchen)
-      (= (metres hall study) 3) (= (metres study kitchen) 4) (= (metres hall kitchen) 20))
+      (= (metres hall study) 3) (= (metres study kitchen) 4) (= (metres hall kitchen) 20)
+      (= (metres study hall) 3) (= (metres kitchen study) 4) (= (metres kitchen hall) 20)
+      (= (metres hall hall) 0) (= (metres study study) 0) (= (metres kitchen kitchen) 0))
     (:goal (clean kitchen))"""
 PRINTED = """0.000: (move hall study) [1.500]
 1.510: (move study kitchen) [2.000]
@@ -133,7 +136,7 @@ def test_a_derived_condition_is_tested_after_the_effects_at_the_start():
 
 def test_the_bounds_of_a_type_hold_while_an_action_runs():
     problem = up.Problem("crane")
-    height = problem.add_fluent("height", up.IntType(0, 4), default_initial_value=0)
+    height = problem.add_fluent("height", up.IntType(0, 5), default_initial_value=1)
     done = problem.add_fluent("done", default_initial_value=False)
     for name, lift, seconds in ("Fling", 5, 1), ("Hoist", 4, 7):
         action = up.DurativeAction(name)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.joins import Row, substitution
+from planrl.planning.notices import notify
 from planrl.planning.numeric import LARGEST
 from planrl.planning.pddl.arithmetic import Linear, changing_functions, linearise, varies
 from planrl.planning.pddl.model import (
@@ -85,10 +86,21 @@ class ActionCosts:
         if missing or (duration.constant < 0 and not varies(self._duration, changing)):
             self.ruled_out = self.ruled_out or (row, next(iter(missing), None))
             return None
-        if not -LARGEST <= cost.constant <= LARGEST:
-            step = to_pddl((self._schema.name, *row))
-            raise self._schema.source.error(f"the cost of {step} is beyond {float(LARGEST):g}")
+        if not 0 <= cost.constant <= LARGEST:
+            self._check_range(cost.constant, to_pddl((self._schema.name, *row)))
         return cost
+
+    def _check_range(self, cost: Number, step: str) -> None:
+        if abs(cost) > LARGEST:
+            raise self._schema.source.error(f"the cost of {step} is beyond {float(LARGEST):g}")
+        if varies(self._cost, self._facts.changing_functions):
+            return
+        # PDDL forbids a negative action cost, so it is probably a mistake and not meant as a gain.
+        if self._facts.problem.weights == {(TOTAL_COST,): 1}:
+            found = f"found {float(cost):g} for {step}"
+            raise self._schema.source.error(f"expected a cost of at least 0, {found}")
+        if not self._in_full:
+            notify(f"learners seek no gains, so what {self._schema.name} gains is not counted")
 
 
 def with_varying_costs(problem: Problem) -> Problem:

@@ -55,7 +55,7 @@ def ground(
         also: Atoms and comparisons for the `later_goals` of a task `from_any_state`.
 
     Raises:
-        InputError: For a goal that `from_any_state` does not allow.
+        InputError: For a negative action cost, or a goal that `from_any_state` does not allow.
         LimitError: If the task is too large, or the budget runs out.
 
     Example:

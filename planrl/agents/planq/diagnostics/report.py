@@ -134,7 +134,7 @@ class Reporter:
         extension, effects = self._operators.task.extension, set()
         for operator in tried if extension else ():
             assert extension
-            for _, variable, amount, assigns in extension.changes_by_operator.get(operator, ()):
+            for _, variable, amount, assigns, _ in extension.changes_by_operator.get(operator, ()):
                 fell, rose = self._observer.symbolic.extended.moved_in[
                     self._operators.variable_ids[variable]
                 ]
