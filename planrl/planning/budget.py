@@ -92,10 +92,6 @@ class WorkLimit(Budget):
     def renew(self, work: float) -> None:
         self._left[0] = work
 
-    @property
-    def left(self) -> float:
-        return self._left[0]
-
     def check_time(self) -> None:
         self._within.check_time()
         self._left[0] -= self.work_between_polls

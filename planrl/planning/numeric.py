@@ -113,6 +113,12 @@ def make_costs_whole(task: Task) -> None:
         task.cost_unit = factor
 
 
+def exact_values(extension: Extension, scaled: Floats) -> dict[Atom, Number]:
+    """Return the variables that have a value, given those of a state, which are times the unit."""
+    unit, named = _unit(extension), zip(extension.variables, scaled.tolist(), strict=True)
+    return {name: Fraction(value) / unit for name, value in named if math.isfinite(value)}
+
+
 def _unit(extension: Extension) -> int:
     values = [extension.values.get(variable, 0) for variable in extension.variables]
     return common_denominator([*values, *(change.amount.constant for change in extension.changes)])

@@ -1,5 +1,6 @@
 """Many plans for one ground task, under costs that change."""
 
+import contextlib
 from collections import Counter
 from typing import NamedTuple, TypeAlias
 
@@ -8,6 +9,8 @@ import numpy as np
 from planrl.errors import LimitError
 from planrl.jit import Floats, Int32s
 from planrl.planning.budget import DEFAULT_BUDGET, WorkLimit
+from planrl.planning.grounding.pruning import is_out_of_range
+from planrl.planning.numeric import exact_values
 from planrl.planning.planners import make_planner
 from planrl.planning.task import Task
 
@@ -39,10 +42,11 @@ class Replanner:
     Planners read the task's costs, so each replanner puts its own there before it asks.
 
     A `limited` one gives up after an amount of work, since a search among numbers may have no end.
-    If it is `thorough`, a goal's first search is long. Each long search that is given up halves
-    the next, so goals that cannot be settled waste a bounded time. After n failures in a row a goal
-    gets a short search, but whenever n is a power of 2 one in proportion to n, which in the end
-    finds any plan.
+    The first time for a goal, it tries a proof by the ranges of the numbers and then, if it is
+    `thorough`, a long search. Each long search that finds no plan halves the next, so goals that
+    cannot be settled waste a bounded time. After n failures in a row a goal gets 1 / (n + 1) of the
+    work, but whenever n is a power of 2 an amount in proportion to n, which in the end finds any
+    plan.
     """
 
     def __init__(
@@ -54,8 +58,10 @@ class Replanner:
         self._planner = make_planner(planner, task, self._work_limit or DEFAULT_BUDGET)
         self._answers: dict[_Question, Int32s | None] = {}
         self._fruitless_work: dict[_Question, float] = {}
-        self._doublings = self._most_doublings = _THOROUGH_DOUBLINGS if thorough else 0
+        self._doublings = _THOROUGH_DOUBLINGS if thorough else 0
+        # Both are by goal.
         self._given_up: Counter[bytes] = Counter()
+        self._were_out_of_range: set[bytes] = set()
         # Load or compile the search now, so that no plan waits.
         self._planner.solve(task.initial, task.goal[:0])
 
@@ -104,33 +110,60 @@ class Replanner:
     def _search_within_limit(
         self, state: State, goal: Int32s, question: _Question
     ) -> Int32s | None:
-        assert self._work_limit
-        given_up, key = self._given_up, goal.tobytes()
-        failures = given_up[key]
-        work = self._allowance(failures)
-        if work > self._fruitless_work.get(question, 0):
-            self._work_limit.renew(work)
-            try:
-                plan = self._answers[question] = self._search(state, goal)
-            except LimitError:
-                if len(self._fruitless_work) == CACHED_PLANS:
-                    self._fruitless_work.clear()
-                self._fruitless_work[question] = work
-                self._doublings = max(self._doublings - (failures == 0), 0)
-            else:
+        key = goal.tobytes()
+        if key in self._were_out_of_range and self._is_out_of_range(state, goal, question):
+            return None
+        failures = self._given_up[key]
+        with contextlib.suppress(LimitError):
+            return self._attempt(state, goal, question, _allowance(failures))
+        if not failures and self._is_out_of_range(state, goal, question):
+            return None
+        if not failures and (doublings := self._doublings):
+            self._doublings -= 1
+            with contextlib.suppress(LimitError):
+                plan = self._attempt(state, goal, question, _MOST_WORK << doublings)
                 if plan is not None:
-                    given_up.pop(key, None)
-                    # Long searches have paid off, so those that failed no longer count.
-                    if work - self._work_limit.left > _MOST_WORK:
-                        self._doublings = self._most_doublings
+                    self._doublings = _THOROUGH_DOUBLINGS
                 return plan
-        if len(given_up) == CACHED_PLANS:
-            given_up.clear()
-        given_up[key] = failures + 1
+        if len(self._given_up) == CACHED_PLANS:
+            self._given_up.clear()
+        self._given_up[key] = failures + 1
         return None
 
-    def _allowance(self, failures: int) -> float:
-        if failures == 0:
-            return _MOST_WORK << self._doublings
-        is_power_of_two = failures.bit_count() == 1
-        return max(_MOST_WORK / (1 + failures), _LEAST_WORK * (failures if is_power_of_two else 1))
+    def _attempt(
+        self, state: State, goal: Int32s, question: _Question, work: float
+    ) -> Int32s | None:
+        """Search with so much `work`, and raise `LimitError` if that does not settle it."""
+        assert self._work_limit
+        if work <= self._fruitless_work.get(question, 0):
+            raise LimitError("as long a search has been given up before")
+        self._work_limit.renew(work)
+        try:
+            plan = self._answers[question] = self._search(state, goal)
+        except LimitError:
+            if len(self._fruitless_work) == CACHED_PLANS:
+                self._fruitless_work.clear()
+            self._fruitless_work[question] = work
+            raise
+        if plan is not None:
+            self._given_up.pop(goal.tobytes(), None)
+        return plan
+
+    def _is_out_of_range(self, state: State, goal: Int32s, question: _Question) -> bool:
+        """Try to prove that there is no plan. That takes longer than most searches do."""
+        extension, key = self.task.extension, goal.tobytes()
+        self._were_out_of_range.discard(key)
+        if not (extension and len(state.values)):
+            return False
+        if not is_out_of_range(self.task, state.atoms, exact_values(extension, state.values), goal):
+            return False
+        if len(self._were_out_of_range) == CACHED_PLANS:
+            self._were_out_of_range.clear()
+        self._were_out_of_range.add(key)
+        self._answers[question] = None
+        return True
+
+
+def _allowance(failures: int) -> float:
+    is_power_of_two = failures.bit_count() == 1
+    return max(_MOST_WORK / (1 + failures), _LEAST_WORK * (failures if is_power_of_two else 1))

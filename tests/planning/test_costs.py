@@ -174,6 +174,7 @@ def test_gains_among_endless_states_give_a_plan_but_no_proof():
         planrl.plan(*files, optimal=True, memory_limit=2)
 
 
+@pytest.mark.filterwarnings("ignore:graphplan does not use")
 def test_a_planner_for_strips_refuses_a_negative_cost():
     with pytest.raises(planrl.InputError, match="graphplan cannot handle costs that are negative"):
         planrl.plan(*two_ways(1, 1, 1, "(:metric maximize (total-cost))"), planner="graphplan")

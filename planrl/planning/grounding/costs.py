@@ -91,7 +91,7 @@ class ActionCosts:
         return cost
 
     def _check_range(self, cost: Number, step: str) -> None:
-        if abs(cost) > LARGEST:
+        if not -LARGEST <= cost <= LARGEST:
             raise self._schema.source.error(f"the cost of {step} is beyond {float(LARGEST):g}")
         if varies(self._cost, self._facts.changing_functions):
             return

@@ -3,13 +3,15 @@
 import collections
 import dataclasses
 import itertools
+from collections.abc import Mapping
 from typing import TypeAlias
 
 import numpy as np
 
 from planrl.jit import Bools, Int32s, Ints, Struct, kernel
+from planrl.planning.grounding.ranges import Ranges
 from planrl.planning.pddl.arithmetic import Inequality
-from planrl.planning.pddl.model import Atom
+from planrl.planning.pddl.model import Atom, Number
 from planrl.planning.relaxed_task import RelaxedTask
 from planrl.planning.task import (
     NO_OWNER,
@@ -103,6 +105,19 @@ def unreachable_goals(task: Task, state: Int32s, goal: Int32s) -> list[Atom]:
     """Return the atoms of `goal` that `state` cannot reach even if nothing were ever deleted."""
     reached, _ = reachable(RelaxedTask(task).rows if task.extension else task.strips, state)
     return [task.atoms[atom] for atom in goal[~reached[goal]]]
+
+
+def is_out_of_range(task: Task, state: Int32s, values: Mapping[Atom, Number], goal: Int32s) -> bool:
+    """Whether `goal` needs a comparison that no state reachable from this one can meet."""
+    assert task.extension
+    tests, rows = task.extension.inequalities, RelaxedTask(task).rows
+    ranges = Ranges(task.extension, values, [test.margin for test in tests.values()])
+    possible = ~_mask(
+        [a for a, test in tests.items() if not ranges.may_hold(test)], rows.atom_count
+    )
+    rows.add_starts, rows.add_effects = _restrict(rows.add_starts, rows.add_effects, possible)
+    met = [atom for atom, test in tests.items() if test.holds(values)]
+    return not reachable(rows, np.array([*state, *met], np.int32))[0][goal].all()
 
 
 def prune(task: Task) -> Task:

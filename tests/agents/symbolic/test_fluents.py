@@ -169,6 +169,18 @@ def test_a_goal_that_no_search_can_settle_does_not_hang(monkeypatch):
     assert agent.learn(52).plan(START | {"time": 52}) == ["(chop)"]
 
 
+def test_a_search_that_is_given_up_is_no_proof(monkeypatch):
+    monkeypatch.setattr("planrl.planning.replanning._MOST_WORK", 2**15)
+    model = planrl.SymbolicModel(
+        ENDLESS,
+        Text("odd.pddl", "(define (problem odd) (:domain endless) (:goal (= (wood) 7)))"),
+        label=lambda state: {("=", ("wood",), 0)},
+        skills=named_skills("chop", "mine"),
+    )
+    with pytest.raises(planrl.LimitError, match=r"reached its limit .* \(wood\)"):
+        planrl.PlanQ(Story(START, camp), model, seed=0).plan(START)
+
+
 def test_a_goal_with_no_plan_for_the_moment_blames_no_operator():
     def goal(state):
         return {(">=", ("wood",), 9 if state["time"] in (2, 3) else 1 + (state["time"] > 3))}

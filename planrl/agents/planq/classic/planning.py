@@ -12,6 +12,7 @@ from planrl.agents.planq.transition import IDLE
 from planrl.agents.symbolic.model import Args
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.symbolic_state import is_active
+from planrl.agents.symbolic.under_way import operators_under_way
 from planrl.jit import Int32s
 from planrl.planning.replanning import NO_VALUES, Replanner, State
 
@@ -89,14 +90,8 @@ class PlanMaker:
     def _finish_an_operator(self, replanner: Replanner, goal: Int32s) -> Int32s | None:
         """Return the cheapest plan that opens with an operator whose invariant holds."""
         operators, symbolic = self.observer.operators, self.observer.symbolic
-        guarded = np.flatnonzero(operators.has_invariant[operators.schemas]).tolist()
-        by_effects: dict[int, int] = {}
-        for operator in guarded:
-            group = operators.effect_groups[operator]
-            if group not in by_effects and is_active(symbolic, operator):
-                by_effects[group] = operator
         graph, plans = StateGraph(operators), []
-        for operator in by_effects.values():
+        for operator in operators_under_way(symbolic):
             after = graph.for_planner(graph.apply(graph.present(symbolic), operator))
             if (rest := replanner.solve(after, goal)) is not None:
                 plans.append(np.insert(rest, 0, operator))

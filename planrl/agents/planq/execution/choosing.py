@@ -2,14 +2,13 @@
 
 import math
 
-import numpy as np
-
 from planrl.agents.planq.cost_scale import TOLERANCE
 from planrl.agents.planq.execution.corrections import Corrections
 from planrl.agents.planq.execution.value_function import Decision, Question, ValueFunction
 from planrl.agents.planq.skills.interface import Option
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.symbolic_state import is_active
+from planrl.agents.symbolic.under_way import operators_under_way
 from planrl.jit import entry_point
 
 # The running operator is replaced only by one that is better by this many steps.
@@ -24,7 +23,7 @@ def choose(
     """Return the options, and the best if there is one. `running` could go on, or is IDLE."""
     decision = values.decide(question)
     is_dead_end = not decision.options and decision.distances.of(question.state) > 0
-    if is_dead_end and (resumable := _resumable(values.observer)):
+    if is_dead_end and (resumable := operators_under_way(values.observer.symbolic)):
         decision = values.decide(question._replace(outlasting=resumable))
     best = best_option(values, decision, corrections, running)
     if best is None or _is_doubted(values, decision, best):
@@ -72,14 +71,3 @@ def _is_doubted(values: ValueFunction, decision: Decision, option: Option) -> bo
     if decision.may_repeat:
         return False
     return values.policy_of(operator).value(operator, option.values) == 0
-
-
-def _resumable(observer: Observer) -> tuple[int, ...]:
-    """Return one operator for each effect whose invariant holds."""
-    operators = observer.operators
-    by_effect: dict[int, int] = {}
-    for operator in np.flatnonzero(operators.has_invariant[operators.schemas]).tolist():
-        effect = operators.effect_groups[operator]
-        if effect not in by_effect and may_run(observer, operator):
-            by_effect[effect] = operator
-    return tuple(by_effect.values())
