@@ -1,6 +1,7 @@
 """Many plans for one ground task, under costs that change."""
 
 import contextlib
+import functools
 from collections import Counter
 from typing import NamedTuple, TypeAlias
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from planrl.errors import LimitError
 from planrl.jit import Floats, Int32s
-from planrl.planning.budget import DEFAULT_BUDGET, WorkLimit
+from planrl.planning.budget import DEFAULT_BUDGET, Budget, WorkLimit
 from planrl.planning.grounding.pruning import is_out_of_range
 from planrl.planning.numeric import exact_values
 from planrl.planning.planners import make_planner
@@ -23,6 +24,7 @@ INFEASIBLE_COST = 1e9
 _MOST_WORK, _LEAST_WORK = 2**24, 2**15
 # A thorough search may do 2**6 times the most work, so the whole portfolio gets some ten seconds.
 _THOROUGH_DOUBLINGS = 6
+_MOST_MEMORY_MB = 1024
 NO_VALUES = np.zeros(0)
 
 # The atoms, the values, the goal and the blocked operators.
@@ -54,8 +56,11 @@ class Replanner:
     ) -> None:
         self.task, self._strips = task, task.strips
         self.costs, self._given_costs = costs.copy(), costs
-        self._work_limit = WorkLimit() if limited else None
-        self._planner = make_planner(planner, task, self._work_limit or DEFAULT_BUDGET)
+        self._work_limit = WorkLimit(Budget(memory_mb=_MOST_MEMORY_MB)) if limited else None
+        self._new_planner = functools.partial(
+            make_planner, planner, task, self._work_limit or DEFAULT_BUDGET
+        )
+        self._planner = self._new_planner()
         self._answers: dict[_Question, Int32s | None] = {}
         self._fruitless_work: dict[_Question, float] = {}
         self._doublings = _THOROUGH_DOUBLINGS if thorough else 0
@@ -118,13 +123,9 @@ class Replanner:
             return self._attempt(state, goal, question, _allowance(failures))
         if not failures and self._is_out_of_range(state, goal, question):
             return None
-        if not failures and (doublings := self._doublings):
-            self._doublings -= 1
+        if not failures and self._doublings:
             with contextlib.suppress(LimitError):
-                plan = self._attempt(state, goal, question, _MOST_WORK << doublings)
-                if plan is not None:
-                    self._doublings = _THOROUGH_DOUBLINGS
-                return plan
+                return self._attempt_at_length(state, goal, question)
         if len(self._given_up) == CACHED_PLANS:
             self._given_up.clear()
         self._given_up[key] = failures + 1
@@ -147,6 +148,16 @@ class Replanner:
             raise
         if plan is not None:
             self._given_up.pop(goal.tobytes(), None)
+        return plan
+
+    def _attempt_at_length(self, state: State, goal: Int32s, question: _Question) -> Int32s | None:
+        plan = None
+        try:
+            plan = self._attempt(state, goal, question, _MOST_WORK << self._doublings)
+        finally:
+            self._doublings = self._doublings - 1 if plan is None else _THOROUGH_DOUBLINGS
+            # A planner keeps its buffers, which are now far larger than most searches need.
+            self._planner = self._new_planner()
         return plan
 
     def _is_out_of_range(self, state: State, goal: Int32s, question: _Question) -> bool:
