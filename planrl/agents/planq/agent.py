@@ -140,6 +140,7 @@ class PlanQ(Agent):
         Raises:
             InputError: The actions are not discrete.
             UnsolvableError: No plan reaches the goal.
+            LimitError: No plan was found, but there may be one.
 
         Example:
             best = agent.actions[agent.values(observation).argmax()]
@@ -166,6 +167,7 @@ class PlanQ(Agent):
 
         Raises:
             UnsolvableError: No plan reaches the goal.
+            LimitError: No plan was found, but there may be one.
 
         Example:
             assert agent.plan(observation) == ["(fetch red)", "(deliver blue)"]

@@ -86,7 +86,7 @@ class DomainLearner:
         return None
 
     def check_planned_since(self, step: int) -> None:
-        """Raise UnsolvableError if there has been no plan since `step`."""
+        """Raise UnsolvableError or LimitError if there has been no plan since `step`."""
 
     def parameters(self) -> tuple[Knowledge, ...]:
         return ()
