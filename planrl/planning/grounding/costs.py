@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from typing import TypeAlias
 
 from planrl.planning.grounding.facts import Facts
 from planrl.planning.grounding.joins import Row, substitution
@@ -25,13 +25,15 @@ from planrl.planning.pddl.model import (
 )
 from planrl.planning.task import SURCHARGE
 
+_Key: TypeAlias = tuple[Number | Atom, ...]
+
 
 class ActionCosts:
     """The costs of one schema's instances, which are 1 unless the problem has a metric.
 
-    `varying` has the whole cost of an instance if that is negative or depends on the state, and its
-    fixed cost is then 0. Learners measure such costs for themselves, so unless the task is ground
-    `in_full`, a cost is the one in the initial state, and at least 0.
+    A cost that is negative or depends on the state is `varying`, and the `fixed` one is then 0.
+    Learners take one cost for each operator, so unless the task is ground `in_full`, a cost is the
+    one in the initial state, and at least 0.
 
     `ruled_out` has an instance whose cost or duration is of no use, and the term to blame if any.
     """
@@ -45,35 +47,44 @@ class ActionCosts:
         terms = list(dict.fromkeys(function_terms([self._cost, self._duration])))
         self.static_terms = [term for term in terms if term[0] not in facts.changing_functions]
         self._terms = terms
-        self._fixed: dict[Row, Number] = {}
-        self.varying: dict[Row, Linear] = {}
+        self._costs: dict[_Key, Linear | None] = {}
+        self._fixed: dict[_Key, Number] = {}
+        self._varying: dict[_Key, Linear] = {}
         self.ruled_out: tuple[Row, Atom | None] | None = None
+
+    @property
+    def any_varies(self) -> bool:
+        return bool(self._varying)
 
     def admit(self, rows: list[Row]) -> list[Row]:
         """Work out the costs of new instances, and return those that can be used."""
-        known: dict[tuple[Number | Atom, ...], Linear | None] = {}
-        for row, key in zip(rows, self._keys(rows), strict=False):
-            if key not in known:
-                known[key] = self._evaluate(row)
-            if (cost := known[key]) is None:
+        keys = self._keys(rows)
+        # In reverse, so that each key keeps its first instance, which a message may name.
+        for key, row in dict(zip(reversed(keys), reversed(rows), strict=True)).items():
+            if key in self._costs:
                 continue
-            is_fixed = not cost.weights and cost.constant >= 0
-            self._fixed[row] = cost.constant if is_fixed else 0
-            if self._in_full and not is_fixed:
-                self.varying[row] = cost
-        return list(filter(self._fixed.__contains__, rows))
+            if cost := self._costs.setdefault(key, self._evaluate(row)):
+                is_fixed = not cost.weights and cost.constant >= 0
+                self._fixed[key] = cost.constant if is_fixed else 0
+                if self._in_full and not is_fixed:
+                    self._varying[key] = cost
+        return list(itertools.compress(rows, map(self._costs.get, keys)))
 
     def fixed(self, rows: list[Row]) -> list[Number]:
-        return list(map(self._fixed.__getitem__, rows))
+        return list(map(self._fixed.__getitem__, self._keys(rows)))
 
-    def _keys(self, rows: list[Row]) -> Iterator[tuple[Number | Atom, ...]]:
-        """Yield keys that are equal for instances with equal costs. Most schemas have few."""
+    def varying(self, rows: list[Row]) -> list[Linear | None]:
+        """Return the whole cost of each instance whose cost is negative or depends on the state."""
+        return list(map(self._varying.get, self._keys(rows)))
+
+    def _keys(self, rows: list[Row]) -> list[_Key]:
+        """Return keys that are equal for instances with equal costs. Most schemas have few."""
         values, columns = self._facts.problem.function_values, []
         for term in self._terms:
             ground = substitution(self._schema.variables, term)(rows)
             known = values if term in self.static_terms else {}
             columns.append([known.get(each, each) for each in ground])
-        return zip(*columns, strict=True) if columns else itertools.repeat(())
+        return list(zip(*columns, strict=True)) if columns else [()] * len(rows)
 
     def _evaluate(self, row: Row) -> Linear | None:
         binding = dict(zip(self._schema.variables, row, strict=True))

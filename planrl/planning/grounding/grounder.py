@@ -114,7 +114,7 @@ class _Grounder:
     @property
     def has_gains(self) -> bool:
         """Whether some cost is negative, which only an extension can hold."""
-        return any(costs.varying for costs in self._costs.values())
+        return any(costs.any_varies for costs in self._costs.values())
 
     def extend(self, also: Sequence[Formula]) -> Task:
         """Return a task whose extension holds whatever is not STRIPS."""

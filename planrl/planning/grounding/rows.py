@@ -53,11 +53,10 @@ class RowWriter:
         operators = self._assembly.add_operators(names, costs.fixed(rows))
         self._add_conditions(action, rows, operators, operators)
         self._add_effects(schema, rows, operators, operators, is_nested=False)
-        for row, operator in zip(rows, operators, strict=True) if costs.varying else ():
-            if row in costs.varying:
-                self._add_change(
-                    Change(operator, SURCHARGE, costs.varying[row], False, 1), operator
-                )
+        if costs.any_varies:
+            for operator, cost in zip(operators, costs.varying(rows), strict=True):
+                if cost:
+                    self._add_change(Change(operator, SURCHARGE, cost, False, 1), operator)
         return dict(zip(rows, operators, strict=True)) if action.has_effect_matchers else {}
 
     def add_conditional_effects(self, effect: Matcher, operators: dict[Row, int]) -> None:
