@@ -79,9 +79,8 @@ DRIVE = """(define (domain roads) (:predicates (at ?t) (road ?a ?b)) (:functions
       :effect (and (at start (not (at ?a))) (at end (at ?b)))))"""
 
 
-@pytest.mark.parametrize(("minutes", "route"), [(1, "sag"), (50, "sbg")])
-@pytest.mark.parametrize("classic", [False, True])
-def test_a_skill_is_learned_between_places_and_the_duration_is_a_cost(minutes, route, classic):
+def driver(minutes, classic, leaves_at_once):
+    """The way by a is shorter in steps, and its first road takes so many `minutes`."""
     env = Roads({"sa": 2, "ag": 2, "sb": 3, "bg": 3})
     durations = {"sa": minutes, "ag": 1, "sb": 2, "bg": 2}
     facts = [f"(road {a} {b}) (= (minutes {a} {b}) {durations[a + b]})" for a, b in durations]
@@ -90,7 +89,18 @@ def test_a_skill_is_learned_between_places_and_the_duration_is_a_cost(minutes, r
     model = planrl.SymbolicModel(
         Text("domain.pddl", DRIVE),
         Text("problem.pddl", problem),
-        label=lambda place: set() if place[2] else {("at", env.towns[place[0]])},
+        label=lambda place: set() if leaves_at_once and place[2] else {("at", env.towns[place[0]])},
     )
-    agent = planrl.PlanQ(env, model, seed=0, classic=classic).learn(1_500)
-    assert env.route_of(agent) == route
+    return env, planrl.PlanQ(env, model, seed=0, classic=classic).learn(1_500)
+
+
+@pytest.mark.parametrize("classic", [False, True])
+def test_a_skill_is_learned_through_states_between_the_start_and_the_end(classic):
+    env, agent = driver(1, classic, leaves_at_once=True)
+    assert (env.route_of(agent), env.steps) == ("sag", 4)
+
+
+@pytest.mark.parametrize("classic", [False, True])
+def test_the_duration_is_a_cost(classic):
+    env, agent = driver(50, classic, leaves_at_once=False)
+    assert env.route_of(agent) == "sbg"
