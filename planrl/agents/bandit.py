@@ -84,6 +84,7 @@ class BanditAgent(Agent):
         entry_point(_learn)(self._arms, self.simulator, steps)
 
     def act(self, observation: Any, mask: Any = None) -> Any:
+        mask = self.masks.for_act(observation, mask)
         return self.actions[self._query.answer(_answer, self._arms, observation, mask)]
 
     def play(self, simulator: Simulator, steps: int) -> None:

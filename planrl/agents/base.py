@@ -27,12 +27,14 @@ from planrl.domains.adapter import (
     Env,
     action_range,
     describe_actions,
+    layers,
     make_simulator,
     numbered_actions,
     task_name,
 )
 from planrl.domains.batches import as_numpy, batch_size, observation_at, stack_actions
 from planrl.domains.episode_log import History
+from planrl.domains.mask_sources import MaskSource
 from planrl.domains.masks import mask_table
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
@@ -87,6 +89,7 @@ class Agent(ABC):
     ) -> None:
         self.env = env
         self.actions = numbered_actions(env) if any_actions else action_range(env)
+        self.masks = MaskSource(layers(env))
         self.seed = secrets.randbits(63) if seed is None else check_int("seed", seed, most=math.inf)
         self.rank = check_int("rank", rank)
         self.group_seed = np.random.SeedSequence(self.seed, spawn_key=(0,))
@@ -245,7 +248,7 @@ class Agent(ABC):
         Args:
             observation: As the environment gives it.
             mask: A 1 for each action that may be chosen and a 0 for the rest, such as
-                `info["action_mask"]`.
+                `info["action_mask"]`. By default `observation["action_mask"]`, if there is one.
 
         Raises:
             InputError: The observation or the mask does not fit its space.

@@ -47,6 +47,7 @@ class FlatAgent(Agent):
         self._query = ActionQuery(self.simulator.source.flattener, self.actions)
 
     def act(self, observation: Any, mask: Any = None) -> Any:
+        mask = self.masks.for_act(observation, mask)
         return self.actions[self._query.answer(answer, self._learner, observation, mask)]
 
     def act_batch(self, observations: Any, masks: Any = None) -> Any:
@@ -54,7 +55,7 @@ class FlatAgent(Agent):
 
         Args:
             observations: A list or array of them, or a batch from a Gymnasium vector environment.
-            masks: One for each observation.
+            masks: One for each observation, or a vector environment's `infos["action_mask"]`.
 
         Returns:
             An array of actions; for Tuple or Dict actions, a tuple or dict of arrays.
@@ -67,7 +68,7 @@ class FlatAgent(Agent):
         """
         flattener = self.simulator.source.flattener
         rows = np.require(flattener.rows(observations), requirements=["C", "W"])
-        count = len(rows)
+        count, masks = len(rows), self.masks.for_batch(observations, masks)
         allowed = np.zeros((count, 0)) if masks is None else mask_table(masks, self.actions, count)
         numbers = np.full(count, -1)
         try:
@@ -104,6 +105,7 @@ class FlatAgent(Agent):
         Example:
             best_first = np.argsort(-agent.values(observation))
         """
+        mask = self.masks.for_act(observation, mask)
         self._query.answer(answer, self._learner, observation, mask)
         values = np.empty(len(self.actions))
         entry_point(true_values)(self._learner, self.rates.gamma, self._initial_value(), values)

@@ -18,7 +18,7 @@ class Combinations(Sequence[Any]):
     """The actions of a space with several discrete parts, with the last part varying fastest."""
 
     def __init__(self, flattener: Flattener) -> None:
-        self._flattener, self.keys = flattener, flattener.keys
+        self._flattener, self.space = flattener, flattener.space
         self.shape = tuple((flattener.high - flattener.low + 1).astype(int).tolist())
         self._rows = np.indices(self.shape).reshape(len(self.shape), -1).T + flattener.low
         self._all = flattener.read_batch(self._rows)

@@ -1,8 +1,6 @@
 """Turns any Gymnasium environment into the simulator that kernels run."""
 
-import contextlib
 import copy
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -13,7 +11,9 @@ from gymnasium.envs.registration import EnvSpec
 from planrl.domains.actions import Actions, actions_of, why_unnumbered
 from planrl.domains.compiled import CompiledEnv
 from planrl.domains.external_use import ExternalUseDetector
-from planrl.domains.masks import Mask, entries_of
+from planrl.domains.mask_forms import entries_of
+from planrl.domains.mask_sources import MaskSource
+from planrl.domains.masks import Mask
 from planrl.domains.simulator import Simulator, Source
 from planrl.domains.spaces import Flattener
 from planrl.domains.stand_in import StandIn
@@ -151,38 +151,6 @@ def _flag(name: str, flag: Any) -> bool:
     )
 
 
-def _mask_source(env: Env, actions: Actions) -> Callable[[Any], Any]:
-    """Return a function from a step's `info` to its mask, or to None.
-
-    A mask from inside a wrapper that changes the actions is about other actions than the agent's.
-    """
-    inner_counts, is_inside = set(), False
-    for layer in layers(env):
-        method = getattr(layer, "action_masks", None)
-        if is_inside:
-            inner_counts.add(len(actions_of(layer.action_space)))
-        elif callable(method) and actions:
-            return lambda info, method=method: method()  # type: ignore[misc]
-        if isinstance(layer, gymnasium.Wrapper):
-            changed = layer.action_space != getattr(layer.env, "action_space", layer.action_space)
-            is_inside |= changed or isinstance(layer, gymnasium.ActionWrapper)
-    if not actions or len(actions) in inner_counts:
-        return lambda info: None
-
-    def if_it_fits(info: Any) -> Any:
-        if (mask := _in_info(info)) is not None:
-            with contextlib.suppress(InputError):
-                entries_of(mask, actions)
-                return mask
-        return None
-
-    return if_it_fits if is_inside else _in_info
-
-
-def _in_info(info: Any) -> Any:
-    return info.get("action_mask") if isinstance(info, dict) else None
-
-
 class _PythonSource(Source):
     """Steps the user's own object, which others may use too between two calls of `learn`."""
 
@@ -196,7 +164,7 @@ class _PythonSource(Source):
         self._seeded, self._has_numbers = False, bool(self.actions)
         self.mask, self._always_looks = Mask(len(self.actions)), True
         self._mask_entries, self._has_no_parts = self.mask.entries, isinstance(self.actions, range)
-        self._mask_of = _mask_source(env, self.actions)
+        self._masks = MaskSource(layers(env))
         self._detector = ExternalUseDetector(env.unwrapped, _time_limits(env))
 
     def observe(self) -> Any:
@@ -231,12 +199,13 @@ class _PythonSource(Source):
         return reward if type(reward) is float else _number(reward), terminated, truncated
 
     def _read_mask(self, info: Any) -> None:
-        mask, entries = self._mask_of(info), self._mask_entries
+        mask = self._masks.after_step(self._observation, info) if self._has_numbers else None
+        entries = self._mask_entries
         if mask is not None:
             fits = self._has_no_parts and type(mask) is np.ndarray and mask.shape == entries.shape
             entries[...] = mask if fits else entries_of(mask, self.actions)
         self.mask.is_given = mask is not None
-        self._always_looks = mask is not None or self._mask_of is not _in_info
+        self._always_looks = mask is not None or not self._masks.is_only_in_info
 
     def is_as_left(self) -> bool:
         undisturbed = self._detector.finds_as_left()

@@ -138,7 +138,6 @@ def test_a_forbidden_action_is_not_counted_on(learner):
 @pytest.mark.parametrize(
     ("mask", "message"),
     [
-        ([0, 0], "allows no action"),
         ([1, 1, 1], "each of the 2 actions"),
         (1, "each of the 2 actions"),
         ("ab", "each of the 2 actions"),

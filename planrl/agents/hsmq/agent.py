@@ -97,7 +97,7 @@ class HSMQ(Agent):
             starts=self._calls.starts,
             rng=make_rng(self.group_seed),
         )
-        return HierarchyStream(reader, stack, self.actions, self.fair_lock)
+        return HierarchyStream(reader, stack, self.actions, self.masks, self.fair_lock)
 
     def values(self, observation: Any, mask: Any = None) -> Floats:
         """Return each action's value to the subtask that the root's greedy choices lead to here.

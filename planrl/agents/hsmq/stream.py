@@ -10,6 +10,7 @@ from planrl.agents.locks import FairLock, locked
 from planrl.agents.streams import Stream
 from planrl.agents.symbolic.observer import Observer
 from planrl.domains.actions import Actions
+from planrl.domains.mask_sources import MaskSource
 from planrl.domains.masks import Mask, apply_mask
 from planrl.domains.simulator import Simulator
 from planrl.jit import Floats
@@ -19,11 +20,16 @@ class HierarchyStream(Stream):
     """The subtasks that are running in one environment. It shares the agent's table and lock."""
 
     def __init__(
-        self, reader: Observer | HandMade, stack: calls.CallStack, actions: Actions, lock: FairLock
+        self,
+        reader: Observer | HandMade,
+        stack: calls.CallStack,
+        actions: Actions,
+        masks: MaskSource,
+        lock: FairLock,
     ) -> None:
         self.fair_lock = lock
         self._reader, self._stack, self._actions = reader, stack, actions
-        self._mask = Mask(len(actions))
+        self._masks, self._mask = masks, Mask(len(actions))
         self._first_rng = stack.rng.copy()
         self._guesses_resets = True
 
@@ -35,6 +41,7 @@ class HierarchyStream(Stream):
 
     @locked
     def act(self, observation: Any, mask: Any = None) -> Any:
+        mask = self._masks.for_act(observation, mask)
         allowed = None if mask is None else self._mask.hold(mask, self._actions)
         self._reader.show(observation)
         action = calls.act(self._stack, self._guesses_resets)
@@ -49,7 +56,7 @@ class HierarchyStream(Stream):
         stack.depth = 0
         calls.act(stack, False)
         calls.write_values(stack, -np.inf)
-        if mask is not None:
+        if (mask := self._masks.for_act(observation, mask)) is not None:
             apply_mask(stack.values, self._mask.hold(mask, self._actions))
         return stack.values.copy()
 

@@ -61,6 +61,7 @@ class GreedyActor(Actor):
 
     def act(self, observation: Any, mask: Any = None) -> Any:
         agent = self._agent
+        mask = agent.masks.for_act(observation, mask)
         allowed = None if mask is None else self._mask.hold(mask, agent.actions)
         with agent.fair_lock.held():
             self._catch_up()

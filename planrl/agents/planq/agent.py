@@ -147,7 +147,7 @@ class PlanQ(Agent):
         """
         action_range(self.env)
         values = self._actor().values(observation)
-        if mask is not None:
+        if (mask := self.masks.for_act(observation, mask)) is not None:
             apply_mask(values, Mask(len(self.actions)).hold(mask, self.actions))
         return values
 

@@ -20,7 +20,8 @@ from planrl.agents.symbolic.symbolic_state import (
     reward_for,
     update_symbolic_state,
 )
-from planrl.domains.adapter import Env
+from planrl.domains.adapter import Env, layers
+from planrl.domains.mask_sources import KEY, MaskSource
 from planrl.errors import InputError, LimitError
 from planrl.planning.pddl.model import to_pddl, undeclared
 
@@ -30,7 +31,8 @@ _LONGEST_APPROACH = 100_000
 class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """An episode is one attempt at an operator: +1 when its effects hold, and -1 when it fails.
 
-    An attempt is truncated if the inner episode is won by other means.
+    An attempt is truncated if the inner episode is won by other means. A mask that is part of the
+    inner observation is also in `info["action_mask"]`.
 
     Args:
         env: The whole task, with any action space.
@@ -39,7 +41,7 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
             parameters each episode draws the arguments, and an observation is a dict of
             "observation" and "arguments", the latter as positions in `objects`.
         approach: `reset` acts by `approach(observation)` until the operator applies. By default
-            it acts at random.
+            it acts at random. A random action that is allowed replaces one that is masked.
 
     Raises:
         InputError: The problem has no such operator.
@@ -71,6 +73,7 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         if example is None:
             raise InputError(f"the problem has no operator {to_pddl(self._wanted)}")
         self._approach, self._sampler = approach, ActionSampler(env.action_space)
+        self._masks = MaskSource(layers(env))
         self.objects = list(model.problem.objects)
         self._positions = {name: position for position, name in enumerate(self.objects)}
         self._free_parameters = len(self._observer.operator(example)[1]) - len(args)
@@ -88,13 +91,11 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         walked, longest_walk = 0, _LONGEST_APPROACH if self._approach else 1
         for _ in range(_LONGEST_APPROACH):
             if self._begin_attempt(observation):
-                return self._with_arguments(observation, self._args()), {
-                    **info,
-                    "args": self._args(),
-                }
+                info = self._info(observation, info, args=self._args())
+                return self._with_arguments(observation, self._args()), info
             walked += 1
             observation, _, terminated, truncated, info = self.env.step(
-                self._approach_action(observation)
+                self._approach_action(observation, info)
             )
             if terminated or truncated or walked > longest_walk:
                 observation, info = self.env.reset(options=options)
@@ -113,7 +114,8 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         status = outcome(symbolic, symbolic.running, bool(terminated))
         if status == FAILED and terminated and reached_goal(symbolic):
             status, truncated = IN_PROGRESS, True
-        ended, info = status != IN_PROGRESS, {**info, "is_success": status == SUCCEEDED}
+        ended = status != IN_PROGRESS
+        info = self._info(observation, info, is_success=status == SUCCEEDED)
         return (
             self._with_arguments(observation, self._args()),
             reward_for(status),
@@ -133,10 +135,18 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         """
         return lambda observation, args: policy(self._with_arguments(observation, args))
 
-    def _approach_action(self, observation: Any) -> Any:
+    def _approach_action(self, observation: Any, info: dict[str, Any]) -> Any:
+        mask = self._masks.after_step(observation, info)
         if self._approach:
-            return self._approach(observation)
-        return self._sampler.draw(int(self.np_random.integers(2**62)))
+            action = self._approach(observation)
+            if not self._sampler.forbids(mask, action):
+                return action
+        return self._sampler.draw_allowed(int(self.np_random.integers(2**62)), mask)
+
+    def _info(self, observation: Any, info: dict[str, Any], **own: Any) -> dict[str, Any]:
+        # Learners would not find a mask that `_with_arguments` has put one level down.
+        mask = self._masks.observed(observation)
+        return ({} if mask is None else {KEY: mask}) | info | own
 
     def _begin_attempt(self, observation: Any) -> bool:
         self._update_state(observation)

@@ -6,7 +6,10 @@ import pytest
 from gymnasium import spaces
 
 import planrl
+from planrl.agents.symbolic.sampling import ActionSampler
+from planrl.planning import Text
 from tests.agents.planq.worlds import Corridor, atoms, example, simple_model
+from tests.agents.test_mask_forms import Shelf
 from tests.agents.test_masks import Lock, Strict, plain_loop
 
 model = example("taxi").model
@@ -54,3 +57,43 @@ def test_values_rule_out_what_a_mask_forbids(kind):
     left, right = agent.values(1)
     assert left < right
     assert agent.values(1, mask=[1, 0]).tolist() == [left, -np.inf]
+
+
+def shelf_model():
+    domain = """(define (domain d) (:predicates (full ?p) (ready))
+      (:action fill :parameters (?p) :precondition (and (ready) (not (full ?p)))
+        :effect (full ?p)))"""
+    problem = """(define (problem p) (:domain d) (:objects a b c) (:init)
+      (:goal (and (full a) (full b) (full c))))"""
+
+    def label(observation):
+        full = {
+            ("full", name)
+            for name, is_full in zip("abc", observation["full"], strict=True)
+            if is_full
+        }
+        return full | ({("ready",)} if len(full) > 1 else set())
+
+    return planrl.SymbolicModel(Text("d", domain), Text("p", problem), label)
+
+
+@pytest.mark.parametrize("approach", [None, lambda observation: 0])
+@pytest.mark.parametrize("observed", [False, True])
+def test_an_operators_environment_obeys_masks_and_passes_them_on(observed, approach):
+    env = planrl.OperatorEnv(Shelf(observed), shelf_model(), "fill", approach)
+    assert planrl.QLearning(env, seed=0).learn(30).history.returns.tolist() == [1] * 30
+
+
+def test_actions_with_a_continuous_part_are_drawn_under_their_mask():
+    space = spaces.Tuple([spaces.MultiDiscrete([2, 3]), spaces.Box(0, 1)])
+    mask = np.array([0, 1, 1, 0, 1], bool), None
+    drawn = {tuple(ActionSampler(space).draw_allowed(seed, mask)[0]) for seed in range(20)}
+    assert drawn == {(1, 0), (1, 2)}
+
+
+@pytest.mark.parametrize("classic", [False, True])
+def test_planq_reads_a_mask_in_the_observation(classic):
+    agent = planrl.PlanQ(Shelf(observed=True), shelf_model(), seed=0, classic=classic)
+    for allowed in np.eye(3, dtype=np.int8):
+        agent.reset()
+        assert allowed[agent.act({"full": np.int8([1, 1, 0]), "action_mask": allowed})]

@@ -91,7 +91,7 @@ class ClassicActor(Actor):
     def act(self, observation: Any, mask: Any = None) -> Any:
         actions = self._agent.actions
         self._mask.is_given = False
-        if mask is not None:
+        if (mask := self._agent.masks.for_act(observation, mask)) is not None:
             self._mask.hold(mask, actions)
         self._show(observation)
         self._share_origin()
