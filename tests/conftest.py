@@ -1,3 +1,4 @@
+import signal
 import sys
 
 import pytest
@@ -6,6 +7,16 @@ from hypothesis import settings
 # Compiling makes a first example slow, and a failure must repeat on the next run.
 settings.register_profile("planrl", deadline=None, derandomize=True, database=None)
 settings.load_profile("planrl")
+
+
+def pytest_configure(config):
+    """`nohup` and a shell's `&` start with these signals ignored, and children would inherit that.
+
+    A handler is not inherited, and planrl takes over only a signal that has its default action.
+    """
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for name in {"SIGHUP", "SIGTERM"} & set(dir(signal)):
+        signal.signal(getattr(signal, name), signal.SIG_DFL)
 
 
 @pytest.hookimpl(tryfirst=True)

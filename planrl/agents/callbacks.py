@@ -35,7 +35,6 @@ def showing_progress(
     from rich.console import Console
     from rich.progress import Progress
 
-    # With no thread of its own to redraw it, the bar does not hinder a group that forks.
     with Progress(
         console=Console(stderr=True), transient=transient, auto_refresh=False, redirect_stdout=False
     ) as bar:

@@ -1,13 +1,13 @@
 """Seeds the random generators that a task uses in place of Gymnasium's `np_random`.
 
-Otherwise a forked process inherits them, or a constructor seeds them alike, and runs that should be
-independent draw the same numbers.
+Otherwise a constructor may seed them alike, and runs that should be independent draw the same
+numbers.
 """
 
 import contextlib
 import random
 import types
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import gymnasium
@@ -51,17 +51,6 @@ def fixed_entropy() -> Iterator[None]:
         yield
     finally:
         source.randbits = entropy
-
-
-def global_states() -> Callable[[], None]:
-    """Return a function that puts the global generators back as they are now."""
-    pythons, numpys = random.getstate(), np.random.get_state()  # noqa: NPY002
-
-    def restore() -> None:
-        random.setstate(pythons)
-        np.random.set_state(numpys)  # noqa: NPY002
-
-    return restore
 
 
 def find_generators(modules: Iterable[types.ModuleType], held: Iterable[Any] = ()) -> Iterator[Any]:

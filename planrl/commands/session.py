@@ -1,7 +1,6 @@
 """What every learning command does around its own work: MPI, the folder, progress, the report."""
 
 import contextlib
-import os
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -157,13 +156,12 @@ class Session:
         """Yield a function that takes the share done. The bar appears on a terminal only."""
         from planrl.agents.callbacks import showing_progress
 
-        process, is_shown = os.getpid(), self.is_root and sys.stderr.isatty()
+        is_shown = self.is_root and sys.stderr.isatty()
 
         def report(share: float) -> None:
-            if os.getpid() == process:  # a forked helper must leave the bar and the folder alone
-                show(share)
-                if self._folder:
-                    self._folder.note_task_files()
+            show(share)
+            if self._folder:
+                self._folder.note_task_files()
 
         with showing_progress(is_shown, description, transient=True) as show:
             yield report

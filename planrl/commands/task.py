@@ -7,6 +7,7 @@ agent needs another such object, the module is imported again.
 import contextlib
 import functools
 import inspect
+import uuid
 import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -20,12 +21,17 @@ import planrl.envs
 from planrl.commands.generators import (
     find_generators,
     fixed_entropy,
-    global_states,
     seed_generators,
 )
 from planrl.commands.user_code import REFERENCE, Importer, as_input_error
 from planrl.domains.adapter import Env, compiled_core, numbered_actions
 from planrl.errors import InputError
+from planrl.parallel.worker_process import global_random_states, set_global_random_states
+
+_SENT = (
+    *("_name", "_arguments", "_model_name", "_compiled", "_filmed", "_importer"),
+    *("_identity", "_is_shared", "_is_object", "_needs_own_import"),
+)
 
 
 class TaskCopy(NamedTuple):
@@ -58,9 +64,16 @@ class UserTask:
     ) -> None:
         self._name, self._arguments, self._model_name = name, arguments, model
         self._compiled, self._filmed = compiled, filmed
-        self._importer = Importer()
+        self._importer, self._identity = Importer(), uuid.uuid4()
+        self._begin()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _copy_in_worker, (self._identity, {name: getattr(self, name) for name in _SENT})
+
+    def _begin(self) -> None:
         self._open = contextlib.ExitStack()
         self._made: weakref.WeakValueDictionary[int, Env] = weakref.WeakValueDictionary()
+        self._is_first_unused = self._is_imported = False
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as undo:
@@ -72,7 +85,8 @@ class UserTask:
         # Objects, a model's functions and generators belong to one import of their module.
         found = find_generators(self._modules)
         has_generators = any(not isinstance(each, gymnasium.Space) for each in found)
-        has_state = not callable(self._maker) or bool(self._model_name) or has_generators
+        self._is_object = not callable(self._maker)
+        has_state = self._is_object or bool(self._model_name) or has_generators
         self._needs_own_import = ":" in self._name and has_state
         return self
 
@@ -87,14 +101,19 @@ class UserTask:
         environment that a script or `planrl evaluate` would make.
         """
         if self._is_shared:
+            if not self._is_imported:
+                self.first = self._import_and_make()
             return self.first
         if self._is_first_unused:
             instance, self._is_first_unused = self.first, False
         elif self._needs_own_import:
-            instance = self._import_and_make(installed_too=not callable(self._maker))
+            instance = self._import_and_make(installed_too=self._is_object)
         else:
+            if not self._is_imported:
+                self._import()
+                self._adopt_import()
             if is_first_run and not rank:
-                self._rewind_to_import()
+                set_global_random_states(self._states_at_import)
             else:
                 seed_generators(("making", seed, rank), ())
             env = self._call_maker()
@@ -117,27 +136,32 @@ class UserTask:
             if not self._is_shared:
                 self._open.close()
 
-    def _import_and_make(self, installed_too: bool = False) -> TaskCopy:
+    def _import(self, installed_too: bool = False) -> None:
         self._importer.forget(installed_too)
         with fixed_entropy():  # so that a layout which is drawn at import is always the same one
             self._maker = self._find_maker()
-        self._rewind_to_import = global_states()
+        self._states_at_import, self._is_imported = global_random_states(), True
+
+    def _import_and_make(self, installed_too: bool = False) -> TaskCopy:
+        self._import(installed_too)
         env = self._call_maker()
         if id(env.unwrapped) in self._made:
             raise InputError(
                 f"{self._name} is the same object each time, but every agent and run needs its "
                 "own: name a function that makes a new one"
             )
-        instance = self._adopt(env, new_model=True)
-        self._modules = list(self._importer.modules().values())
-        return instance
+        return self._adopt(env, is_new_import=True)
 
-    def _adopt(self, env: Env, new_model: bool = False) -> TaskCopy:
+    def _adopt_import(self) -> None:
+        self._model = self._find_model(self._model_name) if self._model_name else None
+        self._modules = list(self._importer.modules().values())
+
+    def _adopt(self, env: Env, is_new_import: bool = False) -> TaskCopy:
         self._made[id(env.unwrapped)] = env.unwrapped
         self._open.callback(_close, env)
         numbered_actions(env)  # refuses one that lacks a space
-        if new_model:
-            self._model = self._find_model(self._model_name) if self._model_name else None
+        if is_new_import:
+            self._adopt_import()
         return TaskCopy(planrl.compile_table(env) if self._compiled else env, self._model)
 
     def _find_maker(self) -> Any:
@@ -173,6 +197,18 @@ class UserTask:
         if not isinstance(model, planrl.SymbolicModel | planrl.CompiledModel | planrl.Subtask):
             raise InputError(f"{reference}: expected a SymbolicModel or a Subtask, found {model!r}")
         return model
+
+
+_copies: dict[uuid.UUID, UserTask] = {}
+
+
+def _copy_in_worker(identity: uuid.UUID, state: dict[str, Any]) -> UserTask:
+    """Return a task that imports its modules on first use. It is kept, with what it compiles."""
+    if identity not in _copies:
+        task = _copies[identity] = UserTask.__new__(UserTask)
+        vars(task).update(state)
+        task._begin()
+    return _copies[identity]
 
 
 def _close(env: Env) -> None:

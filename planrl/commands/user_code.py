@@ -13,8 +13,8 @@ from types import ModuleType
 from typing import Any
 
 from planrl.errors import InputError, PlanrlError
-from planrl.experiments.task_files import is_users, users_modules
 from planrl.parallel.world import WorkerTraceback
+from planrl.user_modules import is_users, users_modules
 
 REFERENCE = re.compile(r"(.+):([^\W\d][\w.]*)")
 

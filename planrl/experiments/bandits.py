@@ -10,7 +10,7 @@ from planrl.agents.bandit import BanditAgent
 from planrl.agents.hyperparameters import check_room
 from planrl.arguments import check_int
 from planrl.domains.bandit import Bandits
-from planrl.experiments.pool import spread
+from planrl.experiments.pool import OnlyHere, spread
 from planrl.experiments.training import train
 from planrl.jit import Floats
 from planrl.jit.hashing import text_key
@@ -49,6 +49,7 @@ class BanditExperiment:
         group = GroupConfig(self.agents, "visit-count", self.transport)
         group = place(group, LearningBudget(self.trials))
         size = max(1, _BATCH_ARMS // self.arms)
+        progress = OnlyHere(progress)
 
         def batch(first: int) -> Floats:
             count = min(size, self.runs - first)

@@ -67,7 +67,7 @@ class Checkpointer:
     def __init__(
         self, checkpoint: Checkpoint, workers: WorkerGroup, files: TaskFiles | None = None
     ) -> None:
-        self._checkpoint, self._workers, self._files = checkpoint, workers, files
+        self.checkpoint, self._workers, self._files = checkpoint, workers, files
         self._path = Path(checkpoint.path).expanduser()
         self.every_seconds = checkpoint.every_seconds
         self._settings = _settings(workers)
@@ -128,7 +128,7 @@ class Checkpointer:
         if self._keeps_former_update(header):
             given = given | {"update": FORMAT_1_UPDATE}
         check_same_settings(self._path, saved, given)
-        if not self._files or self._checkpoint.accept_changes:
+        if not self._files or self.checkpoint.accept_changes:
             return
         self._files.check(header.get("files", {}), self._path, _REMEDY)
         for aspect, began_with in header.get("task", {}).items():

@@ -6,7 +6,7 @@ import secrets
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from planrl.agents.archive import read_archive
@@ -15,7 +15,7 @@ from planrl.agents.saving import restore, save
 from planrl.errors import InputError
 from planrl.experiments.checkpoints import Checkpoint
 from planrl.experiments.folders import AGENT, Folder
-from planrl.experiments.pool import Result, spread
+from planrl.experiments.pool import OnlyHere, Pool, Result
 from planrl.experiments.results import Results
 from planrl.experiments.studies import Run, Study
 from planrl.parallel.job import current_world
@@ -36,6 +36,7 @@ class Runner:
     progress: Callable[[float], None] = lambda share: None
     alone: bool = False
     """Whether this process works by itself, even in an MPI job."""
+    _pool: Pool = field(default_factory=Pool, init=False, repr=False, compare=False)
 
     def run(self, study: Study) -> Results:
         """Return the results, which on rank 0 include the first run's agent."""
@@ -49,15 +50,18 @@ class Runner:
             # Before any more work, since the file may turn out not to suit the task.
             agents = {0: self._saved_agent(study)} if 0 in runs and world.rank == 0 else {}
             pending = [run for run in range(study.runs) if run not in runs]
+            checkpoints = {run: self._checkpoint(run) for run in pending}
+            show = OnlyHere(self.progress)
+            keep_first = OnlyHere[Agent](lambda agent: agents.update({0: agent}))
 
             def perform(run: int) -> tuple[Run, str | None]:
                 def progress(share: float) -> None:
-                    self.progress((run + share) / study.runs)
+                    show((run + share) / study.runs)
 
                 keep = saving.keep_agent if run == 0 else lambda agent: None
-                record, agent = study.perform(run, self._checkpoint(run), progress, keep)
+                record, agent = study.perform(run, checkpoints[run], progress, keep)
                 if run == 0:
-                    agents[0] = agent
+                    keep_first(agent)
                 return record, saving.keep_record(run, record)
 
             outcomes = dict(zip(pending, self.spread(study, perform, pending), strict=True))
@@ -89,7 +93,7 @@ class Runner:
         processes = self.processes or _room_for(study.group)
         if len(runs) > 1 and max(processes, world.size) > 1:
             _compile_once(study, world)
-        return spread(perform, runs, world, processes)
+        return self._pool.spread(perform, runs, world, processes)
 
     def _finished(self) -> dict[int, Run]:
         """A run whose record is damaged, or whose agent has gone, is done again."""

@@ -8,7 +8,7 @@ from typing import Any
 from planrl.experiments import measurements
 from planrl.experiments.folders import Folder
 from planrl.experiments.measurements import Settings
-from planrl.experiments.pool import spread
+from planrl.experiments.pool import OnlyHere, spread
 from planrl.parallel.settings import GroupConfig
 from planrl.parallel.world import World
 
@@ -82,6 +82,7 @@ class Sweep:
         panels = [panel for experiment in experiments for panel in experiment.panels]
         needed = {_name(cell): cell for panel in panels for cell in self._cells(panel)}
         pending = list(enumerate(name for name in needed if name not in done))
+        progress = OnlyHere(progress)
 
         def measure(job: tuple[int, str]) -> tuple[str, Any]:
             number, name = job

@@ -11,7 +11,6 @@ import hashlib
 import io
 import os
 import sys
-import sysconfig
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -19,37 +18,12 @@ from pathlib import Path
 from typing import Any
 
 from planrl.errors import InputError
+from planrl.user_modules import is_users, users_modules
 
-_NOT_THE_USERS = tuple(
-    os.path.join(os.path.realpath(folder), "")  # noqa: PTH118 (with the closing separator)
-    for folder in [
-        str(Path(__file__).parents[1]),
-        sysconfig.get_path("stdlib"),
-        os.path.expanduser("~/.cache"),  # noqa: PTH111 (which does not mind having no home)
-        *["/dev", "/etc", "/proc", "/sys", "/usr/share"],
-    ]
-)
 _CACHES_AND_RESULTS = ".pyc", ".nbi", ".nbc", ".planrl"
 
 _recorders: list["TaskFiles"] = []
 _recorders_lock = threading.Lock()
-
-
-@functools.lru_cache(maxsize=8192)
-def is_users(file: str) -> bool:
-    """Whether a file is no part of Python, an installed package, planrl or the system."""
-    if "site-packages" in file or "dist-packages" in file:
-        return False
-    return not os.path.realpath(file).startswith(_NOT_THE_USERS)
-
-
-def users_modules() -> dict[str, str]:
-    """Return the source file of each of the user's own modules that is loaded, by name."""
-    namespaces = {
-        name: getattr(module, "__dict__", {}) for name, module in sys.modules.copy().items()
-    }
-    files = {name: str(namespace.get("__file__")) for name, namespace in namespaces.items()}
-    return {name: file for name, file in files.items() if file.endswith(".py") and is_users(file)}
 
 
 class TaskFiles:

@@ -1,9 +1,10 @@
 """Trains one group, once."""
 
 import contextlib
+import functools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from planrl.agents.callbacks import Callback, checked_period, showing_progress
 from planrl.errors import DivergenceError
 from planrl.experiments.checkpoints import Checkpoint, Checkpointer
 from planrl.experiments.evaluation import evaluate
-from planrl.experiments.signals import StopRequest, stop_signals
+from planrl.experiments.signals import Overdue, StopRequest, stop_signals
 from planrl.parallel.job import current_world
 from planrl.parallel.resolve import place
 from planrl.parallel.settings import AUTO, GroupConfig, LearningBudget
@@ -128,17 +129,31 @@ def train(
     `keep` is given the agent as soon as learning stops, for whatever reason, and then best-of's
     winner. A signal waits until the checkpoint is written and `keep` has returned.
     """
-
-    def on_each_rank() -> tuple[Training, bool]:
-        # What a forked process would keep or show, the one that forked it does.
-        if workers.group.transport == "processes" and workers.world.rank:
-            return _train(workers, judge, checkpointer, lambda share: None, lambda agent: None)
-        return _train(workers, judge, checkpointer, progress, keep, callback, every)
-
-    training, interrupted = workers.launch(on_each_rank)
-    if interrupted:
+    # Only best-of has a use for the judge, so no other method needs it to pickle.
+    judge = judge if workers.group.method == "best-of" else None
+    follow = functools.partial(_follow, judge, checkpointer.checkpoint if checkpointer else None)
+    with stop_signals(deferred=True) as stop:
+        try:
+            with workers.launched(follow):
+                training, interrupted = _train(
+                    workers, judge, checkpointer, progress, keep, callback, every
+                )
+        except Overdue:
+            if workers.world.size > 1:
+                raise
+            keep(workers.agents[0])
+            training, interrupted = _outcome(workers, workers.agents[0]), True
+    if interrupted or stop.signal:
         raise Interrupted(training)
     return training
+
+
+def _follow(
+    judge: Callable[[Agent], float] | None, checkpoint: Checkpoint | None, workers: WorkerGroup
+) -> None:
+    """Do a worker process' part. Whatever is to be kept or shown, its parent does."""
+    checkpointer = Checkpointer(checkpoint, workers) if checkpoint else None
+    _train(workers, judge, checkpointer, lambda share: None, lambda agent: None)
 
 
 def _train(
@@ -162,16 +177,18 @@ def _train(
                 if not resumed:
                     workers.start()
                 run.run()
-        except (Exception, SystemExit) as error:
-            if run.save_after(error):
-                keep(workers.agents[0])
+        except (Exception, SystemExit, Overdue) as error:
+            with stop.saving():
+                if run.save_after(error):
+                    keep(workers.agents[0])
             if isinstance(error, _AnotherRankFailed):
                 workers.world.allgather(None)  # which waits for that rank to end the job
             raise
-        run.save()
         agent = workers.agents[0]
-        keep(agent)
-        workers.collect()
+        with run.saving():
+            run.save()
+            keep(agent)
+            workers.collect()
         if not run.interrupted:
             step_budget = workers.step_budget
             step_budget.curve.close(step_budget.steps)
@@ -214,8 +231,16 @@ class _CheckpointedRun:
             if finished or self.interrupted or is_stopped:
                 return
             if checkpointer:
-                checkpointer.save()
+                with self.saving():
+                    checkpointer.save()
             saving_seconds = time.perf_counter() - began
+
+    @contextlib.contextmanager
+    def saving(self) -> Iterator[None]:
+        """Keep a signal from ending any rank until rank 0 has written its files."""
+        with self._monitor.stop.saving():
+            yield
+            self._workers.world.barrier()
 
     def save(self) -> None:
         """Write the last checkpoint, which stands if scoring or saving then fails."""
@@ -226,6 +251,8 @@ class _CheckpointedRun:
         """Write a checkpoint although the user's code has raised, and tell whether there is one."""
         if not (self._checkpointer and self._in_step and self._workers.started):
             return False
+        if isinstance(error, Overdue) and self._workers.group.transport != "simulated":
+            return False  # An agent is still in the middle of its step.
         diverged = any(self._workers.world.allgather(isinstance(error, DivergenceError)))
         if diverged or not self._is_worth_keeping():
             return False

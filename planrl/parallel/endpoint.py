@@ -104,6 +104,13 @@ class Endpoint(ABC):
     def send(self, message: Message, recipients: Sequence[int]) -> None:
         """Start sending, and return at once."""
 
+    def stay_silent(self, steps: int) -> None:  # noqa: B027 (only lockstep has a use for it)
+        """Note that the agent will send nothing until it has taken that many more steps."""
+
+    def catch_up(self, finished: bool) -> bool:
+        """Tell whether the inbox holds all that an asynchronous agent is to see at this step."""
+        return True
+
     def now(self) -> float:
         """Return the seconds since the run began."""
         return self.stopwatch.now()

@@ -1,4 +1,4 @@
-"""Carries bytes between forked processes, without blocking, a lock or a thread.
+"""Carries bytes between processes, without blocking, a lock or a thread.
 
 Each process has one datagram socket, to which all the others write. A datagram arrives whole, so
 a writer that is killed leaves nothing half done. A longer message goes in several.
@@ -10,7 +10,7 @@ import errno
 import select
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 # The sender, the channel, and whether the message ends here.
 _HEADER = struct.Struct("HH?")
@@ -19,25 +19,29 @@ _FULL = errno.EAGAIN, errno.ENOBUFS
 
 
 class Mailboxes:
-    """Make them before forking. Messages from one sender arrive in the order sent."""
+    """Make them before the processes, which inherit the `descriptors`.
 
-    def __init__(self, count: int) -> None:
-        self.rank = 0
+    Messages from one sender arrive in the order sent.
+    """
+
+    def __init__(self, count: int, rank: int = 0, descriptors: Sequence[int] = ()) -> None:
+        self.rank = rank
         """Whose mailbox `receive` empties."""
         self.in_flight = 0
         """Messages that have yet to leave this process in full."""
-        self._readers: list[socket.socket] = []
-        self._writers: list[socket.socket] = []
         self._unsent: dict[int, collections.deque[tuple[bytes, memoryview, bool]]] = {}
         self._partial = [bytearray() for _ in range(count)]
         self._buffer = memoryview(bytearray(_HEADER.size + _CHUNK_BYTES))
-        for _ in range(count):
-            pair = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
-            for end, ends in zip(pair, (self._readers, self._writers), strict=True):
-                ends.append(end)
-                end.setblocking(False)
-                end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
-                end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
+        ends = [socket.socket(fileno=descriptor) for descriptor in descriptors]
+        while len(ends) < 2 * count:
+            ends += socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+        for end in ends:
+            end.setblocking(False)
+            end.set_inheritable(False)
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
+        self._readers, self._writers = ends[::2], ends[1::2]
+        self.descriptors = [end.fileno() for end in ends]
 
     def post(self, recipient: int, channel: int, payload: memoryview) -> None:
         """Queue some bytes, which must not change afterwards, and send what fits now."""

@@ -203,14 +203,22 @@ class Asynchronous(Protocol):
         step_budget = self.step_budget
         steps, spent = step_budget.steps, step_budget.spent
         if steps >= self.poll or spent:
+            if not self.endpoint.catch_up(self.finished):
+                return 1
             broadcasts = (steps >= self.due or spent) and not self.finished
             if broadcasts or self.endpoint.inbox:
                 self._exchange(broadcasts, spent)
             self.poll = min(self.due, steps + self._quantum)
         if self.finished:
-            return 1 if self.senders else FINISHED
+            return self._await_last_messages()
+        self.endpoint.stay_silent(min(self.poll, step_budget.total) - steps)
         step_budget.learn(self.poll)
         return 0
+
+    def _await_last_messages(self) -> int:
+        if not self.endpoint.catch_up(finished=True):
+            return 1
+        return 0 if self.endpoint.inbox else 1 if self.senders else FINISHED
 
     @locked
     def _exchange(self, broadcasts: bool, spent: bool) -> None:

@@ -23,6 +23,8 @@ class RankEndpoint(Endpoint):
     def __init__(self, rank: int, agents: int) -> None:
         super().__init__(rank, agents, Stopwatch())
         self.pausing = False
+        self.received = 0
+        """How many messages have arrived."""
 
     def send(self, message: Message, recipients: Sequence[int]) -> None:
         self._post(message.pack(), recipients)
@@ -53,11 +55,15 @@ class RankEndpoint(Endpoint):
 
     def _deliver(self, words: Floats) -> None:
         if len(words) > 1:
-            self.inbox.append(Message.unpack(words))
+            self.received += 1
+            self._take_message(words)
         elif len(words):
             self.breaks.append(float(words[0]))
         else:
             self.pausing = True
+
+    def _take_message(self, words: Floats) -> None:
+        self.inbox.append(Message.unpack(words))
 
 
 class RankTransport(Transport):
@@ -73,15 +79,13 @@ class RankTransport(Transport):
             if not endpoint.pausing and should_pause():
                 endpoint.ask_for_pause()
             in_flight = endpoint.progress()
-            return endpoint.pausing or (
-                len(endpoint.inbox) >= wanted and in_flight <= most_in_flight
-            )
+            return endpoint.pausing or (endpoint.received >= wanted and in_flight <= most_in_flight)
 
         self.world.barrier()
         endpoint.forget_breaks()
         with endpoint.stopwatch.set_running(True):
             while (awaited := turn()) != FINISHED:
-                wanted = len(endpoint.inbox) + awaited
+                wanted = endpoint.received + awaited
                 endpoint.note_turn(awaited)
                 if not ready():
                     endpoint.wait_until(ready)

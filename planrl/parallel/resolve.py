@@ -2,11 +2,9 @@
 
 import dataclasses
 import gc
+import math
 import os
-import sys
-import threading
 from collections.abc import Sequence
-from concurrent.futures import Executor
 
 from planrl.agents.base import Agent
 from planrl.agents.hyperparameters import check_room
@@ -15,6 +13,7 @@ from planrl.domains.adapter import compiled_core
 from planrl.errors import InputError
 from planrl.parallel.job import current_world
 from planrl.parallel.launcher import launched_ranks
+from planrl.parallel.processes import ProcessTransport
 from planrl.parallel.settings import (
     ASYNCHRONOUS_METHODS,
     AUTO,
@@ -25,6 +24,7 @@ from planrl.parallel.settings import (
 from planrl.parallel.simulated import SimulatedTransport
 from planrl.parallel.transport import Transport
 from planrl.parallel.tuning import untimed
+from planrl.parallel.worker_process import CAN_START
 
 # Up to this size, sending selected changes straight to everyone is quicker than a tree.
 _LARGEST_DIRECT_GROUP = 16
@@ -33,12 +33,9 @@ _WORTH_COLLECTING = 10**6  # entries
 
 _MOST_AUTOMATIC_PROCESSES = 32
 
-# Forking takes as long as a few thousand steps of a quick Python environment, and an exchange
-# between processes as long as a few dozen.
-_STEPS_WORTH_FORKING, _PERIOD_WORTH_FORKING = 5000, 50
-
-# These run native threads, for which a forked process would wait for ever.
-_THREADED_LIBRARIES = "grpc", "jax", "jpype", "rclpy", "tensorflow", "torch"
+# Starting a process takes about a second, which only a run of some length can make up for. An
+# exchange between processes takes as long as a few dozen steps of a quick Python environment.
+_STEPS_WORTH_A_START, _PERIOD_WORTH_PROCESSES = 2000, 20
 
 
 def core_count() -> int:
@@ -85,21 +82,16 @@ def gains_from_processes(group: GroupConfig, budget: LearningBudget, agent: Agen
     assert group.agents
     if not isinstance(group.transport, Default) or group.network or not agent.simulator.in_python:
         return False
-    if core_count() == 1 or not 1 < group.agents <= _MOST_AUTOMATIC_PROCESSES:
+    if core_count() == 1 or not CAN_START or not 1 < group.agents <= _MOST_AUTOMATIC_PROCESSES:
         return False
     # A subclass may hold more than a snapshot brings back from its process.
-    if not type(agent).__module__.startswith("planrl.") or not _forks_safely():
+    if not type(agent).__module__.startswith("planrl."):
         return False
     if budget.steps is None:
         return True
-    seldom = not group.shares or int(untimed(group, budget).period) >= _PERIOD_WORTH_FORKING
-    repeatable = group.method not in ASYNCHRONOUS_METHODS
-    return repeatable and seldom and budget.steps >= _STEPS_WORTH_FORKING
-
-
-def _forks_safely() -> bool:
-    threaded = any(name in sys.modules for name in _THREADED_LIBRARIES)
-    return sys.platform == "linux" and not threaded and not launched_ranks()
+    seldom = not group.shares or int(untimed(group, budget).period) >= _PERIOD_WORTH_PROCESSES
+    starts_in_turn = math.ceil((group.agents - 1) / (core_count() - 1))
+    return seldom and budget.steps >= _STEPS_WORTH_A_START * starts_in_turn
 
 
 def make_transport(group: GroupConfig) -> Transport:
@@ -115,9 +107,7 @@ def make_transport(group: GroupConfig) -> Transport:
 
         return ThreadTransport(group.agents)
     if group.transport == "processes":
-        from planrl.parallel.processes import ProcessTransport
-
-        return ProcessTransport(group.agents)
+        return ProcessTransport(group.agents, in_lockstep=False)
     return SimulatedTransport(group.agents, group.cluster)
 
 
@@ -145,15 +135,6 @@ def make_room_for(count: int, agent: Agent) -> None:
     check_room(count * size, f"{count:,} agents x {size:,} entries")
     if count * size > _WORTH_COLLECTING:
         gc.collect()  # tables hold cycles, so those of earlier runs could pile up
-
-
-def relies_on_threads(agent: Agent) -> bool:
-    """Tell whether an environment or a wrapper holds a thread, which a fork would leave behind."""
-    layers = [agent.env]
-    while hasattr(layers[-1], "env") and layers[-1] is not layers[-1].unwrapped:
-        layers.append(layers[-1].env)
-    held = [value for layer in layers for value in getattr(layer, "__dict__", {}).values()]
-    return any(isinstance(value, threading.Thread | Executor) for value in held)
 
 
 def check_own_environments(agents: Sequence[Agent]) -> None:

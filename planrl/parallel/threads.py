@@ -1,6 +1,7 @@
 """One thread for each agent. Kernels release the GIL, so compiled tasks use all the cores."""
 
 import contextlib
+import functools
 import queue
 import threading
 from collections.abc import Callable, Sequence
@@ -27,18 +28,17 @@ class ThreadTransport(Transport):
         for endpoint in self.endpoints:
             endpoint.forget_breaks()
         start = threading.Barrier(len(turns))
-        with futures.ThreadPoolExecutor(len(turns)) as pool:
-            try:
-                threads = [
-                    pool.submit(self._work, *pair, start)
-                    for pair in zip(self.endpoints, turns, strict=True)
-                ]
-                while futures.wait(threads, _PATIENCE_SECONDS).not_done:
-                    if should_pause() or any(t.done() and t.exception() for t in threads):
-                        break
-            finally:
-                self._going = False
-                start.abort()
+        threads: list[futures.Future[bool]] = []
+        try:
+            for pair in zip(self.endpoints, turns, strict=True):
+                threads.append(_in_background(functools.partial(self._work, *pair, start)))
+            while futures.wait(threads, _PATIENCE_SECONDS).not_done:
+                if should_pause() or any(t.done() and t.exception() for t in threads):
+                    break
+        finally:
+            self._going = False
+            start.abort()
+            futures.wait(threads)
         for endpoint in self.endpoints:
             endpoint.collect()
         finished = [thread.result() for thread in threads]
@@ -59,6 +59,20 @@ class ThreadTransport(Transport):
                     for _ in range(awaited):
                         endpoint.inbox.append(endpoint.queue.get(timeout=_PATIENCE_SECONDS))
         return False
+
+
+def _in_background(work: Callable[[], bool]) -> futures.Future[bool]:
+    """Python would wait at its exit for an executor's thread, even one whose step is stuck."""
+    outcome: futures.Future[bool] = futures.Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
 
 
 class _Endpoint(Endpoint):

@@ -2,14 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from planrl.parallel.endpoint import Endpoint
 from planrl.parallel.world import World
 
 FINISHED = -1
-
-Result = TypeVar("Result")
 
 TakeTurn = Callable[[], int]
 """Does a little of an agent's work, and never blocks. Returns how many more messages must arrive
@@ -23,10 +20,6 @@ class Transport(ABC):
     """Of the agents in this process, by rank."""
     world: World
     """The processes over which the group is spread."""
-
-    def launch(self, work: Callable[[], Result]) -> Result:
-        """Start any further processes, call `work` in each, and return this one's result."""
-        return work()
 
     @abstractmethod
     def run(self, turns: Sequence[TakeTurn], should_pause: Callable[[], bool]) -> bool:

@@ -4,31 +4,42 @@ import contextlib
 import dataclasses
 import functools
 import platform
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from planrl.agents.archive import Arrays, Header, NamedArrays, in_folder
 from planrl.agents.base import Agent
-from planrl.agents.saving import restore, snapshot
+from planrl.agents.saving import restore, saved_arguments, snapshot
 from planrl.parallel import resolve
 from planrl.parallel.calibration import Calibration, compile_sharing
 from planrl.parallel.curve import CurveRecorder, Probe
 from planrl.parallel.endpoint import Endpoint
 from planrl.parallel.likeness import check_alike, fingerprint
-from planrl.parallel.settings import AUTO, GroupConfig, LearningBudget
+from planrl.parallel.parcel import CannotSend, Parcel
+from planrl.parallel.processes import ProcessTransport
+from planrl.parallel.settings import (
+    ASYNCHRONOUS_METHODS,
+    AUTO,
+    Default,
+    GroupConfig,
+    LearningBudget,
+)
 from planrl.parallel.starting_agent import StartingAgent, sibling_of
 from planrl.parallel.step_budget import StepBudget
-from planrl.parallel.transport import Result
 from planrl.parallel.tuning import tune, untimed
 from planrl.parallel.worker import Worker
+from planrl.parallel.worker_process import (
+    global_random_states,
+    set_global_random_states,
+    warn_of_one_process,
+)
 from planrl.parallel.world import World
 
 
 class WorkerGroup:
-    """Make one and, inside `launch`, `start` it or load its state, and `run` it.
+    """Make one and, while it is `launched`, `start` it or load its state, and `run` it.
 
-    All ranks call every method.
+    All ranks call every method. Only a worker process is given its `transport`.
     """
 
     def __init__(
@@ -39,31 +50,35 @@ class WorkerGroup:
         probe: Probe | None = None,
         origin: StartingAgent | None = None,
         samples_curve: bool = True,
+        transport: ProcessTransport | None = None,
     ) -> None:
         group, self.budget = resolve.place(group, budget), budget
         self._make_agent, self._probe, self.origin, self.started = make_agent, probe, origin, False
         self._samples_curve = samples_curve
-        self.transport = resolve.make_transport(group)
+        self.transport = transport or resolve.make_transport(group)
+        self._parcels: list[Parcel] = []
         ranks = [endpoint.rank for endpoint in self.transport.endpoints]
         with self.world.leader_first():
-            threads = set(threading.enumerate())
             self.agents = [self._make(ranks[0])]
             """Those that were made in this process, by rank."""
             resolve.make_room_for(len(ranks), self.agents[0])
-            self.agents += [self._make(rank) for rank in ranks[1:]]
-            resolve.check_own_environments(self.agents)
             self.group = self.requested = resolve.connect(group, self.agents[0])
-            if set(threading.enumerate()) <= threads:
-                self._consider_processes()
+            if transport or resolve.gains_from_processes(self.group, budget, self.agents[0]):
+                self.group = dataclasses.replace(self.group, transport="processes")
+                self.transport = transport or _process_transport(self.requested, 0)
+            for rank in ranks[1:]:
+                if self.group.transport == "processes":
+                    self._parcels.append(self._parcel_for(rank))
+                self.agents.append(self._make(rank))
+            resolve.check_own_environments(self.agents)
             self.workers = list(map(self._worker, self.agents, self.transport.endpoints))
             self.agents[0].advance(0, 1)
             if group.shares:
                 compile_sharing(self.workers[0], self.group)
-        check_alike(
-            self._allgather(
-                lambda each: fingerprint(each.agent, each.endpoint.rank, self.group, budget)
-            )
+        self._fingerprints = self._allgather(
+            lambda each: fingerprint(each.agent, each.endpoint.rank, self.group, budget)
         )
+        check_alike(self._fingerprints)
 
     @property
     def world(self) -> World:
@@ -75,15 +90,24 @@ class WorkerGroup:
         """That of the first agent in this process."""
         return self.workers[0].step_budget
 
-    def launch(self, work: Callable[[], Result]) -> Result:
-        """Call `work` in every process of the group, with the `workers` that learn there."""
+    @contextlib.contextmanager
+    def launched(self, follow: Callable[["WorkerGroup"], object]) -> Iterator[None]:
+        """Start any worker processes, each of which calls `follow` with its own side of the group.
 
-        def with_own_workers() -> Result:
-            endpoints = set(self.transport.endpoints)
-            self.workers = [worker for worker in self.workers if worker.endpoint in endpoints]
-            return work()
-
-        return self.transport.launch(with_own_workers)
+        If the work cannot be sent to them, all the agents learn in this process.
+        """
+        with contextlib.ExitStack() as stack:
+            if isinstance(self.transport, ProcessTransport):
+                for parcel, expected in zip(self._parcels, self._fingerprints[1:], strict=True):
+                    parcel.add((follow, expected))
+                try:
+                    stack.enter_context(self.transport.leading(self._parcels))
+                    self.workers = self.workers[:1]
+                except CannotSend as reason:
+                    warn_of_one_process(reason)
+                    self._stay_in_one_process()
+                self._parcels.clear()
+            yield
 
     @contextlib.contextmanager
     def owning_env(self) -> Iterator[None]:
@@ -149,25 +173,25 @@ class WorkerGroup:
         return finished, next(iter(failures), None)
 
     def collect(self) -> None:
-        """Bring rank 0's `agents` up to date with what their forked copies have learned."""
-        if len(self.workers) == len(self.agents):
+        """Bring rank 0's `agents` up to date with what the worker processes have learned."""
+        if self.group.transport != "processes":
             return
         states = self.world.gather(snapshot(self.workers[0].agent) if self.world.rank else None)
         for rank, state in enumerate(states):
             if not state:
                 continue
-            if (agent := self.agents[rank]).steps:  # only a new one can be restored
-                self.agents[rank] = sibling_of(
-                    agent, seed=agent.seed, rank=rank, **agent.settings()
-                )
+            agent = self.agents[rank]
+            # Only a new agent can be restored, and one that was given no seed has drawn another.
+            if agent.steps or agent.seed != state[0]["seed"]:
+                self.agents[rank] = sibling_of(agent, **saved_arguments(state[0]))
             restore(self.agents[rank], *state)
 
     def best(self, judge: Callable[[Agent], float]) -> Agent:
         """Return, on rank 0, the agent that `judge` gives the highest score."""
         scores = self._allgather(lambda worker: judge(worker.agent))
         winner = scores.index(max(scores))
-        if len(self.agents) == self.group.agents:
-            return self.agents[winner]
+        if self.group.transport != "mpi":
+            return self.agents[0 if self.world.rank else winner]
         states = self.world.gather([snapshot(self.agents[0])] if self.world.rank == winner else [])
         if states and winner:
             copy = self._make(winner)
@@ -218,11 +242,22 @@ class WorkerGroup:
         agent = self._make_agent(rank)
         return self.origin.blank_like(agent) if self.origin else agent
 
-    def _consider_processes(self) -> None:
-        gains = resolve.gains_from_processes(self.group, self.budget, self.agents[0])
-        if gains and not resolve.relies_on_threads(self.agents[0]):
-            self.group = dataclasses.replace(self.group, transport="processes")
-            self.transport = resolve.make_transport(self.group)
+    def _parcel_for(self, rank: int) -> Parcel:
+        """Pack `make_agent` and what it reads just before the call, which the worker repeats."""
+        parcel = Parcel()
+        group = functools.partial(
+            WorkerGroup, self._make_agent, self.requested, self.budget, origin=self.origin
+        )
+        transport = functools.partial(_process_transport, self.requested, rank)
+        parcel.add(functools.partial(_rejoin, group, transport, global_random_states()))
+        return parcel
+
+    def _stay_in_one_process(self) -> None:
+        given = self.requested.transport
+        transport = given if isinstance(given, Default) else "threads"
+        self.group = dataclasses.replace(self.group, transport=transport)
+        self.transport = resolve.make_transport(self.group)
+        self.workers = list(map(self._worker, self.agents, self.transport.endpoints))
 
     def _worker(self, agent: Agent, endpoint: Endpoint) -> Worker:
         curve = CurveRecorder(agent, endpoint, self._probe, self._samples_curve)
@@ -239,3 +274,31 @@ class WorkerGroup:
     def _allgather(self, describe: Callable[[Worker], Any]) -> list[Any]:
         processes = self.world.allgather([describe(worker) for worker in self.workers])
         return [item for process in processes for item in process]
+
+
+def _process_transport(requested: GroupConfig, rank: int) -> ProcessTransport:
+    """Processes that stand in for a simulation must give its result."""
+    assert requested.agents
+    in_lockstep = requested.transport == "simulated" and requested.method in ASYNCHRONOUS_METHODS
+    return ProcessTransport(requested.agents, in_lockstep, rank)
+
+
+def _rejoin(
+    make_group: Callable[..., WorkerGroup],
+    make_transport: Callable[[], ProcessTransport],
+    random_states: Any,
+    orders: tuple[Callable[[WorkerGroup], object], dict[str, Any]],
+    sockets: list[int],
+) -> Callable[..., None]:
+    """In a worker process, make its side of the group, and return the function that runs it."""
+    follow, expected = orders
+    set_global_random_states(random_states)
+    transport = make_transport()
+    workers = make_group(transport=transport)
+    check_alike([expected, *workers._fingerprints])
+
+    def run(*connection_and_rank: object) -> None:
+        with contextlib.closing(workers.agents[0].env):
+            transport.follow(sockets, lambda: follow(workers))
+
+    return run

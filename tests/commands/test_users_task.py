@@ -138,6 +138,25 @@ def test_runs_are_independent_and_repeatable_whatever_generator_is_used(shared, 
     assert printed("evaluate noisy.py:Noisy o2 --episodes 1")["returns"] == returns[:1]
 
 
+@pytest.mark.parametrize("name", ["Noisy", "env"])
+def test_a_run_in_a_helper_process_is_the_same_run(name):
+    source = NOISY.format(shared="import os, time", reward="self.wait() or self.own.normal()")
+    waiting = """
+    def wait(self):
+        open(f"process-{os.getpid()}", "w").close()
+        while sum(name.startswith("process-") for name in os.listdir()) < 2:
+            time.sleep(0.01)
+
+env = Noisy()
+"""
+    Path("noisy.py").write_text(source + waiting)
+    two, one = (
+        printed(f"train noisy.py:{name} --steps 5 --episodes 1 --runs 2 --processes {count}")
+        for count in (2, 1)
+    )
+    assert two["scores"] == one["scores"]
+
+
 def test_an_object_drawn_at_random_is_one_task_for_all_runs():
     source = NOISY.format(
         shared="PRIZE = random.random() + np.random.default_rng().random()", reward="PRIZE"
@@ -185,7 +204,7 @@ def test_a_maker_is_imported_once_and_the_saved_run_has_a_scripts_task():
     source = NOISY.format(shared="np.random.seed(7); print('imported')", reward="self.prize")
     maker = "def make():\n    env = Noisy()\n    env.prize = np.random.random()\n    return env"
     Path("noisy.py").write_text(f"{source}\n{maker}")
-    result = invoke("train noisy.py:make --steps 5 --episodes 1 --runs 2 --processes 2 --json")
+    result = invoke("train noisy.py:make --steps 5 --episodes 1 --runs 2 --processes 1 --json")
     assert result.stderr.count("imported") == 1
     first, second = json.loads(result.stdout)["scores"]["return"]["runs"]
     assert first == np.random.RandomState(7).random() != second

@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 
 import gymnasium
 import numpy as np
@@ -16,7 +17,7 @@ from planrl.experiments.bandits import BanditExperiment
 from planrl.experiments.budgets import least_budget
 from planrl.experiments.catalogue import EXPERIMENTS
 from planrl.experiments.folders import Folder
-from planrl.experiments.pool import spread
+from planrl.experiments.pool import Pool, spread
 from planrl.experiments.runner import Runner
 from planrl.experiments.statistics import summarise, wilson_interval
 from planrl.experiments.studies import EPISODE_LENGTH, Study
@@ -87,32 +88,46 @@ def test_jobs_are_spread_over_processes_and_come_back_in_order():
     assert results[0][1] == os.getpid()
 
 
-def test_an_error_in_a_helper_process_comes_back():
-    parent = os.getpid()
-    reader, writer = os.pipe()
+def with_a_helper(folder, work):
+    """Make job 0 last until job 1 has begun, which only a helper can then have taken."""
 
-    def work(job):
-        if os.getpid() == parent:
-            return os.read(reader, 1)  # until the helper has a job
-        os.write(writer, b"x")
-        raise planrl.InputError("from the helper")
+    def paired(job):
+        (folder / f"begun-{job}").touch()
+        while not (folder / "begun-1").exists():
+            time.sleep(0.01)
+        return work(job)
 
-    with pytest.raises(planrl.InputError, match="from the helper"):
-        spread(work, range(2), World(), processes=2)
+    return paired
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"), [(lambda: planrl.Network(0, 0, 0), "zero"), (lambda: os._exit(0), "died")]
+)
+def test_an_error_in_a_helper_process_comes_back(tmp_path, fault, message):
+    with pytest.raises(planrl.PlanrlError, match=message):
+        spread(with_a_helper(tmp_path, lambda job: job and fault()), range(2), World(), processes=2)
 
 
 def test_a_helper_has_its_own_random_numbers_and_writes_a_shared_file_once(tmp_path):
-    parent, (reader, writer) = os.getpid(), os.pipe()
-
     def work(job):
-        os.read(reader, 1) if os.getpid() == parent else os.write(writer, b"x")
         log.write(f"{job}\n")
         return np.random.random()  # noqa: NPY002
 
     with (tmp_path / "log").open("a") as log:
         log.write("before\n")
-        assert len(set(spread(work, range(2), World(), processes=2))) == 2
+        assert len(set(spread(with_a_helper(tmp_path, work), range(2), World(), processes=2))) == 2
     assert sorted((tmp_path / "log").read_text().split()) == ["0", "1", "before"]
+
+
+def test_a_pool_keeps_its_helper_until_it_is_dropped(tmp_path_factory):
+    pool, helpers = Pool(), set()
+    for _ in range(2):
+        work = with_a_helper(tmp_path_factory.mktemp("jobs"), lambda job: os.getpid())
+        helpers.add(pool.spread(work, range(2), World(), processes=2)[1])
+    del pool
+    (helper,) = helpers
+    with pytest.raises(ProcessLookupError):
+        os.kill(helper, 0)
 
 
 def counting_study(needs, **fields):

@@ -1,10 +1,9 @@
-"""Groups with a forked process for each agent."""
+"""Groups with a process for each agent."""
 
 import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
 
@@ -20,15 +19,17 @@ from tests.experiments.test_checkpoints import interrupting
 from tests.parallel.helpers import car, finish, invoke, printed, start, weights
 from tests.parallel.test_groups import bandits
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these look into /proc")
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="these look into /proc"),
+    pytest.mark.filterwarnings("error:the work stays in one process"),
+]
 
 PROCESSES = {"transport": "processes"}
 
 
 @pytest.fixture(autouse=True)
-def _two_cores_and_no_threaded_library(monkeypatch):
+def _two_cores(monkeypatch):
     monkeypatch.setattr(resolve, "core_count", lambda: 2)
-    monkeypatch.setattr(resolve, "_THREADED_LIBRARIES", ("a_threaded_library",))
 
 
 class Hooked(gymnasium.Wrapper):
@@ -62,12 +63,12 @@ def has_ended(process):
 @pytest.mark.parametrize("method", [*ALL_REDUCE_METHODS, "selective", "best-of"])
 def test_processes_give_the_simulated_weights(method):
     settings = {"agents": 3, "method": method, "period": 300, "message_size": 50}
-    simulated, forked = (
+    simulated, spread = (
         planrl.train_group(car(), 2000, transport=transport, **settings)
         for transport in ("simulated", "processes")
     )
-    assert list(map(weights, simulated.agents)) == list(map(weights, forked.agents))
-    assert forked.agent.rank == simulated.agent.rank
+    assert list(map(weights, simulated.agents)) == list(map(weights, spread.agents))
+    assert spread.agent.rank == simulated.agent.rank
 
 
 @pytest.mark.parametrize("method", ["async", "abs-async"])
@@ -85,11 +86,11 @@ def test_agents_that_have_learned_before_come_back_too():
     def make(rank):
         return car()(rank).learn(130)
 
-    simulated, forked = (
+    simulated, spread = (
         planrl.train_group(make, 500, agents=2, method="best-of", transport=transport)
         for transport in ("simulated", "processes")
     )
-    assert weights(forked.agents[1]) == weights(simulated.agents[1])
+    assert weights(spread.agents[1]) == weights(simulated.agents[1])
 
 
 def test_messages_larger_than_any_buffer_cross_without_blocking():
@@ -110,7 +111,6 @@ def test_messages_larger_than_any_buffer_cross_without_blocking():
     [
         (lake(), {"seconds": 0.05}, "processes"),
         (lake(), {"steps": 100, "method": "mean"}, "simulated"),
-        (lake(), {"steps": 5000}, "simulated"),  # async would not repeat itself
         (lake(), {"seconds": 0.001, "network": "ethernet"}, "simulated"),
         (lake(), {"seconds": 0.02, "transport": "threads"}, "threads"),
         (car(), {"steps": 5000, "method": "mean"}, "simulated"),
@@ -120,9 +120,18 @@ def test_what_auto_picks(make, settings, transport):
     assert planrl.train_group(make, agents=2, **settings).group.transport == transport
 
 
-def test_auto_keeps_the_simulated_result_of_a_budget_in_steps():
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"agents": 2, "method": "selective"},
+        {"agents": 2},
+        {"agents": 3, "schedule": "uniform"},
+        {"agents": 3, "method": "abs-async", "schedule": "exponential"},
+    ],
+)
+def test_auto_keeps_the_simulated_result_of_a_budget_in_steps(settings):
     chosen, simulated = (
-        planrl.train_group(lake(), 5000, agents=2, method="selective", transport=transport)
+        planrl.train_group(lake(), 5000, transport=transport, **settings)
         for transport in ("auto", "simulated")
     )
     assert chosen.group.transport == "processes"
@@ -130,19 +139,122 @@ def test_auto_keeps_the_simulated_result_of_a_budget_in_steps():
     assert list(map(weights, chosen.agents)) == list(map(weights, simulated.agents))
 
 
-def test_auto_does_not_fork_away_from_an_environments_thread(monkeypatch):
-    done = threading.Event()
+@pytest.mark.parametrize("cores", [1, 2])
+def test_an_asynchronous_run_resumes_to_the_simulated_result(tmp_path, monkeypatch, cores):
+    """A compiled task resumes exactly, so it is sent to processes as a Python one would be."""
+    expected = planrl.train_group(car(), 20_000, agents=2).agents
+    kept = {"agents": 2, "checkpoint": planrl.Checkpoint(tmp_path / "x", 0.005)}
+    monkeypatch.setattr(resolve, "gains_from_processes", lambda *given: True)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        planrl.train_group(interrupting(car(), 5000), 20_000, **kept)
+    assert caught.value.training.steps < 20_000
+    monkeypatch.setattr(resolve, "gains_from_processes", lambda *given: cores > 1)
+    resumed = planrl.train_group(interrupting(car(), 5000), 20_000, **kept)
+    assert list(map(weights, resumed.agents)) == list(map(weights, expected))
+
+
+def test_work_that_cannot_be_sent_stays_in_one_process_and_says_why():
+    ticks, maker = (tick for tick in range(10**6)), os.getpid()
+    with pytest.warns(RuntimeWarning, match="one process.*cannot pickle 'generator'"):
+        training = planrl.train_group(lake(lambda rank, count: next(ticks)), 2000, agents=2)
+    assert (training.group.transport, next(ticks)) == ("simulated", 4000)
 
     def make(rank):
-        threading.Thread(target=done.wait).start()
+        if os.getpid() != maker:
+            raise OSError("the port is taken")
         return lake()(rank)
 
-    try:
-        assert planrl.train_group(make, seconds=0.02, agents=2).group.transport == "threads"
-    finally:
-        done.set()
-    monkeypatch.setitem(sys.modules, "a_threaded_library", sys)
-    assert planrl.train_group(lake(), seconds=0.02, agents=2).group.transport == "threads"
+    with pytest.warns(RuntimeWarning, match="one process.*the port is taken"):
+        training = planrl.train_group(make, 10, agents=2, **PROCESSES)
+    assert [agent.steps for agent in training.agents] == [10, 10]
+
+
+SETTINGS = """
+import sqlite3
+PRIZE, RANK, database = 0, None, sqlite3.connect(":memory:")
+
+def prize():
+    return PRIZE + database.execute("select ?", [RANK]).fetchone()[0]
+"""
+SCRIPT = """
+import functools, itertools, os, sys, threading
+from concurrent.futures import ThreadPoolExecutor
+import gymnasium, planrl, settings
+import numpy as np
+
+print("the script begins")
+settings.PRIZE = int(sys.argv[1])
+os.sched_getaffinity = lambda process: {0, 1}
+sys.modules["torch"] = sys
+np.random.seed(0)
+lock, serials = threading.Lock(), itertools.count()
+
+@functools.cache
+def hundred():
+    return 100
+
+class Lever(gymnasium.Env):
+    observation_space, action_space = gymnasium.spaces.Discrete(1), gymnasium.spaces.Discrete(1)
+
+    def __init__(self):
+        self.thread = ThreadPoolExecutor(1)
+        self.pay = self.thread.submit(settings.prize).exception() and settings.prize()
+        self.pay += hundred() * next(serials) + np.random.random()
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        with lock:
+            return 0, self.thread.submit(float, self.pay).result(), True, False, {}
+
+    def close(self):
+        print("closed")
+
+def make_agent(rank):
+    settings.RANK = rank
+    return planrl.QLearning(gymnasium.make("Lever-v0", disable_env_checker=True), rank=rank)
+
+gymnasium.register("Lever-v0", "__main__:Lever")
+training = planrl.train_group(make_agent, agents=2, seconds=0.01, method="best-of")
+pays = [round(float(agent.history.returns[0]), 3) for agent in training.agents]
+print(training.group.transport, pays)
+"""
+
+
+def test_a_script_needs_no_guard_and_its_workers_see_what_it_has_set(tmp_path):
+    (tmp_path / "settings.py").write_text(SETTINGS)
+    (tmp_path / "job.py").write_text(SCRIPT)
+    status, output, errors = finish(start(sys.executable, tmp_path / "job.py", 20))
+    assert status == 0, errors
+    # With the seed 0, NumPy's first numbers are 0.549 and 0.715.
+    assert output.splitlines() == ["the script begins", "closed", "processes [20.549, 121.715]"]
+
+
+def test_a_workers_output_goes_where_the_callers_does(capsys):
+    planrl.train_group(
+        lake(lambda rank, count: rank and print("é", count)), 2, agents=2, **PROCESSES
+    )
+    assert capsys.readouterr().out == "é 1\né 2\n"
+
+
+@pytest.mark.parametrize(
+    ("transport", "culprit"), [("processes", 1), ("threads", 1), ("simulated", 0)]
+)
+def test_a_stuck_step_cannot_hold_off_sigterm(monkeypatch, transport, culprit):
+    monkeypatch.setattr("planrl.experiments.signals.GRACE_SECONDS", 0.05)
+    monkeypatch.setattr("planrl.parallel.processes._FAILING_SECONDS", 0.05)
+    caller = os.getpid()
+
+    def hook(rank, count):
+        if (rank, count) == (culprit, 30):
+            os.kill(caller, signal.SIGTERM)
+            time.sleep(1000)
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        planrl.train_group(lake(hook), 100, agents=2, method="mean", period=10, transport=transport)
+    assert 20 <= caught.value.training.agent.steps <= 30
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
 def test_each_process_has_its_own_random_numbers_and_writes_its_files_once(tmp_path):
@@ -236,7 +348,7 @@ import gymnasium
 class Lake(gymnasium.Wrapper):
     def __init__(self, fault=None):
         super().__init__(gymnasium.make("FrozenLake-v1"))
-        self.fault, self.maker = fault, os.getpid()
+        self.fault, self.maker = fault, int(os.environ.setdefault("MAKER", str(os.getpid())))
 
     def step(self, action):
         if os.getpid() != self.maker and self.fault == "raise":
@@ -249,13 +361,14 @@ class Lake(gymnasium.Wrapper):
 
 
 @pytest.mark.usefixtures("users_folder")
-def test_the_command_line_picks_processes_and_blames_the_users_line():
-    Path("forked_lake.py").write_text(TASK)
-    line = "train forked_lake.py:Lake --agents 2 --seconds 0.05 --episodes 1"
+def test_the_command_line_picks_processes_and_blames_the_users_line(monkeypatch):
+    monkeypatch.setenv("MAKER", str(os.getpid()))
+    Path("faulty_lake.py").write_text(TASK)
+    line = "train faulty_lake.py:Lake --agents 2 --seconds 0.05 --episodes 1"
     assert printed(line)["transport"] == "processes"
     errors = invoke(f"{line} --env-arg fault=raise", status=2).stderr
     assert "no such valve" in errors
-    assert "forked_lake.py:12" in errors
+    assert "faulty_lake.py:12" in errors
 
 
 def test_no_worker_outlives_a_parent_that_is_killed(tmp_path):
