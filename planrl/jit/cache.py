@@ -7,10 +7,11 @@ stamp covers every planrl module that the file imports, directly or not.
 import contextlib
 import functools
 import hashlib
+import os
 import pickle
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
@@ -74,14 +75,31 @@ class _LazyCache:
     def _opened(self) -> Any:
         try:
             return _KernelCache(self._function, (self._stamp, numba.config.BOUNDSCHECK))
-        except RuntimeError:  # No folder can be written, so each process compiles.
+        except RuntimeError:  # NUMBA_CACHE_LOCATOR_CLASSES leaves no folder to use.
             return caching.NullCache()
 
 
+class _ReadOnlyLocator(caching.InTreeCacheLocator):
+    """The last resort. Numba would have no cache at all where it can write to no folder."""
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _CacheImpl(caching.CompileResultCacheImpl):
+    _locator_classes = (*caching.CompileResultCacheImpl._locator_classes, _ReadOnlyLocator)
+
+
 class _KernelCache(caching.FunctionCache):
+    """Writes to the first folder that it can, as Numba does, but reads the read-only ones too."""
+
+    _impl_class = _CacheImpl
+
     def __init__(self, function: Callable[..., Any], stamp: object) -> None:
         super().__init__(function)
-        self._cache_file = _KeyedFiles(self._cache_path, self._impl.filename_base, stamp)
+        name = self._impl.filename_base
+        read_only = [_KeyedFiles(folder, name, stamp) for folder in _read_only_folders(function)]
+        self._cache_file = _KeyedFiles(self._cache_path, name, stamp, read_only)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first import all of its compiler, and SciPy: 0.3 s that loading does not need.
@@ -96,7 +114,24 @@ class _KernelCache(caching.FunctionCache):
             yield
 
 
+def _read_only_folders(function: Callable[..., Any]) -> list[str]:
+    kinds = [caching.UserProvidedCacheLocator] if numba.config.CACHE_DIR else []
+    kinds += [caching.InTreeCacheLocator, caching.UserWideCacheLocator]
+    folders = (kind(function, function.__code__.co_filename).get_cache_path() for kind in kinds)
+    return [each for each in folders if os.access(each, os.R_OK) and not os.access(each, os.W_OK)]
+
+
 class _KeyedFiles(caching.IndexDataCacheFile):
+    def __init__(
+        self, folder: str, name: str, stamp: object, fallbacks: Sequence["_KeyedFiles"] = ()
+    ) -> None:
+        super().__init__(folder, name, stamp)
+        self._fallbacks = fallbacks
+
+    def load(self, key: Any) -> Any:
+        entries = (files.load(key) for files in self._fallbacks)
+        return super().load(key) or next(filter(None, entries), None)
+
     def save(self, key: Any, data: Any) -> None:
         # Numba numbers its data files, so two processes that compile different signatures at once
         # can each claim number 1. A name made from the key cannot be claimed for other code.
