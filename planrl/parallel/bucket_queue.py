@@ -67,7 +67,8 @@ def rebuild(ranking: BucketQueue, wanted: int) -> None:
     floor = _BUCKETS
     while floor > 1 and wanted > 0:
         floor -= 1
-        wanted -= sizes[floor].sum()
+        for size in sizes[floor]:  # Loading a kernel that calls `sum` would import SciPy.
+            wanted -= size
     ranking.heads[:], ranking.count, ranking.top = 0, 0, 0
     ranking.floor = floor if floor > 1 else 0
     for slot in range(len(buckets)):

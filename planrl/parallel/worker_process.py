@@ -35,7 +35,16 @@ _LOOK_SECONDS = 0.2
 # How long a worker that has ended may take to have its last lines shown.
 _OUTPUT_SECONDS = 1.0
 
-_MAIN = "import sys; sys.path[:] = sys.argv[4:]; from {} import serve; serve()"
+# The garbage collector would spend 0.3 s on the imported modules, at the start and at the exit.
+_MAIN = """
+import gc, sys
+sys.path[:] = sys.argv[4:]
+gc.disable()
+from {} import serve
+gc.freeze()
+gc.enable()
+serve()
+"""
 
 
 class WorkerProcess:
