@@ -71,6 +71,9 @@ def rows_of(masks: Any, actions: Actions, count: int) -> list[Floats]:
             return [entries_of(mask, actions) for mask in split]
         except InputError as error:
             first_error = first_error or error
+    with contextlib.suppress(*_MISFITS):  # sb3-contrib takes an array of any shape.
+        rows = np.asarray(masks, np.float64).reshape(count, -1)
+        return [entries_of(row, actions) for row in rows]
     raise first_error or InputError(
         f"expected a mask for each of the {count} observations, found {reprlib.repr(masks)}"
     )
@@ -84,8 +87,6 @@ def _splits(masks: Any, count: int) -> Iterator[Sequence[Any]]:
     with contextlib.suppress(*_MISFITS):
         if isinstance(masks, Mapping | tuple):
             yield [_member(masks, index, count) for index in range(count)]
-    with contextlib.suppress(*_MISFITS):
-        yield list(np.asarray(masks, np.float64).reshape(count, -1))
     if count == 1:
         yield [masks]
 
