@@ -47,7 +47,7 @@ class OnlyHere(Generic[Job]):
 
 
 class Pool:
-    """Keeps its helper processes from one call to the next, since each takes a second to start."""
+    """Keeps its helper processes from one call to the next, since they are slow to start."""
 
     def __init__(self) -> None:
         self._helpers: list[_Helper] = []
@@ -149,7 +149,7 @@ class _Helper:
             try:
                 connection.send(index)
                 succeeded, packed = connection.recv()
-                read: Callable[[bytes], Any] = pickle.loads if succeeded else raise_packed
+                read: Any = pickle.loads if succeeded else raise_packed
                 outcome = functools.partial(read, packed)
             finally:
                 batch.outcomes.put((index, outcome))

@@ -11,10 +11,12 @@ import io
 import marshal
 import pickle
 import pkgutil
+import subprocess
 import sys
 import threading
 import types
 from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
 from typing import Any
 
 import cloudpickle
@@ -28,6 +30,8 @@ _LOCKS: dict[type, Callable[[], Any]] = {
     type(threading.RLock()): threading.RLock,
 }
 _CACHED_FUNCTION = type(functools.cache(len))
+# These would pickle, but the copy would wait for ever or use an unrelated file descriptor.
+_TIED_TO_PROCESS = Connection, subprocess.Popen, threading.Thread
 _DEFINITIONS = type, types.FunctionType, types.ModuleType
 _MODULE_ATTRIBUTES = "__name__", "__package__", "__file__", "__path__"
 
@@ -115,6 +119,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return item.__qualname__  # Numba would send the source, and compile it again.
         if id(item) in self._global_names and not _pickles(item):
             return pkgutil.resolve_name, (self._global_names[id(item)],)
+        if isinstance(item, _TIED_TO_PROCESS):
+            raise TypeError(f"cannot pickle {type(item).__name__!r} object")
         return super().reducer_override(item)
 
 
@@ -183,7 +189,7 @@ def _pickles(item: object) -> bool:
         cloudpickle.dumps(item)
     except Exception:
         return False
-    return True
+    return not isinstance(item, _TIED_TO_PROCESS)
 
 
 def _same(item: Any) -> Any:

@@ -33,7 +33,7 @@ _WORTH_COLLECTING = 10**6  # entries
 
 _MOST_AUTOMATIC_PROCESSES = 32
 
-# Starting a process takes about a second, which only a run of some length can make up for. An
+# Starting a process takes half a second, which only a run of some length can make up for. An
 # exchange between processes takes as long as a few dozen steps of a quick Python environment.
 _STEPS_WORTH_A_START, _PERIOD_WORTH_PROCESSES = 2000, 20
 

@@ -1,9 +1,11 @@
 """Groups with a process for each agent."""
 
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -167,6 +169,14 @@ def test_work_that_cannot_be_sent_stays_in_one_process_and_says_why():
     with pytest.warns(RuntimeWarning, match="one process.*the port is taken"):
         training = planrl.train_group(make, 10, agents=2, **PROCESSES)
     assert [agent.steps for agent in training.agents] == [10, 10]
+
+
+@pytest.mark.parametrize("held", [threading.current_thread, lambda: multiprocessing.Pipe()[0]])
+def test_an_environment_that_was_made_with_a_thread_or_a_pipe_stays_with_it(held):
+    envs = [gymnasium.make("FrozenLake-v1") for _ in range(2)]
+    envs[1].held = held()
+    with pytest.warns(RuntimeWarning, match="one process.*cannot pickle"):
+        planrl.train_group(lambda rank: planrl.QLearning(envs[rank], 0, rank=rank), 2000, agents=2)
 
 
 SETTINGS = """
