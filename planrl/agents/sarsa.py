@@ -95,7 +95,7 @@ class Sarsa(FlatAgent):
         given["initial_weight"] = initial_weight
         super().__init__(env, seed, rank, given, alpha=_ALPHA, epsilon=_EPSILON)
         space = self.simulator.source.flattener
-        self.features, self._has_default_tiles = complete(features, space), features is None
+        self.features, self.has_default_tiles = complete(features, space), features is None
         tilings = place_layers(self.features, self.group_seed)
         tilings.confine(space)
         self.rule = SarsaRule(tilings, len(self.actions), self.rng, self.rates)
@@ -128,7 +128,7 @@ class Sarsa(FlatAgent):
         return {**super().settings(), "features": layers if len(layers) > 1 else layers[0]}
 
     def former_defaults(self, saved: dict[str, Any]) -> dict[str, Any]:
-        tiles = {"features": saved.get("features")} if self._has_default_tiles else {}
+        tiles = {"features": saved.get("features")} if self.has_default_tiles else {}
         return super().former_defaults(saved) | tiles
 
     def parameters(self) -> tuple[Knowledge, ...]:

@@ -19,6 +19,7 @@ from planrl.commands.common import (
 from planrl.commands.summaries import usual_rows
 from planrl.errors import InputError
 from planrl.experiments.task_files import TaskFiles
+from planrl.parallel.former_defaults import former_group_settings
 from planrl.parallel.job import current_world
 from planrl.parallel.launcher import is_child_of_rank
 from planrl.parallel.settings import AUTO, FORMAT_1_UPDATE, OWNERS, GroupConfig, LearningBudget
@@ -231,8 +232,7 @@ class Session:
         from planrl.experiments.folders import Folder
 
         began_with = self.world.allgather(Folder(out).settings() if self.is_root else {})[0]
-        if began_with.get("update") == FORMAT_1_UPDATE:
-            self.group_options.setdefault("update", FORMAT_1_UPDATE)
+        self.group_options |= former_group_settings(self.group_options, began_with)
 
     def _say_how_to_go_on(self, kind: Any, error: Any, traceback: Any) -> None:
         if error and self._folder and self._folder.has_work():

@@ -8,19 +8,20 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from planrl.agents.archive import Header, read_archive, write_archive
 from planrl.agents.base import Agent
-from planrl.agents.flat import FlatAgent
 from planrl.agents.saving import adopt_settings
 from planrl.arguments import check_float
+from planrl.domains.adapter import layers
 from planrl.errors import InputError
 from planrl.experiments.ownership import owning
 from planrl.experiments.task_files import TaskFiles
+from planrl.experiments.task_values import TaskValues, functions_of
 from planrl.jit.hashing import text_key
+from planrl.parallel.former_defaults import former_group_settings, former_learner_settings
 from planrl.parallel.likeness import env_settings
-from planrl.parallel.settings import FORMAT_1_UPDATE, Default
 from planrl.parallel.worker import Worker
 from planrl.parallel.worker_group import WorkerGroup
 
@@ -36,7 +37,7 @@ class Checkpoint:
     Args:
         path: The file. One job at a time may use it.
         every_seconds: The time between two writes.
-        accept_changes: Go on although the task's code, files or arguments have changed.
+        accept_changes: Go on although the task's code, constants, files or arguments have changed.
 
     Example:
         planrl.train_group(make_agent, 10**6, agents=4, checkpoint=planrl.Checkpoint("run", 30))
@@ -50,28 +51,36 @@ class Checkpoint:
         check_float("the time between checkpoints", self.every_seconds, least=0)
 
     @contextlib.contextmanager
-    def claimed(self) -> Iterator[TaskFiles]:
-        """Own the file, and record the files that the task reads meanwhile."""
-        path, files = Path(self.path).expanduser(), TaskFiles()
+    def claimed(self, make_agent: object = None) -> Iterator["TaskRecord"]:
+        """Own the file, and record the files and values that the task reads meanwhile."""
+        path, files, values = Path(self.path).expanduser(), TaskFiles(), TaskValues()
         files.ignore(path)
+        values.add(make_agent)
         with owning(path, path.parent / f".{path.name}.lock"), files.recording():
-            yield files
+            yield TaskRecord(files, values)
+
+
+class TaskRecord(NamedTuple):
+    """What a task is made of, by which a change to it is noticed."""
+
+    files: TaskFiles
+    values: TaskValues
 
 
 class Checkpointer:
     """Saves and restores one group. Under MPI all ranks call every method.
 
-    Without `files` it leaves the task unchecked, for a caller that has checked it already.
+    Without a `record` it leaves the task unchecked, for a caller that has checked it already.
     """
 
     def __init__(
-        self, checkpoint: Checkpoint, workers: WorkerGroup, files: TaskFiles | None = None
+        self, checkpoint: Checkpoint, workers: WorkerGroup, record: TaskRecord | None = None
     ) -> None:
-        self.checkpoint, self._workers, self._files = checkpoint, workers, files
+        self.checkpoint, self._workers, self._record = checkpoint, workers, record
         self._path = Path(checkpoint.path).expanduser()
         self.every_seconds = checkpoint.every_seconds
         self._settings = _settings(workers)
-        self._task = _describe_task(workers.agents[0], files) if files else {}
+        self._task = _describe_task(workers.agents[0], record) if record else {}
         self._warned = False
 
     def resume(self) -> bool:
@@ -97,9 +106,12 @@ class Checkpointer:
         if not state:
             return
         header = {"settings": self._settings, **state[0]}
-        if self._files:
-            self._files.add_modules()
-            header |= {"task": self._task, "files": self._files.digests.copy()}
+        if self._record:
+            files, values = self._record
+            files.add_modules()
+            values.update()
+            header |= {"task": self._task, "files": files.digests.copy(), "values": values.digests}
+            header["finished"] = self._workers.step_budget.spent
         try:
             write_archive(self._path, "checkpoint", header, state[1])
         except InputError as error:
@@ -108,35 +120,31 @@ class Checkpointer:
             self._warned = True
 
     def _adopt_settings(self, header: Header) -> None:
-        """A run that began with the defaults of format 1 keeps them to its end."""
+        """A run that began with the defaults of an earlier release keeps them to its end."""
         workers = self._workers
-        if self._keeps_former_update(header):
-            workers.change(update=FORMAT_1_UPDATE)
-            self._settings["update"] = FORMAT_1_UPDATE
+        if former := former_group_settings(vars(workers.requested), header["settings"]):
+            workers.change(**former)
+            self._settings |= former
         for place, worker in enumerate(workers.workers):
             if adopt_settings(worker.agent, header["members"][worker.endpoint.rank]["agent"]):
                 workers.workers[place] = Worker(worker.step_budget, worker.endpoint, workers.group)
 
-    def _keeps_former_update(self, header: Header) -> bool:
-        left_out = isinstance(self._workers.requested.update, Default)
-        return left_out and header["settings"].get("update") == FORMAT_1_UPDATE
-
     def _check(self, header: Header) -> None:
-        saved, given, first = header.get("settings", {}), self._settings, self._workers.agents[0]
-        if header["format"] == 1 and isinstance(first, FlatAgent):
-            given = given | first.former_defaults(saved)
-        if self._keeps_former_update(header):
-            given = given | {"update": FORMAT_1_UPDATE}
-        check_same_settings(self._path, saved, given)
-        if not self._files or self.checkpoint.accept_changes:
+        saved, workers = header.get("settings", {}), self._workers
+        former = former_learner_settings(workers.agents[0], saved, header["format"])
+        former |= former_group_settings(vars(workers.requested), saved)
+        check_same_settings(self._path, saved, self._settings | former)
+        if not self._record or self.checkpoint.accept_changes:
             return
-        self._files.check(header.get("files", {}), self._path, _REMEDY)
+        files, values = self._record
+        files.check(header.get("files", {}), self._path, _REMEDY)
         for aspect, began_with in header.get("task", {}).items():
             if self._task.get(aspect, began_with) != began_with:
                 raise InputError(
                     f"cannot resume {self._path}: it began with {aspect} {began_with}, not "
                     f"{self._task[aspect]}. If the task is still the same, {_REMEDY}"
                 )
+        values.check(header.get("values", {}), self._path, header.get("finished", False), _REMEDY)
 
 
 def _settings(workers: WorkerGroup) -> Header:
@@ -151,9 +159,12 @@ def _settings(workers: WorkerGroup) -> Header:
     return dict(json.loads(json.dumps(settings)))
 
 
-def _describe_task(agent: Agent, files: TaskFiles) -> dict[str, str]:
+def _describe_task(agent: Agent, record: TaskRecord) -> dict[str, str]:
     """Note the task's code, and describe what may have been read before recording began."""
+    files, values = record
     files.add_modules()
+    holders = [*layers(agent.env), getattr(agent, "model", None)]
+    values.add(*(function for holder in holders for function in functions_of(holder)))
     kind = type(agent.env.unwrapped)
     if not kind.__module__.startswith(("planrl.", "gymnasium.")):
         with contextlib.suppress(TypeError, OSError):  # a notebook's class has no file

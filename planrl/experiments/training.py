@@ -5,6 +5,7 @@ import functools
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -105,10 +106,10 @@ def train_group(
             checkpoint = Checkpoint(checkpoint)
         checkpoint = world.allgather(checkpoint)[0]
         origin = world.allgather(None if start is None or world.rank else StartingAgent(start))[0]
-        owner = checkpoint.claimed() if checkpoint and world.rank == 0 else contextlib.nullcontext()
-        with owner as files, showing_progress(progress_bar and world.rank == 0) as show:
+        owner = checkpoint.claimed(make_agent) if checkpoint and world.rank == 0 else nullcontext()
+        with owner as record, showing_progress(progress_bar and world.rank == 0) as show:
             workers = WorkerGroup(make_agent, placed, budget, origin=origin)
-            checkpointer = Checkpointer(checkpoint, workers, files) if checkpoint else None
+            checkpointer = Checkpointer(checkpoint, workers, record) if checkpoint else None
             training = train(workers, judge, checkpointer, show, callback=callback, every=every)
             show(min(1.0, workers.step_budget.share_done))
             return training

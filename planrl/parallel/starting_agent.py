@@ -12,6 +12,7 @@ from planrl.agents.base import Agent
 from planrl.agents.saving import restore, snapshot
 from planrl.errors import InputError
 from planrl.jit.rng import make_rng
+from planrl.parallel.former_defaults import former_tiles
 from planrl.parallel.likeness import FREE_SETTINGS
 
 
@@ -56,7 +57,7 @@ class StartingAgent:
         kind, settings = self.header["agent"], dict(self.header["settings"])
         if kind not in [each.__name__ for each in type(made).__mro__]:
             raise InputError(f"{self.name} is a {kind} agent, not a {type(made).__name__}")
-        for name, value in made.settings().items():
+        for name, value in (made.settings() | former_tiles(made, settings)).items():
             if name in FREE_SETTINGS and value is not None:
                 settings[name] = value
             elif None not in (value, settings.get(name)) and value != settings[name]:
