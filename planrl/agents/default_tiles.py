@@ -33,6 +33,7 @@ _FINE_TILES, _FINEST_TILES = 12, 48  # the more, the fewer dimensions share a ti
 # or a tenth of them where fewer than three dimensions are continuous.
 _LOG_WIDTH, _COARSE_LINEAR, _FINE_LINEAR, _FARTHEST = 1.5, 0.1, 0.5, 1e5
 _WIDE = 1000  # from here on, a range that only ends at zero may be a guess too
+_BYTE_VALUES = 256  # such bounds are the type's, and the numbers in it are often small codes
 
 
 def complete(features: Any, space: Flattener) -> list[TileCoder]:
@@ -98,7 +99,8 @@ def _layers(space: Flattener, exact: Bools, subsets: list[list[int]]) -> Iterato
     room = _FINE_TILES**_SUBSET_SIZE * math.exp(-np.log(values[exact]).sum())
     fine = np.clip(round(room ** (1 / min(continuous, _SUBSET_SIZE))), _FINE_TILES, _FINEST_TILES)
     few = continuous < _SUBSET_SIZE
-    signed, wide = (low < 0) & (high > 0), ((low == 0) | (high == 0)) & (values > _WIDE)
+    is_guess = (values > _WIDE) | (space.discrete & (values == _BYTE_VALUES))
+    signed, wide = (low < 0) & (high > 0), ((low == 0) | (high == 0)) & is_guess
     for layer, (count, linear, listed) in enumerate(
         [
             (np.where(wide, fine, _COARSE_TILES), _COARSE_LINEAR, (signed | wide) & ~exact),

@@ -1,7 +1,7 @@
 """What the two learners without a hierarchy, `QLearning` and `Sarsa`, have in common."""
 
-import inspect
-from typing import Any, ClassVar
+from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from planrl.agents.archive import Arrays, NamedArrays, in_folder
 from planrl.agents.base import Agent
 from planrl.agents.centring import Centring
 from planrl.agents.choice import ActionQuery
+from planrl.agents.discount import DEFAULT_GAMMA, Discount
 from planrl.agents.flat_learner import FlatLearner, answer, answer_all, play, true_values
 from planrl.agents.hyperparameters import Hyperparameters
 from planrl.domains.actions import batch_of
@@ -25,8 +26,6 @@ class FlatAgent(Agent):
     With both `alpha` and `epsilon` given, nothing is automatic: the learner is the textbook's.
     """
 
-    _FORMAT_1_DEFAULTS: ClassVar[tuple[tuple[str, float], ...]]
-
     _learner: FlatLearner  # each subclass sets this
 
     def __init__(
@@ -40,11 +39,32 @@ class FlatAgent(Agent):
         super().__init__(env, seed, rank)
         chosen = {name: value for name, value in given.items() if value is not None}
         if {"alpha", "epsilon"} <= chosen.keys():
-            chosen.setdefault("initial_weight", 0.0)
+            chosen = {"initial_weight": 0.0, "gamma": DEFAULT_GAMMA} | chosen
+        # The settings hold the first gamma, and `state_dict` tells whether it may change.
+        adapts_gamma = "gamma" not in chosen
+        chosen.setdefault("gamma", DEFAULT_GAMMA)
         self.rates = Hyperparameters(**(defaults | chosen))
         self._settings = dict.fromkeys(given) | {name: getattr(self.rates, name) for name in chosen}
         self.centring = Centring(wanted="initial_weight" not in chosen)
+        self.discount = Discount(gamma=self.rates.gamma, is_automatic=adapts_gamma)
         self._query = ActionQuery(self.simulator.source.flattener, self.actions)
+        self._acts_as_in_format_1 = False
+
+    def advance(self, steps: int, total: int) -> None:
+        if steps and self._acts_as_in_format_1:
+            self._set_policy(of_format_1=False)
+        self._run_kernel(steps, total)
+
+    @abstractmethod
+    def _run_kernel(self, steps: int, total: int) -> None:
+        """Learn as `advance` describes."""
+
+    @abstractmethod
+    def _policy(self, of_format_1: bool) -> Any:
+        """Return the kernel for `FlatLearner.act`."""
+
+    def _set_policy(self, of_format_1: bool) -> None:
+        self._learner.act, self._acts_as_in_format_1 = self._policy(of_format_1), of_format_1
 
     def act(self, observation: Any, mask: Any = None) -> Any:
         mask = self.masks.for_act(observation, mask)
@@ -120,15 +140,6 @@ class FlatAgent(Agent):
     def settings(self) -> dict[str, Any]:
         return dict(self._settings)
 
-    def former_defaults(self, saved: dict[str, Any]) -> dict[str, Any]:
-        """Return those `saved` settings that format 1 chose for arguments left out here."""
-        arguments = inspect.signature(self._own_class()).parameters
-        return {
-            name: value
-            for name, value in (("initial_weight", 0.0), *self._FORMAT_1_DEFAULTS)
-            if self._settings[name] == arguments[name].default and saved.get(name) == value
-        }
-
     def remake(self, **arguments: Any) -> None:
         """Become a new agent with these arguments, in the same environment."""
         self._own_class().__init__(self, self.env, **arguments)
@@ -138,7 +149,9 @@ class FlatAgent(Agent):
         return next(kind for kind in type(self).__mro__ if FlatAgent in kind.__bases__)
 
     def state_dict(self) -> NamedArrays:
-        return in_folder("centring", self.centring.state_dict())
+        own: NamedArrays = {"untried_last": np.array(not self._acts_as_in_format_1)}
+        own |= in_folder("discount", self.discount.state_dict())
+        return own | in_folder("centring", self.centring.state_dict())
 
     def upgrade(self, saved: Arrays) -> Arrays:
         # Format 1 ranked an untried action by its initial value, and plays so until it learns more.
@@ -147,3 +160,5 @@ class FlatAgent(Agent):
 
     def load_state_dict(self, saved: Arrays) -> None:
         self.centring.load_state_dict(saved.within("centring"))
+        self.discount.load_state_dict(saved.within("discount"))
+        self._set_policy(of_format_1=not saved.take("untried_last", np.bool_))

@@ -7,6 +7,7 @@ import numpy as np
 
 from planrl.agents.centring import Centring, baseline_value
 from planrl.agents.choice import UNTRIED, ActionQuery
+from planrl.agents.discount import Discount
 from planrl.domains.masks import Mask, take_row
 from planrl.domains.simulator import Simulator, continue_playing, step
 from planrl.jit import COMPILED, Floats, FloatTable, Ints, Struct, UInts, isolated, kernel
@@ -21,8 +22,8 @@ class FlatLearner(Struct):
 
     act: Annotated[Callable[[Self, Floats, Mask], int], COMPILED]
     values: Floats  # scratch, by action
-    untried_last: bool  # false in an agent of format 1, until it learns more
     centring: Centring
+    discount: Discount
     holds_actions: bool  # whether a random action is repeated for a random number of steps
     steps_to_hold: int
     learned_mask: Mask  # scratch: the actions that are seldom forbidden, where no mask is given
@@ -30,7 +31,7 @@ class FlatLearner(Struct):
 
     def __init__(self, values: Floats, **fields: Any) -> None:
         scratch = {"learned_mask": Mask(len(values)), "tie_rng": isolated(1, np.uint64)}
-        super().__init__(values=values, untried_last=True, **scratch, **fields)
+        super().__init__(values=values, **scratch, **fields)
 
 
 @kernel

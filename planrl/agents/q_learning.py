@@ -1,6 +1,7 @@
 """The Q-learning agent: a table in a loop over an environment."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class QLearning(FlatAgent):
         alpha: The first step size. By default each value has its own, which shrinks with noise.
         epsilon: The first rate of random actions, by default 1. While rewards are centred it is
             0.2, and they are held for a while.
-        gamma: The discount.
+        gamma: The discount. By default 0.995, or less where a later goal is seen to pay less.
         initial_weight: Every value at first. By default rewards are centred instead, unless both
             `alpha` and `epsilon` are given.
 
@@ -39,8 +40,6 @@ class QLearning(FlatAgent):
         agent = QLearning(gymnasium.make("Taxi-v4"), seed=0).learn(200_000)
     """
 
-    _FORMAT_1_DEFAULTS = (("alpha", 0.4), ("epsilon", 1.0))
-
     def __init__(
         self,
         env: Env,
@@ -49,7 +48,7 @@ class QLearning(FlatAgent):
         rank: int = 0,
         alpha: float | None = None,
         epsilon: float | None = None,
-        gamma: float = 0.995,
+        gamma: float | None = None,
         initial_weight: float | None = None,
     ) -> None:
         given = {
@@ -78,12 +77,15 @@ class QLearning(FlatAgent):
             adapts=alpha is None,
             epsilon=self.rates.epsilon,
             holds_actions=epsilon is None,
-            gamma=self.rates.gamma,
             centring=self.centring,
+            discount=self.discount,
         )
 
-    def advance(self, steps: int, total: int) -> None:
+    def _run_kernel(self, steps: int, total: int) -> None:
         entry_point(q_table.learn)(self._learner, self.simulator, steps, total)
+
+    def _policy(self, of_format_1: bool) -> Any:
+        return q_table.act_as_in_format_1 if of_format_1 else q_table.act
 
     def knowledge(self) -> tuple[Knowledge, ...]:
         return (self._learner.estimates,)
@@ -93,11 +95,10 @@ class QLearning(FlatAgent):
         slots = np.flatnonzero(values.reversals)
         own: NamedArrays = {"reversed": values.keys_of(slots), "reversals": values.reversals[slots]}
         own |= in_folder("legality", values.predictor.state_dict(values))
-        return super().state_dict() | fields(self._learner, "untried_last") | own
+        return super().state_dict() | own
 
     def load_state_dict(self, saved: Arrays) -> None:
         super().load_state_dict(saved)
-        load_totals(self._learner, "untried_last", saved)
         values = self._learner.estimates
         values.predictor.load_state_dict(values, saved.within("legality"))
         if self._learner.adapts:

@@ -17,6 +17,7 @@ from planrl.agents.choice import (
     steady_action,
     steps_to_hold,
 )
+from planrl.agents.discount import note_termination
 from planrl.agents.flat_learner import FlatLearner
 from planrl.agents.keys import find
 from planrl.agents.knowledge import Estimates, count_visit, is_known, slot_of, weight_of
@@ -101,7 +102,7 @@ def _state(table: QTable, observation: Floats, keyed: bool) -> np.uint64:
 @kernel
 def learn(table: QTable, simulator: Simulator, steps: int, total: int) -> None:
     """Take `steps` steps, with rates that fall to zero at step `total`."""
-    table.untried_last |= steps > 0
+    table.gamma = table.discount.gamma
     # With constant flags, each copy of the loop loses the others' branches.
     if table.keyed or simulator.may_mask:
         _loop(table, simulator, steps, total, True, True)
@@ -138,7 +139,9 @@ def _loop(
         step(simulator, action)
         next_state = state
         target = centred(table.centring, simulator) if centres else simulator.reward
-        if not simulator.terminated:
+        if simulator.terminated:
+            table.gamma = note_termination(table.discount, simulator)
+        else:
             next_state = _enter(table, simulator.state, keyed)
             if keyed or (general and mask.is_given):
                 target += table.gamma * _look_up(table, next_state, mask)
@@ -280,7 +283,7 @@ def act(table: QTable, observation: Floats, mask: Mask) -> int:
         if slot >= 0 and is_known(estimates, slot):
             values[action] = estimates.weights[slot]
         else:
-            values[action] = UNTRIED if table.untried_last else estimates.initial_weight
+            values[action] = UNTRIED
         if predicts:
             predictor.slots[0] = slot
             table.learned_mask.entries[action] = slot < 0 or not is_often_forbidden(predictor)
@@ -289,3 +292,10 @@ def act(table: QTable, observation: Floats, mask: Mask) -> int:
         apply_mask(values, table.learned_mask)
     apply_mask(values, mask)
     return steady_action(values, observation[: len(table.extents)], table.tie_rng)
+
+
+@kernel
+def act_as_in_format_1(table: QTable, observation: Floats, mask: Mask) -> int:
+    """Return the action of the largest value, be it the initial one of an untried action."""
+    _look_up(table, _state(table, observation, table.keyed), mask)
+    return steady_action(table.values, observation[: len(table.extents)], table.tie_rng)

@@ -22,6 +22,7 @@ from planrl.agents.choice import (
     steps_to_hold,
 )
 from planrl.agents.default_tiles import complete
+from planrl.agents.discount import note_termination
 from planrl.agents.flat import FlatAgent
 from planrl.agents.flat_learner import FlatLearner
 from planrl.agents.knowledge import Knowledge, is_known
@@ -43,11 +44,15 @@ _TABLE_EPSILON = 0.25  # with one tiling, trying an action teaches nothing about
 # to states whose large errors spread through the coarse tiles to the states that matter.
 _LONGEST_HOLD, _LONGEST_GUIDED_HOLD = 100, 10
 
+# Under a shorter horizon, values far from the goal are smaller than the errors of shared tiles.
+_HORIZON_PER_STEP = 2.5
+
 
 class _Learner(FlatLearner):
     rule: SarsaRule
     predictor: MaskPredictor
     dimension_count: int
+    lambda_: float
 
 
 class Sarsa(FlatAgent):
@@ -63,7 +68,7 @@ class Sarsa(FlatAgent):
             own, which shrinks as it is visited.
         epsilon: The first rate of random actions. By default they are held for a while, and do not
             count against the actions before them.
-        gamma: The discount.
+        gamma: The discount. By default 0.995, or less where a later goal is seen to pay less.
         lambda_: The decay of the traces.
         initial_weight: Every weight at first. By default rewards are centred instead, unless both
             `alpha` and `epsilon` are given.
@@ -76,8 +81,6 @@ class Sarsa(FlatAgent):
         agent = Sarsa(gymnasium.make("CartPole-v1"), seed=0).learn(50_000)
     """
 
-    _FORMAT_1_DEFAULTS = (("alpha", 0.3), ("epsilon", 0.2), ("gamma", 0.99), ("lambda_", 0.8))
-
     def __init__(
         self,
         env: Env,
@@ -87,7 +90,7 @@ class Sarsa(FlatAgent):
         features: TileCoder | Sequence[TileCoder] | None = None,
         alpha: float | None = None,
         epsilon: float | None = None,
-        gamma: float = 0.995,
+        gamma: float | None = None,
         lambda_: float = 0.85,
         initial_weight: float | None = None,
     ) -> None:
@@ -101,20 +104,26 @@ class Sarsa(FlatAgent):
         self.rule = SarsaRule(tilings, len(self.actions), self.rng, self.rates)
         if epsilon is None and tilings.count == 1:
             self.rule.epsilon = _TABLE_EPSILON
+        self.discount.horizon_per_step = _HORIZON_PER_STEP if tilings.count > 1 else 1.0
         self.rule.halving_visits = _HALVING_VISITS if alpha is None else 0.0
         self._learner: _Learner = _Learner(
             self.rule.values,
             act=_act,
             rule=self.rule,
             centring=self.centring,
+            discount=self.discount,
+            lambda_=self.rates.lambda_,
             holds_actions=epsilon is None,
             dimension_count=space.size,
             predictor=MaskPredictor(len(self.rule.estimates), tilings.count),
         )
         self.rule.mask = self.simulator.mask
 
-    def advance(self, steps: int, total: int) -> None:
+    def _run_kernel(self, steps: int, total: int) -> None:
         entry_point(_learn)(self._learner, self.simulator, steps, total)
+
+    def _policy(self, of_format_1: bool) -> Any:
+        return _act_as_in_format_1 if of_format_1 else _act
 
     def _initial_value(self) -> float:
         return self.rates.initial_weight * self.rule.tilings.count
@@ -127,23 +136,17 @@ class Sarsa(FlatAgent):
         layers = [layer.settings() for layer in self.features]
         return {**super().settings(), "features": layers if len(layers) > 1 else layers[0]}
 
-    def former_defaults(self, saved: dict[str, Any]) -> dict[str, Any]:
-        tiles = {"features": saved.get("features")} if self.has_default_tiles else {}
-        return super().former_defaults(saved) | tiles
-
     def parameters(self) -> tuple[Knowledge, ...]:
         return (self.rule.estimates,)
 
     def state_dict(self) -> NamedArrays:
-        own = fields(self._learner, "untried_last")
         predictor = in_folder("legality", self._learner.predictor.state_dict(self.rule.estimates))
-        return super().state_dict() | self.rule.saved_traces() | own | predictor
+        return super().state_dict() | self.rule.saved_traces() | predictor
 
     def load_state_dict(self, saved: Arrays) -> None:
         super().load_state_dict(saved)
         self.rule.load_traces(saved)
         self._learner.predictor.load_state_dict(self.rule.estimates, saved.within("legality"))
-        load_totals(self._learner, "untried_last", saved)
 
     def resume_state(self) -> NamedArrays:
         return self.rule.saved_step() | fields(self._learner, "steps_to_hold")
@@ -157,7 +160,7 @@ class Sarsa(FlatAgent):
 @kernel
 def _learn(learner: _Learner, simulator: Simulator, steps: int, total: int) -> None:
     rule, per_step = learner.rule, 1.0 / total
-    learner.untried_last |= steps > 0
+    _set_gamma(learner, learner.discount.gamma)
     for _ in range(steps):
         rule.decay = max(0.0, 1.0 - simulator.steps * per_step)
         if not simulator.running:
@@ -171,7 +174,9 @@ def _learn(learner: _Learner, simulator: Simulator, steps: int, total: int) -> N
             sarsa_rule.find_step_sizes(rule)  # early, so that its square roots hold nothing up
         # Choosing comes first, since the environment waits for that alone.
         action, value, explores = 0, 0.0, False
-        if not simulator.terminated:
+        if simulator.terminated:
+            _set_gamma(learner, note_termination(learner.discount, simulator))
+        else:
             sarsa_rule.evaluate(rule, simulator.state)
             if rule.mask.is_given:
                 _apply_and_learn_mask(learner)
@@ -182,6 +187,11 @@ def _learn(learner: _Learner, simulator: Simulator, steps: int, total: int) -> N
         if explores:
             sarsa_rule.cut_traces(rule)
     rule.estimates.step_size = rule.step_size * len(rule.tiles) * rule.decay
+
+
+@kernel(forceinline=True)
+def _set_gamma(learner: _Learner, gamma: float) -> None:
+    learner.rule.gamma, learner.rule.trace_decay = gamma, gamma * learner.lambda_
 
 
 @kernel(forceinline=True)
@@ -228,7 +238,7 @@ def _act(learner: _Learner, point: Floats, mask: Mask) -> int:
     sarsa_rule.evaluate(rule, point)
     values = rule.values
     for action in range(rule.action_count):
-        if learner.untried_last and _is_untried(rule, action):
+        if _is_untried(rule, action):
             values[action] = UNTRIED
     if mask.is_given:
         apply_mask(values, mask)
@@ -238,10 +248,15 @@ def _act(learner: _Learner, point: Floats, mask: Mask) -> int:
             learner.learned_mask.entries[action] = not is_often_forbidden(learner.predictor)
         learner.learned_mask.is_given = allows_any(learner.learned_mask.entries)
         apply_mask(values, learner.learned_mask)
-    if not learner.untried_last:
-        return steady_action(values, point[: learner.dimension_count], learner.tie_rng)
     # The tiles break ties, since a compiled state may have more digits than its observation.
     return steady_action(values, rule.next_tiles[: rule.tilings.count], learner.tie_rng)
+
+
+@kernel
+def _act_as_in_format_1(learner: _Learner, point: Floats, mask: Mask) -> int:
+    sarsa_rule.evaluate(learner.rule, point)
+    apply_mask(learner.values, mask)
+    return steady_action(learner.values, point[: learner.dimension_count], learner.tie_rng)
 
 
 @kernel(forceinline=True)

@@ -106,6 +106,67 @@ def test_a_group_finds_a_rare_reward():
         assert planrl.evaluate(group.agent, episodes=500).mean_return > 0.7  # at random, 0.002
 
 
+class Room(gymnasium.Env):
+    """MiniGrid's empty room, 3 cells wide. The goal is 5 steps away, and pays `prize(steps)`."""
+
+    action_space = Discrete(7)  # left, right, forward, and four that do nothing
+    observation_space = Box(0, 255, (3, 3, 3), np.uint8)
+
+    def __init__(self, prize):
+        self.prize = prize
+
+    def reset(self, *, seed=None, options=None):
+        self.x = self.y = self.facing = self.steps = 0
+        return self.image(), {}
+
+    def step(self, action):
+        self.steps += 1
+        self.facing = (self.facing - (action == 0) + (action == 1)) % 4
+        if action == 2:
+            self.x = min(max(self.x + (1, 0, -1, 0)[self.facing], 0), 2)
+            self.y = min(max(self.y + (0, 1, 0, -1)[self.facing], 0), 2)
+        arrived = self.x == self.y == 2
+        return self.image(), arrived * self.prize(self.steps), arrived, self.steps == 100, {}
+
+    def image(self):
+        image = np.full((3, 3, 3), (1, 0, 0), np.uint8)
+        image[self.x, self.y] = 10, 0, self.facing
+        return image
+
+
+def by_the_clock(steps):
+    return 1 - 0.9 * steps / 100
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("prize", [by_the_clock, lambda steps: 0.98**steps])
+def test_a_goal_is_reached_though_a_hidden_clock_lowers_its_reward(learner, prize):
+    agent = learner(Room(prize), seed=0).learn(10_000)
+    assert planrl.evaluate(agent, episodes=1).mean_length <= 7
+
+
+@pytest.mark.parametrize(
+    ("prize", "given", "gamma"),
+    [
+        (by_the_clock, {}, 0.9),
+        (by_the_clock, {"gamma": 0.995}, 0.995),
+        (by_the_clock, {"alpha": 0.5, "epsilon": 1}, 0.995),
+        (lambda steps: 1, {}, 0.995),
+        (lambda steps: steps, {}, 0.995),
+        (lambda steps: 1 + steps % 2, {}, 0.995),
+    ],
+)
+def test_only_such_a_clock_lowers_the_discount_and_a_file_keeps_that(prize, given, gamma, tmp_path):
+    planrl.QLearning(Room(prize), seed=0, **given).learn(2000).save(tmp_path / "agent")
+    assert planrl.load(tmp_path / "agent", Room(prize)).learn(300).discount.gamma == gamma
+
+
+def test_a_group_that_is_given_no_tiles_takes_those_of_the_agent_that_it_starts_from():
+    began = planrl.Sarsa(Room(by_the_clock), 0, features=planrl.TileCoder(subsets=[[0], [1]]))
+    group = planrl.train_group(lambda rank: planrl.Sarsa(began.env, 0), 20, start=began)
+    assert group.agent.settings() == began.settings()
+
+
 def test_a_goal_is_found_though_standing_still_is_free():
     agent = planrl.Sarsa(tasks.continuous_car(), seed=0).learn(60_000)
     assert planrl.evaluate(agent, episodes=5).mean_return > 90
