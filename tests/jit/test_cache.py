@@ -1,3 +1,4 @@
+import importlib
 import os
 import shutil
 import subprocess
@@ -63,6 +64,40 @@ def test_a_damaged_file_costs_one_compilation(tmp_path, monkeypatch, pattern, da
     (file,) = tmp_path.rglob(pattern)
     file.write_bytes(damage(file.read_bytes()))
     assert [answer_and_hits(), answer_and_hits()] == [(42, 0), (42, 1)]
+
+
+@pytest.mark.skipif("NUMBA_DISABLE_JIT" in os.environ, reason="nothing is cached")
+@pytest.mark.parametrize("may_write_elsewhere", [True, False])
+def test_a_folder_that_has_become_read_only_is_still_read(
+    tmp_path, monkeypatch, may_write_elsewhere
+):
+    """Permissions do not bind root, so the two calls that would meet them refuse instead."""
+    source = tmp_path / "install" / "doubling.py"
+    source.parent.mkdir()
+    source.write_text("def doubled(number):\n    return 2 * number\n")
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    monkeypatch.syspath_prepend(source.parent)
+    function = importlib.import_module("doubling").doubled
+    assert kernel(function)(21) == 42
+
+    locked = source.parent if may_write_elsewhere else tmp_path
+    access, make_folders = os.access, os.makedirs
+
+    def refuse(path, *arguments, **options):
+        if Path(path).is_relative_to(locked):
+            raise PermissionError
+        make_folders(path, *arguments, **options)
+
+    def allows(path, mode):
+        return access(path, mode) and not (mode == os.W_OK and Path(path).is_relative_to(locked))
+
+    monkeypatch.setattr(os, "makedirs", refuse)
+    monkeypatch.setattr(os, "access", allows)
+    compiled = kernel(function)
+    assert (compiled(21), sum(compiled.stats.cache_hits.values())) == (42, 1)
+    assert compiled(0.5) == 1
+    del sys.modules["doubling"]
 
 
 def doubled(number):
