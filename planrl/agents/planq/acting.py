@@ -16,7 +16,7 @@ from planrl.agents.planq.execution.value_function import Question, ValueFunction
 from planrl.agents.planq.loop import Loop
 from planrl.agents.planq.skills.interface import DEADLINE_FACTOR, DEFAULT_DEADLINE, UNKNOWN, Attempt
 from planrl.agents.planq.skills.stepping import random_action
-from planrl.agents.planq.transition import IDLE
+from planrl.agents.planq.transition import IDLE, AttemptResult, Ending
 from planrl.agents.planq.valuation import Tasks, Valuation
 from planrl.agents.symbolic.observer import Observer
 from planrl.agents.symbolic.renumbering import ABSENT, Renumbering
@@ -148,6 +148,8 @@ class GreedyActor(Actor):
             result = executor.after_step(values, _UNTOLD).result
             if was_at_goal and not executor.is_at_goal and self._last_action is not None:
                 self._lost_goal.add(self._last_action)
+            if result and result.ending == Ending.TIMED_OUT:
+                self._resume_controller(values, result)
             if result and not is_told:
                 event = values.symbols.explain(state, result.end)
                 self._is_new_episode = may_have_ended_episode(result, event)
@@ -191,13 +193,26 @@ class GreedyActor(Actor):
                 attempt.deadline = attempt.steps + self._steps_allowed(values, attempt)
                 self._best_value = value
 
+    def _resume_controller(self, values: ValueFunction, late: AttemptResult) -> None:
+        """A skill that shows no progress may only be slow, so it goes on if it is chosen again."""
+        attempt, policy = self._executor.attempt, values.policy_of(late.operator)
+        shows_progress = policy.foresees or policy.cost(late.operator) != UNKNOWN
+        if (
+            attempt.operator == late.operator
+            and late.steps < DEFAULT_DEADLINE
+            and not shows_progress
+        ):
+            attempt.steps = late.steps
+            attempt.deadline = min(
+                late.steps + self._steps_allowed(values, attempt), DEFAULT_DEADLINE
+            )
+
     def _steps_allowed(self, values: ValueFunction, attempt: Attempt) -> int:
         record = values.prices.record(attempt.operator)
-        mean = record.mean_success_cost() if record else 0.0
-        policy, steps = values.policy_of(attempt.operator), int(DEADLINE_FACTOR * mean)
-        # An early deadline is safe only if the skill can show progress, and so earn another.
-        shows_progress = policy.foresees or policy.cost(attempt.operator) != UNKNOWN
-        return steps + _SLACK_STEPS if mean and shows_progress else max(steps, DEFAULT_DEADLINE)
+        if not (record and (mean := record.mean_success_cost())):
+            return DEFAULT_DEADLINE
+        correction = self._executor.corrections.costs.get(attempt.operator, 0.0)
+        return _SLACK_STEPS + int(DEADLINE_FACTOR * mean + correction)
 
     def _check_solvable(self, values: ValueFunction) -> None:
         """No plan from a start is a fault in the model, unless objects or numbers may change."""

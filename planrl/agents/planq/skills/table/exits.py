@@ -81,11 +81,12 @@ class Exits:
         event, _, edges = self.family.groups[group]
         worths, _, exact = self._value_after(group, after, self.cost_to_go.options(after))
         if self.cost_to_go.distance(after) >= self.cost_to_go.distance(self.state):
-            # By a mere average, undoing the plan could seem to pay.
-            return Worths(worths, True, exact)
+            # By a mere average, or by a learner's optimism, undoing the plan could seem to pay.
+            return Worths(worths, True, exact & (not self.is_learning))
         # An exit that amounts to another operator is for that one to aim at, unless it is chance.
         if event[0].kind == Kind.OPERATOR:
-            return Worths(worths, self.family.could_be_aimed_at(edges, self.counts), exact)
+            is_aimed_at = self.family.could_be_aimed_at(edges, self.counts)
+            return Worths(worths, is_aimed_at, exact & ~is_aimed_at)
         return Worths(worths, False, exact)
 
     def _of_side_effect(self, group: int, after: State) -> Worths:
