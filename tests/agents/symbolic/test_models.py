@@ -147,7 +147,7 @@ def test_the_report_names_the_precondition_that_breaks():
     assert round(deliver.tries * (1 - deliver.success_rate)) == sum(deliver.failures.values())
     assert 5 < deliver.mean_length < 20
     assert report.warnings() == []
-    # To put the passenger down at each of the three wrong stands is worth a try or two, and no more.
+    # Each of the three wrong stands is worth a try or two, and no more.
     assert deliver.failures["(riding) broke"] <= 12
     assert "(riding) broke" in str(report)
 
