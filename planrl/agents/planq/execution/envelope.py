@@ -107,12 +107,15 @@ class Envelope:
         return self._options[root][:count]
 
     def options(self, state: State, running: int = IDLE) -> list[Option]:
-        applicable = self.symbols.applicable(state)
         if self._room > 0 and self.distance(state) > 0:
-            self._admit(state, [] if running == IDLE or running in applicable else [running])
+            may_start = running == IDLE or running in self.symbols.applicable(state)
+            self._admit(state, [] if may_start else [running])
         self._readers[state].add(self._solving)
-        solved = self._options.get(state, [])
-        return [each for each in solved if each.operator in applicable or each.operator == running]
+        return [
+            each
+            for each in self._options.get(state, ())
+            if each.operator == running or each.operator in self.symbols.applicable(state)
+        ]
 
     def covers(self, state: State) -> bool:
         return (self._holds_every_plan and state in self.choices) or self.distance(state) == 0

@@ -36,10 +36,11 @@ def choose(experience: Experience, kinds: Kinds, paired: list[int]) -> Choice:
     kept += search.run([*ENDINGS, COSTS], kept)
     by_binding = {}
     # Until it is known what success takes, whatever the actions control may be part of it.
-    if experience.successes() < _MIN_SUCCESSES:
-        kept = sorted({*kept, *kinds.controlled})
+    reserve = kinds.controlled if experience.can_cover(kept + kinds.controlled) else []
+    if reserve and experience.successes() < _MIN_SUCCESSES:
+        kept = sorted({*kept, *reserve})
     elif arguments := sorted(set(kept) & set(kinds.arguments)):
-        by_binding = _by_binding(search, kept, arguments, kinds.controlled)
+        by_binding = _by_binding(search, kept, arguments, reserve)
     always = set(kept).intersection(*by_binding.values())
     return Choice(
         variables.roles_with(kept),
@@ -76,12 +77,13 @@ def _with_picture(experience: Experience, kinds: Kinds) -> tuple[Experience, Kin
 
 
 def _by_binding(
-    search: SubsetSearch, kept: list[int], arguments: list[int], controlled: list[int]
+    search: SubsetSearch, kept: list[int], arguments: list[int], reserve: list[int]
 ) -> dict[tuple[int, ...], list[int]]:
     """Return what is kept for particular values of the arguments, where that differs.
 
     Where parcel 2 lies decides how (fetch parcel2) ends, and means nothing to (fetch parcel1).
     What explains a cost or another variable is a law of the world, and holds for all bindings.
+    The `reserve` variables are kept for a binding that has seldom succeeded in a random world.
     """
     experience = search.experience
     shared = []
@@ -102,8 +104,8 @@ def _by_binding(
     by_binding, likely = {}, [variable for variable in kept if variable not in shared]
     for steps in np.split(order, np.flatnonzero(np.diff(bindings[order])) + 1):
         narrowed, own = search.narrowed(steps, likely), list(shared)
-        if is_random and narrowed.experience.successes() < _MIN_SUCCESSES:
-            own = kept + controlled
+        if reserve and is_random and narrowed.experience.successes() < _MIN_SUCCESSES:
+            own = kept + reserve
         elif conflicted[sources[steps]].any():
             own += narrowed.run(ENDINGS, shared)
         if set(own) != set(kept):

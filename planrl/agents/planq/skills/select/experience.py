@@ -23,6 +23,7 @@ from planrl.agents.planq.skills.table.experience import (
     TARGET,
     TableExperience,
 )
+from planrl.agents.planq.skills.table.scout import can_be_covered
 from planrl.jit import Bools, Floats, FloatTable, Ints, IntTable
 
 # A target is one of these, or else the number of a variable, and then stands for its next value.
@@ -95,6 +96,11 @@ class Experience:
 
     def successes(self) -> float:
         return float(self.counts[self.results == _SUCCEEDED].sum())
+
+    def can_cover(self, variables: list[int]) -> bool:
+        """Tell whether a table over these variables is small enough to be tried in full."""
+        states = number(0 * self.sources, self.values, self.sources, np.array(variables, np.int64))
+        return can_be_covered(states.max() + 1, self.actions.max() + 1, self.leading.sum())
 
     def moves(self) -> "Experience":
         """Return the leading steps after which the operator went on."""

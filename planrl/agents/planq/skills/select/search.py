@@ -154,9 +154,11 @@ class SubsetSearch:
         if not (conflicts and variables):
             return False
         candidates, threshold = len(self.steady) + len(self.restless), 0.0
+        # Only a few of the likely variables are expected to matter, however many there are.
+        likely_rivals = max(len(self.likely) / _MAX_LIKELY_TOGETHER, 1.0)
         for variable in variables:
             if self._is_likely(variable):
-                odds = min(conflicts.size, _MAX_LIKELY_ODDS)
+                odds = min(conflicts.size, _MAX_LIKELY_ODDS) * likely_rivals
             elif variable in self.steady and not conflicts.given(variables):
                 odds = (
                     min(conflicts.size * self.value_counts[variable], _UNLIKELY_ODDS) * candidates

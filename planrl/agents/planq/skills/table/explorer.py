@@ -37,6 +37,7 @@ class Explorer(DeclaredStruct):
     explores_until: int  # in steps of the attempt
     explores: bool
     explored: bool  # an action has been taken for the sake of what it might show
+    explores_dropped: bool  # the variables that the table has dropped, by the fine scout
     credit: int
     credited_at: int  # in steps of the stepper
 
@@ -150,7 +151,7 @@ def _choose(explorer: Explorer, index: int) -> int:
     knows_no_way = state >= len(known) or known[state] == 0
     if explorer.explores or knows_no_way:
         action = scouting_action(recorder.scout, state, 1, rng)
-        if action == NONE and watcher[FINE_SLOT] != NONE:
+        if action == NONE and watcher[FINE_SLOT] != NONE and explorer.explores_dropped:
             action = scouting_action(recorder.fine_scout, watcher[FINE_SLOT], watcher[PROBES], rng)
         explorer.explored |= action != NONE or knows_no_way
         if action != NONE:

@@ -19,6 +19,13 @@ NONE = -1
 _PAIRS_PER_STEP, _MOST_CREDIT = 128, 1 << 19
 # A search that finds nothing is charged this many times over, since the next will not either.
 _FRUITLESS_CHARGE = 16
+# Every action can soon be tried in every state if there are at most so many pairs for each step.
+_MOST_PAIRS_PER_STEP = 4
+
+
+def can_be_covered(states: int, actions: int, steps: float) -> bool:
+    """Tell whether the states that so many steps have met are few enough to try everything in."""
+    return states * actions <= _MOST_PAIRS_PER_STEP * steps
 
 
 class Scout(DeclaredStruct):

@@ -26,7 +26,7 @@ from planrl.agents.planq.skills.table.indices import positions_of
 from planrl.agents.planq.skills.table.model import TableModel
 from planrl.agents.planq.skills.table.policy import TablePolicy, look_up
 from planrl.agents.planq.skills.table.recorder import Recorder, record_entries
-from planrl.agents.planq.skills.table.scout import NONE, Scout
+from planrl.agents.planq.skills.table.scout import NONE, Scout, can_be_covered
 from planrl.agents.planq.skills.table.transitions import Rows, Transitions
 from planrl.agents.planq.skills.table.values import solve
 from planrl.agents.planq.skills.table.watchers import Watchers
@@ -224,6 +224,8 @@ class TableSkill(Skill):
         recorder.fine_scout.note_tries(pairs, ends, counts, sources.probes[fine])
         recorder.recent_tries = np.zeros((graph.state_count, actions))
         recorder.varies = np.asarray(graph.varies.reshape(-1, actions).any(axis=1))
+        taken = float(amounts[fine, column.LEADING].sum())
+        self._explorer.explores_dropped = can_be_covered(len(keys), actions, taken)
         self._explorer.follow(model)
         if self.context.agent.simulator.running:
             self._watchers.relocate()
