@@ -68,7 +68,7 @@ class Symbols:
         self.applicable = remembered(self._applicable)
         """Returns the name of each operator that applies in a state."""
         self.context, self.explain = remembered(self._context), remembered(self._explain)
-        self.replay = remembered(self._replay)
+        self.replay, self._by_others = remembered(self._replay), remembered(self._replay_of_others)
         atom_count = operators.strips.positive_count
         self._atom_names: list[int] = operators.atom_keys[:atom_count].tolist()
         self._variable_names = [text_key(" ".join(term)) for term in operators.variable_ids]
@@ -131,13 +131,22 @@ class Symbols:
         """Return the state after an event: the same if it cannot happen, or None for a death."""
         if event == DEATH:
             return None
-        first = self._named(state, [name for kind, name, _ in event if kind == Kind.OPERATOR])
         if is_success(event):
-            state = self.graph.apply(state, own)
-        elif first not in (ABSENT, own):
-            state = self.graph.apply(state, first)
-        elif not is_unexplained(event):
-            return state
+            return self._with_rest(self.graph.apply(state, own), event)
+        first, after = self._by_others(state, event)
+        return state if first == own != ABSENT else after
+
+    def _replay_of_others(self, state: State, event: Event) -> tuple[int, State]:
+        """Return the operator that a step other than a success amounts to, and the next state."""
+        if is_unexplained(event):
+            return ABSENT, self._with_rest(state, event)
+        first = self._named(state, [name for kind, name, _ in event if kind == Kind.OPERATOR])
+        if first == ABSENT:
+            return ABSENT, state
+        return first, self._with_rest(self.graph.apply(state, first), event)
+
+    def _with_rest(self, state: State, event: Event) -> State:
+        """Apply the changes that come after an event's first operator."""
         for kind, name, _ in event:
             if kind == Kind.FOLLOWER and (follower := self._named(state, [name])) != ABSENT:
                 state = self.graph.apply(state, follower)

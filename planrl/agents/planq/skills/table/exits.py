@@ -48,7 +48,8 @@ class Exits:
         worths = np.full(len(self.counts), np.inf)
         capped, exact = np.zeros((2, len(self.counts)), np.bool_)
         for group, (_, _, edges) in enumerate(self.family.groups):
-            worths[edges], capped[edges], exact[edges] = self._of_group(group)
+            if (found := self._of_group(group)) is not _HARMLESS:
+                worths[edges], capped[edges], exact[edges] = found
         return worths, capped, exact
 
     def _of_group(self, group: int) -> Worths:
@@ -60,13 +61,13 @@ class Exits:
             return Worths(self._value_after(group, after, self.cost_to_go.options(after)).worths)
         if after == self.state:
             return self._of_impossible_event(group)
-        worths, capped, exact = (self._of_exit if is_exit else self._of_side_effect)(group, after)
-        if exact is not False:
-            # Where the view merges unlike states, what looks like chance may never come.
-            exact = exact & ~self.family.is_ambiguous[edges]
-            charged = worths * math.exp(-_STRAYING_COST / self.cost_to_go.horizon)
-            worths = np.where(exact, charged, worths)
-        return Worths(worths, capped, exact)
+        found = (self._of_exit if is_exit else self._of_side_effect)(group, after)
+        if found.exact is False:
+            return found
+        # Where the view merges unlike states, what looks like chance may never come.
+        exact = found.exact & ~self.family.is_ambiguous[edges]
+        charged = found.worths * math.exp(-_STRAYING_COST / self.cost_to_go.horizon)
+        return Worths(np.where(exact, charged, found.worths), found.capped, exact)
 
     def _of_impossible_event(self, group: int) -> Worths:
         """The event cannot happen in this state, so its edges may lead elsewhere than they did."""
