@@ -111,6 +111,45 @@ def test_a_picture_is_learned_beside_text_and_noise():
     assert all(name.startswith("observation['image']") for name in kept(agent))
 
 
+class Lamps(gymnasium.Env):
+    """Two of ten lamps are out. A switch lights its lamp 7 times in 10, and any other action
+    changes one of ten dials, which matter to nothing."""
+
+    action_space = gymnasium.spaces.Discrete(40)
+    observation_space = gymnasium.spaces.MultiDiscrete([4] * 20)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = np.append(np.ones(10, int), self.np_random.integers(4, size=10))
+        self.state[self.np_random.permutation(10)[:2]] = 0
+        return self.state.copy(), {}
+
+    def step(self, action):
+        verb, index = divmod(int(action), 10)
+        if verb:
+            self.state[10 + index] = verb
+        elif self.np_random.random() < 0.7:
+            self.state[index] = 1
+        return self.state.copy(), -1.0, bool(self.state[:10].all()), False, {}
+
+
+def test_controlled_variables_with_too_many_states_to_try_are_left_out():
+    lamps = [f"lamp{index}" for index in range(10)]
+    domain = """(define (domain d) (:predicates (lit ?lamp))
+      (:action go :parameters (?lamp) :precondition (not (lit ?lamp)) :effect (lit ?lamp)))"""
+    problem = f"""(define (problem p) (:domain d) (:objects {" ".join(lamps)}) (:init)
+      (:goal (and {" ".join(f"(lit {lamp})" for lamp in lamps)})))"""
+
+    def label(state):
+        return {("lit", lamp) for lamp, is_lit in zip(lamps, state, strict=False) if is_lit}
+
+    model = planrl.SymbolicModel(Text("domain", domain), Text("problem", problem), label)
+    agent = learned(gymnasium.wrappers.TimeLimit(Lamps(), 100), 1000, model)
+    assert kept(agent) == ("?lamp",)
+    # Two lamps take 2 / 0.7 = 2.9 steps on average.
+    assert planrl.evaluate(agent, episodes=30, max_steps=30).lengths.mean() < 3.5
+
+
 def door_model(view):
     return worlds.worlds.reach_model(lambda seen: seen[:2] == (0, 6), view)
 
