@@ -1,7 +1,4 @@
-"""A workpiece on a conveyor loop, with switched circuits and machines that may undo its progress.
-
-This family is held out: no setting or rule of an agent may be chosen by its results.
-"""
+"""A workpiece on a conveyor loop, with switched circuits and machines that may undo its progress."""
 
 from typing import NamedTuple
 

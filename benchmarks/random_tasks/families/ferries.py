@@ -1,7 +1,4 @@
-"""Islands joined by ferries that depend on the tide, with several markets for each good.
-
-This family is held out: no setting or rule of an agent may be chosen by its results.
-"""
+"""Islands joined by ferries that depend on the tide, with several markets for each good."""
 
 from itertools import permutations
 from typing import Any, NamedTuple

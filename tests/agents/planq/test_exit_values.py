@@ -260,8 +260,14 @@ def test_random_tasks_end_within_5_percent_of_optimal(family, skill):
 
 @pytest.mark.parametrize(
     ("family", "number"),
-    [("workshop", 13), ("places", 20), ("gates", 0), ("courier", 0)],
-    ids=["side effects", "a cycle of states", "outcomes that depend on an atom", "several endings"],
+    [("workshop", 13), ("places", 20), ("gates", 0), ("courier", 0), ("assembly", 7)],
+    ids=[
+        "side effects",
+        "a cycle of states",
+        "outcomes that depend on an atom",
+        "several endings",
+        "a fall to an earlier stage",
+    ],
 )
 def test_operators_that_can_end_in_several_ways_are_valued_by_each(family, number):
     result = score(FAMILIES[family].generate(number), number, "view", [10_000])

@@ -126,6 +126,9 @@ class ValueFunction:
         self._schemas = operators.schemas
         self._skills = [skills.get(name, 0) for name in operators.names]
         self.is_certain = all(model.is_certain for model in snapshot.models)
+        self._moves_by_steps = task.symbols.names.are_interchangeable and not any(
+            model.has_unexplained_changes for model in snapshot.models
+        )
         self._option_weight = max([1.0, *(model.option_weight for model in snapshot.models)])
         self._exact: dict[tuple[Goal, Raises], ExactDistances] = {}
         self._known: dict[Hashable, list[Option]] = {}
@@ -195,10 +198,10 @@ class ValueFunction:
 
     @property
     def _is_repetitive(self) -> bool:
-        """Whether the task has many states, and only interchangeable operators."""
+        """Whether the task has many states, and only interchangeable operators change them."""
         states = self.task.states
         has_few_states = states.is_small and len(states.numbers) <= _FEW_STATES
-        return self.symbols.names.are_interchangeable and not has_few_states
+        return self._moves_by_steps and not has_few_states
 
     def _keep_exact(self, goal: Goal, corrections: Raises) -> None:
         if len(self._exact) == _MOST_GOALS:
@@ -213,7 +216,10 @@ class ValueFunction:
         """Along a long plan of interchangeable operators, most states have the same values."""
         state, names = question.state, self.symbols.applicable(question.state)
         surroundings = distances.surroundings(state, self.is_certain)
-        key = (state, question.goal) if surroundings is None else (surroundings, *names.values())
+        parts = [self.policy_of(each).part_for(self.symbols, each) for each in names]
+        key: Hashable = surroundings, *names.values(), *parts
+        if surroundings is None:
+            key = state, question.goal
         if key not in self._known:
             choices = one_of_each_schema(distances, state)
             self._known[key] = self._solve(question, distances, choices, 0)

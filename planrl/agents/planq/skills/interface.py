@@ -109,6 +109,9 @@ class SkillModel:
     is_certain = False
     """Whether each action has only ever had one outcome."""
 
+    has_unexplained_changes = False
+    """Whether it foresees a change of the symbolic state for which no operator accounts."""
+
     def usual_costs(self, symbols: Symbols) -> Floats | None:
         """Return each operator's cost wherever it starts, or None to measure the attempts."""
         return None
@@ -156,6 +159,10 @@ class Policy(ABC):
         return (
             values.typical if cost == UNKNOWN else values.success * math.exp(-cost / self.horizon)
         )
+
+    def part_for(self, symbols: Symbols, operator: int) -> Hashable:
+        """Return a key that a schema's operators share if one's `Values` can serve another."""
+        return None
 
     def situation(self) -> Hashable:
         """Return a key of all that `solve` reads from the observation."""

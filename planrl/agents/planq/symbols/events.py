@@ -42,6 +42,7 @@ Event = tuple[Change, ...]
 NOTHING: Event = ()
 SUCCESS: Event = (Change(Kind.OWN),)
 DEATH: Event = (Change(Kind.DEATH),)
+UNEXPLAINED = Kind.ADD, Kind.DELETE, Kind.INCREASE
 
 
 def is_success(event: Event) -> bool:
@@ -50,7 +51,7 @@ def is_success(event: Event) -> bool:
 
 def is_unexplained(event: Event) -> bool:
     """Whether atoms or numbers changed, and no operator accounts for any of it."""
-    return bool(event) and event[0].kind in (Kind.ADD, Kind.DELETE, Kind.INCREASE)
+    return bool(event) and event[0].kind in UNEXPLAINED
 
 
 def conditions(event: Event) -> list[int]:
@@ -158,15 +159,16 @@ class Symbols:
         return next((each for each, name in names.items() if name in wanted), ABSENT)
 
     def _with_changes(self, state: State, changes: list[Change]) -> State:
-        atoms, numbers = set(state.atoms), np.frombuffer(state.numbers).copy()
+        """A change of value that began elsewhere replaces the value that holds here."""
+        ids, numbers = self._atom_ids, np.frombuffer(state.numbers).copy()
+        added = {ids[name] for kind, name, _ in changes if kind == Kind.ADD and name in ids}
+        deleted = {ids[name] for kind, name, _ in changes if kind == Kind.DELETE and name in ids}
+        if not deleted <= state.atoms:
+            state = self.graph.without_other_values(state, added)
         for kind, name, amount in changes:
             if kind == Kind.INCREASE and name in self._variable_names:
                 numbers[self._variable_names.index(name)] += amount
-            elif kind == Kind.ADD and name in self._atom_ids:
-                atoms.add(self._atom_ids[name])
-            elif name in self._atom_ids:
-                atoms.discard(self._atom_ids[name])
-        return self.graph.completed(State(frozenset(atoms), numbers.tobytes()))
+        return self.graph.completed(State(state.atoms - deleted | added, numbers.tobytes()))
 
     @functools.cached_property
     def _atom_ids(self) -> dict[int, int]:

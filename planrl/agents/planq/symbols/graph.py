@@ -72,10 +72,14 @@ class StateGraph:
         If they do not, a single-valued atom that it adds replaces any other value that holds.
         """
         if not self.preconditions(operator).hold_in(state):
-            replaced = {self._variable(atom) for atom in self.effects(operator).true} - {None}
-            kept = [atom for atom in state.atoms if self._variable(atom) not in replaced]
-            state = State(frozenset(kept), state.numbers)
+            state = self.without_other_values(state, self.effects(operator).true)
         return self._apply(state, operator)
+
+    def without_other_values(self, state: State, added: Iterable[int]) -> State:
+        """Drop the single-valued atoms that these would replace."""
+        replaced = {self._variable(atom) for atom in added} - {None}
+        kept = [atom for atom in state.atoms if self._variable(atom) not in replaced]
+        return State(frozenset(kept), state.numbers)
 
     def _variable(self, atom: int) -> Atom | None:
         """Return a single-valued atom without its value."""

@@ -71,6 +71,12 @@ def test_an_event_carries_over_to_another_state(task):
     assert after == task.state("at g", "lit", "muddy")
 
 
+def test_an_unexplained_move_from_elsewhere_leaves_the_agent_in_one_place(task):
+    fell = task.symbols.explain(task.state("at g"), task.state("at s"))
+    after = task.symbols.replay(task.state("at b", "lit"), fell, task.operator("walk b g"))
+    assert after == task.state("at s", "lit")
+
+
 def test_an_event_leads_nowhere_new_where_its_condition_is_absent(task):
     symbols, end = task.symbols, task.state("at g")
     moved = symbols.explain(task.start, task.state("at a"))

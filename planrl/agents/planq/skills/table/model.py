@@ -12,7 +12,7 @@ from planrl.agents.planq.skills.table.exits import Exits
 from planrl.agents.planq.skills.table.family import Family
 from planrl.agents.planq.skills.table.transitions import Transitions
 from planrl.agents.planq.skills.table.values import EXIT, Block, TableValues, solve
-from planrl.agents.planq.symbols.events import DEATH, Symbols, is_success
+from planrl.agents.planq.symbols.events import DEATH, UNEXPLAINED, Symbols, is_success
 from planrl.agents.planq.symbols.graph import State
 from planrl.jit import Floats, Ints, entry_point
 
@@ -35,6 +35,9 @@ class TableModel(SkillModel):
         self.transitions, self.horizon, self.explores = graph, scale.horizon, explores
         varies = graph.varies.reshape(-1, graph.action_count).any(axis=1)
         self.is_certain = not varies.any()
+        self.has_unexplained_changes = any(
+            kind in UNEXPLAINED for event in graph.events for kind, _, _ in event
+        )
         self._is_ambiguous = varies & np.isin(graph.schemas, aliased)
         tried, retried = graph.tries > 0, graph.tries > 1
         chance = (graph.varies | graph.is_noisy).sum() / max(retried.sum(), 1)
@@ -61,6 +64,10 @@ class TableModel(SkillModel):
 
     def usual_costs(self, symbols: Symbols) -> Floats:
         return self._classes.usual_costs(symbols)
+
+    def family_of(self, symbols: Symbols, operator: int) -> Family | None:
+        own_class = self._classes.class_of(symbols, operator)
+        return None if own_class is None else self._entries(own_class)[0]
 
     def solve(self, state: State, operator: int, cost_to_go: CostToGo) -> TableValues:
         symbols = cost_to_go.symbols

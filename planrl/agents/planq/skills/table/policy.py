@@ -12,8 +12,10 @@ from planrl.agents.planq.skills.interface import Attempt, CostToGo, Policy, Valu
 from planrl.agents.planq.skills.table.abstraction import Locator
 from planrl.agents.planq.skills.table.choice import Chooser, best_known_action, block_for
 from planrl.agents.planq.skills.table.classes import NO_WAY
+from planrl.agents.planq.skills.table.family import Family
 from planrl.agents.planq.skills.table.model import TableModel
 from planrl.agents.planq.skills.table.values import Block, TableValues
+from planrl.agents.planq.symbols.events import Symbols
 from planrl.agents.planq.symbols.graph import State
 from planrl.agents.symbolic.labelling import listed
 from planrl.agents.symbolic.operators import effects_hold
@@ -52,6 +54,9 @@ class TablePolicy(Policy):
 
     def solve(self, state: State, operator: int, cost_to_go: CostToGo) -> Values:
         return self._model.solve(state, operator, cost_to_go)
+
+    def part_for(self, symbols: Symbols, operator: int) -> Family | None:
+        return self._model.family_of(symbols, operator)
 
     def cost(self, operator: int) -> float:
         state, values = entry_point(look_up)(self._cursor, operator), self._model.greedy.values
