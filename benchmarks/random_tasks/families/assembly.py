@@ -1,4 +1,4 @@
-"""A workpiece on a conveyor loop, with switched circuits and machines that may undo its progress."""
+"""A workpiece on a conveyor loop, with switched circuits and machines that may spoil it."""
 
 from typing import NamedTuple
 

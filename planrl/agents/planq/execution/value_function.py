@@ -126,9 +126,8 @@ class ValueFunction:
         self._schemas = operators.schemas
         self._skills = [skills.get(name, 0) for name in operators.names]
         self.is_certain = all(model.is_certain for model in snapshot.models)
-        self._moves_by_steps = task.symbols.names.are_interchangeable and not any(
-            model.has_unexplained_changes for model in snapshot.models
-        )
+        is_uniform = all(model.is_uniform for model in snapshot.models)
+        self._are_steps_alike = is_uniform and task.symbols.names.are_interchangeable
         self._option_weight = max([1.0, *(model.option_weight for model in snapshot.models)])
         self._exact: dict[tuple[Goal, Raises], ExactDistances] = {}
         self._known: dict[Hashable, list[Option]] = {}
@@ -198,10 +197,10 @@ class ValueFunction:
 
     @property
     def _is_repetitive(self) -> bool:
-        """Whether the task has many states, and only interchangeable operators change them."""
+        """Whether the task has many states, between which all the steps are much alike."""
         states = self.task.states
         has_few_states = states.is_small and len(states.numbers) <= _FEW_STATES
-        return self._moves_by_steps and not has_few_states
+        return self._are_steps_alike and not has_few_states
 
     def _keep_exact(self, goal: Goal, corrections: Raises) -> None:
         if len(self._exact) == _MOST_GOALS:

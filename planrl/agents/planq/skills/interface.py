@@ -109,8 +109,8 @@ class SkillModel:
     is_certain = False
     """Whether each action has only ever had one outcome."""
 
-    has_unexplained_changes = False
-    """Whether it foresees a change of the symbolic state for which no operator accounts."""
+    is_uniform = True
+    """Whether most operators behave as others do, and every change is some operator's."""
 
     def usual_costs(self, symbols: Symbols) -> Floats | None:
         """Return each operator's cost wherever it starts, or None to measure the attempts."""

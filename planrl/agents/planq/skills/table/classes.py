@@ -22,6 +22,7 @@ class OperatorClasses:
         count = len(self._names)
         self._classes = components(count, operators, operators[first_alike(graph.entry_states)])
         self._by_name = dict(zip(self._names.tolist(), self._classes.tolist(), strict=True))
+        self.are_shared = 2 * len(np.unique(self._classes)) <= count
         self._entry_classes = self._classes[operators]
         self._entry_schemas = graph.schemas[graph.entry_states]
 

@@ -35,9 +35,6 @@ class TableModel(SkillModel):
         self.transitions, self.horizon, self.explores = graph, scale.horizon, explores
         varies = graph.varies.reshape(-1, graph.action_count).any(axis=1)
         self.is_certain = not varies.any()
-        self.has_unexplained_changes = any(
-            kind in UNEXPLAINED for event in graph.events for kind, _, _ in event
-        )
         self._is_ambiguous = varies & np.isin(graph.schemas, aliased)
         tried, retried = graph.tries > 0, graph.tries > 1
         chance = (graph.varies | graph.is_noisy).sum() / max(retried.sum(), 1)
@@ -55,6 +52,9 @@ class TableModel(SkillModel):
         self.greedy.dynamics.order = np.argsort(-self._priority, kind="stable")
         self.fallback = self._solve_alone(is_optimistic=True) if explores else self.greedy
         self._classes = OperatorClasses(graph, self.fallback.values, self.horizon, explores)
+
+        kinds = {change.kind for event in graph.events for change in event}
+        self.is_uniform = self._classes.are_shared and kinds.isdisjoint(UNEXPLAINED)
 
         self.work = 10 * _MICROSECONDS_PER_BLOCK + len(graph.rows.steps[0]) // _ROWS_PER_MICROSECOND
         self.work += self.greedy.work + self.fallback.work
