@@ -5,6 +5,7 @@ A task is known by its family and number, so the order of a family's random draw
 
 from benchmarks.random_tasks.families.assembly import Assembly
 from benchmarks.random_tasks.families.courier import Courier
+from benchmarks.random_tasks.families.crane import Crane
 from benchmarks.random_tasks.families.errands import Lifted, Sites, Touch
 from benchmarks.random_tasks.families.ferries import Ferries
 from benchmarks.random_tasks.families.gates import Gates
@@ -12,6 +13,7 @@ from benchmarks.random_tasks.families.graph import Graph
 from benchmarks.random_tasks.families.numeric import Numeric
 from benchmarks.random_tasks.families.places import Places
 from benchmarks.random_tasks.families.rooms import Rooms
+from benchmarks.random_tasks.families.wildfire import Wildfire
 from benchmarks.random_tasks.families.workshop import Workshop
 from benchmarks.random_tasks.task import Task
 
@@ -19,7 +21,7 @@ DEFAULT_FAMILIES: tuple[type[Task], ...] = (Graph, Sites, Touch, Lifted, Rooms, 
 # In the other families an operator can end in several ways, whose costs-to-go differ. They run
 # only when they are named. No setting or rule of an agent may be chosen by the held-out ones.
 DEVELOPMENT_FAMILIES: tuple[type[Task], ...] = (Courier, Workshop, Places, Gates, Ferries, Assembly)
-HELD_OUT_FAMILIES: tuple[type[Task], ...] = ()
+HELD_OUT_FAMILIES: tuple[type[Task], ...] = (Crane, Wildfire)
 
 FAMILIES: dict[str, type[Task]] = {
     kind.family: kind for kind in (*DEFAULT_FAMILIES, *DEVELOPMENT_FAMILIES, *HELD_OUT_FAMILIES)
