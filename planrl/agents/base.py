@@ -34,8 +34,8 @@ from planrl.domains.adapter import (
 )
 from planrl.domains.batches import as_numpy, batch_size, observation_at, stack_actions
 from planrl.domains.episode_log import History
+from planrl.domains.mask_forms import split_batch
 from planrl.domains.mask_sources import MaskSource
-from planrl.domains.masks import mask_table
 from planrl.domains.simulator import Simulator
 from planrl.errors import InputError
 from planrl.jit.rng import make_rng
@@ -321,7 +321,10 @@ class Agent(ABC):
         self, batch: Any, state: Any, starts: list[bool], masks: Any
     ) -> tuple[Any, Any]:
         count = len(starts)
-        masks = [None] * count if masks is None else mask_table(masks, self.actions, count)
+        if masks is None:
+            masks = [None] * count
+        else:
+            masks = [mask for mask, _ in split_batch(masks, self.actions, count)]
         state = self._predict_states.for_call(state, starts, self.new_stream)
         actions = [
             stream.act(observation_at(self.env.observation_space, batch, index), masks[index])

@@ -59,8 +59,11 @@ def for_sampling(mask: Any, space: Space) -> Any:
         raise InputError(f"expected an action mask for {space}, found {mask!r}") from None
 
 
-def rows_of(masks: Any, actions: Actions, count: int) -> list[Floats]:
-    """Return the `entries_of` each mask in a batch of `count`.
+def split_batch(masks: Any, actions: Actions, count: int) -> list[tuple[Any, Floats]]:
+    """Return each mask in a batch of `count`, and its `entries_of`.
+
+    The entries must not be read as a mask again: for MultiDiscrete([2, 2]), they would pass for
+    the two parts end to end.
 
     Raises:
         InputError: There is another number of masks, or one of them does not fit.
@@ -68,12 +71,12 @@ def rows_of(masks: Any, actions: Actions, count: int) -> list[Floats]:
     first_error = None
     for split in _splits(masks, count):
         try:
-            return [entries_of(mask, actions) for mask in split]
+            return [(mask, entries_of(mask, actions)) for mask in split]
         except InputError as error:
             first_error = first_error or error
     with contextlib.suppress(*_MISFITS):  # sb3-contrib takes an array of any shape.
         rows = np.asarray(masks, np.float64).reshape(count, -1)
-        return [entries_of(row, actions) for row in rows]
+        return [(row, entries_of(row, actions)) for row in rows]
     raise first_error or InputError(
         f"expected a mask for each of the {count} observations, found {reprlib.repr(masks)}"
     )

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from planrl.domains.actions import Actions
-from planrl.domains.mask_forms import entries_of, rows_of
+from planrl.domains.mask_forms import entries_of, split_batch
 from planrl.errors import InputError
 from planrl.jit import Floats, FloatTable, Struct, entry_point, isolated, kernel
 
@@ -36,7 +36,7 @@ def mask_table(masks: Any, actions: Actions, count: int) -> FloatTable:
     """Return a row of entries for each of `count` masks that the user has given."""
     is_plain = isinstance(masks, np.ndarray) and isinstance(actions, range)
     if not (is_plain and masks.shape == (count, len(actions)) and masks.dtype.kind in "biuf"):
-        masks = rows_of(masks, actions, count)
+        masks = [entries for _, entries in split_batch(masks, actions, count)]
     table = np.array(masks, np.float64, order="C").reshape(count, len(actions))
     allows_any(table.ravel())
     return table

@@ -162,3 +162,9 @@ def test_a_mask_that_allows_nothing_counts_as_none():
     assert agent.act(0, [0, 0, 0]) == best
     assert agent.act_batch([0, 0], [[0, 0, 0], None]).tolist() == [best, best]
     assert agent.predict([0], action_masks=np.arange(3) != best)[0] != best
+
+
+@pytest.mark.parametrize("learner", [planrl.QLearning, hierarchy])
+def test_a_batch_is_obeyed_where_there_are_as_many_combinations_as_values_of_parts(learner):
+    agent, wanted = learner(Lock(spaces.MultiBinary(2)), seed=0), [[0, 0], [0, 1], [1, 0], [1, 1]]
+    assert agent.predict([0] * 4, action_masks=np.int8(wanted))[0].tolist() == wanted
