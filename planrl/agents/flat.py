@@ -88,7 +88,8 @@ class FlatAgent(Agent):
         """
         flattener = self.simulator.source.flattener
         rows = np.require(flattener.rows(observations), requirements=["C", "W"])
-        count, masks = len(rows), self.masks.for_batch(observations, masks)
+        count = len(rows)
+        masks = self.masks.for_batch(observations, masks, count)
         allowed = np.zeros((count, 0)) if masks is None else mask_table(masks, self.actions, count)
         numbers = np.full(count, -1)
         try:

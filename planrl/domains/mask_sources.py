@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium
 
 from planrl.domains.actions import actions_of
+from planrl.domains.batches import observation_at
 from planrl.domains.mask_forms import entries_of
 from planrl.errors import InputError
 
@@ -31,7 +32,7 @@ class MaskSource:
         methods = (getattr(layer, "action_masks", None) for layer in outer)
         self._method = next(filter(callable, methods), None)
         self._inner_counts = {len(actions_of(layer.action_space)) for layer in inner}
-        observed = _observed_space(layers[0])
+        observed = self._observed_space = _observed_space(layers[0])
         self._is_observed = observed is not None and observed not in map(_observed_space, inner)
         self.is_only_in_info = not (self._method or self._is_observed)
 
@@ -55,12 +56,17 @@ class MaskSource:
             return self.observed(observation)
         return mask
 
-    def for_batch(self, observations: Any, masks: Any) -> Any:
-        """As `for_act`, for a list of observations or a vector environment's batch."""
-        if masks is None and self._is_observed and self._actions:
-            is_batch = isinstance(observations, Mapping)
-            return observations.get(KEY) if is_batch else list(map(self.observed, observations))
-        return masks
+    def for_batch(self, observations: Any, masks: Any, count: int) -> Any:
+        """As `for_act`, for a list of `count` observations or a vector environment's batch."""
+        if masks is not None or not (self._is_observed and self._actions):
+            return masks
+        if not isinstance(observations, Mapping):
+            return list(map(self.observed, observations))
+        batch = observations.get(KEY)
+        if not isinstance(batch, Mapping | tuple):
+            return batch
+        # Only the space tells a batch for each part from a mask for each observation.
+        return [observation_at(self._observed_space, batch, index) for index in range(count)]
 
     def _is_about_outer_actions(self, mask: Any) -> bool:
         if len(self._actions) not in self._inner_counts:

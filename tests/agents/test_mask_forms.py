@@ -168,3 +168,11 @@ def test_a_mask_that_allows_nothing_counts_as_none():
 def test_a_batch_is_obeyed_where_there_are_as_many_combinations_as_values_of_parts(learner):
     agent, wanted = learner(Lock(spaces.MultiBinary(2)), seed=0), [[0, 0], [0, 1], [1, 0], [1, 1]]
     assert agent.predict([0] * 4, action_masks=np.int8(wanted))[0].tolist() == wanted
+
+
+def test_observed_masks_of_as_many_environments_as_parts_are_not_transposed():
+    env = Lock(spaces.MultiDiscrete([3, 3]))
+    env.observation_space = spaces.Dict(action_mask=spaces.Tuple([spaces.MultiBinary(3)] * 2))
+    wanted = np.array([[0, 1], [2, 0]])
+    batch = {"action_mask": tuple(np.eye(3, dtype=np.int8)[column] for column in wanted.T)}
+    assert planrl.QLearning(env).act_batch(batch).tolist() == wanted.tolist()
