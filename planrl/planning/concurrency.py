@@ -14,7 +14,7 @@ from planrl.planning.grounding.grounder import ground
 from planrl.planning.grounding.pruning import unreachable_goals
 from planrl.planning.notices import silence
 from planrl.planning.pddl.arithmetic import changing_functions, varies
-from planrl.planning.pddl.durative import with_duration
+from planrl.planning.pddl.durative import always_meets_bounds, with_duration
 from planrl.planning.pddl.formulas import conjuncts
 from planrl.planning.pddl.logic import join
 from planrl.planning.pddl.metric import without_total_cost
@@ -65,6 +65,9 @@ def rule_out_concurrency(problem: Problem, budget: Budget) -> list[Atom]:
             return unreachable
     except LimitError as error:
         raise LimitError(unknown) from error
+    # The plan that was found may need no overlap, only a duration other than the chosen one.
+    if not all(_is_fixed(each) or always_meets_bounds(each) for each in problem.durative.values()):
+        raise LimitError(unknown)
     raise LimitError(
         f"{_NO_PLAN}: only concurrency could reach the goal, and planrl does not overlap actions"
     )

@@ -199,6 +199,12 @@ def test_no_plan_for_the_durations_that_were_chosen_is_no_proof():
         planrl.plan(*files)
 
 
+def test_concurrency_is_not_blamed_where_another_duration_would_do():
+    """With x = 2, the one action reaches the goal if it lasts 1."""
+    with pytest.raises(planrl.LimitError, match="other durations"):
+        planrl.plan(*one_action("(and (<= ?duration (x)) (<= ?duration 1))"))
+
+
 @pytest.mark.parametrize(
     ("parts", "message"),
     [

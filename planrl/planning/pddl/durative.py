@@ -93,6 +93,11 @@ def with_duration(formula: Formula, duration: Expression) -> Formula:
     return formula
 
 
+def always_meets_bounds(action: DurativeAction) -> bool:
+    """Tell whether the chosen duration is within the action's bounds, whatever their values."""
+    return all(_meets(action.duration, bound) == TRUE for bound in action.bounds)
+
+
 def _choose_duration(bounds: tuple[Bound, ...]) -> Expression:
     """Return the least duration that is allowed or, with no lower bound above 0, the greatest."""
     lower, upper = ([bound for bound in bounds if bound.symbol[0] == side] for side in "><")
