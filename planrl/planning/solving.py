@@ -134,13 +134,21 @@ def _solve(lifted: Problem, planner: str, budget: Budget) -> Solution:
 
 def _no_plan(lifted: Problem, unreachable: list[Atom], budget: Budget) -> NoPlanError:
     if lifted.durative:
-        in_any_case = rule_out_concurrency(lifted, budget)
+        try:
+            in_any_case = rule_out_concurrency(lifted, budget)
+        except LimitError as error:
+            causes = _undefined(lifted, budget)[:_MAX_NUMBERS_NAMED]
+            raise LimitError("; ".join([str(error), *causes])) from error
         unreachable = [atom for atom in unreachable if atom in in_any_case]
-    undefined = []
-    # The proof is in hand, so a limit reached while explaining it is no failure.
+    unreachable = [atom for atom in unreachable if atom[0] != DEFINED]
+    return NoPlanError(unreachable, _undefined(lifted, budget))
+
+
+def _undefined(lifted: Problem, budget: Budget) -> list[str]:
+    """The result is in hand, so a limit reached while explaining it is no failure."""
     with contextlib.suppress(LimitError), collector_paused():
-        undefined = undefined_numbers(lifted, budget)
-    return NoPlanError([atom for atom in unreachable if atom[0] != DEFINED], undefined)
+        return undefined_numbers(lifted, budget)
+    return []
 
 
 @contextlib.contextmanager

@@ -199,6 +199,16 @@ def test_no_plan_for_the_durations_that_were_chosen_is_no_proof():
         planrl.plan(*files)
 
 
+@pytest.mark.filterwarnings("ignore::planrl.planning.PlanningWarning")
+def test_a_missing_duration_is_named_although_concurrency_is_not_ruled_out():
+    domain = """(:predicates (there)) (:functions (charge) (metres))
+        (:durative-action recharge :duration (= ?duration (- 9 (charge)))
+          :effect (at end (increase (charge) ?duration)))
+        (:durative-action drive :duration (= ?duration (metres)) :effect (at end (there)))"""
+    with pytest.raises(planrl.LimitError, match=r"\(metres\) has no value, and \(drive\) reads it"):
+        planrl.plan(*tiny(domain, "(:init (= (charge) 0)) (:goal (there))"))
+
+
 def test_concurrency_is_not_blamed_where_another_duration_would_do():
     """With x = 2, the one action reaches the goal if it lasts 1."""
     with pytest.raises(planrl.LimitError, match="other durations"):
