@@ -16,7 +16,9 @@ import sys
 import types
 import zlib
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path, PurePath
 from typing import Any
 
 import gymnasium
@@ -26,7 +28,10 @@ from planrl.errors import InputError
 from planrl.jit.cache import is_compiled
 from planrl.user_modules import is_users_module
 
-_PLAIN = bool, bytes, complex, enum.Enum, float, int, np.generic, range, str, types.NoneType
+_NUMBERS = bool, complex, Decimal, float, Fraction, int, np.generic
+_PLAIN = *_NUMBERS, bytearray, bytes, enum.Enum, PurePath, range, str, types.NoneType
+_CONTAINERS = collections.deque, dict, frozenset, list, set, tuple, types.MappingProxyType
+_DEFINITIONS = type, types.FunctionType, types.BuiltinFunctionType
 
 # These bound the time that a large data structure adds to each checkpoint.
 _MOST_OBJECTS, _MOST_ITEMS, _DEEPEST = 10_000, 100_000, 20
@@ -125,20 +130,23 @@ class _Search:
         self._items_left -= 1
         if isinstance(value, _PLAIN):
             return hex(value) if type(value) is int else repr(value)
-        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        if isinstance(value, np.ndarray):
+            if value.dtype.hasobject:
+                return f"{value.shape}{self._describe(value.ravel().tolist(), depth)}"
             return f"{value.dtype}{value.shape}{zlib.crc32(value.ravel().view(np.uint8).data)}"
-        if isinstance(value, dict | frozenset | list | set | tuple) and depth < _DEEPEST:
+        if isinstance(value, _CONTAINERS) and depth < _DEEPEST:
             return self._describe_items(value, depth + 1)
         if id(value) not in self._seen and len(self._seen) < _MOST_OBJECTS:
             self._seen[id(value)] = value
             self._pending.append(value)
-        is_definition = isinstance(value, type | types.FunctionType)
-        return str((value if is_definition else type(value)).__qualname__)
+        if isinstance(value, np.ufunc):  # which has no __qualname__ in older NumPy
+            return value.__name__
+        return str((value if isinstance(value, _DEFINITIONS) else type(value)).__qualname__)
 
     def _describe_items(self, value: Any, depth: int) -> str:
         if isinstance(value, frozenset | set):  # whose order differs between processes
             return repr(sorted(self._describe(item, depth) for item in list(value)))
-        items = list(value.items() if isinstance(value, dict) else value)
+        items = list(value.items() if isinstance(value, Mapping) else value)
         looked_at = itertools.takewhile(lambda _: self._items_left > 0, items)
         return f"{len(items)}[{','.join(self._describe(item, depth) for item in looked_at)}]"
 
@@ -160,7 +168,7 @@ class _Search:
             self._describe(_wrapped_by(value))
 
     def _enter_attributes(self, holder: object, kind: type) -> None:
-        for name, value in list(getattr(holder, "__dict__", {}).items()):
+        for name, value in _attributes(holder).items():
             if not name.startswith("__") or isinstance(value, types.FunctionType):
                 self._note(f"{kind.__name__}.{name}", value, kind.__module__)
 
@@ -193,6 +201,17 @@ class _Search:
             for name in sorted(names & vars(value).keys()):
                 self._note(f"{name} of {value.__name__}", vars(value)[name], reader)
                 self._enter_module(vars(value)[name], names - {name}, reader)
+
+
+def _attributes(holder: object) -> dict[str, object]:
+    """Return the entries of an object's `__dict__`, and those in its slots."""
+    found = dict(getattr(holder, "__dict__", {}))
+    for kind in filter(_is_users_class, type(holder).__mro__):
+        for name, slot in vars(kind).items():
+            if isinstance(slot, types.MemberDescriptorType):
+                with contextlib.suppress(AttributeError):  # the slot has no value yet
+                    found[name] = slot.__get__(holder)
+    return found
 
 
 def _wrapped_by(value: Any) -> list[object]:

@@ -86,6 +86,31 @@ def test_an_edit_is_refused_by_name(train, old, new, name):
     train(edited)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("fractions.Fraction(1, 2)", "fractions.Fraction(1, 3)"),
+        ("pathlib.Path('easy')", "pathlib.Path('hard')"),
+        ("collections.deque([1])", "collections.deque([2])"),
+        ("types.MappingProxyType({1: 1})", "types.MappingProxyType({1: 2})"),
+        ("numpy.array([1, None])", "numpy.array([2, None])"),
+        ("numpy.sin", "numpy.cos"),
+        ("min", "max"),
+        ("Slotted(1)", "Slotted(2)"),
+    ],
+)
+def test_a_constant_of_any_common_kind_is_compared(train, old, new):
+    cell = f"""import collections, fractions, pathlib{CELL.replace("log.append(action)", "GIVEN")}
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    size: int
+GIVEN = """
+    train(executed(cell + old))
+    train(executed(cell + old))
+    with pytest.raises(planrl.InputError, match=r"(GIVEN|Slotted.size) has changed"):
+        train(executed(cell + new))
+
+
 def test_state_and_comments_are_no_edit(train):
     notebook = executed(CELL)
     planrl.evaluate(train(notebook).agent)
