@@ -107,7 +107,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return marshal.loads, (marshal.dumps(item),)
         if item is sys.stdout or item is sys.stderr:
             return getattr, (sys, "stdout" if item is sys.stdout else "stderr")
-        if isinstance(item, io.TextIOWrapper | io.BufferedWriter) and item.writable():
+        if isinstance(item, io.IOBase) and item.closed:  # as `with open(...) as file` leaves it
+            return _closed_file, ()
+        if _writes_plainly(item):
             item.flush()
             self.descriptors.append(item.fileno())
             return _reopen, (item.fileno(), getattr(item, "encoding", None))
@@ -190,6 +192,19 @@ def _pickles(item: object) -> bool:
     except Exception:
         return False
     return not isinstance(item, _TIED_TO_PROCESS)
+
+
+def _writes_plainly(item: object) -> bool:
+    """Whether it is a file that others may write to as well, unlike a compressed one."""
+    binary = item.buffer if isinstance(item, io.TextIOWrapper) else item
+    raw = binary.raw if isinstance(binary, io.BufferedWriter | io.BufferedRandom) else binary
+    is_appendable = isinstance(item, io.TextIOWrapper | io.BufferedWriter)
+    return is_appendable and isinstance(raw, io.FileIO) and raw.writable()
+
+
+def _closed_file() -> io.StringIO:
+    with io.StringIO() as file:
+        return file
 
 
 def _same(item: Any) -> Any:

@@ -1,5 +1,6 @@
 """Groups with a process for each agent."""
 
+import gzip
 import multiprocessing
 import os
 import signal
@@ -279,6 +280,21 @@ def test_each_process_has_its_own_random_numbers_and_writes_its_files_once(tmp_p
     lines = draws()
     assert len(lines) == len(set(lines)) == 31
     assert draws() == lines
+
+
+def test_a_compressed_log_stays_in_one_process_and_can_be_read(tmp_path):
+    with (
+        gzip.open(tmp_path / "log", "wt") as log,
+        pytest.warns(RuntimeWarning, match="one process"),
+    ):
+        planrl.train_group(lake(lambda rank, count: log.write("x")), 10, agents=2, **PROCESSES)
+    assert gzip.decompress((tmp_path / "log").read_bytes()) == b"x" * 20
+
+
+def test_a_file_that_has_been_closed_keeps_no_work_in_one_process():
+    with Path(__file__).open() as file:
+        make = lake(lambda rank, count: file.closed)
+    assert planrl.train_group(make, 10, agents=2, **PROCESSES).group.transport == "processes"
 
 
 def test_ctrl_c_keeps_what_every_process_learned(tmp_path):
