@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import io
 import marshal
+import os
 import pickle
 import pkgutil
 import subprocess
@@ -17,6 +18,7 @@ import threading
 import types
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -120,7 +122,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if is_compiled(item) and _is_installed(item):
             return item.__qualname__  # Numba would send the source, and compile it again.
         if id(item) in self._global_names and not _pickles(item):
-            return pkgutil.resolve_name, (self._global_names[id(item)],)
+            return _import_again, (self._global_names[id(item)],)
         if isinstance(item, _TIED_TO_PROCESS):
             raise TypeError(f"cannot pickle {type(item).__name__!r} object")
         return super().reducer_override(item)
@@ -205,6 +207,24 @@ def _writes_plainly(item: object) -> bool:
 def _closed_file() -> io.StringIO:
     with io.StringIO() as file:
         return file
+
+
+def _import_again(name: str) -> Any:
+    """Return `module:variable`. The module must not empty a file, such as the caller's log."""
+    is_importing = True
+
+    def refuse_overwriting(event: str, arguments: tuple[Any, ...]) -> None:
+        if is_importing and event == "open" and arguments[2] & os.O_TRUNC:
+            file = arguments[0]
+            if not isinstance(file, int) and Path(os.fsdecode(file)).is_file():
+                raise RuntimeError(f"{name} does not pickle, and its module would overwrite {file}")
+
+    if name.partition(":")[0] not in sys.modules:
+        sys.addaudithook(refuse_overwriting)
+    try:
+        return pkgutil.resolve_name(name)
+    finally:
+        is_importing = False
 
 
 def _same(item: Any) -> Any:

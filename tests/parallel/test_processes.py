@@ -1,6 +1,7 @@
 """Groups with a process for each agent."""
 
 import gzip
+import importlib
 import multiprocessing
 import os
 import signal
@@ -295,6 +296,28 @@ def test_a_file_that_has_been_closed_keeps_no_work_in_one_process():
     with Path(__file__).open() as file:
         make = lake(lambda rank, count: file.closed)
     assert planrl.train_group(make, 10, agents=2, **PROCESSES).group.transport == "processes"
+
+
+@pytest.fixture
+def module_of(tmp_path, monkeypatch):
+    """Return a function that writes a module of the user's and imports it."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def write(source):
+        Path("users_own.py").write_text(source)
+        return importlib.import_module("users_own")
+
+    yield write
+    sys.modules.pop("users_own", None)
+
+
+def test_a_worker_does_not_overwrite_the_log_that_a_module_opens(module_of):
+    own = module_of("import csv\nfile = open('log', 'w', 1)\nrows = csv.writer(file)")
+    own.rows.writerow(["heading"])
+    with own.file, pytest.warns(RuntimeWarning, match="one process.*would overwrite log"):
+        planrl.train_group(lake(lambda *step: own.rows.writerow("x")), 10, agents=2, **PROCESSES)
+    assert Path("log").read_text().split() == ["heading"] + ["x"] * 20
 
 
 def test_ctrl_c_keeps_what_every_process_learned(tmp_path):
