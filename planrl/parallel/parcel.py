@@ -6,8 +6,11 @@ the user's own modules, since a program may have changed their globals after imp
 
 import contextlib
 import dataclasses
+import dis
 import functools
+import importlib.util
 import io
+import itertools
 import marshal
 import os
 import pickle
@@ -61,6 +64,8 @@ class Parcel:
         try:
             with _by_value(self._pickler.modules):
                 self._pickler.dump(item)
+                while names := self._pickler.take_imports():
+                    self._pickler.dump(_Imports({n: self._pickler.modules[n] for n in names}))
         except Exception as error:  # an object's own pickling may raise anything
             self._failure = self._failure or error
 
@@ -83,7 +88,20 @@ def unpack(contents: bytes) -> list[Any]:
         while True:
             items.append(unpickler.load())
     gymnasium.registry.update(items[0])
-    return items[1:]
+    for imports in [item for item in items if isinstance(item, _Imports)]:
+        imports.install()
+    return [item for item in items[1:] if not isinstance(item, _Imports)]
+
+
+class _Imports(dict[str, types.ModuleType]):
+    """Modules that functions import as they run. A fresh import would not be the one they know."""
+
+    def install(self) -> None:
+        sys.modules.update(self)
+        for name, module in self.items():
+            package, _, own_name = name.rpartition(".")
+            if package:
+                vars(importlib.import_module(package)).setdefault(own_name, module)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -91,6 +109,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file)
         self.modules = _plain_modules()
         self.descriptors: list[int] = []
+        self._imports: set[str] = set()
+        self._taken: set[str] = set()
         self._global_names = {
             id(value): f"{name}:{key}"
             for name, module in self.modules.items()
@@ -101,7 +121,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         for module in self.modules.values():
             self.globals_ref[id(vars(module))] = _Globals(module)
 
+    def take_imports(self) -> list[str]:
+        """Return the user's modules that the functions pickled so far import, each only once."""
+        names = sorted((self._imports & self.modules.keys()) - self._taken)
+        self._taken.update(names)
+        return names
+
     def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, types.FunctionType) and is_users_module(item.__module__):
+            self._imports.update(_imported_by(item.__code__, item.__globals__.get("__package__")))
         if isinstance(item, types.ModuleType) and item.__name__ in self.modules:
             state = {k: v for k, v in vars(item).items() if not k.startswith("__")}
             return _same, (self.globals_ref[id(vars(item))].module,), state
@@ -146,6 +174,20 @@ class _Globals:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return vars, (self.module,)
+
+
+def _imported_by(code: types.CodeType, package: str | None) -> Iterator[str]:
+    """Yield every name that the import statements in a function may load as a module."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            with contextlib.suppress(ImportError):  # a relative import outside a package
+                name = importlib.util.resolve_name("." * level.argval + step.argval, package)
+                yield from itertools.accumulate(name.split("."), "{}.{}".format)
+                yield from (f"{name}.{member}" for member in members.argval or ())
+    for nested in code.co_consts:
+        if isinstance(nested, types.CodeType):
+            yield from _imported_by(nested, package)
 
 
 def _plain_modules() -> dict[str, types.ModuleType]:

@@ -320,6 +320,19 @@ def test_a_worker_does_not_overwrite_the_log_that_a_module_opens(module_of):
     assert Path("log").read_text().split() == ["heading"] + ["x"] * 20
 
 
+def test_an_import_inside_a_function_gives_the_module_as_the_caller_has_it(module_of, capsys):
+    own = module_of("PRIZE = 0\nclass Wall: ...")
+    own.PRIZE, wall = 7, own.Wall()
+
+    def hook(rank, count):
+        from users_own import PRIZE, Wall
+
+        print(PRIZE, isinstance(wall, Wall))
+
+    planrl.train_group(lake(hook), 1, agents=2, **PROCESSES)
+    assert capsys.readouterr().out.splitlines() == ["7 True"] * 2
+
+
 def test_ctrl_c_keeps_what_every_process_learned(tmp_path):
     settings = {"agents": 2, "method": "selective", "period": 2000, "message_size": 64}
     kept = {"checkpoint": planrl.Checkpoint(tmp_path / "group.planrl", 0.005), **PROCESSES}
