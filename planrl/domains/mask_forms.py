@@ -53,6 +53,8 @@ def for_sampling(mask: Any, space: Space) -> Any:
     Raises:
         InputError: The mask does not fit the space.
     """
+    if _has_other_masks(space):
+        return mask
     try:
         return _nested(iter(_parts(mask, space)), space)
     except _MISFITS:
@@ -80,6 +82,13 @@ def split_batch(masks: Any, actions: Actions, count: int) -> list[tuple[Any, Flo
     raise first_error or InputError(
         f"expected a mask for each of the {count} observations, found {reprlib.repr(masks)}"
     )
+
+
+def _has_other_masks(space: Space) -> bool:
+    """Whether some of the space is masked otherwise than by parts, which only Gymnasium reads."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return any(map(_has_other_masks, space.values() if isinstance(space, Mapping) else space))
+    return isinstance(space, spaces.Graph | spaces.OneOf | spaces.Sequence | spaces.Text)
 
 
 def _splits(masks: Any, count: int) -> Iterator[Sequence[Any]]:

@@ -41,7 +41,8 @@ class OperatorEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
             parameters each episode draws the arguments, and an observation is a dict of
             "observation" and "arguments", the latter as positions in `objects`.
         approach: `reset` acts by `approach(observation)` until the operator applies. By default
-            it acts at random. A random action that is allowed replaces one that is masked.
+            it acts at random, within the mask. Where `QLearning` takes the action space, a random
+            action that is allowed also replaces one of `approach` that is masked.
 
     Raises:
         InputError: The problem has no such operator.

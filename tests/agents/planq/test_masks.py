@@ -91,6 +91,14 @@ def test_actions_with_a_continuous_part_are_drawn_under_their_mask():
     assert drawn == {(1, 0), (1, 2)}
 
 
+def test_text_and_alternatives_are_drawn_under_their_mask():
+    space = spaces.Dict(say=spaces.Text(3, charset="ab"), do=spaces.OneOf([spaces.Discrete(2)] * 2))
+    second = np.int8([0, 1])
+    mask = {"say": (2, second), "do": (second, second)}
+    drawn = [ActionSampler(space).draw_allowed(seed, mask) for seed in range(10)]
+    assert {(each["say"], each["do"][1]) for each in drawn} == {("bb", 1)}
+
+
 @pytest.mark.parametrize("classic", [False, True])
 def test_planq_reads_a_mask_in_the_observation(classic):
     agent = planrl.PlanQ(Shelf(observed=True), shelf_model(), seed=0, classic=classic)
