@@ -36,6 +36,10 @@ class OperatorNames:
             each: name if counts[name] == 1 else self.ground(each) for each, name in names.items()
         }
 
+    def either(self, operator: int) -> tuple[int, int]:
+        """Return both names that `among` may give an operator."""
+        return self.of(operator), self.ground(operator)
+
     @functools.cached_property
     def are_interchangeable(self) -> bool:
         """Whether each schema only moves one single-valued atom on, as the steps on a grid do."""

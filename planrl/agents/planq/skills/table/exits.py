@@ -72,8 +72,8 @@ class Exits:
     def _of_impossible_event(self, group: int) -> Worths:
         """The event cannot happen in this state, so its edges may lead elsewhere than they did."""
         event, is_exit, _ = self.family.groups[group]
-        names = self.cost_to_go.symbols.names
-        if is_exit or (event[0].kind == Kind.OPERATOR and event[0].name != names.of(self.operator)):
+        own_names = self.cost_to_go.symbols.names.either(self.operator)
+        if is_exit or (event[0].kind == Kind.OPERATOR and event[0].name not in own_names):
             # Only trying would show where they lead instead, so they count as staying.
             return Worths(_UNLIMITED, capped=True)
         return _HARMLESS
@@ -150,7 +150,7 @@ class Exits:
             return Worths(option.factor * values.typical)
         first, known = values.block.dynamics.first, values.block.values
         origins, states, probabilities, variety, by_edge = self.family.handovers(
-            group, symbols.names.of(self.operator), name, first, first + len(known)
+            group, symbols.names.either(self.operator), name, first, first + len(known)
         )
         expected = np.bincount(origins, probabilities * known[states], len(variety))
         value = option.factor * np.where(variety == 0, values.typical, expected)

@@ -81,13 +81,15 @@ class Family:
         is_likely = 2.1 * counts[edges] > np.bincount(pairs, counts)[pairs[edges]]
         return np.asarray(may_stay | is_likely | self.is_ambiguous[edges])
 
-    def _handovers(self, group: int, name: int, next_name: int, first: int, end: int) -> Handovers:
+    def _handovers(
+        self, group: int, own_names: tuple[int, int], next_name: int, first: int, end: int
+    ) -> Handovers:
         """Say in which states, `first` up to `end`, the next operator has begun after a group."""
         graph = self._graph
         edges = self.groups[group][2] + self.edges.start
         origins, by_edge = np.unique(graph.edge_origins[edges], return_inverse=True)
-        names = graph.handover_names
-        rows = np.flatnonzero((names == extend_key(name, next_name)) | (names == next_name))
+        wanted = [next_name, *(extend_key(name, next_name) for name in own_names)]
+        rows = np.flatnonzero(np.isin(graph.handover_names, wanted))
         found = positions_of(graph.handover_origins[rows], origins)
         states = graph.handover_states[rows]
         kept = (found >= 0) & (first <= states) & (states < end)
