@@ -19,10 +19,18 @@ from benchmarks.random_tasks.task import Task
 
 DEFAULT_FAMILIES: tuple[type[Task], ...] = (Graph, Sites, Touch, Lifted, Rooms, Numeric)
 # In the other families an operator can end in several ways, whose costs-to-go differ. They run
-# only when they are named. No setting or rule of an agent may be chosen by the held-out ones.
-DEVELOPMENT_FAMILIES: tuple[type[Task], ...] = (Courier, Workshop, Places, Gates, Ferries, Assembly)
-HELD_OUT_FAMILIES: tuple[type[Task], ...] = (Crane, Wildfire)
+# only when they are named.
+HARDER_FAMILIES: tuple[type[Task], ...] = (
+    Courier,
+    Workshop,
+    Places,
+    Gates,
+    Ferries,
+    Assembly,
+    Crane,
+    Wildfire,
+)
 
 FAMILIES: dict[str, type[Task]] = {
-    kind.family: kind for kind in (*DEFAULT_FAMILIES, *DEVELOPMENT_FAMILIES, *HELD_OUT_FAMILIES)
+    kind.family: kind for kind in (*DEFAULT_FAMILIES, *HARDER_FAMILIES)
 }

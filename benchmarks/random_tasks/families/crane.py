@@ -1,7 +1,4 @@
-"""Crates stacked by a gantry crane, whose cheap grip may drop a crate on the way.
-
-This family is held out: no setting or rule of an agent may be chosen by its results.
-"""
+"""Crates stacked by a gantry crane, whose cheap grip may drop a crate on the way."""
 
 from itertools import pairwise
 

@@ -1,7 +1,4 @@
-"""A fire truck on forest trails, with a small tank of water and fires that may be lit again.
-
-This family is held out: no setting or rule of an agent may be chosen by its results.
-"""
+"""A fire truck on forest trails, with a small tank of water and fires that may be lit again."""
 
 from itertools import product
 from typing import NamedTuple

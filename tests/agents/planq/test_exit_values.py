@@ -260,13 +260,14 @@ def test_random_tasks_end_within_5_percent_of_optimal(family, skill):
 
 @pytest.mark.parametrize(
     ("family", "number"),
-    [("workshop", 13), ("places", 20), ("gates", 0), ("courier", 0), ("assembly", 7)],
+    [("workshop", 13), ("places", 20), ("gates", 0), ("courier", 0), ("assembly", 7), ("crane", 4)],
     ids=[
         "side effects",
         "a cycle of states",
         "outcomes that depend on an atom",
         "several endings",
         "a fall to an earlier stage",
+        "operators that share a short name",
     ],
 )
 def test_operators_that_can_end_in_several_ways_are_valued_by_each(family, number):

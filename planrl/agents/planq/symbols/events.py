@@ -28,8 +28,9 @@ class Kind(IntEnum):
     FOLLOWER = 2  # an operator whose effects came with the rest of the step, if it applies by then
     ADD = 3
     DELETE = 4
-    INCREASE = 5
+    INCREASE = 5  # by an amount of either sign, to a number that is not negative
     DEATH = 6  # the episode terminated short of the goal
+    OVERDRAW = 7  # as INCREASE, to a negative number
 
 
 class Change(NamedTuple):
@@ -42,7 +43,7 @@ Event = tuple[Change, ...]
 NOTHING: Event = ()
 SUCCESS: Event = (Change(Kind.OWN),)
 DEATH: Event = (Change(Kind.DEATH),)
-UNEXPLAINED = Kind.ADD, Kind.DELETE, Kind.INCREASE
+UNEXPLAINED = Kind.ADD, Kind.DELETE, Kind.INCREASE, Kind.OVERDRAW
 
 
 def is_success(event: Event) -> bool:
@@ -123,9 +124,11 @@ class Symbols:
         changes = [Change(Kind.ADD, names[atom]) for atom in added]
         changes += [Change(Kind.DELETE, names[atom]) for atom in deleted]
         if state.numbers != after.numbers:
-            amounts = (np.frombuffer(after.numbers) - np.frombuffer(state.numbers)).tolist()
-            moved = zip(self._variable_names, amounts, strict=True)
-            changes += [Change(Kind.INCREASE, name, amount) for name, amount in moved if amount]
+            old, new = np.frombuffer(state.numbers).tolist(), np.frombuffer(after.numbers).tolist()
+            for name, before, value in zip(self._variable_names, old, new, strict=True):
+                if value != before:
+                    kind = Kind.OVERDRAW if value < 0 else Kind.INCREASE
+                    changes.append(Change(kind, name, value - before))
         return sorted(changes)
 
     def _replay(self, state: State, event: Event, own: int) -> State | None:
@@ -159,15 +162,21 @@ class Symbols:
         return next((each for each, name in names.items() if name in wanted), ABSENT)
 
     def _with_changes(self, state: State, changes: list[Change]) -> State:
-        """A change of value that began elsewhere replaces the value that holds here."""
+        """Apply unexplained changes, or none if they take more of a stock than there is.
+
+        A change of a single-valued atom that began elsewhere replaces the value that holds here.
+        """
         ids, numbers = self._atom_ids, np.frombuffer(state.numbers).copy()
         added = {ids[name] for kind, name, _ in changes if kind == Kind.ADD and name in ids}
         deleted = {ids[name] for kind, name, _ in changes if kind == Kind.DELETE and name in ids}
+        for kind, name, amount in changes:
+            if kind in (Kind.INCREASE, Kind.OVERDRAW) and name in self._variable_names:
+                variable = self._variable_names.index(name)
+                numbers[variable] += amount
+                if kind == Kind.INCREASE and numbers[variable] < 0 and amount < 0:
+                    return state
         if not deleted <= state.atoms:
             state = self.graph.without_other_values(state, added)
-        for kind, name, amount in changes:
-            if kind == Kind.INCREASE and name in self._variable_names:
-                numbers[self._variable_names.index(name)] += amount
         return self.graph.completed(State(state.atoms - deleted | added, numbers.tobytes()))
 
     @functools.cached_property

@@ -1,6 +1,7 @@
 """The symbolic states of one ground task, and the operators that lead from one to another."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -76,8 +77,12 @@ class StateGraph:
         return self._apply(state, operator)
 
     def without_other_values(self, state: State, added: Iterable[int]) -> State:
-        """Drop the single-valued atoms that these would replace."""
-        replaced = {self._variable(atom) for atom in added} - {None}
+        """Drop the single-valued atoms that these would replace.
+
+        A predicate with several values here, such as `clear` among blocks, is not single-valued.
+        """
+        values = Counter(map(self._variable, state.atoms))
+        replaced = {each for each in map(self._variable, added) if each and values[each] == 1}
         kept = [atom for atom in state.atoms if self._variable(atom) not in replaced]
         return State(frozenset(kept), state.numbers)
 

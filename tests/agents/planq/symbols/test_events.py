@@ -12,7 +12,14 @@ from planrl.agents.planq.symbols.events import (
     is_unexplained,
 )
 from planrl.agents.symbolic.renumbering import ABSENT
-from tests.agents.planq.ground_tasks import RANDOM_PROBLEMS, first_states, random_task, towns
+from planrl.planning import Text
+from tests.agents.planq.ground_tasks import (
+    RANDOM_PROBLEMS,
+    GroundTask,
+    first_states,
+    random_task,
+    towns,
+)
 
 LAMP = """(:action light :precondition (not (lit)) :effect (lit))
     (:action wash :precondition (muddy) :effect (not (muddy)))"""
@@ -75,6 +82,18 @@ def test_an_unexplained_move_from_elsewhere_leaves_the_agent_in_one_place(task):
     fell = task.symbols.explain(task.state("at g"), task.state("at s"))
     after = task.symbols.replay(task.state("at b", "lit"), fell, task.operator("walk b g"))
     assert after == task.state("at s", "lit")
+
+
+def test_a_loss_takes_a_stock_below_zero_only_if_it_has_been_seen_to():
+    domain = "(define (domain d) (:functions (water)) (:action fill :effect (increase (water) 3)))"
+    problem = "(define (problem p) (:domain d) (:init (= (water) 0)) (:goal (>= (water) 9)))"
+    task = GroundTask(Text("d", domain), Text("p", problem), {("=", ("water",), 0)})
+    tank = {units: task.read({("=", ("water",), units)}) for units in range(-2, 5)}
+    spill, fill = task.symbols.explain(tank[4], tank[3]), task.operator("fill")
+    assert task.symbols.replay(tank[1], spill, fill) == tank[0]
+    assert task.symbols.replay(tank[0], spill, fill) == tank[0]
+    overdraft = task.symbols.explain(tank[-1], tank[-2])
+    assert task.symbols.replay(tank[0], overdraft, fill) == tank[-1]
 
 
 def test_an_event_leads_nowhere_new_where_its_condition_is_absent(task):
