@@ -130,6 +130,28 @@ def ice(cells, at, pose, action):
     return [(1.0, walk(cells, to, SIDES[action]) if cells[to] == SPECIAL else to, pose, 1.0, False)]
 
 
+def belts(cells, at, pose, action):
+    """Each of four kinds carries whoever ends a move on it one cell further, its own way."""
+    to = walk(cells, at, SIDES[action])
+    if SPECIAL <= cells[to] < SPECIAL + 4:
+        to = walk(cells, to, SIDES[cells[to] - SPECIAL])
+    return [(1.0, to, pose, 1.0, False)]
+
+
+def wind(cells, at, pose, action):
+    """Two kinds blow whoever leaves them one or two cells north, as far as walls allow."""
+    to = walk(cells, at, SIDES[action])
+    for _ in range(cells[at] - WALL):
+        to = walk(cells, to, SIDES[3])
+    return [(1.0, to, pose, 1.0, False)]
+
+
+def dizzy(cells, at, pose, action):
+    """The pose is drawn afresh at each step, and turns the action by so many sides."""
+    to = walk(cells, at, SIDES[(action + pose) % 4])
+    return [(chance, to, drawn, 1.0, False) for drawn, chance in enumerate((0.5, 0.3, 0.2))]
+
+
 def gusts(cells, at, pose, action):
     ends = [
         (chance, walk(cells, at, SIDES[(action + turn) % 4]))
@@ -176,6 +198,9 @@ WORLDS = {
     "one way": partial(RuleWorld, one_way),
     "no corner cutting": partial(RuleWorld, no_corner_cutting, actions=8),
     "ice": partial(RuleWorld, ice),
+    "belts": partial(RuleWorld, belts, shares=(0.6, 0.12, 0.07, 0.07, 0.07, 0.07)),
+    "wind": partial(RuleWorld, wind, shares=(0.55, 0.1, 0.2, 0.15)),
+    "dizzy": partial(RuleWorld, dizzy, shape=(6, 6), poses=(0, 1, 2)),
     "gusts": partial(RuleWorld, gusts),
     "mud": partial(RuleWorld, mud),
     "guards": partial(RuleWorld, guards, shares=(0.8, 0.15, 0.05)),

@@ -8,7 +8,7 @@ import planrl
 from benchmarks.map_worlds import DOMAIN, EXIT, PROBLEM, Floor, errand, map_space
 from planrl.agents.archive import read_archive, write_archive
 from planrl.planning import Text
-from tests.agents.planq.skills.rule_worlds import SIDES, WALL, WORLDS, kind, plus, walk
+from tests.agents.planq.skills.rule_worlds import SIDES, SPECIAL, WALL, WORLDS, kind, plus, walk
 
 
 def scene(seen):
@@ -51,6 +51,29 @@ def test_new_maps_cost_what_value_iteration_says(name):
         costs.append(env.costs(agent))
     own, best = np.mean(costs, axis=0)
     assert own == pytest.approx(best, rel=0.03)
+
+
+def test_the_report_gives_a_belt_by_the_cells_that_decide():
+    lessons = planrl.PlanQ(WORLDS["belts"](), errand(), seed=0).learn(3_000).report().lessons
+    # Action 0 goes along the row, and kind 3 carries down the column.
+    carried = "action 0 moves by (1, 1) if the cell at (0, 1) is of kind 3, unless that cell is"
+    assert f"{carried} of kind 1 or off the map; it costs 1" in lessons
+    assert max(map(len, lessons)) < 300
+    assert not any("sets the plan back" in lesson for lesson in lessons)
+
+
+def test_a_pose_that_is_drawn_at_random_is_one_outcome():
+    lessons = planrl.PlanQ(WORLDS["dizzy"](), errand(), seed=0).learn(500).report().lessons
+    assert "by (1, 0) from pose 1 to a random one" in "".join(lessons)
+
+
+def test_with_no_way_it_takes_no_action_that_is_known_to_be_fatal():
+    env = WORLDS["tank"]()
+    agent = planrl.PlanQ(env, errand(), seed=0).learn(1_000)
+    env.cells[:] = SPECIAL
+    env.cells[3, 3], env.cells[7, 7] = 0, EXIT
+    # Among mines it can only turn.
+    assert {agent.act(env.see(((3, 3), "east"))) for _ in range(30)} == {0, 1}
 
 
 def test_a_larger_floor_costs_what_dijkstra_says(walker):

@@ -9,7 +9,7 @@ from planrl.agents.planq.skills.spatial.completion import Completion
 from planrl.agents.planq.skills.spatial.graph import NONE
 from planrl.agents.planq.skills.spatial.grid import OUTSIDE, WINDOW, Grid, set_kinds
 from planrl.agents.planq.skills.spatial.models import Models
-from planrl.agents.planq.skills.spatial.motion import LEAF, Motion
+from planrl.agents.planq.skills.spatial.motion import LEAF, OFFSET, SURVIVAL, Motion
 from planrl.agents.planq.skills.spatial.route import Route, follow, prepare
 from planrl.agents.planq.skills.spatial.targets import Clearing
 from planrl.agents.planq.skills.spatial.trees import Split, grow_tree, nats, split_gain
@@ -17,7 +17,7 @@ from planrl.agents.planq.skills.spatial.whole_map import WholeMap, iterate_value
 
 
 def tree(rows, values, weights, prices=(3.0, 3.0)):
-    arrays = (np.array(each, np.float64) for each in (values, weights, prices))
+    arrays = (np.array(each, np.float64) for each in (values, weights, weights, prices))
     return grow_tree(np.array(rows, np.int32), *arrays)
 
 
@@ -31,9 +31,10 @@ def test_a_tree_splits_on_the_feature_that_decides():
     rows = [(0, 0), (1, 0), (0, 1), (1, 1), (0, 2), (1, 2)]
     found = tree(rows, [1, 1, 4, 4, 1, 1], [5] * 6)
     assert found == Split(1, frozenset({1}), 4.0, 1.0)
-    # Of 30 examples, 10 lie above the mean. Naming takes 3 nats, and log 3 for the value.
-    entropy = 10 * math.log(3) + 20 * math.log(1.5) + math.log(30) / 2
-    assert found.saved_nats == pytest.approx(entropy - 3 - math.log(3))
+    # Of 30 examples, 10 lie above the mean. Naming the value takes log 3 nats.
+    saved = 10 * math.log(3) + 20 * math.log(1.5) + math.log(30) / 2 - math.log(3)
+    assert tree(rows, [1, 1, 4, 4, 1, 1], [5] * 6, (3, saved - 1e-6)) == found
+    assert tree(rows, [1, 1, 4, 4, 1, 1], [5] * 6, (3, saved + 1e-6)) == 2.0
 
 
 @pytest.mark.parametrize(("weight", "expected"), [(1, 2.5), (3, Split(0, frozenset({0}), 1, 4))])
@@ -92,12 +93,15 @@ class Corridor:
         found[self.grid.inner[list(values)]] = list(values.values())
         return found
 
-    def search(self, start, targets, finish_costs=None, landing_costs=None):
-        """Return the first action and the cost."""
+    def route(self, targets, **fields):
         models = Models.__new__(Models)
         super(Models, models).__init__(motion=self.motion, version=1)
         models.completion = lambda purpose: self.arrival
-        route = Route(self.grid, models, Clearing(), cells=self.grid.inner[targets])
+        return Route(self.grid, models, Clearing(), cells=self.grid.inner[targets], **fields)
+
+    def search(self, start, targets, finish_costs=None, landing_costs=None):
+        """Return the first action and the cost."""
+        route = self.route(targets)
         finishes, landings = (
             np.exp(-self.by_place(costs or {}, 0) / HORIZON)
             for costs in (finish_costs, landing_costs)
@@ -130,6 +134,24 @@ def test_the_search_finds_no_way_past_a_wall_or_through_lava(kind):
 def test_the_search_counts_the_steps_that_slip():
     # With d = exp(-1 / 100), each cell is worth (d / 2) / (1 - d / 2), which is a cost of 1.990.
     assert Corridor([FLOOR] * 4, grip=0.5).search(0, [3]) == (RIGHT, 5.970)
+
+
+def test_an_anytime_search_knows_the_way_at_once_and_the_cost_in_the_end():
+    corridor = Corridor([LAVA] + [FLOOR] * 1999, grip=0.8)
+    corridor.motion.moves[[1, 3], OFFSET] = 2, 1  # A slip now leads one cell back.
+    corridor.motion.moves[[1, 3], SURVIVAL] = corridor.motion.moves[[2, 0], SURVIVAL]
+    route = corridor.route([1999], is_anytime=True)
+    corridor.grid.cell = corridor.grid.inner[999]
+    prepare(route, 0)
+    follow(route)
+    assert route.is_paused
+    assert route.action == RIGHT
+    for _ in range(1000):
+        follow(route)
+    # To get one cell further is worth x = d * (0.8 + 0.2 * x^2), where d = exp(-1 / 100).
+    d = math.exp(-1 / HORIZON)
+    x = (1 - math.sqrt(1 - 0.64 * d**2)) / (0.4 * d)
+    assert route.cost == pytest.approx(-1000 * HORIZON * math.log(x), abs=0.1)
 
 
 def test_the_search_adds_what_follows_a_target_and_what_a_landing_costs():

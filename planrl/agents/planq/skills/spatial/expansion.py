@@ -19,6 +19,9 @@ from planrl.agents.planq.skills.spatial.motion import (
     Motion,
     ask,
     discount_of,
+    is_drawn,
+    pose_after,
+    survival_of,
     write_chances,
 )
 from planrl.agents.planq.skills.spatial.novelty import MotionNovelty, trial_steps
@@ -80,8 +83,11 @@ def expand(expander: MapExpander, node: int) -> None:
         expander.graph.nodes.states[node],
     )
     cell, pose = divmod(state, len(motion.poses))
-    near = targets_near(expander.targets, expander.grid, cell, completion.offsets)
     begin_choices(expander.graph, node)
+    if is_drawn(motion, pose):
+        _add_draw(expander, node, cell)
+        return
+    near = targets_near(expander.targets, expander.grid, cell, completion.offsets)
     for action in range(motion.actions):
         row = pose * motion.actions + action
         if _is_among(expander.banned[: expander.bans], state * motion.actions + action):
@@ -127,7 +133,6 @@ def _add_action(
         factor *= math.exp(-motion.step_cost / motion.horizon)
     first_edge, gain, stay, stay_chance, missed = graph.edges.count, 0.0, 0.0, 0.0, NONE
     best_discount = 0.0
-    has_factors = len(expander.finish_factors) == len(grid.kinds) * len(motion.poses)
     for index in range(motion.starts[row + 1] - motion.starts[row]):
         if expander.chances[index] == 0.0:
             continue
@@ -136,14 +141,10 @@ def _add_action(
         discount *= discount_of(motion, grid, cell, move)
         next_cell = grid.wrapped[cell + grid.shifts[move[OFFSET]]]
         next_state = next_cell * len(motion.poses) + move[NEXT_POSE]
-        success = 0.0
-        if finishes:
-            success = success_chance(expander, next_cell, move[NEXT_POSE] * motion.actions + action)
+        success, worth, landing_factor = _landing(expander, next_cell, move, action, finishes)
         is_away = next_state != graph.nodes.states[node]
-        finish_factor = expander.finish_factors[next_state] if has_factors else 1.0
-        gain += chance * discount * success * finish_factor
-        if has_factors:
-            discount *= expander.landing_factors[next_state * motion.actions + action]
+        gain += chance * discount * worth
+        discount *= landing_factor
         if not is_away or (success > 0.0 and chance == 1.0):
             stay += chance * discount * (1.0 - success)
             stay_chance += chance * (1.0 - success)
@@ -166,6 +167,42 @@ def _add_action(
     choice = add_choice(graph, node, action, gain / (1.0 - stay))
     graph.choices.stay_chances[choice], graph.choices.missed_states[choice] = stay_chance, missed
     return missed != NONE
+
+
+@kernel(forceinline=True)
+def _landing(
+    expander: MapExpander, cell: int, move: Ints, action: int, finishes: bool
+) -> tuple[float, float, float]:
+    """Return the chance of finishing, that chance times its factor, and the landing's factor."""
+    grid, motion = expander.grid, expander.motion
+    has_factors = len(expander.finish_factors) == len(grid.kinds) * len(motion.poses)
+    # Far from the targets there is no need to go through the poses that may be drawn.
+    may_skip = len(motion.draws) > 0 and not has_factors
+    if may_skip and not targets_near(expander.targets, grid, cell, expander.completion.offsets):
+        return 0.0, 0.0, 1.0
+    success = worth = factor = 0.0
+    for drawn in range(max(len(motion.draws), 1)):
+        pose, share = pose_after(motion, move, drawn)
+        state, row = cell * len(motion.poses) + pose, pose * motion.actions + action
+        chance = share * success_chance(expander, cell, row) if finishes else 0.0
+        success += chance
+        worth += chance * (expander.finish_factors[state] if has_factors else 1.0)
+        factor += share * (
+            expander.landing_factors[state * motion.actions + action] if has_factors else 1.0
+        )
+    return min(success, 1.0), worth, min(factor, 1.0)
+
+
+@kernel
+def _add_draw(expander: MapExpander, node: int, cell: int) -> None:
+    """Add the one choice of a node whose pose is yet to be drawn, which takes no step."""
+    graph, motion = expander.graph, expander.motion
+    for pose, chance in enumerate(motion.draws):
+        drawn = node_of(graph, cell * len(motion.poses) + pose)
+        add_edge(graph, drawn, chance)
+        reach(expander, drawn, graph.nodes.path_costs[node])
+    add_choice(graph, node, NONE, 0.0)
+    expander.has_chance = True
 
 
 @kernel(forceinline=True)
@@ -201,11 +238,7 @@ def _add_trial(expander: MapExpander, node: int, cell: int, row: int) -> None:
     cost *= motion.step_cost
     if cost >= room:
         return
-    write_chances(motion, grid, cell, row, True, expander.chances)
-    survival = 0.0
-    for index in range(motion.starts[row + 1] - motion.starts[row]):
-        root = motion.moves[motion.starts[row] + index, SURVIVAL]
-        survival += expander.chances[index] * ask(motion, grid, cell, root)
+    survival = survival_of(motion, grid, cell, row, expander.chances)
     # One death may have had another cause, so hope fades only with the tries.
     cost -= motion.horizon * math.log(max(survival, 1.0 / (expander.novelty.tries + 2.0)))
     if cost < room:

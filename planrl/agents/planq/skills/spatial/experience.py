@@ -5,7 +5,7 @@ import numpy as np
 from planrl.agents.keys import KeyIndex, find, insert, note
 from planrl.agents.knowledge import Estimates, Tallies, row_of, slot_of, weight_of
 from planrl.agents.planq.skills.spatial.grid import OUTSIDE, WINDOW
-from planrl.jit import Floats, FloatTable, Int32Table, Ints, Struct, kernel, resized
+from planrl.jit import Floats, FloatTable, Int32Table, Ints, IntTable, Struct, kernel, resized
 from planrl.jit.hashing import extend_key
 
 # Columns of an event. A cell of the window is written as twice its kind. One in the margin has the
@@ -41,6 +41,12 @@ class MotionExperience(Struct):
         rows = len(self.tallies)
         return np.asarray(self.tallies.own[:rows] + self.tallies.others[:rows])
 
+    def situations(self) -> Ints:
+        """Return by row a number that it shares with those of the same pose, action and window."""
+        keys = np.zeros(len(self.tallies), np.int64)
+        _write_situations(self.tallies.events, keys)
+        return np.unique(keys, return_inverse=True)[1]
+
     def absorb(self, loaded: bool = False) -> None:
         """Count the tries that other agents have made and, if the rows were `loaded`, all."""
         rows = np.arange(len(self.tallies)) if loaded else self.tallies.arrivals.drain()
@@ -60,6 +66,16 @@ class MotionExperience(Struct):
             self._numbers.resize(2 * len(self._numbers.keys) + WINDOW)
         self._categories = np.vstack([self._categories, numbers.reshape(-1, WINDOW).astype("i4")])
         return self._categories, self._numbers.keys[: self._numbers.count]
+
+
+@kernel
+def _write_situations(events: IntTable, out: Ints) -> None:
+    """Write by row a key of its pose, action and window."""
+    for row in range(len(out)):
+        key = extend_key(events[row, POSE], events[row, ACTION])
+        for cell in events[row, CELLS:]:
+            key = extend_key(key, cell)
+        out[row] = key
 
 
 @kernel

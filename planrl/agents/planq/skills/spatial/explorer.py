@@ -8,6 +8,7 @@ from planrl.agents.planq.skills.spatial.graph import NONE
 from planrl.agents.planq.skills.spatial.models import EXPLORING
 from planrl.agents.planq.skills.spatial.novelty import MotionNovelty, note_miss
 from planrl.agents.planq.skills.spatial.route import Route, follow, prepare
+from planrl.agents.planq.skills.spatial.search import steps_to_pay
 from planrl.agents.planq.skills.spatial.targets import Clearing
 from planrl.jit import Struct, kernel
 
@@ -30,7 +31,9 @@ class MapExplorer(Struct):
         novelty = MotionNovelty(experience=experience, misses=Estimates())
         # It clears no way, since a cleared cell would no longer be the kind that it wanted to try.
         parts = like.grid, like.models, Clearing()
-        super().__init__(route=Route(*parts, novelty=novelty, wants_trials=True, is_wary=True))
+        super().__init__(
+            route=Route(*parts, novelty=novelty, wants_trials=True, is_wary=True, is_anytime=True)
+        )
 
 
 @kernel
@@ -51,5 +54,5 @@ def explore(explorer: MapExplorer, known_cost: float) -> int:
         is_worth_it and not route.graph.choices.is_trial[route.choice]
     )
     explorer.wait = 0 if is_worth_it else min(2 * explorer.wait + 1, route.graph.expanded.count)
-    explorer.due_in = explorer.wait
+    explorer.due_in = 0 if explorer.is_under_way else max(explorer.wait, steps_to_pay(route))
     return route.action if is_worth_it else NONE

@@ -21,6 +21,7 @@ from planrl.agents.planq.skills.spatial.models import (
 )
 from planrl.agents.planq.skills.spatial.motion import pose_number
 from planrl.agents.planq.skills.spatial.navigator import Navigator, act, find_way, look
+from planrl.agents.planq.skills.spatial.search import steps_to_pay
 from planrl.agents.planq.skills.spatial.step import (
     Step,
     begin_step,
@@ -41,8 +42,8 @@ _MOST_DETAILED_ROWS = 4096
 _SEARCHING_STEPS = 50
 # One that knows a way gets at least this many times the steps that it expects.
 _DEADLINE_FACTOR = 5.0
-# Each step pays for fitting the motion to this many rows.
-_FITTED_ROWS_PER_STEP = 128
+# Each step pays for fitting the motion to this many rows, or to this many moves.
+_FITTED_ROWS_PER_STEP, _FITTED_MOVES_PER_STEP = 128, 8
 
 
 class SpatialLearner(Struct):
@@ -96,6 +97,8 @@ class SpatialLearner(Struct):
         done = [each for each in others if successors[each] == transition.next_state]
         # What another operator has done is due to its target, and not to the kinds of the cells.
         setback = 0.0 if done and not transition.terminated else transition.setback
+        if transition.next_state == transition.state and setback < np.inf:
+            setback = 0.0  # The attempt has run out of time, which is no fault of these cells.
         self.navigator.has_ended = transition.terminated
         schema, cells, completion = self._running
         outcome = transition.cost, -transition.reward, setback, succeeded
@@ -152,15 +155,18 @@ def _choose(learner: SpatialLearner, operator: int, may_explore: bool) -> tuple[
 def _fit_if_due(learner: SpatialLearner) -> None:
     """Fit after a surprise, and whenever the recorded steps have doubled.
 
-    A fit takes time in proportion to the rows, so it waits until enough steps have passed.
+    A fit takes time in proportion to the rows and moves, and the search must then be made again.
+    So it waits until enough steps have passed.
     """
     navigator, experience, scale = learner.navigator, learner.experience.motion, learner.scale
     motion, pose = navigator.models.motion, navigator.grid.pose
     learner.steps_since_fit += 1
     is_rescaled = scale.unit != learner.unit_then or scale.horizon != learner.horizon_then
     is_stale = learner.step.is_surprising or experience.recorded > 2 * learner.recorded_then
-    earned = learner.steps_since_fit * _FITTED_ROWS_PER_STEP
-    is_earned = earned >= experience.tallies.index.count + len(motion.moves)
+    wait = experience.tallies.index.count // _FITTED_ROWS_PER_STEP
+    wait += len(motion.moves) // _FITTED_MOVES_PER_STEP
+    wait += steps_to_pay(navigator.route)
+    is_earned = learner.steps_since_fit >= wait
     if ((is_stale or is_rescaled) and is_earned) or pose_number(motion, pose) == NONE:
         learner.fit_motion(pose)
         learner.steps_since_fit, learner.recorded_then = 0, experience.recorded

@@ -86,7 +86,9 @@ class Models(Struct):
         """Fit the motion to all experience, and give it these poses too."""
         experience = self.experience
         self.dimensions = experience.motion.dimensions() or self.dimensions
-        self.motion = fit_motion(experience.motion, poses, experience.actions, self.scale)
+        self.motion, self.explanation = fit_motion(
+            experience.motion, poses, experience.actions, self.scale
+        )
         self._clearers, self.version = None, self.version + 1
         layout = self.motion.poses.tobytes() + self.motion.ahead.tobytes()
         if layout != self._layout:

@@ -20,6 +20,8 @@ class Motion(Struct):
     """Poses go by their positions in `poses`. A row is pose * actions + action."""
 
     poses: Ints  # their keys, sorted
+    # By pose: its chance, if poses are drawn at random, and then the last is `drawn_poses.DRAWN`.
+    draws: Floats
     actions: int
     starts: Ints  # by row: its first move
     aims: Ints  # by row: the offset by which it most often moves, or 0
@@ -46,6 +48,20 @@ def pose_number(motion: Motion, key: int) -> int:
         if motion.poses[number] == key:
             return number
     return -1
+
+
+@kernel(forceinline=True)
+def is_drawn(motion: Motion, pose: int) -> bool:
+    """Whether a pose stands for one that is yet to be drawn."""
+    return 0 < len(motion.draws) == pose
+
+
+@kernel(forceinline=True)
+def pose_after(motion: Motion, move: Ints, drawn: int) -> tuple[int, float]:
+    """Return a move's next pose and its chance. If poses are drawn, that is the one given."""
+    if len(motion.draws):
+        return drawn, float(motion.draws[drawn])
+    return int(move[NEXT_POSE]), 1.0
 
 
 @kernel(forceinline=True)
@@ -97,3 +113,14 @@ def write_chances(
             out[index] /= total
     out[others] = max(0.0, 1.0 - total)
     return is_hope
+
+
+@kernel
+def survival_of(motion: Motion, grid: Grid, cell: int, row: int, chances: Floats) -> float:
+    """Return the chance of surviving a row's action. `chances` is overwritten."""
+    write_chances(motion, grid, cell, row, True, chances)
+    survival = 0.0
+    for index in range(motion.starts[row + 1] - motion.starts[row]):
+        root = motion.moves[motion.starts[row] + index, SURVIVAL]
+        survival += chances[index] * ask(motion, grid, cell, root)
+    return survival

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from planrl.agents.planq.skills.spatial import experience as event
+from planrl.agents.planq.skills.spatial.drawn_poses import DRAWN
 from planrl.agents.planq.skills.spatial.grid import WINDOW, offsets_by_vector
 from planrl.jit import BoolTable, Floats, Ints
 
@@ -18,13 +19,14 @@ class Moves:
 
     def __init__(self, events: Any, counts: Floats, poses: Ints, actions: int, vectors: Any):
         own_rows = poses.searchsorted(events[:, event.POSE]) * actions + events[:, event.ACTION]
-        outcomes = events[:, event.OFFSET] * len(poses) + poses.searchsorted(
-            events[:, event.NEXT_POSE]
-        )
+        # By pose: that in which a move is said to end, if it ends in this one.
+        ends = np.full(len(poses), len(poses) - 1) if poses[-1] == DRAWN else np.arange(len(poses))
+        next_poses = ends[poses.searchsorted(events[:, event.NEXT_POSE])]
+        outcomes = events[:, event.OFFSET] * len(poses) + next_poses
         all_rows, width = np.arange(len(poses) * actions), WINDOW * len(poses)
         never_stayed = np.setdiff1d(all_rows, own_rows[events[:, event.OFFSET] == 0])
         codes = np.append(
-            own_rows * width + outcomes, never_stayed * width + never_stayed // actions
+            own_rows * width + outcomes, never_stayed * width + ends[never_stayed // actions]
         )
         codes, taken = np.unique(codes, return_inverse=True)
         times = np.bincount(taken[: len(events)], counts, len(codes))

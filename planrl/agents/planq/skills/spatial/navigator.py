@@ -16,6 +16,7 @@ from planrl.agents.planq.skills.spatial.models import (
     OPTIMISMS,
     Models,
 )
+from planrl.agents.planq.skills.spatial.motion import pose_number, survival_of
 from planrl.agents.planq.skills.spatial.obstacles import Obstacles
 from planrl.agents.planq.skills.spatial.route import Route, enters_untried_kind, follow, prepare
 from planrl.agents.planq.skills.spatial.scene import Scene, SceneReader, TargetsOf
@@ -72,8 +73,8 @@ class Navigator(Struct):
             symbolic=observer.symbolic,
             grid=reader.grid,
             models=models,
-            route=Route(*parts),
-            wandering=Route(*parts),
+            route=Route(*parts, is_anytime=explores),
+            wandering=Route(*parts, is_anytime=explores),
             rng=context.agent.rng if explores else np.array([self._seed]),
             explores=explores,
             futility=Futility(),
@@ -191,4 +192,23 @@ def _wander(navigator: Navigator) -> int:
     if route.action != NONE:
         return route.action
     route.are_marked = False
-    return integer(navigator.rng, route.motion.actions)
+    return _safest_action(route, navigator.rng)
+
+
+@kernel
+def _safest_action(route: Route, rng: UInts) -> int:
+    """Draw one of the actions that are likeliest to be survived, since a way may yet open."""
+    motion, grid = route.motion, route.grid
+    pose = pose_number(motion, grid.pose)
+    if pose == NONE:
+        return integer(rng, motion.actions)
+    safest, most, ties = NONE, -1.0, 0
+    for action in range(motion.actions):
+        row = pose * motion.actions + action
+        survival = np.float32(survival_of(motion, grid, grid.cell, row, route.chances))
+        if survival > most:
+            most, ties = float(survival), 0
+        if survival == most:
+            ties += 1
+            safest = action if integer(rng, ties) == 0 else safest
+    return safest

@@ -14,6 +14,7 @@ from planrl.agents.planq.skills.spatial.motion import (
     SURVIVAL,
     Motion,
     ask,
+    is_drawn,
     is_tried,
     write_chances,
 )
@@ -115,9 +116,8 @@ def _relative_chance(step: Step, motion: Motion) -> float:
     for index in range(motion.starts[step.row + 1] - first):
         move, survival = motion.moves[first + index], step.survivals[index]
         likeliest = max(likeliest, step.chances[index] * max(survival, 1.0 - survival))
-        if (
-            move[OFFSET] == event[column.OFFSET]
-            and motion.poses[move[NEXT_POSE]] == event[column.NEXT_POSE]
-        ):
+        pose = move[NEXT_POSE]
+        is_its_pose = is_drawn(motion, pose) or motion.poses[pose] == event[column.NEXT_POSE]
+        if is_its_pose and move[OFFSET] == event[column.OFFSET]:
             chance = step.chances[index] * (1.0 - survival if has_died(step) else survival)
     return float(chance / likeliest)

@@ -6,11 +6,14 @@ Judging by that one bit, and not by variance, keeps a rare large value from earn
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from planrl.jit import Bools, Floats, Int32Table, Ints, kernel
+
+ODDS = 20.0
+"""A dependence is taken to be real at these odds."""
 
 # Each level costs a pass over its examples, and a frame of Python's stack.
 _DEEPEST = 200
@@ -22,16 +25,18 @@ class Split:
     values: frozenset[int]
     among: "Tree"
     other: "Tree"  # has most of the examples, and so gets the values that none had
-    saved_nats: float = field(default=0.0, compare=False)  # by this split and those below it
 
 
 Tree = Split | float
 
 
-def grow_tree(features: Int32Table, values: Floats, weights: Floats, prices: Floats) -> Tree:
+def grow_tree(
+    features: Int32Table, values: Floats, counts: Floats, evidence: Floats, prices: Floats
+) -> Tree:
     """Return a tree that predicts `values`. `prices` are the nats that name each feature.
 
-    `features` has a row of small whole numbers for each example.
+    `features` has a row of small whole numbers for each example. A leaf is the mean by `counts`,
+    and a split is judged by `evidence`.
     """
     categories = int(features.max(initial=0)) + 1
 
@@ -39,37 +44,25 @@ def grow_tree(features: Int32Table, values: Floats, weights: Floats, prices: Flo
         own = values[rows]
         if not len(own) or np.all(own == own[0]):
             return float(own[0]) if len(own) else 0.0
-        mean = float(own @ weights[rows] / weights[rows].sum())
-        feature, chosen, saved = _best_split(
-            features, rows, weights, own > mean, prices, categories
-        )
+        mean = float(own @ counts[rows] / counts[rows].sum())
+        feature, chosen = _best_split(features, rows, evidence, own > mean, prices, categories)
         if feature < 0 or depth == _DEEPEST:
             return mean
         among = chosen[features[rows, feature]]
         branches = grow(rows[among], depth + 1), grow(rows[~among], depth + 1)
-        saved += sum(map(saved_nats, branches))
-        return Split(feature, frozenset(np.flatnonzero(chosen).tolist()), *branches, saved)
+        return Split(feature, frozenset(np.flatnonzero(chosen).tolist()), *branches)
 
     return grow(np.arange(len(values)), 0)
-
-
-def saved_nats(tree: Tree) -> float:
-    """Return by how much a tree of yes-or-no values shortens their description."""
-    return tree.saved_nats if isinstance(tree, Split) else 0.0
-
-
-def last_feature(tree: Tree) -> int:
-    """Return the highest feature that a tree asks about, or -1."""
-    if not isinstance(tree, Split):
-        return -1
-    return max(tree.feature, last_feature(tree.among), last_feature(tree.other))
 
 
 @kernel(allocates=True)
 def _best_split(
     features: Int32Table, rows: Ints, weights: Floats, above: Bools, prices: Floats, categories: int
-) -> tuple[int, Bools, float]:
-    """The best set of values is a run, in the order of their rates (Breiman et al. 1984)."""
+) -> tuple[int, Bools]:
+    """Return the feature, or -1 if no split pays, and the values on the side with fewer examples.
+
+    The best set of values is a run, in the order of their rates (Breiman et al. 1984).
+    """
     counts = np.zeros((2, len(prices), categories))
     highs = total = 0.0
     for index, row in enumerate(rows):
@@ -92,7 +85,7 @@ def _best_split(
                     chosen[value] = False
                 for position in range(present):
                     chosen[order[position]] = (position <= rank) == (2 * count <= total)
-    return best, chosen, most
+    return best, chosen
 
 
 @kernel
@@ -118,7 +111,7 @@ def split_gain(hits: float, tries: float, all_hits: float, all_tries: float) -> 
 @kernel
 def nats(hits: float, tries: float) -> float:
     """Return what it takes to say which tries were hits: the entropy, and the rate itself."""
-    if hits <= 0 or hits >= tries:
+    if hits <= 0 or hits >= tries - 1e-6:
         return 0.0
     entropy = -hits * math.log(hits / tries) - (tries - hits) * math.log1p(-hits / tries)
     return entropy + 0.5 * math.log(tries)

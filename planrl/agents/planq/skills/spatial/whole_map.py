@@ -19,12 +19,12 @@ from planrl.agents.planq.cost_scale import TOLERANCE
 from planrl.agents.planq.skills.spatial.completion import Completion
 from planrl.agents.planq.skills.spatial.grid import Grid
 from planrl.agents.planq.skills.spatial.motion import (
-    NEXT_POSE,
     OFFSET,
     SURVIVAL,
     Motion,
     ask,
     discount_of,
+    pose_after,
     write_chances,
 )
 from planrl.jit import Bools, Floats, Ints, Struct, kernel
@@ -46,6 +46,7 @@ class WholeMap(Struct):
 
     def __init__(self, grid: Grid, motion: Motion, horizon: float) -> None:
         poses, most_moves = len(motion.poses), len(grid.inner) * len(motion.moves)
+        most_moves *= max(len(motion.draws), 1)
         places = (grid.inner[:, None] * poses + np.arange(poses)).ravel()
         super().__init__(
             actions=motion.actions,
@@ -72,13 +73,15 @@ def _list_moves(whole: WholeMap, grid: Grid, motion: Motion, chances: Floats) ->
                 if chances[index] > 0.0:
                     move = motion.moves[motion.starts[row] + index]
                     landed = grid.wrapped[cell + grid.shifts[move[OFFSET]]] * poses
-                    landed += move[NEXT_POSE]
                     survival = ask(motion, grid, cell, move[SURVIVAL])
                     discount = (factor * discount_of(motion, grid, cell, move)) ** power
-                    whole.next_places[count] = landed
-                    whole.weights[count] = chances[index] * survival * discount
-                    whole.is_entered[landed] |= landed != place
-                    count += 1
+                    weight = chances[index] * survival * discount
+                    for drawn in range(max(len(motion.draws), 1)):
+                        next_pose, share = pose_after(motion, move, drawn)
+                        whole.next_places[count] = landed + next_pose
+                        whole.weights[count] = weight * share
+                        whole.is_entered[landed + next_pose] |= landed + next_pose != place
+                        count += 1
             whole.starts[position * motion.actions + action + 1] = count
 
 

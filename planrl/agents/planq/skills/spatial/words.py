@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from planrl.agents.planq.cost_scale import TOLERANCE
+from planrl.agents.planq.skills.spatial.drawn_poses import DRAWN
 from planrl.agents.planq.skills.spatial.grid import OUTSIDE, window
 from planrl.agents.planq.skills.spatial.models import Models
-from planrl.agents.planq.skills.spatial.motion import LEAF
+from planrl.agents.planq.skills.spatial.motion import LEAF, OFFSET
 from planrl.agents.planq.skills.spatial.success import AHEAD, ANY
 
 Cases = dict[str, list[str]]
 """By value: the conditions under which a tree gives it. The usual value has an empty one."""
 
-_CONDITIONS_SHOWN = 5
+# A lesson lists so many moves or exceptions, and counts the rest.
+_MOVES_SHOWN, _CASES_SHOWN = 4, 3
 _NEVER, _ALWAYS = " hardly ever", ""
 
 
@@ -22,7 +24,8 @@ class Narrator:
 
     def __init__(self, models: Models, actions: Sequence[Any], pose_names: Mapping[int, str]):
         self._models, self._motion, self._actions = models, models.motion, actions
-        self._poses = [pose_names.get(key, str(key)) for key in models.motion.poses.tolist()]
+        names = {**pose_names, DRAWN: "a random one"}
+        self._poses = [names.get(key, str(key)) for key in models.motion.poses.tolist()]
         vectors = window(models.dimensions).tolist()
         self._vectors = [f"({', '.join(map(str, vector))})" for vector in vectors]
 
@@ -39,6 +42,8 @@ class Narrator:
                         terms = self._terms(move, starts[row], starts[row + 1] - 1)
                         alike.setdefault((verb, terms), []).append(what or self._in_pose(pose))
             for (verb, terms), changes in alike.items():
+                if (more := len(changes) - _MOVES_SHOWN) > 1:
+                    changes[_MOVES_SHOWN:] = [f" in {more} more ways"]
                 yield f"action {action} {verb}{_listed(changes, 'and')}{terms}"
 
     def success(self, schema: int) -> Iterator[str]:
@@ -82,7 +87,7 @@ class Narrator:
 
     def _terms(self, move: int, first: int, last: int) -> str:
         motion, scale = self._motion, self._models.scale
-        offset, _, chance, survival, discount, setback = motion.moves[move].tolist()
+        offset, _, _, survival, discount, setback = motion.moves[move].tolist()
 
         def penalty(discount: float) -> str:
             cost = -motion.horizon * math.log(discount)
@@ -92,11 +97,7 @@ class Narrator:
             cost = -motion.horizon * math.log(discount)
             return f" {cost:.3g} steps" if cost > TOLERANCE else " nothing"
 
-        terms = (
-            " otherwise" * (first < last)
-            if move == last
-            else _say(self._cases(chance, offset, _often))
-        )
+        terms = " otherwise" * (first < last) if move == last else self._when(move, offset)
         deaths = self._cases(survival, offset, lambda value: _often(1 - value))
         if deaths.keys() != {_NEVER} and (offset or motion.fatal[move]):
             terms += f"; it ends the episode{' or jumps far' * motion.has_jumps}{_say(deaths)}"
@@ -107,6 +108,23 @@ class Narrator:
         if setbacks.keys() != {" nothing"} and (offset or first == last):
             terms += f"; it sets the plan back by{_say(setbacks)}"
         return terms
+
+    def _when(self, move: int, landing: int) -> str:
+        """Return a move's precondition, and its chance where that holds."""
+        preconditions, chances, kinds = self._models.explanation
+        said: dict[bool, list[str]] = {True: [], False: []}
+        for place, numbers, is_among in preconditions[move].conditions:
+            cell = self._place(place.offset, landing)
+            said[is_among].append(_is(cell, True, {kinds[number] for number in numbers}))
+        if rivals := self._motion.moves[list(preconditions[move].rivals), OFFSET].tolist():
+            vectors = [f" {self._vectors[offset]}" for offset in sorted(set(rivals))]
+            said[False].append(f"it can move by{_listed(vectors, 'or')}")
+        needs = f" if {' and '.join(said[True])}" if said[True] else ""
+        needs += f", unless {', or '.join(said[False])}" if said[False] else ""
+        cases = self._cases(chances[move], landing, _often)
+        return (
+            f"{needs}; it does so{_say(cases)}" if needs and len(cases) > 1 else _say(cases) + needs
+        )
 
     def _cases(self, root: int, landing: int, show: Callable[[float], str]) -> Cases:
         """Conditions exclude the earlier ones, though only an exception's own are spelled out."""
@@ -140,22 +158,25 @@ def _often(chance: float) -> str:
 
 
 def _say(cases: Cases) -> str:
+    """Say the usual value and the simplest exceptions."""
     usual = next(value for value, conditions in cases.items() if "" in conditions)
-    special = {value: _any(conditions) for value, conditions in cases.items() if value != usual}
-    if special.keys() == {_NEVER}:
-        return f"{usual}, unless {special[_NEVER]}"
-    said = [
-        f"{value or ' always' * (len(cases) > 2)} if {condition}"
-        for value, condition in special.items()
-    ]
-    if not said:
+    exceptions = [(value, each) for value in cases if value != usual for each in cases[value]]
+    if not exceptions:
         return usual
-    return ",".join(said) + ("" if usual == _NEVER else f", and otherwise{usual or ' always'}")
-
-
-def _any(conditions: list[str]) -> str:
-    more = len(conditions) - _CONDITIONS_SHOWN
-    return ", or ".join(conditions[:_CONDITIONS_SHOWN] + [f"in {more} more cases"] * (more > 0))
+    simplest = sorted(exceptions, key=lambda case: case[1].count(" and "))[:_CASES_SHOWN]
+    shown = Cases()
+    for value, condition in simplest:
+        shown.setdefault(value, []).append(condition)
+    more = len(exceptions) - len(simplest)
+    rest = f", with {more} more exception{'s' * (more > 1)}" * (more > 0)
+    if cases.keys() == {usual, _NEVER} and usual != _NEVER:
+        return f"{usual}, unless {', or '.join(shown[_NEVER])}{rest}"
+    said = [
+        f"{value or ' always' * (len(cases) > 2)} if {', or '.join(conditions)}"
+        for value, conditions in shown.items()
+    ]
+    otherwise = "" if usual == _NEVER else f", and otherwise{usual or ' always'}"
+    return ",".join(said) + otherwise + rest
 
 
 def _is(place: str, holds: bool, kinds: set[int]) -> str:
