@@ -127,3 +127,39 @@ class Floor(gymnasium.Env):
                 for after, step in (self.move(position, move) for move in self.MOVES):
                     heapq.heappush(queue, (cost + step, after))
         return np.inf
+
+
+class Rink(gymnasium.Env):
+    """Four moves among walls, from corner to corner. A move goes sideways with chance `slip`.
+
+    The pose is one of `poses`, drawn afresh at each step, and changes nothing.
+    """
+
+    MOVES = ((0, 1), (1, 0), (0, -1), (-1, 0))
+    action_space = gymnasium.spaces.Discrete(4)
+
+    def __init__(self, size, slip=0.0, poses=1):
+        self.size, self.slip, self.poses = size, slip, poses
+        self.observation_space = map_space((size, size))
+        self.observation_space["pose"] = gymnasium.spaces.Discrete(poses)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cells = (self.np_random.random((self.size,) * 2) < 0.1).astype(np.int64)
+        self.cells[:2, :2] = self.cells[-2:, -2:] = 0
+        self.cells[-1, -1], self.position, self.steps = EXIT, (0, 0), 0
+        return self.see(), {}
+
+    def step(self, action):
+        if self.np_random.random() < self.slip:
+            action += self.np_random.choice((1, 3))
+        x, y = np.add(self.position, self.MOVES[action % 4])
+        if min(x, y) >= 0 and max(x, y) < self.size and self.cells[x, y] != 1:
+            self.position = x, y
+        self.steps += 1
+        has_arrived = bool(self.cells[self.position] == EXIT)
+        return self.see(), -1.0, has_arrived, self.steps == 20 * self.size, {}
+
+    def see(self):
+        pose = int(self.np_random.integers(self.poses))
+        return {"cells": self.cells, "position": np.array(self.position), "pose": pose}

@@ -66,6 +66,8 @@ def measure(env, model, steps):
 def cases():
     for size in (25, 250):
         yield f"floor, {size}x{size}", map_worlds.Floor(size), map_worlds.errand()
+    yield "slippery floor, 200x200", map_worlds.Rink(200, slip=0.2), map_worlds.errand()
+    yield "40 random poses, 12x12", map_worlds.Rink(12, poses=40), map_worlds.errand()
     rooms = worlds.example("minigrid", "levels")
     for view, whole_map in (("whole map", True), ("7x7 view", False)):
         env = rooms.make_env("MiniGrid-MultiRoom-N6-v0", whole_map)

@@ -24,8 +24,8 @@ from planrl.planning.search.queue import clear, pop, push
 _MOST_BACKUPS = 1 << 26
 # An anytime search pauses after the first number, and makes the second with each later answer.
 _FIRST_BACKUPS, _BACKUPS_PER_ANSWER = 1 << 20, 1 << 16
-# Each step of a learner pays for searching this many nodes.
-_NODES_PER_STEP = 256
+# Each step of a learner pays for expanding this many nodes, or for this many backups.
+_NODES_PER_STEP, _BACKUPS_PER_STEP = 256, 1 << 15
 
 
 class MapSearch(MapExpander):
@@ -35,6 +35,7 @@ class MapSearch(MapExpander):
     is_anytime: bool
     is_paused: bool  # whether value iteration has yet to converge, and is to go on
     backups_left: int
+    backups: int  # those made at once, and not spread over later answers
 
     # The answer.
     cost: float
@@ -63,7 +64,7 @@ def advise(search: MapSearch, cell: int, pose: int) -> None:
 @kernel
 def steps_to_pay(search: MapSearch) -> int:
     """Return how many steps should pass before a learner makes a search like the last by choice."""
-    return search.graph.expanded.count // _NODES_PER_STEP
+    return search.graph.expanded.count // _NODES_PER_STEP + search.backups // _BACKUPS_PER_STEP
 
 
 @kernel
@@ -97,6 +98,7 @@ def _is_settled(search: MapSearch, node: int) -> bool:
 def _solve(search: MapSearch, state: int) -> None:
     graph = search.graph
     search.is_solved, search.has_chance, search.least_finish = False, False, search.most_cost
+    search.backups = 0
     clear_graph(graph)
     clear(search.queue)
     reach(search, node_of(graph, state), 0.0)
@@ -136,8 +138,9 @@ def _evaluate(search: MapSearch) -> None:
     sweep(search.graph, True)
     search.is_paused = False
     if search.has_chance:
-        search.backups_left = _FIRST_BACKUPS if search.is_anytime else _MOST_BACKUPS
+        search.backups_left = allowed = _FIRST_BACKUPS if search.is_anytime else _MOST_BACKUPS
         _iterate(search)
+        search.backups += allowed - search.backups_left
 
 
 @kernel
