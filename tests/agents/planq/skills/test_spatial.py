@@ -186,6 +186,34 @@ def test_it_digs_through_what_another_operator_clears():
         assert play(agent, env, seed) == (3 + 4 + rows, True)
 
 
+class Seam(Quarry):
+    """A rock yields a stone at each blow, and stays."""
+
+    def step(self, action):
+        cells = self.cells.copy()
+        _, *outcome = super().step(action)
+        self.cells = cells
+        return self.see(), *outcome
+
+
+def test_an_action_that_keeps_succeeding_in_place_is_not_given_up():
+    env, model = Seam(), quarry_model()
+    model.goal = lambda seen: {(">=", ("stones",), seen["stones"] + 1)}
+    agent = planrl.PlanQ(env, model, seed=0).learn(300)
+    play(agent, env, seed=0)
+    # It starts facing a rock, so each of the 100 steps can be a blow.
+    assert env.stones == 100
+
+
+def test_a_certain_move_that_twice_does_nothing_is_given_up(walker):
+    cells = np.zeros((8, 8), int)
+    cells[4, 7] = EXIT
+    walker.reset()
+    moves = [Floor.MOVES[walker.act({"cells": cells, "position": (4, 0)})] for _ in range(3)]
+    assert moves[:2] == [(0, 1)] * 2
+    assert moves[2] in ((-1, 1), (1, 1))
+
+
 class Chase(gymnasium.Env):
     """The exit is a mouse, which takes a random step after every other of the agent's."""
 

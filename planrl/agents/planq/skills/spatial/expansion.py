@@ -147,7 +147,9 @@ def _add_action(
         discount *= landing_factor
         if not is_away or (success > 0.0 and chance == 1.0):
             stay += chance * discount * (1.0 - success)
-            stay_chance += chance * (1.0 - success)
+            # Where moves are certain, a move's chance is only doubt, and a retry ends the same way.
+            if success > 0.0 or not motion.is_certain:
+                stay_chance += chance * (1.0 - success)
             missed = next_state if is_away and success < 1.0 else missed
         elif discount > 0.0 and success < 1.0:
             add_edge(graph, node_of(graph, next_state), chance * discount * (1.0 - success))

@@ -119,6 +119,7 @@ def fit_motion(
         ),
         fatal=np.bincount(moves.taken, died, len(moves.rows)) > 0,
         has_jumps=np.any(harms == event.JUMPED),
+        is_certain=not examples.has_chance,
         horizon=horizon,
         step_cost=np.median(np.minimum(least_costs, horizon)),
         least_costs=moves.least_per_cell(least_costs) * (not examples.wraps),

@@ -11,7 +11,7 @@ from planrl.jit.hashing import extend_key
 
 # To stay in place is given up once the model gives that run of tries less than this chance. No try
 # counts for less than the second number, so to ask for an action twice changes no answer.
-_IMPLAUSIBLE, _LEAST_STAY_CHANCE = 1e-6, 0.1
+_IMPLAUSIBLE, _LEAST_STAY_CHANCE = 1e-6, 1e-4
 # Moves that were expected to finish are banned once more than this many have not.
 _MOST_MISSES = 5
 

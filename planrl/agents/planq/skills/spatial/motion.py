@@ -31,6 +31,7 @@ class Motion(Struct):
     moves: IntTable
     fatal: Bools  # by move: whether it has ever been
     has_jumps: bool  # whether some of that was a jump out of the window
+    is_certain: bool  # whether no action has made two different moves among the very same cells
     questions: IntTable
     leaves: Floats  # by question
 

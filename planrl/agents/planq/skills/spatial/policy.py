@@ -94,6 +94,9 @@ class SpatialPolicy(Policy):
 
     def aim(self, attempt: Attempt) -> None:
         """Have the search take the way that the attempt's values count on, if they still hold."""
+        if attempt.steps == 0:
+            # The last choice ended its attempt, so it was not futile even if it stayed in place.
+            self.navigator.futility.action = NONE
         if self._hold(values := attempt.values, attempt.operator):
             self.navigator.route.set_factors(values.finish_factors, values.landing_factors)
         else:
