@@ -113,7 +113,10 @@ class Survey:
                 atoms.add(("closed", place))
             if thing == BOX and kind != target:
                 boxes.add(place)
-        for kind in {target, *keys} - {carried, *self.cells}:
+        # A goal may be in sight across lava, while the way to it is still unseen.
+        reachable = near | {atom[1] for atom in atoms if atom[0] == "behind"}
+        found = self.cells.keys() - ({"goal"} - reachable)
+        for kind in {target, *keys} - {carried, *found}:
             hiding = {"unseen", *boxes} if kind in keys else {"unseen"}
             atoms |= {("portable", kind, kind), *(("may-hide", x, kind) for x in hiding)}
         return frozenset(atoms)
