@@ -232,7 +232,8 @@ class Loop:
             record = self._record_of(operator)
             if record and result.cost <= _BLAMED_FACTOR * record.mean_success_cost():
                 return
-        self.schedule.is_refuted |= result.ending == Ending.TIMED_OUT and not result.explored
+        has_overrun = result.ending == Ending.TIMED_OUT and not result.explored
+        self.schedule.is_refuted |= has_overrun or operator in self.executor.corrections.costs
         if step.terminated and not step.won:
             event = DEATH
         elif result.start is None or self.observer.groundings.model.objects_from_label:

@@ -11,8 +11,9 @@ from planrl.agents.planq.execution.value_function import FULL_ALLOWANCE, ValueFu
 # Values are solved afresh once the steps have grown by the first share, or by the second if no
 # skill has found anything new. They last for so many steps at least.
 _GROWTH, _QUIET_GROWTH, _LEAST_WAIT = 1 / 4, 1, 16
-# Each step pays for so many microseconds of modelling and solving.
-_WORK_PER_STEP = 20
+# Each step pays for so many microseconds of modelling and solving. It pays more once the values are
+# known to be wrong, since the steps that follow them are then wasted.
+_WORK_PER_STEP, _WORK_PER_REFUTED_STEP = 20, 200
 # In n steps, envelopes may have this many times the square root of n options in all.
 _OPTIONS_PER_ROOT_STEP = 30
 
@@ -23,7 +24,7 @@ class SolvingSchedule:
     discoveries: int = 0  # of the skills, by then
     options_spent: int = 0  # by the value functions before the present one
     is_forced: bool = False  # the domain has changed
-    is_refuted: bool = False  # an attempt has followed the values, and run out of time
+    is_refuted: bool = False  # by an attempt that ran out of time, or whose cost was corrected
 
     def begin_if_due(self, now: int, discoveries: int, values: ValueFunction) -> bool:
         """Begin a new period if the values are due to be solved afresh. Return whether they are."""
@@ -33,7 +34,8 @@ class SolvingSchedule:
             if waited < max(_LEAST_WAIT, 0 if self.is_refuted else growth * self.solved_at):
                 return False
             work = sum(model.work for model in values.snapshot.models)
-            if waited < min(work / _WORK_PER_STEP, self.solved_at):
+            rate = _WORK_PER_REFUTED_STEP if self.is_refuted else _WORK_PER_STEP
+            if waited < min(work / rate, self.solved_at):
                 return False
         self.options_spent = min(
             self.options_spent + values.options_solved,
