@@ -15,11 +15,11 @@ DEFAULT_GAMMA = 0.995
 
 _SHORTEST_HORIZON = 10.0
 
-# The evidence needed: so many comparisons in which the longer episode paid less, and so many more
-# for each in which it did not.
-_LEAST_CONCORDANT, _CONCORDANT_PER_DISCORDANT = 3, 9
+# The evidence needed: so many comparisons in which the longer episode paid less. A single one in
+# which it paid more shows that the quickest way is not the best.
+_LEAST_PAID_LESS = 3
 
-_SAVED = "last_reward last_length shortest_length concordant discordant"
+_SAVED = "last_reward last_length shortest_length longer_paid_less longer_paid_more"
 
 
 class Discount(Struct):
@@ -31,8 +31,8 @@ class Discount(Struct):
     last_reward: float
     last_length: int  # 0 before the first such episode
     shortest_length: int
-    concordant: int
-    discordant: int
+    longer_paid_less: int
+    longer_paid_more: int
 
     def state_dict(self) -> NamedArrays:
         """Return what `load_state_dict` needs: nothing, for a discount that was given."""
@@ -55,14 +55,14 @@ def note_termination(discount: Discount, simulator: Simulator) -> float:
         return discount.gamma
     if not discount.last_length:
         discount.shortest_length = length
-    elif (length - discount.last_length) * (reward - discount.last_reward) < 0.0:
-        discount.concordant += 1
-    elif length != discount.last_length or reward != discount.last_reward:
-        discount.discordant += 1
+    else:
+        trend = (length - discount.last_length) * (reward - discount.last_reward)
+        discount.longer_paid_less += trend < 0.0
+        discount.longer_paid_more += trend > 0.0
     discount.last_reward, discount.last_length = reward, length
     discount.shortest_length = min(discount.shortest_length, length)
     discount.gamma = DEFAULT_GAMMA
-    if discount.concordant >= _LEAST_CONCORDANT + _CONCORDANT_PER_DISCORDANT * discount.discordant:
+    if discount.longer_paid_less >= _LEAST_PAID_LESS and not discount.longer_paid_more:
         horizon = max(_SHORTEST_HORIZON, discount.horizon_per_step * discount.shortest_length)
         discount.gamma = min(DEFAULT_GAMMA, 1.0 - 1.0 / horizon)
     return discount.gamma

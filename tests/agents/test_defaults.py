@@ -161,6 +161,28 @@ def test_only_such_a_clock_lowers_the_discount_and_a_file_keeps_that(prize, give
     assert planrl.load(tmp_path / "agent", Room(prize)).learn(300).discount.gamma == gamma
 
 
+class TwoExits(gymnasium.Env):
+    """The exit one step away pays 0.5, and the one 12 steps away 1. Both pay less later."""
+
+    observation_space, action_space = gymnasium.spaces.Discrete(14), gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell, self.steps = 1, 0
+        return self.cell, {}
+
+    def step(self, action):
+        self.cell, self.steps = self.cell + 2 * action - 1, self.steps + 1
+        prize = {0: 0.5, 13: 1.0}.get(self.cell, 0.0)
+        return self.cell, prize * (1 - self.steps / 500), prize > 0, self.steps >= 200, {}
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_a_clock_does_not_hide_a_distant_goal_that_pays_more(learner):
+    agent = learner(TwoExits(), seed=0).learn(20_000)
+    assert planrl.evaluate(agent, episodes=1).mean_return == pytest.approx(1 - 12 / 500)
+
+
 def test_a_group_that_is_given_no_tiles_takes_those_of_the_agent_that_it_starts_from():
     began = planrl.Sarsa(Room(by_the_clock), 0, features=planrl.TileCoder(subsets=[[0], [1]]))
     group = planrl.train_group(lambda rank: planrl.Sarsa(began.env, 0), 20, start=began)
