@@ -4,8 +4,11 @@ A task is known by its family and number, so the order of a family's random draw
 """
 
 from benchmarks.random_tasks.families.assembly import Assembly
+from benchmarks.random_tasks.families.blackout import Blackout
+from benchmarks.random_tasks.families.cave import Cave
 from benchmarks.random_tasks.families.courier import Courier
 from benchmarks.random_tasks.families.crane import Crane
+from benchmarks.random_tasks.families.elevator import Elevator
 from benchmarks.random_tasks.families.errands import Lifted, Sites, Touch
 from benchmarks.random_tasks.families.ferries import Ferries
 from benchmarks.random_tasks.families.gates import Gates
@@ -13,6 +16,7 @@ from benchmarks.random_tasks.families.graph import Graph
 from benchmarks.random_tasks.families.numeric import Numeric
 from benchmarks.random_tasks.families.places import Places
 from benchmarks.random_tasks.families.rooms import Rooms
+from benchmarks.random_tasks.families.smithy import Smithy
 from benchmarks.random_tasks.families.wildfire import Wildfire
 from benchmarks.random_tasks.families.workshop import Workshop
 from benchmarks.random_tasks.task import Task
@@ -30,7 +34,9 @@ HARDER_FAMILIES: tuple[type[Task], ...] = (
     Crane,
     Wildfire,
 )
+# No setting or rule of an agent may be chosen by these.
+HELD_OUT_FAMILIES: tuple[type[Task], ...] = (Blackout, Cave, Elevator, Smithy)
 
 FAMILIES: dict[str, type[Task]] = {
-    kind.family: kind for kind in (*DEFAULT_FAMILIES, *HARDER_FAMILIES)
+    kind.family: kind for kind in (*DEFAULT_FAMILIES, *HARDER_FAMILIES, *HELD_OUT_FAMILIES)
 }
