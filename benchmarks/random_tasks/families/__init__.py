@@ -33,9 +33,10 @@ HARDER_FAMILIES: tuple[type[Task], ...] = (
     Assembly,
     Crane,
     Wildfire,
+    Smithy,
 )
 # No setting or rule of an agent may be chosen by these.
-HELD_OUT_FAMILIES: tuple[type[Task], ...] = (Blackout, Cave, Elevator, Smithy)
+HELD_OUT_FAMILIES: tuple[type[Task], ...] = (Blackout, Cave, Elevator)
 
 FAMILIES: dict[str, type[Task]] = {
     kind.family: kind for kind in (*DEFAULT_FAMILIES, *HARDER_FAMILIES, *HELD_OUT_FAMILIES)

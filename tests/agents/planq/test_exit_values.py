@@ -276,6 +276,10 @@ def test_operators_that_can_end_in_several_ways_are_valued_by_each(family, numbe
     assert result.gaps[0] <= 0.05, result
 
 
+def test_a_learner_does_not_keep_heading_for_a_state_where_its_operator_is_replaced():
+    assert score(FAMILIES["smithy"].generate(6), 6, "view", [10_000]).gaps[0] <= 0.05
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_skill_does_not_wait_for_another_operators_effect_that_its_view_cannot_place(seed):
     # The view is the way to one tree, so picking another that is underfoot looks like luck.

@@ -8,12 +8,13 @@ from planrl.agents.archive import Arrays, NamedArrays
 from planrl.agents.planq.skills.table import recorder as column
 from planrl.agents.planq.skills.table.experience import TableExperience
 from planrl.agents.planq.skills.table.recorder import Recorder, locate, record_entries, record_step
+from planrl.agents.planq.skills.table.scout import NONE, Scout
 from planrl.agents.planq.symbols.events import DEATH, SUCCESS, Symbols
 from planrl.agents.planq.symbols.graph import REMEMBERED_STATES, State
 from planrl.agents.planq.transition import IDLE, Transition
 from planrl.agents.saved_fields import check_range
 from planrl.agents.symbolic.renumbering import ABSENT, Renumbering
-from planrl.agents.symbolic.symbolic_state import SUCCEEDED, is_active, outcome
+from planrl.agents.symbolic.symbolic_state import IN_PROGRESS, SUCCEEDED, is_active, outcome
 from planrl.jit import IntTable, entry_point
 
 
@@ -50,7 +51,12 @@ class Watchers:
                 is_held = state == next_state and own != ABSENT
                 event = SUCCESS if is_held else symbols.explain(state, next_state, own)
                 recorder.watchers[index, column.EVENT] = self._experience.key_of(event)
+        is_replaced = transition.ends_attempt and transition.status == IN_PROGRESS and label_changed
+        left = self._slots_of(transition.operator) if is_replaced else []
         entry_point(record_step)(recorder, transition.operator)
+        # A route by this step would be cut short again, and so never reach what it was to try.
+        for scout, slot in left:
+            scout.following[slot, transition.action] = NONE
         if label_changed and not transition.terminated:
             running = IDLE if transition.ends_attempt else transition.operator
             self.enter(symbols, next_state, running)
@@ -94,6 +100,15 @@ class Watchers:
             self._set(np.vstack([recorder.watchers[: recorder.count], row]))
             entry_point(locate)(recorder, recorder.count - 1)
         return self.operators.index(operator)
+
+    def _slots_of(self, operator: int) -> list[tuple[Scout, int]]:
+        """Return each scout that has a watcher's present state, with the slot of that state."""
+        if operator not in self.operators:
+            return []
+        recorder = self._recorder
+        row = recorder.watchers[self.operators.index(operator)].tolist()
+        slots = (recorder.scout, row[column.SLOT]), (recorder.fine_scout, row[column.FINE_SLOT])
+        return [(scout, slot) for scout, slot in slots if slot != NONE]
 
     def _has_succeeded(self, operator: int, transition: Transition) -> bool:
         status: int = entry_point(outcome)(self._symbolic, operator, transition.terminated)
