@@ -72,6 +72,7 @@ def test_links_lead_somewhere(page):
         ("rooms", r"(9[5-9]|100)% of trips arrive"),
     ],
 )
+@pytest.mark.slow
 def test_an_example_learns_its_task(name, expected, capsys, monkeypatch):
     monkeypatch.setattr(sys, "path", [str(ROOT / "examples" / name), *sys.path])
     runpy.run_path(str(ROOT / "examples" / name / f"{name}.py"), run_name="__main__")

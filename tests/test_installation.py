@@ -16,6 +16,7 @@ LEARN = ["parallel", "--steps", "30000", "--json"]
 
 
 @pytest.mark.parametrize("has_home", [True, False])
+@pytest.mark.slow
 def test_a_read_only_installation_works(tmp_path, has_home):
     package, home = tmp_path / "planrl", tmp_path / "home"
     source = Path(planrl.__file__).parent
@@ -32,6 +33,7 @@ def test_a_read_only_installation_works(tmp_path, has_home):
     assert any(tmp_path.rglob("*.nbi")) == has_home
 
 
+@pytest.mark.slow
 def test_sixteen_ranks_start_with_a_cold_cache(tmp_path):
     mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
     environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}

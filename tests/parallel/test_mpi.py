@@ -9,7 +9,7 @@ import pytest
 
 from tests.parallel.helpers import CLI, MPIEXEC, ROOT, finish, needs_mpi, run, start
 
-pytestmark = needs_mpi
+pytestmark = [needs_mpi, pytest.mark.slow]
 
 JOB = [sys.executable, ROOT / "tests/parallel/mpi_jobs.py"]
 

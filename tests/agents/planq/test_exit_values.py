@@ -251,6 +251,7 @@ def test_spatial_skills_run_errands_in_the_cheapest_order(seed):
     ("family", "skill"),
     [(kind.family, skill) for kind in DEFAULT_FAMILIES for skill in kind.skills],
 )
+@pytest.mark.slow
 def test_random_tasks_end_within_5_percent_of_optimal(family, skill):
     for number, task in numbered_tasks(FAMILIES[family], first=0, count=3):
         result = score(task, number, skill, [10_000])
@@ -270,12 +271,14 @@ def test_random_tasks_end_within_5_percent_of_optimal(family, skill):
         "operators that share a short name",
     ],
 )
+@pytest.mark.slow
 def test_operators_that_can_end_in_several_ways_are_valued_by_each(family, number):
     result = score(FAMILIES[family].generate(number), number, "view", [10_000])
     assert result.error is None
     assert result.gaps[0] <= 0.05, result
 
 
+@pytest.mark.slow
 def test_a_learner_does_not_keep_heading_for_a_state_where_its_operator_is_replaced():
     assert score(FAMILIES["smithy"].generate(6), 6, "view", [10_000]).gaps[0] <= 0.05
 

@@ -166,6 +166,7 @@ def test_a_group_goes_on_from_its_checkpoint(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["roads_select", "region_grid"])
+@pytest.mark.slow
 def test_no_wild_number_in_a_file_can_reach_outside_an_array(name, tmp_path):
     header, saved = read_archive(unpacked(name, tmp_path), "agent")
     refused = set()

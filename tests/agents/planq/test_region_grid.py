@@ -100,6 +100,7 @@ def test_the_adjacency_encoding_learns():
         (["--no-abstraction"], 121_500, 121_500),
     ],
 )
+@pytest.mark.slow
 def test_the_rivals_learn_a_small_grid_but_need_more_steps_for_a_larger(options, enough, too_few):
     assert planq("--nr", 3, "--steps", enough, *options)["optimality"] > 0.9
     assert planq("--nr", 8, "--steps", too_few, *options)["optimality"] < 0.6

@@ -41,6 +41,7 @@ def test_babyai_puts_one_thing_next_to_another():
     assert solved(agent, babyai.make_env()) == 1
 
 
+@pytest.mark.slow
 def test_crafter_learns_to_gather_and_build():
     survival = example("crafter", "survival")
     lessons = planrl.PlanQ(survival.Crafter(), survival.model, seed=0).learn(1_500).report().lessons
