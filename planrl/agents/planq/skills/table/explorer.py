@@ -102,8 +102,11 @@ class Explorer(DeclaredStruct):
         if blocks != self._blocks:
             self._blocks = self.chooser.block, self.chooser.fallback = blocks
 
+    def end_attempt(self) -> None:
+        self._attempt = None
+
     def tries_counted(self) -> Floats:
-        """Return `counted`, or none if the attempt has since been given other values."""
+        """Return `counted`, or none if the attempt has since ended or been given other values."""
         is_current = self._attempt is not None and self._attempt.values is self._values
         return self.counted if is_current else _NO_TRIES
 

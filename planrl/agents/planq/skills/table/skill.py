@@ -108,6 +108,8 @@ class TableSkill(Skill):
 
     def learn(self, transition: Transition, symbols: Symbols) -> None:
         self._watchers.learn(transition, symbols)
+        if transition.ends_attempt:
+            self._explorer.end_attempt()
 
     def discoveries(self) -> int:
         return len(self.experience.steps)
