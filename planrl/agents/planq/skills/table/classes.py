@@ -11,6 +11,8 @@ from planrl.jit import Floats, Ints
 
 NO_WAY = 10.0
 """An operator that knows no way costs this many horizons, and so is a last resort."""
+# Operators that share a table may have so many families before their steps have joined them up.
+_FEW_FAMILIES = 32
 
 
 class OperatorClasses:
@@ -22,7 +24,7 @@ class OperatorClasses:
         count = len(self._names)
         self._classes = components(count, operators, operators[first_alike(graph.entry_states)])
         self._by_name = dict(zip(self._names.tolist(), self._classes.tolist(), strict=True))
-        self.are_shared = 2 * len(np.unique(self._classes)) <= count
+        self.are_shared = len(graph.family_starts) - 1 <= max(count / 2, _FEW_FAMILIES)
         self._entry_classes = self._classes[operators]
         self._entry_schemas = graph.schemas[graph.entry_states]
 
