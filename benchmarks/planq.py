@@ -22,8 +22,7 @@ COMMANDS = [
     "--nr 40 --classic --steps 100000 --planner greedy",
     "--nr 40 --classic --steps 100000 --planner graphplan",
     "--nr 40 --classic --steps 100000 --planner pyperplan",
-    "--nr 40 --steps 1000000",
-    "--nr 40 --steps 10000000",
+    "--nr 40 --steps 100000",
 ]
 
 
